@@ -1,0 +1,1 @@
+"""A fast image data loader for training vision models."""

@@ -1,0 +1,25 @@
+/* A strided view of pixels, as every kernel takes it, and the choice of vector code. */
+#ifndef DATAFLOW_IMAGE_H
+#define DATAFLOW_IMAGE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Strides are in bytes and may be negative, so a view can be flipped, transposed or planar. */
+typedef struct {
+    uint8_t *data;
+    ptrdiff_t height, width, channels;
+    ptrdiff_t row_stride, pixel_stride, channel_stride;
+    int item_size; /* 1 for uint8, 2 for 16-bit types, 4 for float32 */
+} Image;
+
+#if defined(__x86_64__) && defined(__GNUC__)
+#define HAVE_AVX2 1
+#define AVX2 __attribute__((target("avx2")))
+static inline int cpu_has_avx2(void) { return __builtin_cpu_supports("avx2") != 0; }
+#else
+#define HAVE_AVX2 0
+static inline int cpu_has_avx2(void) { return 0; }
+#endif
+
+#endif
