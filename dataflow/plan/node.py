@@ -1,0 +1,91 @@
+"""The immutable nodes of a pipeline's tree, and walks over it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import ClassVar
+
+from dataflow import checks
+from dataflow.plan.reader import Reader
+from dataflow.spec import RowSpec
+
+
+@dataclass(frozen=True)
+class Node(ABC):
+    """A source or a step. A step's fields are named as its `Dataset` method's arguments.
+
+    `workers` is the most calls of the node that may run at once; 0 leaves it to `AutoWorkerPass`.
+    """
+
+    method: ClassVar[str] = ""  # The `Dataset` method that adds this node.
+    workers: int = field(default=0, kw_only=True)
+
+    def __post_init__(self) -> None:
+        checks.whole_number(f"{self.name}'s workers", self.workers, 0)
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    @property
+    @abstractmethod
+    def children(self) -> tuple[Node, ...]: ...
+
+    @abstractmethod
+    def with_children(self, children: tuple[Node, ...]) -> Node: ...
+
+    @cached_property
+    def spec(self) -> RowSpec:
+        """The rows that come out. Raises `PlanError` if the tree cannot work."""
+        return self.infer()
+
+    @abstractmethod
+    def infer(self) -> RowSpec: ...
+
+    @abstractmethod
+    def open(self) -> Reader:
+        """What produces this node's rows. This is where files are first touched."""
+
+    @property
+    def draws(self) -> int:
+        """How many draw ids the ops in and below this node take."""
+        return sum(child.draws for child in self.children)
+
+    def describe(self) -> str:
+        """The node's line in `explain()`."""
+        return self.name
+
+
+@dataclass(frozen=True)
+class UnaryNode(Node):
+    """A node with one input, whose columns it keeps unless it says otherwise."""
+
+    child: Node
+
+    @property
+    def children(self) -> tuple[Node, ...]:
+        return (self.child,)
+
+    def with_children(self, children: tuple[Node, ...]) -> Node:
+        return replace(self, child=children[0])
+
+    def infer(self) -> RowSpec:
+        return self.child.spec
+
+
+def walk(node: Node) -> Iterator[Node]:
+    """Every node of the tree, parents first."""
+    yield node
+    for child in node.children:
+        yield from walk(child)
+
+
+def rewrite(node: Node, rule: Callable[[Node], Node]) -> Node:
+    """Apply `rule` to every node, children first. What it returns unchanged stays the same object."""
+    children = tuple(rewrite(child, rule) for child in node.children)
+    if any(new is not old for new, old in zip(children, node.children, strict=True)):
+        node = node.with_children(children)
+    return rule(node)

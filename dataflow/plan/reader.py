@@ -1,0 +1,107 @@
+"""Readers are a tree opened for work: they hold no position, and are pickled to the workers."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dataflow.errors import SampleError
+from dataflow.rng import derive, derive_all
+from dataflow.sample import Array, Context, Sample
+
+Indices = NDArray[np.int64]
+OnError = Literal["raise", "skip", "replace"]
+
+
+@dataclass
+class Faults:
+    """How one task treats its failed samples, and which have failed."""
+
+    on_error: OnError = "raise"
+    never_empty: bool = False  # Other ranks wait for this batch.
+    # Samples that killed or stalled a worker before, by (position, index in the source).
+    known: Mapping[tuple[int, int], SampleError] = field(default_factory=dict)
+    careful: bool = False  # Run one sample at a time, so that a crash can be blamed on one.
+    errors: list[SampleError] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Request:
+    """Asks a reader for rows. Readers pass it down with other `indices` and the same `positions`."""
+
+    indices: Indices  # Into the rows of the reader that is asked.
+    positions: Indices  # In the epoch's final order: they alone decide the draws.
+    seed: int = 0
+    epoch: int = 0
+    context: Context = field(default_factory=Context)
+    faults: Faults = field(default_factory=Faults)
+    sinks: Sequence[dict[str, Array]] | None = None  # Where each row's columns are wanted.
+    members: Indices | None = None  # The samples of the one batch asked for, if the loader deals.
+    columns: frozenset[str] | None = None  # If given, a source need only read these.
+
+    def keys(self) -> list[int]:
+        """Each row's random key."""
+        keys: list[int] = derive_all(derive(self.seed, 0, self.epoch), self.positions).tolist()
+        return keys
+
+    def order_key(self, salt: int) -> int:
+        """The random key of a node that reorders rows anew in each epoch."""
+        return derive(self.seed, 1, self.epoch, salt)
+
+    def at(self, indices: Indices) -> Request:
+        return replace(self, indices=indices)
+
+    def part(self, rows: NDArray[np.intp]) -> Request:
+        """The request for some of these rows, given by their numbers within it."""
+        sinks = None if self.sinks is None else [self.sinks[row] for row in rows]
+        return replace(
+            self, indices=self.indices[rows], positions=self.positions[rows], sinks=sinks
+        )
+
+
+class Reader(ABC):
+    """Produces any of a node's rows on request. Large state belongs in NumPy arrays, which the
+    workers share; descriptors and other things that cannot be pickled are made on first use."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def read(self, request: Request) -> Iterator[Sample]:
+        """One sample for each index, in order, as late as possible. A failure is in its `error`."""
+
+    @abstractmethod
+    def identity(self) -> Any:
+        """JSON-safe values that stand for the rows and their order, in a state's fingerprint."""
+
+
+class UnaryReader(Reader):
+    """A reader over one other, whose length and order it keeps unless it says otherwise."""
+
+    def __init__(self, child: Reader) -> None:
+        self.child = child
+
+    def __len__(self) -> int:
+        return len(self.child)
+
+    def identity(self) -> Any:
+        return self.child.identity()
+
+
+class OrderReader(UnaryReader):
+    """Picks and reorders its child's rows by arithmetic on indices, and reads nothing itself."""
+
+    @abstractmethod
+    def locate(self, request: Request) -> Indices:
+        """The child's indices for `request.indices`."""
+
+    @abstractmethod
+    def identity(self) -> Any: ...
+
+    def read(self, request: Request) -> Iterator[Sample]:
+        return self.child.read(request.at(self.locate(request)))

@@ -1,0 +1,91 @@
+"""Counter-based randomness: every draw is a hash of where it is made, so nothing has state to save.
+
+The hash is SplitMix64's finaliser. Draws use integer and exactly rounded arithmetic only, so they
+are the same on every processor. Changing a constant here changes every user's batches.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Keys = NDArray[np.uint64]
+
+_MASK = (1 << 64) - 1
+_STEP = 0x9E3779B97F4A7C15
+_FIRST = 0xBF58476D1CE4E5B9
+_SECOND = 0x94D049BB133111EB
+_UNIT = 2.0**-53
+
+
+def derive(key: int, *counters: int) -> int:
+    """A 64-bit key that is independent of `key` and differs for any other `counters`."""
+    for counter in counters:
+        key = (key + (counter + 1) * _STEP) & _MASK
+        key = ((key ^ key >> 30) * _FIRST) & _MASK
+        key = ((key ^ key >> 27) * _SECOND) & _MASK
+        key ^= key >> 31
+    return key
+
+
+def derive_all(keys: int | Keys, counters: int | NDArray[np.integer[Any]]) -> Keys:
+    """`derive` with an array of keys, of counters, or of both."""
+    steps = np.atleast_1d(counters).astype(np.uint64) + np.uint64(1)
+    mixed: Keys = np.asarray(keys, np.uint64) + steps * np.uint64(_STEP)
+    mixed ^= mixed >> np.uint64(30)
+    mixed *= np.uint64(_FIRST)
+    mixed ^= mixed >> np.uint64(27)
+    mixed *= np.uint64(_SECOND)
+    mixed ^= mixed >> np.uint64(31)
+    return mixed
+
+
+class Rng:
+    """The draws of one op for one sample."""
+
+    __slots__ = ("_count", "_stream")
+
+    def __init__(self, key: int, draw_id: int = 0) -> None:
+        self._stream = derive(key, draw_id)
+        self._count = -1
+
+    def bits(self) -> int:
+        """64 random bits, which can also serve as the key of another `Rng`."""
+        self._count += 1
+        return derive(self._stream, self._count)
+
+    def random(self) -> float:
+        """A number in [0, 1)."""
+        return (self.bits() >> 11) * _UNIT
+
+    def uniform(self, low: float, high: float) -> float:
+        """A number in [low, high)."""
+        return low + (high - low) * self.random()
+
+    def integers(self, count: int) -> int:
+        """A whole number in [0, count)."""
+        return int(self.random() * count)
+
+    def generator(self) -> np.random.Generator:
+        """A NumPy generator, for draws of whole arrays."""
+        return np.random.Generator(np.random.PCG64(self.bits()))
+
+
+class SpanRng:
+    """The draws of one op for many samples at once: the numbers that each one's `Rng` gives."""
+
+    def __init__(self, keys: Keys, draw_id: int = 0) -> None:
+        self._streams = derive_all(keys, draw_id)
+        self._count = -1
+
+    def random(self) -> NDArray[np.float64]:
+        self._count += 1
+        return (derive_all(self._streams, self._count) >> np.uint64(11)).astype(np.float64) * _UNIT
+
+    def uniform(self, low: float, high: float) -> NDArray[np.float64]:
+        return low + (high - low) * self.random()
+
+    def integers(self, count: int) -> NDArray[np.int64]:
+        return (self.random() * count).astype(np.int64)

@@ -1,0 +1,109 @@
+"""What is known about a row's columns before any sample is read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from dataflow.errors import PlanError, printable
+
+Kind = Literal["unknown", "array", "encoded", "text", "bytes", "object", "list", "views"]
+
+
+@dataclass(frozen=True)
+class Spec:
+    """One column. Any part may be None, for "not known until a sample is read".
+
+    `kind` says what the values are: NumPy arrays or numbers, an `encoded` image file as bytes,
+    `text`, other `bytes`, or any `object`. A `list` has one `item` for each sample of a batch.
+    `views` are a list of `shape[0]` `item`s that are batched one by one.
+    """
+
+    dtype: np.dtype[Any] | None = None
+    shape: tuple[int | None, ...] | None = None
+    layout: str | None = None
+    role: str | None = None
+    kind: Kind = "unknown"
+    channels: int | None = None  # The true count, where a packed layout pads it.
+    item: Spec | None = None
+
+    @classmethod
+    def array(
+        cls, dtype: Any, shape: Iterable[int | None] | None = (), **parts: Any
+    ) -> Spec:
+        """The spec of an array column; by default, of a number."""
+        return cls(
+            None if dtype is None else np.dtype(dtype),
+            None if shape is None else tuple(shape),
+            kind="array",
+            **parts,
+        )
+
+    @property
+    def fixed_shape(self) -> tuple[int, ...] | None:
+        """The shape, if every sample is an array of that shape and of a known dtype."""
+        if self.kind != "array" or self.dtype is None or self.shape is None or None in self.shape:
+            return None
+        return tuple(length or 0 for length in self.shape)
+
+    def forgotten(self) -> Spec:
+        """This column after code that we cannot see into: it keeps its role and nothing else."""
+        return replace(self, dtype=None, shape=None, layout=None, kind="unknown", channels=None, item=None)
+
+    def __str__(self) -> str:
+        parts = [] if self.kind == "array" else [self.kind]
+        if self.item is not None:
+            parts.append(f"of {self.item}")
+        elif self.kind == "array":
+            lengths = ", ".join("?" if n is None else str(n) for n in self.shape or ())
+            parts.append("?" if self.dtype is None else self.dtype.name)
+            parts.append("(...)" if self.shape is None else f"({lengths})")
+        if self.layout:
+            parts.append(self.layout)
+        if self.role not in (None, "image"):
+            parts.append(f"as {self.role}")
+        return " ".join(parts)
+
+
+ENCODED_IMAGE = Spec(role="image", kind="encoded")
+
+
+@dataclass(frozen=True)
+class RowSpec(Mapping[str, Spec]):
+    """The columns of a row, by name."""
+
+    columns: Mapping[str, Spec] = field(default_factory=dict)
+    batched: bool = False  # Arrays have a leading batch axis, and other values are lists.
+    open: bool = False  # User code makes the rows, so their columns may be others.
+
+    def __getitem__(self, name: str) -> Spec:
+        return self.columns[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.columns)
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+    def __str__(self) -> str:
+        parts = [f"{printable(name)}: {spec}" for name, spec in self.items()]
+        return "{" + ", ".join([*parts, "..."] if self.open else parts) + "}"
+
+    def updated(self, columns: Mapping[str, Spec]) -> RowSpec:
+        """This row with `columns` replaced or added."""
+        return replace(self, columns={**self.columns, **columns})
+
+    def having(self, names: Iterable[str]) -> RowSpec:
+        """This row, checked to hold `names`. An open row takes them on trust."""
+        missing = [name for name in names if name not in self.columns]
+        if missing and not self.open:
+            raise PlanError(*no_such_column(missing[0], self))
+        return self.updated({name: Spec() for name in missing})
+
+
+def no_such_column(name: str, present: Iterable[str]) -> tuple[str, str]:
+    """The reason and the remedy of an error about a missing column."""
+    return f"there is no column {name!r}", f"use one of {', '.join(map(repr, present))}"

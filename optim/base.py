@@ -1,0 +1,24 @@
+"""What every pass is."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+from dataflow.plan.node import Node
+
+
+class Pass(ABC):
+    """A rewrite of a tree. It builds new nodes, and changes nothing when it runs a second time."""
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    def run(self, tree: Node) -> tuple[Node, bool]:
+        """The rewritten tree, and whether it differs."""
+        result = self.apply(tree, [])
+        return result, result is not tree
+
+    @abstractmethod
+    def apply(self, tree: Node, notes: list[str]) -> Node:
+        """The rewritten tree, or `tree` itself. Adds to `notes` each rewrite with its reason."""
