@@ -1,32 +1,58 @@
-"""Builds the C kernels: each folder of dataflow/kernels/c becomes dataflow.kernels._<folder>."""
+"""Builds the C kernels: each folder of dataflow/kernels/c becomes dataflow.kernels._<folder>.
+
+A kernel that cannot be built is left out, unless DATAFLOW_REQUIRE_KERNELS=1. DATAFLOW_BUILD_ONLY
+names the one folder to build.
+"""
 
 import os
+import shlex
+import subprocess
 from pathlib import Path
 
 from setuptools import Extension, find_packages, setup
 
 SOURCES = Path("dataflow/kernels/c")
-LIBRARIES = {"jpeg": ["jpeg"]}
+MAPPED = ["ops", "optim"]  # Top-level folders that are installed inside the package.
 # Contraction into fused multiply-adds would make results depend on the processor.
 FLAGS = ["-O3", "-std=gnu11", "-ffp-contract=off", "-fvisibility=hidden", "-Wall", "-Wextra"]
 
 
+def libjpeg(option):
+    """pkg-config's flags, which find a libjpeg-turbo that lies off the compiler's path."""
+    try:
+        command = ["pkg-config", option, "libjpeg"]
+        return shlex.split(subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL))
+    except (OSError, subprocess.CalledProcessError):
+        return []
+
+
 def extension(folder):
+    jpeg = folder.name == "jpeg"
     return Extension(
         f"dataflow.kernels._{folder.name}",
         sources=sorted(map(str, folder.glob("*.c"))),
         depends=sorted(map(str, [*folder.glob("*.h"), *SOURCES.glob("common/*.h")])),
         include_dirs=[str(SOURCES / "common")],
-        libraries=LIBRARIES.get(folder.name, []),
-        extra_compile_args=FLAGS,
-        optional=True,
+        libraries=["jpeg"] if jpeg else [],
+        library_dirs=[flag[2:] for flag in libjpeg("--libs-only-L")] if jpeg else [],
+        extra_compile_args=FLAGS + (libjpeg("--cflags") if jpeg else []),
+        optional=os.environ.get("DATAFLOW_REQUIRE_KERNELS") != "1",
     )
+
+
+def packages():
+    """Found without the links dataflow/ops and dataflow/optim, which an sdist does not hold."""
+    inside = find_packages(include=["dataflow*"], exclude=[f"dataflow.{name}*" for name in MAPPED])
+    mapped = find_packages(include=[f"{name}*" for name in MAPPED])
+    return inside + [f"dataflow.{name}" for name in mapped]
 
 
 only = os.environ.get("DATAFLOW_BUILD_ONLY")
 folders = sorted(path.parent for path in SOURCES.glob("*/binding.c"))
 setup(
-    packages=find_packages(include=["dataflow*"]),
-    package_dir={"dataflow.ops": "ops", "dataflow.optim": "optim"},
+    packages=packages(),
+    package_dir={f"dataflow.{name}": name for name in MAPPED},
+    package_data={"dataflow": ["py.typed"]},
+    include_package_data=False,
     ext_modules=[extension(folder) for folder in folders if only in (None, folder.name)],
 )
