@@ -1,0 +1,1 @@
+"""Benchmarks of dataflow beside other loaders: run `python -m benchmarks --help`."""
