@@ -1,0 +1,59 @@
+"""Images and conversions for the tests of the colour kernels and ops."""
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from dataflow.kernels import native
+
+SIZES = [(1, 1), (1, 7), (5, 1), (2, 2), (3, 3), (9, 11), (37, 53)]
+
+
+@pytest.fixture(params=native.PATHS)
+def on_every_path(request, use_kernels):
+    use_kernels(request.param)
+    assert (native.extension("color") is None) == (request.param == "python")
+
+
+def noise_image(height=24, width=31, channels=3, seed=0):
+    return np.random.default_rng(seed).integers(0, 256, (height, width, channels), np.uint8)
+
+
+def strided_images(channels=(1, 3)):
+    """Small images that are packed, mirrored, cropped and planar, all read-only."""
+    for count in channels:
+        for seed, (height, width) in enumerate(SIZES):
+            image = noise_image(height, width, count, seed)
+            cropped = noise_image(height + 2, width + 3, count, seed)[1:-1, 2:-1]
+            planar = image.transpose(2, 0, 1).copy().transpose(1, 2, 0)
+            for view in (image, image[::-1, ::-1], cropped, planar):
+                view.flags.writeable = False
+                yield view
+
+
+def to_float(image):
+    return image.astype(np.float32) / np.float32(255)
+
+
+def to_pillow(image):
+    return Image.fromarray(np.ascontiguousarray(image[..., 0] if image.shape[2] == 1 else image))
+
+
+def from_pillow(image):
+    return np.atleast_3d(np.asarray(image))
+
+
+def to_tensor(image):
+    import torch
+
+    return torch.from_numpy(image.transpose(2, 0, 1).copy())
+
+
+def from_tensor(tensor):
+    return tensor.numpy().transpose(1, 2, 0)
+
+
+def largest_gap(ours, theirs):
+    assert ours.shape == theirs.shape
+    assert ours.dtype == theirs.dtype
+    return np.abs(ours.astype(np.float64) - theirs).max()
