@@ -97,6 +97,17 @@ def cut(pixels: Pixels, region: Region) -> Pixels:
     return pixels[top : top + height, left : left + width]
 
 
+def grey_values(pixels: Pixels) -> Pixels:
+    """The one channel of a mask that is stored as grey or as colour with equal channels."""
+    if pixels.shape[2] >= 3 and (pixels[..., 1:3] != pixels[..., :1]).any():
+        raise OpError(
+            "the mask is a colour image, so its pixels are not class numbers",
+            "store masks as palette or greyscale PNGs, or decode it as an image and map its "
+            "colours to classes",
+        )
+    return pixels[..., :1]
+
+
 def check_size(height: int, width: int, max_pixels: int) -> None:
     if height * width > max_pixels:
         raise too_large(f"is {height}x{width}, which is", max_pixels)

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from dataflow.errors import OpError
-from dataflow.kernels.encoded import CHANNELS, Options, Pixels
+from dataflow.kernels.encoded import CHANNELS, Options, Pixels, grey_values
 
 STORED = "stored"  # In a mode's place: the numbers of the first band, as they are.
 _UINT8, _UINT16 = np.dtype(np.uint8), np.dtype(np.uint16)
@@ -57,17 +57,6 @@ def convert_jpeg(pixels: Pixels, mode: str) -> Pixels:
     source, raw = {1: ("L", "L"), 3: ("RGB", "RGB"), 4: ("CMYK", "CMYK;I")}[channels]
     image = Image.frombytes(source, (width, height), pixels.tobytes(), "raw", raw)
     return convert(image, mode, _UINT8)
-
-
-def grey_values(pixels: Pixels) -> Pixels:
-    """The one channel of a mask that is stored as grey or as colour with equal channels."""
-    if pixels.shape[2] >= 3 and (pixels[..., 1:3] != pixels[..., :1]).any():
-        raise OpError(
-            "the mask is a colour image, so its pixels are not class numbers",
-            "store masks as palette or greyscale PNGs, or decode it as an image and map its "
-            "colours to classes",
-        )
-    return pixels[..., :1]
 
 
 def choose_low_bytes(image: Any) -> None:

@@ -1,0 +1,148 @@
+/* dataflow.kernels._jpeg: JPEG headers, region decoding and the seek index. */
+#include "buffers.h"
+
+#include "cpu.h"
+#include "decode.h"
+
+#define TEXT(name) #name
+#define VERSION_TEXT(name) TEXT(name)
+
+static int can_seek;
+
+/* Views the memory of an index, or of none. After a success (0) the caller releases `view`. */
+static int get_index(PyObject *memory, Py_buffer *view, Index *index) {
+    *view = (Py_buffer){0};
+    if (memory != Py_None && PyObject_GetBuffer(memory, view, PyBUF_WRITABLE) < 0) return -1;
+    size_t unaligned = -(uintptr_t)view->buf % 8;
+    *index = (Index){0};
+    if ((size_t)view->len > unaligned)
+        *index = (Index){(uint8_t *)view->buf + unaligned, view->len - unaligned};
+    return 0;
+}
+
+static PyObject *header(PyObject *Py_UNUSED(module), PyObject *data) {
+    Py_buffer file;
+    if (PyObject_GetBuffer(data, &file, PyBUF_SIMPLE) < 0) return NULL;
+    Jpeg jpeg;
+    int known = read_header(file.buf, file.len, &jpeg);
+    PyBuffer_Release(&file);
+    if (!known) Py_RETURN_NONE;
+    return Py_BuildValue("iiii", jpeg.height, jpeg.width, jpeg.components, jpeg.orientation);
+}
+
+static int fits(int first, ptrdiff_t count, int size, int reduce) {
+    return first >= 0 && count <= (size + reduce - 1) / reduce - first;
+}
+
+static PyObject *decode_into(const Py_buffer *file, const Py_buffer *view, const Image *out,
+                             Request *request, int seek, Index index) {
+    Jpeg jpeg;
+    int reduce = request->reduce;
+    if (!read_header(file->buf, file->len, &jpeg) || reduce < 1 || 8 % reduce ||
+        !fits(request->top, out->height, jpeg.height, reduce) ||
+        !fits(request->left, out->width, jpeg.width, reduce) || out->channels > 4 ||
+        out->item_size != 1 || !PyBuffer_IsContiguous(view, 'C')) {
+        PyErr_SetString(PyExc_ValueError, "expected a JPEG, and packed bytes for a region of it");
+        return NULL;
+    }
+    request->height = out->height, request->width = out->width, request->channels = out->channels;
+    request->pixels = out->data;
+    Outcome outcome;
+    Py_BEGIN_ALLOW_THREADS
+    outcome = decode_jpeg(&jpeg, request, seek && can_seek, index);
+    Py_END_ALLOW_THREADS
+    if (outcome == DECODED) Py_RETURN_NONE;
+    if (outcome == OUT_OF_MEMORY) return PyErr_NoMemory();
+    return PyUnicode_FromString(outcome == TRUNCATED ? "truncated" : request->message);
+}
+
+static PyObject *decode(PyObject *Py_UNUSED(module), PyObject *args) {
+    Py_buffer file, pixels, shared;
+    PyObject *array, *memory, *result = NULL;
+    Request request = {0};
+    int seek = 1;
+    Image out;
+    Index index;
+    if (!PyArg_ParseTuple(args, "y*OiiipO|p", &file, &array, &request.top, &request.left,
+                          &request.reduce, &request.fill, &memory, &seek))
+        return NULL;
+    if (get_image(array, 1, &pixels, &out) == 0) {
+        if (get_index(memory, &shared, &index) == 0) {
+            result = decode_into(&file, &pixels, &out, &request, seek, index);
+            PyBuffer_Release(&shared);
+        }
+        PyBuffer_Release(&pixels);
+    }
+    PyBuffer_Release(&file);
+    return result;
+}
+
+static PyObject *stats(PyObject *Py_UNUSED(module), PyObject *memory) {
+    Py_buffer shared;
+    Index index;
+    if (get_index(memory, &shared, &index) < 0) return NULL;
+    IndexStats counts = index_stats(index);
+    PyBuffer_Release(&shared);
+    return Py_BuildValue("KK", (unsigned long long)counts.entries, (unsigned long long)counts.bytes);
+}
+
+static PyObject *export_entries(PyObject *Py_UNUSED(module), PyObject *args) {
+    Py_buffer shared, out;
+    PyObject *memory, *result = NULL;
+    Py_ssize_t first;
+    Index index;
+    if (!PyArg_ParseTuple(args, "Onw*", &memory, &first, &out)) return NULL;
+    if (get_index(memory, &shared, &index) == 0) {
+        size_t slot = first, size = index_export(index, &slot, out.buf, out.len);
+        result = Py_BuildValue("nn", (Py_ssize_t)size, (Py_ssize_t)slot);
+        PyBuffer_Release(&shared);
+    }
+    PyBuffer_Release(&out);
+    return result;
+}
+
+static PyObject *import_entries(PyObject *Py_UNUSED(module), PyObject *args) {
+    Py_buffer shared, entries;
+    PyObject *memory, *result = NULL;
+    Index index;
+    if (!PyArg_ParseTuple(args, "Oy*", &memory, &entries)) return NULL;
+    if (get_index(memory, &shared, &index) == 0) {
+        result = PyLong_FromSize_t(index_import(index, entries.buf, entries.len));
+        PyBuffer_Release(&shared);
+    }
+    PyBuffer_Release(&entries);
+    return result;
+}
+
+static PyObject *use_vectors(PyObject *Py_UNUSED(module), PyObject *allowed) {
+    vectors_in_use = allowed == Py_True && cpu_is_modern();
+    return PyBool_FromLong(vectors_in_use);
+}
+
+static PyMethodDef methods[] = {
+    {"header", header, METH_O,
+     "header(data): (height, width, components, orientation), or None if we cannot read it."},
+    {"decode", decode, METH_VARARGS,
+     "decode(data, out, top, left, reduce, fill, index_memory, seek=True): None, or the fault.\n"
+     "Without `seek`, libjpeg does all the work."},
+    {"stats", stats, METH_O, "stats(index_memory): (entries, bytes)."},
+    {"export_entries", export_entries, METH_VARARGS,
+     "export_entries(index_memory, slot, out): (bytes written, the next slot)."},
+    {"import_entries", import_entries, METH_VARARGS,
+     "import_entries(index_memory, entries): how many were added."},
+    {"use_vectors", use_vectors, METH_O, "use_vectors(allowed): whether they are in use."},
+    {0},
+};
+
+static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_jpeg", .m_methods = methods};
+
+PyMODINIT_FUNC PyInit__jpeg(void) {
+    vectors_in_use = cpu_is_modern();
+    can_seek = library_accepts_blocks();
+    PyObject *module = PyModule_Create(&definition);
+    if (module &&
+        (PyModule_AddObjectRef(module, "can_seek", can_seek ? Py_True : Py_False) < 0 ||
+         PyModule_AddStringConstant(module, "version", VERSION_TEXT(LIBJPEG_TURBO_VERSION)) < 0))
+        Py_CLEAR(module);
+    return module;
+}

@@ -1,0 +1,91 @@
+"""Remembers where the blocks of JPEGs begin, so that later crops decode only their own."""
+
+from __future__ import annotations
+
+import os
+import struct
+import tempfile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from dataflow.errors import ArgumentTypeError
+from dataflow.kernels import native
+
+# A file is this line, and then chunks: each a length and that many bytes of whole entries.
+_FORMAT = b"dataflow seek index 1\n"
+_LENGTH = struct.Struct("<Q")
+_LARGEST_CHUNK = 1 << 22
+
+
+class SeekStats(NamedTuple):
+    entries: int
+    bytes: int
+
+
+class SeekIndex:
+    """A view of writable memory that starts as zeros, and that processes and threads may share.
+
+    Entries are found by a checksum of the file's content. Nothing is locked, a process may die
+    at any point, and a full index stops growing. Pages are touched only as they are needed.
+    """
+
+    def __init__(self, memory: Any) -> None:
+        self.memory = memoryview(memory).cast("B")
+        if self.memory.readonly:
+            raise ArgumentTypeError("the seek index's memory is read-only", "map it for writing")
+
+    @staticmethod
+    def available() -> bool:
+        """Whether this installation can use an index. If not, an index stays empty."""
+        kernel = native.extension("jpeg")
+        return kernel is not None and bool(kernel.can_seek)
+
+    @staticmethod
+    def bytes_for(samples: int) -> int:
+        """Room for that many photographs. Those of ImageNet's size touch a tenth of it."""
+        return (1 << 16) + samples * (32 << 10)
+
+    def stats(self) -> SeekStats:
+        """How many files are indexed, and the bytes that their entries take."""
+        kernel = native.extension("jpeg")
+        return SeekStats(*kernel.stats(self.memory)) if kernel else SeekStats(0, 0)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Replace the file at `path` in one step. Others may go on adding entries meanwhile."""
+        if not self.available():
+            return
+        kernel = native.extension("jpeg")
+        path = Path(path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        chunk = memoryview(bytearray(_LARGEST_CHUNK))
+        with tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as folder:
+            draft = Path(folder, path.name)
+            with draft.open("wb") as file:
+                file.write(_FORMAT)
+                size, slot = kernel.export_entries(self.memory, 0, chunk)
+                while size:
+                    file.write(_LENGTH.pack(size))
+                    file.write(chunk[:size])
+                    size, slot = kernel.export_entries(self.memory, slot, chunk)
+            draft.replace(path)
+
+    def load(self, path: str | os.PathLike[str]) -> int:
+        """Add a saved index's entries, and return how many were new.
+
+        A file that is missing or of another version adds none, and damaged entries are left out.
+        """
+        if not self.available() or not os.path.isfile(path):
+            return 0
+        kernel = native.extension("jpeg")
+        added = 0
+        with open(path, "rb") as file:
+            if file.read(len(_FORMAT)) != _FORMAT:
+                return 0
+            while len(length := file.read(_LENGTH.size)) == _LENGTH.size:
+                size = min(_LENGTH.unpack(length)[0], _LARGEST_CHUNK)
+                added += kernel.import_entries(self.memory, file.read(size))
+        return added
+
+    def close(self) -> None:
+        """Let go of the memory, so that its owner can unmap it."""
+        self.memory.release()
