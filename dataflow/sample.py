@@ -47,7 +47,18 @@ class Sample:
     too, such as a source's or a cache's, is handed on as a read-only view.
     """
 
-    __slots__ = ("context", "error", "index", "key", "path", "position", "sinks", "values")
+    __slots__ = (
+        "context",
+        "count",
+        "error",
+        "index",
+        "key",
+        "origins",
+        "path",
+        "position",
+        "sinks",
+        "values",
+    )
 
     def __init__(
         self,
@@ -64,6 +75,10 @@ class Sample:
         self.position = position  # In the epoch's final order.
         self.index = index  # In its source.
         self.path = path
+        self.count = 1  # How many samples a batch holds.
+        self.origins: dict[Any, tuple[int, int]] | None = (
+            None  # Where a map needs native positions.
+        )
         self.sinks: dict[str, Array] | None = None
         self.error: SampleError | None = None
 

@@ -45,9 +45,9 @@ class Map(UnaryNode):
         row = self.child.spec
         if self.columns is not None:
             return Site(row.having(self.columns), self.columns, True, self.child.draws)
-        if not any(spec.role == "image" for spec in row.values()):
-            if "image" in row or row.open:
-                row = row.updated({"image": replace(row.get("image", Spec()), role="image")})
+        has_image = any(spec.role == "image" for spec in row.values())
+        if not has_image and row.get("image", Spec()).role is None and ("image" in row or row.open):
+            row = row.updated({"image": replace(row.get("image", Spec()), role="image")})
         columns = tuple(name for name, spec in row.items() if spec.role)
         return Site(row, columns, False, self.child.draws)
 

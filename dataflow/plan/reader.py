@@ -44,14 +44,30 @@ class Request:
     members: Indices | None = None  # The samples of the one batch asked for, if the loader deals.
     columns: frozenset[str] | None = None  # If given, a source need only read these.
 
-    def keys(self) -> list[int]:
-        """Each row's random key."""
-        keys: list[int] = derive_all(derive(self.seed, 0, self.epoch), self.positions).tolist()
-        return keys
+    def samples(self) -> Iterator[Sample]:
+        """A sample without values for each row, for a reader to fill."""
+        keys = derive_all(derive(self.seed, 0, self.epoch), self.positions)
+        known = self.faults.known
+        for key, position, index in zip(
+            keys.tolist(), self.positions.tolist(), self.indices.tolist(), strict=True
+        ):
+            sample = Sample({}, key, self.context, position, index)
+            if known:
+                sample.error = known.get((position, index))
+            yield sample
 
     def order_key(self, salt: int) -> int:
         """The random key of a node that reorders rows anew in each epoch."""
         return derive(self.seed, 1, self.epoch, salt)
+
+    def branch(self, number: int) -> Request:
+        """The request for one of a node's inputs, which shuffles and draws apart from the others."""
+        return replace(self, seed=derive(self.seed, 2, number)) if number else self
+
+    def as_one_batch(self) -> Request:
+        """The request for the one batch that holds these samples; see `Reader.batching`."""
+        first = self.positions[:1]
+        return replace(self, indices=first, positions=first, members=self.indices)
 
     def at(self, indices: Indices) -> Request:
         return replace(self, indices=indices)
@@ -62,6 +78,16 @@ class Request:
         return replace(
             self, indices=self.indices[rows], positions=self.positions[rows], sinks=sinks
         )
+
+
+@dataclass(frozen=True)
+class Batching:
+    """Lets the loader choose the samples of each batch, and so shard and resume by sample."""
+
+    samples: int
+    size: int
+    drop_last: bool = False
+    contiguous: bool = False  # Neighbours in the order belong in one batch, not on different ranks.
 
 
 class Reader(ABC):
@@ -79,6 +105,10 @@ class Reader(ABC):
     def identity(self) -> Any:
         """JSON-safe values that stand for the rows and their order, in a state's fingerprint."""
 
+    def batching(self) -> Batching | None:
+        """Set if the rows are batches that can be asked for by `Request.members`."""
+        return None
+
 
 class UnaryReader(Reader):
     """A reader over one other, whose length and order it keeps unless it says otherwise."""
@@ -92,6 +122,9 @@ class UnaryReader(Reader):
     def identity(self) -> Any:
         return self.child.identity()
 
+    def batching(self) -> Batching | None:
+        return self.child.batching()
+
 
 class OrderReader(UnaryReader):
     """Picks and reorders its child's rows by arithmetic on indices, and reads nothing itself."""
@@ -102,6 +135,9 @@ class OrderReader(UnaryReader):
 
     @abstractmethod
     def identity(self) -> Any: ...
+
+    def batching(self) -> None:
+        return None
 
     def read(self, request: Request) -> Iterator[Sample]:
         return self.child.read(request.at(self.locate(request)))

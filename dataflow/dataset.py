@@ -1,0 +1,144 @@
+"""Dataset: the fluent way to build a tree, look into it and run it."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from dataflow import plan
+from dataflow.errors import ArgumentTypeError
+from dataflow.ops.base import Op
+from dataflow.ops.callable import as_op
+from dataflow.plan.node import Node, walk
+from dataflow.plan.reader import Reader, Request
+from dataflow.runtime.error_log import with_cause
+from dataflow.runtime.loader import Loader
+from dataflow.runtime.options import Options
+from dataflow.runtime.prepare import prepare
+from dataflow.spec import RowSpec
+
+OpLike = Op | Callable[..., Any]
+
+
+class Dataset:
+    """An immutable pipeline. Each step returns a new one, and none of them reads a file."""
+
+    def __init__(self, node: Node) -> None:
+        if not isinstance(node, Node):
+            raise ArgumentTypeError(f"Dataset takes a node of dataflow.plan, not {node!r}")
+        self.node = node
+        self._loader_defaults: Mapping[str, Any] = {}
+
+    def map(
+        self,
+        ops: OpLike | Sequence[OpLike],
+        columns: str | Sequence[str] | None = None,
+        workers: int = 0,
+    ) -> Dataset:
+        """Run ops or functions on the image and every column with a role, or else on `columns`."""
+        listed = ops if isinstance(ops, list | tuple) else [ops]
+        names: Any = columns  # Map checks them.
+        return self._then(plan.Map(self.node, tuple(map(as_op, listed)), names, workers=workers))
+
+    def map_samples(self, fn: Callable[..., Mapping[str, Any]], workers: int = 0) -> Dataset:
+        """Run a function that takes and returns a row's dict."""
+        return self._then(plan.MapSamples(self.node, fn, workers=workers))
+
+    def rename(self, names: Mapping[str, str] | None = None, **more: str) -> Dataset:
+        """Rename columns, old to new: `rename(image="pixel_values")`, or a dict."""
+        if names is None or isinstance(names, Mapping):
+            names = {**(names or {}), **more}
+        return self._then(plan.Rename(self.node, names))
+
+    def shuffle(self) -> Dataset:
+        """A new order in every epoch."""
+        return self._then(plan.Shuffle(self.node))
+
+    def batch(self, n: int, drop_last: bool = False, workers: int = 0) -> Dataset:
+        """Stack `n` samples. Text, bytes and other objects become lists."""
+        return self._then(plan.Batch(self.node, n, drop_last, workers=workers))
+
+    def zip(self, *others: Dataset, strict: bool = False) -> Dataset:
+        """These rows beside those of other datasets."""
+        return self._then(plan.Zip(nodes_of("zip", [self, *others]), strict))
+
+    def loader(self, *values: Any, **options: Any) -> Loader:
+        """A loader of its own. The pipeline is checked here, before any worker starts.
+
+        The options are seed=0, num_workers="auto", executor="process", optimize=True,
+        on_error="raise", timeout=None, rank=None, world_size=None, max_errors=1000,
+        seek_index=True and cache_dir=None.
+        """
+        return Loader(self.node, self._options(*values, **options))
+
+    def explain(self, **options: Any) -> str:
+        """The tree before and after the passes, each rewrite, the shapes and the workers."""
+        return prepare(self.node, self._options(**options)).explain()
+
+    @property
+    def spec(self) -> RowSpec:
+        """Each column's dtype, shape, layout and role."""
+        return self.node.spec
+
+    @property
+    def classes(self) -> list[str] | None:
+        """The name of each label, from the first source that has them."""
+        sources = (node for node in walk(self.node) if isinstance(node, plan.Source))
+        found = (getattr(source.open(), "classes", None) for source in sources)
+        return next((list(classes) for classes in found if classes is not None), None)
+
+    def __len__(self) -> int:
+        return len(self._reader)
+
+    def __getitem__(self, position: int) -> dict[str, Any]:
+        """The row at that position of epoch 0, computed here and now."""
+        length, position = len(self), operator.index(position)
+        if not -length <= position < length:
+            raise IndexError(f"position {position} is outside a dataset of {length} rows")
+        positions = np.array([position % length], np.int64)
+        sample = next(self._reader.read(Request(positions, positions, self._options().seed)))
+        if sample.error is not None:
+            raise with_cause(sample.error)
+        return sample.values
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return iter(self._default_loader)
+
+    def __repr__(self) -> str:
+        return f"<Dataset {' <- '.join(node.name for node in walk(self.node))}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"node": self.node, "_loader_defaults": self._loader_defaults}
+
+    @cached_property
+    def _reader(self) -> Reader:
+        return prepare(self.node, self._options(num_workers=0, timeout=None)).program.reader
+
+    @cached_property
+    def _default_loader(self) -> Loader:
+        return self.loader()
+
+    def _options(self, *values: Any, **options: Any) -> Options:
+        return Options.of(*values, **{**self._loader_defaults, **options})
+
+    def _then(self, node: Node) -> Dataset:
+        dataset = Dataset(node)
+        dataset._loader_defaults = self._loader_defaults
+        return dataset
+
+
+class Zip(Dataset):
+    """Rows side by side, to the shortest; `strict` refuses unequal lengths."""
+
+    def __init__(self, datasets: Sequence[Dataset], strict: bool = False) -> None:
+        super().__init__(plan.Zip(nodes_of("Zip", datasets), strict))
+
+
+def nodes_of(what: str, datasets: Sequence[Dataset]) -> tuple[Node, ...]:
+    if not isinstance(datasets, list | tuple) or not all(isinstance(d, Dataset) for d in datasets):
+        raise ArgumentTypeError(f"{what} takes a list of datasets, not {datasets!r}")
+    return tuple(dataset.node for dataset in datasets)

@@ -1,0 +1,61 @@
+"""What `on_error` does with a failed sample. Every choice depends on its position alone."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from dataflow.errors import SampleError
+from dataflow.plan.reader import Reader, Request
+from dataflow.rng import derive
+from dataflow.sample import Sample
+
+_MOST_ATTEMPTS = 100
+
+
+class Skipped(SampleError):
+    """The `error` of a row that is to be left out without stopping the run."""
+
+    def __init__(self, reason: str = "left out", remedy: str | None = None) -> None:
+        super().__init__(reason, remedy)
+
+
+def recovered(reader: Reader, request: Request) -> Iterator[Sample]:
+    """The requested rows after `on_error`: sound, `Skipped`, or with an error that stops the run."""
+    faults = request.faults
+    for row, sample in enumerate(reader.read(request)):
+        error = sample.error
+        if error is None or isinstance(error, Skipped) or faults.on_error == "raise":
+            yield sample
+            continue
+        faults.errors.append(error)
+        if faults.on_error == "replace":
+            yield replacement(reader, request, row)
+        else:
+            sample.error = Skipped()
+            yield sample
+
+
+def replacement(reader: Reader, request: Request, row: int) -> Sample:
+    """Another sample for a row's position. It has an error only if every attempt failed."""
+    single = replace(request.part(np.array([row])), sinks=None)
+    length = len(reader)
+    attempts = min(length, _MOST_ATTEMPTS)
+    start = derive(request.order_key(-1), int(single.positions[0])) % length
+    for attempt in range(attempts):
+        index = (start + attempt * (length // attempts)) % length
+        sample = next(reader.read(single.at(np.array([index], np.int64))))
+        if sample.error is None:
+            return sample
+        if not isinstance(sample.error, Skipped):
+            request.faults.errors.append(sample.error)
+    last = request.faults.errors[-1] if request.faults.errors else "a filter left them out"
+    sample.error = SampleError(
+        f"none of {attempts} other samples could take its place. The last: {last}",
+        path=sample.path,
+        index=sample.index,
+        op="replacing a sample",
+    )
+    return sample

@@ -1,0 +1,1 @@
+"""Runs a tree: the loader, its position, and the executors that compute its tasks."""

@@ -1,0 +1,75 @@
+"""A loader's position, and the state in which it is saved."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from dataflow import checks
+from dataflow.errors import ArgumentError, ArgumentTypeError
+from dataflow.plan.reader import Reader
+
+STATE_VERSION = 1
+
+
+def fingerprint(reader: Reader) -> str:
+    """A digest of the rows and their order. It ignores the root folder, file times and ops."""
+    # Without a `Batching` the cursor counts the reader's own rows, so their number matters.
+    batching = reader.batching()
+    identity = [len(reader) if batching is None else batching.samples, reader.identity()]
+    return hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:32]
+
+
+@dataclass
+class Cursor:
+    """How much of which epoch the user has received."""
+
+    seed: int
+    epoch: int = 0
+    position: int = 0
+    begun: bool = False  # A loop has taken this epoch, so the next loop takes the next.
+    restored: bool = False  # The position was loaded, and `set_epoch` to this epoch keeps it.
+
+    def begin(self) -> None:
+        if self.begun:
+            self.finish()
+        self.begun, self.restored = True, False
+
+    def finish(self) -> None:
+        self.move(self.epoch + 1)
+
+    def move(self, epoch: int, position: int = 0, restored: bool = False) -> None:
+        self.epoch, self.position, self.begun, self.restored = epoch, position, False, restored
+
+    def save(self, fingerprint: str) -> dict[str, Any]:
+        return {
+            "version": STATE_VERSION,
+            "seed": self.seed,
+            "epoch": self.epoch,
+            "position": self.position,
+            "fingerprint": fingerprint,
+        }
+
+    def load(self, state: Mapping[str, Any], fingerprint: str) -> None:
+        if not isinstance(state, Mapping) or "version" not in state:
+            raise ArgumentTypeError("this is no loader state", "pass what state_dict() returned")
+        if state["version"] != STATE_VERSION:
+            raise ArgumentError(
+                f"the loader state has version {state['version']!r}, and this release reads "
+                f"version {STATE_VERSION}",
+                "upgrade dataflow",
+            )
+        if state.get("fingerprint") != fingerprint:
+            raise ArgumentError(
+                "the loader state is of another dataset: its files, labels or the steps that "
+                "order them have changed",
+                "restore the dataset, or start an epoch afresh with set_epoch",
+            )
+        seed = checks.whole_number("the state's seed", state.get("seed"))
+        epoch = checks.whole_number("the state's epoch", state.get("epoch"), 0)
+        position = checks.whole_number("the state's position", state.get("position"), 0)
+        self.seed = seed
+        self.move(epoch, position, restored=True)

@@ -1,0 +1,56 @@
+"""The failed samples that a run went past, and the point at which it stops."""
+
+from __future__ import annotations
+
+import warnings
+
+from dataflow.errors import DataflowError, DataflowWarning, SampleError
+
+_MOST_WARNINGS = 20
+
+
+class WorkerTraceback(Exception):
+    """Shows, above an error, the traceback that it had in its worker."""
+
+
+def with_cause(error: SampleError) -> SampleError:
+    """`error`, chained to the traceback of its cause."""
+    if error.cause is not None and error.cause.__traceback__ is not None:
+        error.__cause__ = error.cause
+    elif error.traceback:
+        remote = WorkerTraceback(f"\n{error.traceback.rstrip()}")
+        error.__cause__ = error.cause or remote
+        if error.cause is not None:
+            error.cause.__cause__ = remote
+    return error
+
+
+class ErrorLog:
+    """Keeps each sample's error once, however many epochs meet it."""
+
+    def __init__(self, limit: int | None) -> None:
+        self._limit = limit
+        self._errors: dict[tuple[str | None, int], SampleError] = {}
+
+    def errors(self) -> list[SampleError]:
+        return list(self._errors.values())
+
+    def add(self, error: SampleError) -> None:
+        if (error.path, error.index) in self._errors:
+            return
+        if error.cause is not None:
+            error.cause.__traceback__ = None  # Its frames would keep the sample's pixels alive.
+        self._errors[error.path, error.index] = error
+        count = len(self._errors)
+        if self._limit is not None and count > self._limit:
+            raise DataflowError(
+                f"{count} samples have failed, more than max_errors={self._limit}. "
+                f"The last: {error}",
+                "see loader.errors for all of them, or raise max_errors",
+            )
+        if count <= _MOST_WARNINGS or count.bit_count() == 1:
+            warnings.warn(
+                f"Going past a failed sample ({count} so far, listed in loader.errors). {error}",
+                DataflowWarning,
+                stacklevel=2,
+            )

@@ -1,0 +1,68 @@
+"""The arguments of `Dataset.loader`."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, fields
+from typing import Any, Literal, get_args
+
+from dataflow import checks
+from dataflow.errors import ArgumentError, ArgumentTypeError
+from dataflow.plan.reader import OnError
+
+ExecutorName = Literal["process", "thread", "ray"]
+
+
+@dataclass(frozen=True)
+class Options:
+    """Checked when made. docs/loader.md says what each does."""
+
+    seed: int = 0
+    num_workers: int | Literal["auto"] = "auto"
+    executor: ExecutorName = "process"
+    optimize: bool = True
+    on_error: OnError = "raise"
+    timeout: float | None = None
+    rank: int | None = None
+    world_size: int | None = None
+    max_errors: int | None = 1000
+    seek_index: bool | int = True
+    cache_dir: str | os.PathLike[str] | None = None
+
+    @classmethod
+    def of(cls, *values: Any, **named: Any) -> Options:
+        known = [field.name for field in fields(cls)]
+        if unknown := [name for name in named if name not in known]:
+            raise ArgumentTypeError(
+                f"a loader has no option {unknown[0]!r}", f"use one of {', '.join(known)}"
+            )
+        return cls(**{**named, **dict(zip(known, values, strict=False))})
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "seed", checks.whole_number("seed", self.seed))
+        if self.num_workers != "auto":
+            checks.whole_number('num_workers, unless it is "auto",', self.num_workers, 0)
+        checks.one_of("executor", self.executor, get_args(ExecutorName))
+        checks.one_of("on_error", self.on_error, get_args(OnError))
+        checks.flag("optimize", self.optimize)
+        if not isinstance(self.seek_index, bool):
+            checks.whole_number("seek_index, as a number of bytes,", self.seek_index, 1 << 16)
+        if self.max_errors is not None:
+            checks.whole_number("max_errors", self.max_errors, 0)
+        if self.timeout is not None:
+            checks.positive("timeout", self.timeout)
+            if self.num_workers == 0:
+                raise ArgumentError(
+                    "a timeout cannot interrupt the caller, which runs the ops at num_workers=0",
+                    "use at least one worker, or no timeout",
+                )
+        self._check_shard()
+
+    def _check_shard(self) -> None:
+        if self.rank is None and self.world_size in (None, 1):
+            return
+        if self.rank is None or self.world_size is None:
+            raise ArgumentError("rank and world_size go together", "give both or neither")
+        world_size = checks.whole_number("world_size", self.world_size, 1)
+        if checks.whole_number("rank", self.rank, 0) >= world_size:
+            raise ArgumentError(f"rank must be below world_size={world_size}, not {self.rank}")

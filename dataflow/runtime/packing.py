@@ -1,0 +1,94 @@
+"""Programs and outcomes as pickles whose large arrays travel beside them, uncopied."""
+
+from __future__ import annotations
+
+import io
+import pickle
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import cloudpickle
+import numpy as np
+
+from dataflow.errors import PlanError, SampleError
+from dataflow.plan.map import Map
+from dataflow.plan.node import Node, walk
+from dataflow.plan.source import Source
+from dataflow.runtime.slots import SMALL
+from dataflow.runtime.task import Outcome, Program
+
+
+class Packed(NamedTuple):
+    data: bytes
+    buffers: list[memoryview]
+
+
+def pack_program(program: Program, tree: Node) -> Packed:
+    """`tree` is searched for the part to name if the program cannot be pickled."""
+    try:
+        return _pack(program, cloudpickle.Pickler)
+    except Exception as error:
+        culprit = next((name for name, part in _parts(tree) if not _travels(part)), "the pipeline")
+        raise PlanError(
+            f"{culprit} cannot be sent to the workers: {error}",
+            "make that object on first use inside the function, or pass executor='thread'",
+        ) from None
+
+
+def pack_outcome(outcome: Outcome) -> Packed:
+    for delivery in outcome.deliveries:
+        for error in (*delivery.handled, delivery.error):
+            if error is not None and not _travels(error.cause, back=True):
+                error.cause = None
+    try:
+        return _pack(outcome, _OutcomePickler)
+    except Exception as error:
+        for delivery in outcome.deliveries:
+            if not _travels(delivery.values):
+                delivery.values = None
+                delivery.error = SampleError(
+                    str(error),
+                    "keep to arrays, numbers, text and other values that can be pickled",
+                    op="sending it from the worker",
+                )
+        return _pack(outcome, _OutcomePickler)
+
+
+class _OutcomePickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        # NumPy would pickle a strided array's pixels, and keep a read-only one read-only.
+        if type(value) is np.ndarray and not (value.flags.c_contiguous and value.flags.writeable):
+            return value.copy().__reduce_ex__(5)
+        return super().reducer_override(value)
+
+
+def _pack(value: object, pickler: Any) -> Packed:
+    buffers: list[memoryview] = []
+
+    def stays_inside(buffer: pickle.PickleBuffer) -> bool:
+        data = buffer.raw()
+        if data.nbytes >= SMALL:
+            buffers.append(data)
+        return data.nbytes < SMALL
+
+    file = io.BytesIO()
+    pickler(file, 5, stays_inside).dump(value)
+    return Packed(file.getvalue(), buffers)
+
+
+def _parts(tree: Node) -> Iterator[tuple[str, object]]:
+    """Each op and node, inputs first, so that the first that fails is itself at fault."""
+    for node in reversed(list(walk(tree))):
+        if isinstance(node, Map):
+            yield from ((f"the op {op.describe()}", op) for op in node.ops)
+        yield node.describe(), node.open() if isinstance(node, Source) else node
+
+
+def _travels(value: object, back: bool = False) -> bool:
+    try:
+        data, buffers = _pack(value, cloudpickle.Pickler)
+        if back:  # Many exceptions can be pickled but not unpickled.
+            pickle.loads(data, buffers=buffers)
+    except Exception:
+        return False
+    return True

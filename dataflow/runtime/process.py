@@ -1,0 +1,226 @@
+"""The process executor. Workers are fresh interpreters that never import the user's main module."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import pickle
+import select
+import signal
+import subprocess
+import sys
+import time
+from collections import deque
+from collections.abc import Iterator
+from multiprocessing.connection import Pipe
+from typing import Any
+
+import numpy as np
+
+from dataflow.errors import DataflowError
+from dataflow.runtime import progress
+from dataflow.runtime.executor import Starter
+from dataflow.runtime.options import Options
+from dataflow.runtime.packing import Packed, pack_program
+from dataflow.runtime.pool import Pool, prefetch_for
+from dataflow.runtime.prepare import Prepared
+from dataflow.runtime.serve import STACK_SIGNAL, Answer, Start
+from dataflow.runtime.slots import Lease, Slots
+from dataflow.runtime.task import Outcome, Task
+from dataflow.runtime.worker import Reply, WorkerLost
+from dataflow.shm import Segment
+
+_BOOT = (
+    "import sys, json; sys.path[:], ends = json.loads(sys.argv.pop());"
+    "from dataflow.runtime.serve import main; main(*ends)"
+)
+# Workers are the parallelism. Libraries that each start a thread a core would fight over them.
+ONE_THREAD = dict.fromkeys(
+    (
+        "OMP_NUM_THREADS",
+        "OPENBLAS_NUM_THREADS",
+        "MKL_NUM_THREADS",
+        "VECLIB_MAXIMUM_THREADS",
+        "NUMEXPR_NUM_THREADS",
+        "OPENCV_FOR_THREADS_NUM",
+    ),
+    "1",
+)
+# Without this glibc returns each decoded image's pages to the system and faults them in again.
+_KEEP_HEAP = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
+
+
+def starter(prepared: Prepared, options: Options) -> Starter:
+    program = _SharedProgram(pack_program(prepared.program, prepared.written))
+
+    def start() -> Pool:
+        slots = Slots(prefetch_for(prepared.workers), prepared.task_bytes)
+        pool = Pool(lambda: _ProcessWorker(program, slots), prepared.workers, options.timeout)
+        try:
+            slots.reserve()  # While the workers boot.
+        except BaseException:
+            pool.close()
+            raise
+        return pool
+
+    return start
+
+
+class _SharedProgram:
+    """A program in shared memory, so that its arrays exist once however many workers there are."""
+
+    def __init__(self, packed: Packed) -> None:
+        parts = [memoryview(packed.data), *packed.buffers]
+        self.pieces = []
+        size = 0
+        for part in parts:
+            self.pieces.append((size, part.nbytes))
+            size += part.nbytes + -part.nbytes % 64
+        self.segment = Segment.create(
+            size, "the pipeline's arrays", "keep less in memory, or pass executor='thread'"
+        )
+        for part, (offset, length) in zip(parts, self.pieces, strict=True):
+            self.segment.memory[offset : offset + length] = part
+
+
+class _ProcessWorker:
+    def __init__(self, program: _SharedProgram, slots: Slots) -> None:
+        self._program = program
+        self._slots = slots
+        self._leases: deque[Lease | None] = deque()
+        self._cell = Segment.create(progress.SIZE, "the workers", "use fewer", reserve=False)
+        self._progress = progress.Progress(memoryview(self._cell.memory))
+        self._connection, their_connection = Pipe()
+        self._stack_pipe, their_pipe = os.pipe()
+        os.set_blocking(self._stack_pipe, False)
+        ends = [their_connection.fileno(), their_pipe]
+        try:
+            self._process = subprocess.Popen(
+                [
+                    sys.executable,
+                    "-c",
+                    _BOOT,
+                    json.dumps([[*map(str, sys.path)], [*ends, os.getpid()]]),
+                ],
+                stdin=subprocess.DEVNULL,
+                pass_fds=ends,
+                env={**_KEEP_HEAP, **os.environ, **ONE_THREAD},
+            )
+        except OSError as error:
+            os.close(self._stack_pipe)
+            raise DataflowError(
+                f"a worker could not be started: {error}", "use fewer workers"
+            ) from None
+        finally:
+            their_connection.close()
+            os.close(their_pipe)
+        self._poll = select.poll()
+        self._poll.register(self._connection, select.POLLIN)
+        with contextlib.suppress(OSError):  # `ready` reports a worker that is gone already.
+            self._connection.send(Start(self._cell.handle, program.segment.handle, program.pieces))
+
+    def ready(self, timeout: float) -> bool:
+        if not self._has_message(timeout):
+            return False
+        self._message()
+        return True
+
+    def send(self, task: Task) -> None:
+        lease = self._slots.lease()
+        self._leases.append(lease)
+        with self._talking():
+            self._connection.send((task, lease and lease.place))
+
+    def receive(self, timeout: float) -> Reply | None:
+        if not self._has_message(timeout):
+            return None
+        answer: Answer = self._message()
+        buffers = []
+        for offset, size in answer.buffers:
+            lease = self._leases[0]
+            if offset is None or lease is None:
+                buffers.append(np.empty(size, np.uint8))
+                with self._talking():
+                    self._connection.recv_bytes_into(buffers[-1])
+            else:
+                buffers.append(lease.memory[offset : offset + size])
+        lease, slots = self._leases.popleft(), self._slots
+        slots.grow(answer.needed)
+
+        def reply() -> Outcome:
+            lend = lease is None or not buffers or slots.hand_out(lease)
+            outcome: Outcome = pickle.loads(
+                answer.data, buffers=buffers if lend else [buffer.copy() for buffer in buffers]
+            )
+            return outcome
+
+        return reply
+
+    def activity(self) -> progress.Activity | None:
+        return self._progress.read()
+
+    def stack(self) -> str:
+        self._process.send_signal(STACK_SIGNAL)
+        deadline = time.monotonic() + 0.5
+        text = ""
+        while time.monotonic() < deadline:
+            time.sleep(0.02)
+            more = self._written_stack()
+            if text and not more:
+                break
+            text += more
+        return text
+
+    def stop(self) -> None:
+        self._process.kill()
+
+    def close(self) -> None:
+        self.stop()
+        self._process.wait()
+        self._leases.clear()  # Only now can nothing write to them.
+        self._connection.close()
+        os.close(self._stack_pipe)
+
+    def _has_message(self, timeout: float) -> bool:
+        if self._poll.poll(timeout * 1000):
+            return True
+        if self._process.poll() is not None:  # Its own children may keep the socket open.
+            raise self._lost()
+        return False
+
+    def _message(self) -> Any:
+        with self._talking():
+            message = self._connection.recv()
+        if isinstance(message, str):
+            raise DataflowError(
+                f"a worker could not run the pipeline:\n{message.rstrip()}",
+                "make sure that what the pipeline uses can be imported, or pass executor='thread'",
+            )
+        return message
+
+    @contextlib.contextmanager
+    def _talking(self) -> Iterator[None]:
+        try:
+            yield
+        except (EOFError, OSError):
+            raise self._lost() from None
+
+    def _lost(self) -> WorkerLost:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(1)
+        self.stop()
+        code = self._process.wait()
+        names = {member.value: member.name for member in signal.Signals}
+        how = (
+            f"exited with code {code}" if code >= 0 else f"was killed by {names.get(-code, -code)}"
+        )
+        if code == -signal.SIGKILL:
+            how += " (most likely the system ran out of memory)"
+        return WorkerLost(f"{how}\n{self._written_stack()}".strip())
+
+    def _written_stack(self) -> str:
+        try:
+            return os.read(self._stack_pipe, 1 << 16).decode(errors="replace")
+        except BlockingIOError:
+            return ""

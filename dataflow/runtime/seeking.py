@@ -1,0 +1,90 @@
+"""A loader's JPEG seek index: the memory that its workers share, and its copy on disk."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import threading
+import warnings
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from dataflow import machine
+from dataflow.errors import DataflowWarning, printable
+from dataflow.kernels.decode import SeekIndex
+from dataflow.plan.node import Node, walk
+from dataflow.plan.source import Source
+from dataflow.runtime.options import Options
+from dataflow.shm import Segment, has_memfd
+
+
+class SharedSeekIndex:
+    """Pickling it gives the same index in another process of this host."""
+
+    def __init__(self, segment: Segment, file: Path | None = None) -> None:
+        self._segment = segment
+        self._file = file
+        self._maker = os.getpid()
+        self._saved = 0
+        self._saving = threading.Lock()
+
+    @classmethod
+    def create(cls, tree: Node, options: Options) -> SharedSeekIndex | None:
+        """None if it is turned off or could not be used."""
+        sources = [node for node in walk(tree) if isinstance(node, Source) and _may_decode(node)]
+        if not (options.seek_index and sources and SeekIndex.available()):
+            return None
+        readers = [source.open() for source in sources]
+        size: int = options.seek_index
+        if options.seek_index is True:
+            budget = machine.free_memory() // 4 // (machine.local_ranks() or 1)
+            size = min(budget, SeekIndex.bytes_for(sum(map(len, readers))))
+        # Pages are taken as entries arrive, except from /dev/shm, where running out is a bus error.
+        remedy = "give seek_index a smaller number of bytes, or False"
+        segment = Segment.create(size, "the seek index's entries", remedy, reserve=not has_memfd())
+        if options.cache_dir is None:
+            return cls(segment)
+        name = hashlib.sha256(json.dumps([r.identity() for r in readers]).encode()).hexdigest()
+        shared = cls(segment, Path(options.cache_dir).expanduser().absolute() / f"{name[:16]}.seek")
+        shared._sync(save=False)
+        return shared
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SharedSeekIndex, (self._segment,)
+
+    @cached_property
+    def index(self) -> SeekIndex:
+        return SeekIndex(self._segment.memory)
+
+    def save_soon(self) -> None:
+        """Save beside the running loop, if the index has grown by enough to be worth it."""
+        if self._file and not self._saving.locked() and self._entries() > self._saved * 1.05:
+            threading.Thread(target=self.save, name="dataflow-seek-index").start()
+
+    def save(self) -> None:
+        if self._file and os.getpid() == self._maker:
+            with self._saving:
+                if self._entries() > self._saved:
+                    self._sync(save=True)
+
+    def _entries(self) -> int:
+        return self.index.stats().entries
+
+    def _sync(self, save: bool) -> None:
+        """Loading first keeps what other ranks have saved."""
+        assert self._file is not None
+        try:
+            self.index.load(self._file)
+            self._saved = self._entries()
+            if save:
+                self.index.save(self._file)
+        except OSError as error:
+            message = f"The seek index cannot be kept in {printable(self._file)}: {error.strerror}."
+            warnings.warn(message, DataflowWarning, stacklevel=2)
+
+
+def _may_decode(source: Source) -> bool:
+    row = source.spec
+    return row.open or any(spec.kind in ("encoded", "unknown", "bytes") for spec in row.values())

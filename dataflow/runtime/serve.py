@@ -1,0 +1,115 @@
+"""The main loop of a worker process. `process.py` is the other end of its socket."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import faulthandler
+import gc
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+import traceback
+from multiprocessing.connection import Connection
+from typing import NamedTuple
+
+import numpy as np
+
+from dataflow.runtime.packing import pack_outcome
+from dataflow.runtime.progress import Progress
+from dataflow.runtime.slots import Place, SlotWriter
+from dataflow.runtime.task import Program, Task
+from dataflow.sample import Context
+from dataflow.shm import Handle, Segment
+
+STACK_SIGNAL = signal.SIGUSR1
+_PR_SET_PDEATHSIG = 1
+
+
+class Start(NamedTuple):
+    """The first message to a worker."""
+
+    progress: Handle
+    program: Handle
+    pieces: list[tuple[int, int]]  # Where the program's pickle lies, and then each of its buffers.
+
+
+class Answer(NamedTuple):
+    """A task's outcome. A buffer that has no offset in the slot follows as its own message."""
+
+    data: bytes
+    buffers: list[tuple[int | None, int]]  # Offset and size.
+    needed: int
+
+
+def main(socket: int, stack_pipe: int, parent: int) -> None:
+    """Answers with None once it is ready, and with a traceback's text if it cannot go on."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    _die_with(parent)
+    for descriptor in (socket, stack_pipe):
+        os.set_inheritable(descriptor, False)
+    faulthandler.enable(stack_pipe, all_threads=False)
+    faulthandler.register(STACK_SIGNAL, stack_pipe, all_threads=False)
+    connection = Connection(socket)
+    try:
+        _serve(connection)
+    except (EOFError, ConnectionError):
+        pass
+    except Exception:
+        with contextlib.suppress(OSError):
+            connection.send(traceback.format_exc())
+
+
+def _serve(connection: Connection) -> None:
+    start: Start = connection.recv()
+    progress = Progress(memoryview(Segment.attach(start.progress).memory))
+    shared = memoryview(Segment.attach(start.program, private=True).memory)
+    data, *buffers = (shared[offset : offset + size] for offset, size in start.pieces)
+    program: Program = pickle.loads(data, buffers=buffers)
+    gc.freeze()  # What is alive now stays alive, so the collector need not look at it again.
+    connection.send(None)
+    arena: Segment | None = None
+    while True:
+        task: Task
+        place: Place | None
+        task, place = connection.recv()
+        slot = np.empty(0, np.uint8)
+        if place is not None:
+            if arena is None or arena.handle != place.arena:
+                arena = Segment.attach(place.arena)
+            slot = np.frombuffer(arena.memory, np.uint8, place.size, place.offset)
+        _answer(connection, program, task, SlotWriter(slot), progress)
+
+
+def _answer(
+    connection: Connection, program: Program, task: Task, writer: SlotWriter, progress: Progress
+) -> None:
+    outcome = program.run(task, Context(writer.allocate, watch=progress.watch))
+    progress.clear()
+    for stream in (sys.stdout, sys.stderr):  # Workers are killed, so nothing may wait in a buffer.
+        with contextlib.suppress(OSError, AttributeError):
+            stream.flush()
+    data, buffers = pack_outcome(outcome)
+    placed = [(writer.place(buffer), buffer.nbytes) for buffer in buffers]
+    connection.send(Answer(data, placed, writer.needed))
+    for buffer, (offset, _) in zip(buffers, placed, strict=True):
+        if offset is None:
+            connection.send_bytes(buffer)
+
+
+def _die_with(parent: int) -> None:
+    """A closed socket is not enough: the worker may be busy, or a fork may hold the other end."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.25)
+        os._exit(1)
+
+    if sys.platform == "linux" and ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL) == 0:
+        if os.getppid() != parent:
+            os._exit(1)
+    else:
+        threading.Thread(target=watch, daemon=True).start()

@@ -1,0 +1,43 @@
+"""What the pool needs of a worker, be it a process, a thread or a remote actor."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Protocol
+
+from dataflow.runtime.progress import Activity
+from dataflow.runtime.task import Outcome, Task
+
+# An answer that the consumer opens when it is due.
+Reply = Callable[[], Outcome]
+
+
+class WorkerLost(Exception):
+    """The worker is gone. The text says how, as in "was killed by SIGKILL"."""
+
+
+class Worker(Protocol):
+    """Runs the tasks sent to it in order. One thread of the driver makes it and calls it.
+
+    `WorkerLost` has it replaced. Any other exception stops the loader.
+    """
+
+    def ready(self, timeout: float) -> bool:
+        """Wait for it to have loaded the program."""
+
+    def send(self, task: Task) -> None: ...
+
+    def receive(self, timeout: float) -> Reply | None:
+        """Wait for the answer to the oldest task."""
+
+    def activity(self) -> Activity | None:
+        """What it is doing, or was doing when it was lost."""
+
+    def stack(self) -> str:
+        """Where it is in its code."""
+
+    def stop(self) -> None:
+        """Make it stop at once. Any thread may call this, any number of times."""
+
+    def close(self) -> None:
+        """Stop it, and free all that it held."""

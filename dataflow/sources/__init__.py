@@ -1,0 +1,1 @@
+"""One file a source: its reader and its public class."""

@@ -1,0 +1,102 @@
+"""FromSequence: rows from anything with a length and an index."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from dataflow.dataset import Dataset
+from dataflow.errors import ArgumentTypeError, OpError
+from dataflow.ops.callable import UserFunction
+from dataflow.plan.reader import Reader, Request
+from dataflow.plan.source import Origin, Source, SourceReader
+from dataflow.plan.values import plain
+from dataflow.sample import Sample, read_only
+from dataflow.spec import RowSpec, Spec
+
+
+class FromSequence(Dataset):
+    """`rows` has `len` and `[i]`, as a list or a map-style torch dataset does.
+
+    A dict is a row as it is, a tuple becomes `image` and `label`, and anything else is the `image`.
+    """
+
+    def __init__(self, rows: Any, workers: int = 0) -> None:
+        sized = hasattr(rows, "__len__") and hasattr(rows, "__getitem__")
+        if not sized or isinstance(rows, str | bytes):
+            raise ArgumentTypeError(
+                f"FromSequence needs rows with len and [i], not {type(rows).__name__}"
+            )
+        super().__init__(Source(_SequenceOrigin(rows), workers=workers))
+
+
+def as_row(item: Any) -> dict[str, Any]:
+    """A user's row as ours. Its arrays may be the user's own, so they are made read-only."""
+    if isinstance(item, tuple) and hasattr(item, "_asdict"):
+        item = item._asdict()
+    elif isinstance(item, tuple):
+        if not 1 <= len(item) <= 2:
+            raise OpError(
+                f"a row is a tuple of {len(item)} values", "return a dict that names them"
+            )
+        item = dict(zip(("image", "label"), item, strict=False))
+    elif not isinstance(item, Mapping):
+        item = {"image": item}
+    values = ((name, plain(value)) for name, value in item.items())
+    return {name: read_only(v) if isinstance(v, np.ndarray) else v for name, v in values}
+
+
+@dataclass(frozen=True, eq=False)
+class _SequenceOrigin(Origin):
+    name = "FromSequence"
+    rows: Any
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _SequenceOrigin) and other.rows is self.rows
+
+    def infer(self) -> RowSpec:
+        # Only plain containers are looked into: other `[i]`s are user code, which may be slow or fail.
+        if not isinstance(self.rows, list | tuple | np.ndarray) or not len(self.rows):
+            return RowSpec(open=True)
+        try:
+            first = as_row(self.rows[0])
+        except OpError:
+            return RowSpec(open=True)
+        return RowSpec({name: _guess(name, value) for name, value in first.items()})
+
+    def open(self) -> Reader:
+        return _SequenceReader(self.rows)
+
+
+def _guess(name: str, value: Any) -> Spec:
+    """What one row tells of all: the kind of a column, but not its shape."""
+    if isinstance(value, bytes):
+        return Spec(role="image", kind="encoded") if name == "image" else Spec(kind="bytes")
+    return Spec(role="image" if name == "image" else None)
+
+
+class _SequenceReader(SourceReader):
+    def __init__(self, rows: Any) -> None:
+        self.rows = rows
+        self.length = len(rows)
+        self.classes = getattr(rows, "classes", None)
+
+    def __len__(self) -> int:
+        return self.length
+
+    def identity(self) -> Any:
+        return ["sequence", self.length]
+
+    @cached_property
+    def _fetch(self) -> UserFunction:
+        return UserFunction(self.rows.__getitem__)
+
+    def row(self, sample: Sample, request: Request) -> dict[str, Any]:
+        if isinstance(self.rows, list | tuple | np.ndarray):
+            return as_row(self.rows[sample.index])
+        # A torch dataset may augment with the global generators. No op has this draw id.
+        return as_row(self._fetch.call(sample, -1, sample.index))

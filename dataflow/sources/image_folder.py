@@ -1,0 +1,156 @@
+"""ImageFolder: a folder with a subfolder of images for each class."""
+
+from __future__ import annotations
+
+import os
+import unicodedata
+import warnings
+from array import array
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dataflow import checks
+from dataflow.dataset import Dataset
+from dataflow.errors import ArgumentTypeError, DataflowWarning, OpError, PlanError, printable
+from dataflow.plan.reader import Reader, Request
+from dataflow.plan.source import Origin, Source, SourceReader
+from dataflow.sample import Sample
+from dataflow.sources import classes as class_lists
+from dataflow.sources import listing
+from dataflow.sources.strings import Strings, digest
+from dataflow.spec import ENCODED_IMAGE, RowSpec, Spec
+
+
+class ImageFolder(Dataset):
+    """The columns `image` (the file's bytes) and `label`, and with `with_path` also `path`.
+
+    Classes are the visible subfolders, sorted as text, unless `classes` gives their labels as a
+    list, a name-to-label mapping or a text file. The folder is listed once, when first needed.
+    """
+
+    def __init__(
+        self,
+        root: str | os.PathLike[str],
+        classes: class_lists.Classes | None = None,
+        with_path: bool = False,
+        workers: int = 0,
+    ) -> None:
+        if not isinstance(root, str | os.PathLike):
+            raise ArgumentTypeError(f"ImageFolder's root must be a path, not {root!r}")
+        origin = _FolderOrigin(
+            os.path.abspath(os.path.expanduser(root)),
+            class_lists.checked(classes),
+            checks.flag("ImageFolder's with_path", with_path),
+        )
+        super().__init__(Source(origin, workers=workers))
+
+
+@dataclass(frozen=True)
+class _FolderOrigin(Origin):
+    name = "ImageFolder"
+    root: str
+    classes: class_lists.Checked | None = None
+    with_path: bool = False
+
+    def infer(self) -> RowSpec:
+        path = {"path": Spec(kind="text")} if self.with_path else {}
+        return RowSpec({"image": ENCODED_IMAGE, "label": Spec.array(np.int64), **path})
+
+    def open(self) -> Reader:
+        reader = FolderReader(self.root, self.classes, self.with_path)
+        if not len(reader):
+            loose = any(
+                "/" not in path and listing.is_image(os.fsencode(path))
+                for path in reader.passed_over
+            )
+            raise PlanError(
+                f"the folder {printable(self.root)} has no images in class folders",
+                "put each class's images in a subfolder" + ", or read them with ImageFiles" * loose,
+            )
+        _warn(self.root, "class folders with no images", reader.empty_classes)
+        _warn(self.root, "files that are not images in a class folder", reader.passed_over)
+        return reader
+
+
+def _warn(root: str, what: str, names: list[str]) -> None:
+    if names:
+        examples = ", ".join(map(printable, names[:3])) + ", ..." * (len(names) > 3)
+        message = f"{printable(root)} has {what} ({len(names)}): {examples}"
+        warnings.warn(message, DataflowWarning, stacklevel=2)
+
+
+class FolderReader(SourceReader):
+    def __init__(self, root: str, classes: class_lists.Checked | None, with_path: bool) -> None:
+        self.root = root
+        self.with_path = with_path
+        self.empty_classes: list[str] = []
+        folders, files = listing.entries(os.fsencode(root))
+        self.passed_over = [os.fsdecode(name) for name in files]
+        names = sorted(map(os.fsdecode, folders))
+        labels = class_lists.labels_by_name(tuple(names) if classes is None else classes)
+        self.classes = class_lists.names_by_label(labels)
+        found = array("i")
+        self.paths = Strings(self._list(self._labelled(names, labels), found))
+        self.labels = np.frombuffer(found, np.int32)
+
+    def _labelled(self, folders: list[str], labels: dict[str, int]) -> dict[str, int]:
+        # macOS stores accents apart from their letters, and people type them as one.
+        composed = {unicodedata.normalize("NFC", name): label for name, label in labels.items()}
+        found = {
+            f: labels.get(f, composed.get(unicodedata.normalize("NFC", f), -1)) for f in folders
+        }
+        if unknown := [folder for folder, label in found.items() if label < 0]:
+            raise PlanError(
+                f"{printable(self.root)} has the class folder {unknown[0]!r}"
+                f"{f' and {len(unknown) - 1} more' if unknown[1:] else ''}, which `classes` lacks",
+                "add it to the classes, or move the folder away",
+            )
+        return found
+
+    def _list(self, folders: dict[str, int], labels: array[int]) -> Iterator[bytes]:
+        for folder, label in folders.items():
+            before = len(labels)
+            for path in listing.files_below(os.fsencode(self.root), os.fsencode(folder)):
+                if listing.is_image(path):
+                    labels.append(label)
+                    yield path
+                else:
+                    self.passed_over.append(os.fsdecode(path))
+            if len(labels) == before:
+                self.empty_classes.append(folder)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "passed_over": []}  # It can be as long as the dataset.
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def identity(self) -> Any:
+        return ["folder", self.paths.digest(), digest(self.labels.astype("<i4", copy=False))]
+
+    def path(self, index: int) -> str:
+        return f"{self.root}/{os.fsdecode(self.paths[index])}"
+
+    def row(self, sample: Sample, request: Request) -> dict[str, Any]:
+        path = sample.path or self.path(sample.index)
+        row: dict[str, Any] = {}
+        if request.columns is None or "image" in request.columns:
+            row["image"] = read_file(path)
+        row["label"] = np.int64(self.labels[sample.index])
+        if self.with_path:
+            row["path"] = path
+        return row
+
+
+def read_file(path: str) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.readall()
+    except OSError as error:
+        raise OpError(
+            f"the file cannot be read: {error.strerror}",
+            "restore the file, or pass on_error='skip' to the loader",
+        ) from error

@@ -1,0 +1,93 @@
+"""RandomData: synthetic rows."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dataflow import checks
+from dataflow.dataset import Dataset
+from dataflow.errors import ArgumentError, ArgumentTypeError
+from dataflow.plan.reader import Reader, Request
+from dataflow.plan.source import Origin, Source, SourceReader
+from dataflow.rng import Rng, derive
+from dataflow.sample import Sample
+from dataflow.spec import RowSpec, Spec
+
+Schema = Mapping[str, tuple[str, Sequence[int]]]
+
+
+class RandomData(Dataset):
+    """`length` seeded rows, the same in every epoch. `schema` maps names to a dtype and a shape.
+
+    Integers are uniform over their type's range, and floats over [0, 1).
+    """
+
+    def __init__(self, length: int, schema: Schema, seed: int = 0, workers: int = 0) -> None:
+        if not isinstance(schema, Mapping):
+            raise ArgumentTypeError(f"RandomData's schema must be a dict, not {schema!r}")
+        checks.names("RandomData's schema", list(schema))
+        origin = _RandomOrigin(
+            checks.whole_number("RandomData's length", length, 0),
+            {name: _column(name, entry) for name, entry in schema.items()},
+            checks.whole_number("RandomData's seed", seed),
+        )
+        super().__init__(Source(origin, workers=workers))
+
+
+def _column(name: str, entry: Any) -> tuple[str, tuple[int, ...]]:
+    try:
+        dtype, shape = np.dtype(entry[0]), tuple(entry[1])
+    except (TypeError, IndexError, KeyError):
+        raise ArgumentError(
+            f"RandomData's column {name!r} is {entry!r}",
+            "give a dtype and a shape, as in ('uint8', (32, 32, 3))",
+        ) from None
+    if dtype.kind not in "biuf":
+        raise ArgumentError(f"RandomData's column {name!r} must hold numbers, not {dtype}")
+    return dtype.name, tuple(checks.whole_number(f"a length of {name!r}", n, 1) for n in shape)
+
+
+@dataclass(frozen=True)
+class _RandomOrigin(Origin):
+    name = "RandomData"
+    length: int
+    schema: Schema
+    seed: int = 0
+
+    def infer(self) -> RowSpec:
+        return RowSpec({name: Spec.array(*entry) for name, entry in self.schema.items()})
+
+    def open(self) -> Reader:
+        return _RandomReader(self.length, self.schema, self.seed)
+
+
+@dataclass
+class _RandomReader(SourceReader):
+    length: int
+    schema: Schema
+    seed: int
+
+    def __len__(self) -> int:
+        return self.length
+
+    def identity(self) -> Any:
+        return ["random", self.length, self.seed]
+
+    def row(self, sample: Sample, request: Request) -> dict[str, Any]:
+        generator = Rng(derive(self.seed, sample.index)).generator()
+        return {
+            name: _values(generator, np.dtype(dtype), tuple(shape))[()]
+            for name, (dtype, shape) in self.schema.items()
+        }
+
+
+def _values(generator: np.random.Generator, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Any:
+    if dtype.kind == "f":
+        steps = 1 << min(np.finfo(dtype).nmant + 1, 53)  # All exact, so none rounds up to 1.
+        return np.asarray(generator.integers(steps, size=shape) / steps, dtype)
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return np.asarray(generator.integers(low, high, shape, dtype, endpoint=True))

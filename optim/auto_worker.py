@@ -1,0 +1,57 @@
+"""Give every node a worker count. Safe because batches do not depend on who computes them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from dataflow import machine
+from dataflow.optim.base import Pass
+from dataflow.plan.node import Node, rewrite, walk
+
+_WORKER_BYTES = 100 << 20  # An interpreter with NumPy, and a large photograph.
+_MOST_WORKERS = 32  # One trainer cannot use more, and each costs memory and start-up time.
+_CORES_TO_SPARE_ONE = 8
+
+
+@dataclass(frozen=True)
+class AutoWorkerPass(Pass):
+    """Sets every `workers` that is 0, and keeps the others. It reads no file and no spec.
+
+    One pool runs the whole tree, so the pool's size is the lowest count in the tree.
+    """
+
+    requested: int | None = None  # The loader's `num_workers`.
+    task_bytes: int = 0  # The output of one task, where it is known.
+    tasks: int | None = None  # In an epoch, where it is known.
+    world_size: int = 1
+
+    def apply(self, tree: Node, notes: list[str]) -> Node:
+        count, reason = self._choose(tree)
+        result = rewrite(tree, lambda node: node if node.workers else replace(node, workers=count))
+        if result is not tree:
+            notes.append(f"{count} worker{'s' * (count > 1)} for nodes without a count: {reason}")
+        return result
+
+    def _choose(self, tree: Node) -> tuple[int, str]:
+        if self.requested is not None:
+            return max(1, self.requested), f"num_workers={self.requested}"
+        if counted := [node for node in walk(tree) if node.workers]:
+            lowest = min(counted, key=lambda node: node.workers)
+            return lowest.workers, f"{lowest.name} has the lowest count that was set"
+        # Without word from a launcher, assume that ranks fill hosts of eight GPUs.
+        ranks = machine.local_ranks() or min(self.world_size, 8)
+        cores, memory = machine.usable_cores(), machine.free_memory()
+        share = cores // ranks
+        limits = {
+            "the cores": share - (share > _CORES_TO_SPARE_ONE),
+            "memory": memory // 2 // ranks // (_WORKER_BYTES + 2 * self.task_bytes),
+            "the length of an epoch": self.tasks or _MOST_WORKERS,
+            "the most that is chosen unasked": _MOST_WORKERS,
+        }
+        limit = min(limits, key=limits.__getitem__)
+        quota = machine.cpu_quota()
+        return max(1, limits[limit]), (
+            f"limited by {limit} (affinity {machine.affinity()}, "
+            f"CPU quota {'none' if quota is None else f'{quota:g}'}, "
+            f"{memory / 2**30:.1f} GiB free, {ranks} rank{'s' * (ranks > 1)} on this host)"
+        )
