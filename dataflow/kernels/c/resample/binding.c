@@ -1,0 +1,122 @@
+/* The module dataflow.kernels._resample. Its callers in dataflow/kernels check the dtypes. */
+#include "call.h"
+#include "copy.h"
+#include "resize.h"
+
+static PyObject *use_vectors(PyObject *Py_UNUSED(module), PyObject *allowed) {
+    int wanted = PyObject_IsTrue(allowed);
+    if (wanted < 0) return NULL;
+    vectors_on = wanted && cpu_has_avx2();
+    return PyBool_FromLong(vectors_on);
+}
+
+static PyObject *copy(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *src, *out, *table;
+    Call call = {0};
+    if (!PyArg_ParseTuple(args, "OOO", &src, &out, &table) || !hold_images(&call, src, out, table))
+        return finish(&call, NULL);
+    if (call.src.height != call.out.height || call.src.width != call.out.width)
+        return finish(&call, "the source and the output differ in shape");
+    WITHOUT_GIL(copy_image(&call.src, &call.out, call.table));
+    return finish(&call, NULL);
+}
+
+/* Holds the next array of a list, which must have the channels and dtype of `like`. */
+static int hold_like(PyObject *list, Py_ssize_t i, int writable, const Image *like, Py_buffer *view,
+                     Image *image) {
+    PyObject *array = PySequence_GetItem(list, i);
+    int held = array && get_image(array, writable, view, image) == 0;
+    Py_XDECREF(array);
+    if (!held || (image->channels == like->channels && image->item_size == like->item_size))
+        return held;
+    PyBuffer_Release(view);
+    return refuse("the images differ in channels or dtype");
+}
+
+/* Taking the GIL back costs more than a small image does, so images go in groups. */
+enum { GROUP = 32 };
+
+static Status copy_group(const Call *call, PyObject *sources, PyObject *outs, Py_ssize_t start,
+                         int count, const Window *windows, const uint8_t *fill) {
+    Py_buffer views[2 * GROUP];
+    Image images[2 * GROUP];
+    Status status = NULL;
+    int held = 0;
+    while (held < 2 * count &&
+           hold_like(held % 2 ? outs : sources, start + held / 2, held % 2,
+                     held % 2 ? &call->out : &call->src, &views[held], &images[held]))
+        held++;
+    if (held == 2 * count)
+        WITHOUT_GIL(for (int i = 0; i < count && !status; i++) status = copy_window(
+                        &images[2 * i], &images[2 * i + 1], windows[start + i], fill, call->table));
+    while (held) PyBuffer_Release(&views[--held]);
+    return status;
+}
+
+static PyObject *copy_windows(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *sources, *outs, *places, *color, *table;
+    if (!PyArg_ParseTuple(args, "OOOOO", &sources, &outs, &places, &color, &table)) return NULL;
+    Call call = {0};
+    Status status = NULL;
+    const uint8_t *fill;
+    const Window *windows;
+    Py_ssize_t count = PySequence_Length(sources);
+    PyObject *src = count < 0 ? NULL : PySequence_GetItem(sources, 0);
+    PyObject *out = src ? PySequence_GetItem(outs, 0) : NULL;
+    if (out && hold_images(&call, src, out, table) && hold_fill(&call, color, &fill) &&
+        (fill || refuse("windows need a fill")) &&
+        (windows = hold_bytes(&call, places, count * (ptrdiff_t)sizeof *windows, 8)))
+        for (Py_ssize_t i = 0; i < count && !status && !PyErr_Occurred(); i += GROUP)
+            status = copy_group(&call, sources, outs, i, (int)smaller(count - i, GROUP), windows, fill);
+    Py_XDECREF(src);
+    Py_XDECREF(out);
+    return finish(&call, status);
+}
+
+static PyObject *take(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *src, *out, *ys, *xs, *table;
+    Call call = {0};
+    Status status = NULL;
+    const int64_t *rows, *columns;
+    if (PyArg_ParseTuple(args, "OOOOO", &src, &out, &ys, &xs, &table) &&
+        hold_images(&call, src, out, table) &&
+        (rows = hold_bytes(&call, ys, 8 * call.out.height, 8)) &&
+        (columns = hold_bytes(&call, xs, 8 * call.out.width, 8)))
+        WITHOUT_GIL(status = take_pixels(&call.src, &call.out, rows, columns, call.table));
+    return finish(&call, status);
+}
+
+#define AXIS_FIELDS(a) &(a).length, &(a).scale, &(a).offset, &(a).widen, &(a).start, &(a).count
+
+static PyObject *resize(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *src, *out, *table;
+    Call call = {0};
+    Status status = NULL;
+    Resize job;
+    int filter;
+    if (PyArg_ParseTuple(args, "OO(ndddnn)(ndddnn)ip(nn)O", &src, &out, AXIS_FIELDS(job.rows),
+                         AXIS_FIELDS(job.columns), &filter, &job.antialias, &job.top, &job.left,
+                         &table) &&
+        hold_images(&call, src, out, table) && interpolable(&call)) {
+        job.filter = (Filter)filter;
+        WITHOUT_GIL(status = resize_image(&call.src, &call.out, &job, call.table));
+    }
+    return finish(&call, status);
+}
+
+static PyMethodDef methods[] = {
+    {"use_vectors", use_vectors, METH_O, "Allow or forbid vector code; say whether it is in use."},
+    {"copy", copy, METH_VARARGS, NULL},
+    {"copy_windows", copy_windows, METH_VARARGS, NULL},
+    {"take", take, METH_VARARGS, NULL},
+    {"resize", resize, METH_VARARGS, NULL},
+    {NULL, NULL, 0, NULL},
+};
+
+static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_resample", .m_size = -1,
+                                        .m_methods = methods};
+
+PyMODINIT_FUNC PyInit__resample(void) {
+    vectors_on = cpu_has_avx2();
+    return PyModule_Create(&definition);
+}

@@ -1,0 +1,188 @@
+#include "resize.h"
+
+#include "copy.h"
+
+typedef struct {
+    Image src; /* the pixels that are read, and no others */
+    const uint8_t *src_end;
+    Taps rows, columns;
+    Across *plan;
+    /* Source rows that were resized across wait in a ring, laid out like the output. */
+    Row layout;
+    ptrdiff_t row_bytes, ring_size;
+    uint8_t *ring;
+    ptrdiff_t *held; /* the source row in each place of the ring */
+    /* Room for two source rows that cannot be read where they are. */
+    uint8_t *spare;
+    ptrdiff_t spare_bytes;
+} Job;
+
+SPECIALISED void across_bytes(const Taps *taps, const uint8_t *from, Row to, ptrdiff_t channel,
+                              int channels) {
+    const ptrdiff_t *first = taps->first, *count = taps->count;
+    const Weight *weights = taps->weights;
+    ptrdiff_t stride = taps->stride, step = channels == 3 ? 3 : to.channels;
+    int bits = taps->bits;
+    for (ptrdiff_t x = 0; x < to.width; x++, weights += stride) {
+        const uint8_t *pixel = from + first[x] * step + channel;
+        int32_t sums[3] = {1 << (bits - 1), 1 << (bits - 1), 1 << (bits - 1)};
+        for (ptrdiff_t k = 0; k < count[x]; k++, pixel += step)
+            for (int c = 0; c < channels; c++) sums[c] += pixel[c] * weights[k].fixed;
+        for (int c = 0; c < channels; c++)
+            to.data[x * to.pixel_stride + (channel + c) * to.channel_stride] =
+                clamp_byte(sums[c] >> bits);
+    }
+}
+
+static void across_floats(const Taps *taps, const float *from, float *to, ptrdiff_t channels) {
+    for (ptrdiff_t x = 0; x < taps->outputs; x++)
+        for (ptrdiff_t c = 0; c < channels; c++) {
+            const Weight *weights = taps->weights + x * taps->stride;
+            float sum = 0.0f;
+            for (ptrdiff_t k = 0; k < taps->count[x]; k++)
+                sum += from[(taps->first[x] + k) * channels + c] * weights[k].real;
+            *to++ = sum;
+        }
+}
+
+static void across(const Job *job, const uint8_t *from, uint8_t *to) {
+    Row row = job->layout;
+    row.data = to;
+    if (row.item_size == 4)
+        across_floats(&job->columns, (const float *)from, (float *)to, row.channels);
+    else if (row.channels == 3)
+        across_bytes(&job->columns, from, row, 0, 3);
+    else
+        for (ptrdiff_t c = 0; c < row.channels; c++) across_bytes(&job->columns, from, row, c, 1);
+}
+
+static void down_bytes(const uint8_t *const *rows, const Weight *weights, ptrdiff_t count,
+                       uint8_t *to, ptrdiff_t bytes, int bits) {
+    for (ptrdiff_t x = 0; x < bytes; x += 32) {
+        int32_t sums[32];
+        for (int i = 0; i < 32; i++) sums[i] = 1 << (bits - 1);
+        for (ptrdiff_t k = 0; k < count; k++) {
+            /* Compilers vectorise the product of two 16-bit numbers far better. */
+            int32_t weight = weights[k].fixed;
+            if (bits == NARROW_BITS)
+                for (int i = 0; i < 32; i++) sums[i] += rows[k][x + i] * (int16_t)weight;
+            else
+                for (int i = 0; i < 32; i++) sums[i] += rows[k][x + i] * weight;
+        }
+        for (int i = 0; i < 32; i++) to[x + i] = clamp_byte(sums[i] >> bits);
+    }
+}
+
+static void down_floats(const uint8_t *const *rows, const Weight *weights, ptrdiff_t count,
+                        float *restrict to, ptrdiff_t items) {
+    memset(to, 0, (size_t)items * sizeof *to);
+    for (ptrdiff_t k = 0; k < count; k++)
+        for (ptrdiff_t x = 0; x < items; x++) to[x] += ((const float *)rows[k])[x] * weights[k].real;
+}
+
+/* Source row `y`: packed, aligned, and with room for vector loads to run over its end. */
+static const uint8_t *readable_row(const Job *job, ptrdiff_t y) {
+    Row row = row_of(&job->src, y);
+    if (is_packed(&row) && job->src_end - row.data >= job->spare_bytes &&
+        ((uintptr_t)row.data & (uintptr_t)(row.item_size - 1)) == 0)
+        return row.data;
+    uint8_t *spare = job->spare + (y & 1) * job->spare_bytes;
+    copy_row(row, packed_row(spare, row.width, row.channels, row.item_size), NULL);
+    return spare;
+}
+
+static uint8_t *place_of(const Job *job, ptrdiff_t y) {
+    return job->ring + (y & (job->ring_size - 1)) * job->row_bytes;
+}
+
+/* Source row `y`, resized across. Vectors do the next row too, sharing the loads of the weights. */
+static const uint8_t *narrowed_row(Job *job, ptrdiff_t y) {
+    ptrdiff_t mask = job->ring_size - 1, next = smaller(y + 1, job->src.height - 1);
+    if (job->held[y & mask] == y) return place_of(job, y);
+    job->held[y & mask] = y;
+    if (job->plan) {
+        const uint8_t *from[2] = {readable_row(job, y), readable_row(job, next)};
+        uint8_t *to[2] = {place_of(job, y), place_of(job, next)};
+        if (WITH_AVX2(across_avx2(job->plan, from, to))) {
+            job->held[next & mask] = next;
+            return to[0];
+        }
+        (void)from;
+    }
+    across(job, readable_row(job, y), place_of(job, y));
+    return place_of(job, y);
+}
+
+static Status prepare(Job *job, const Image *src, const Image *out, const Resize *resize) {
+    int real = src->item_size == 4;
+    Taps *rows = &job->rows, *columns = &job->columns;
+    Status status = make_taps(rows, &resize->rows, resize->filter, resize->antialias, real, 0);
+    if (!status)
+        status = make_taps(columns, &resize->columns, resize->filter, resize->antialias, real,
+                           out->pixel_stride < 0);
+    if (status) return status;
+    if (resize->top > rows->low || resize->top < rows->high - src->height ||
+        resize->left > columns->low || resize->left < columns->high - src->width)
+        return "the source lacks pixels that the output reads";
+    job->src = window_of(*src, rows->low - resize->top, columns->low - resize->left,
+                         rows->high - rows->low, columns->high - columns->low);
+    job->src_end = end_of(src);
+
+    ptrdiff_t pixel = src->channels * src->item_size, padded = round_up(out->width, 8);
+    job->layout = packed_row(NULL, out->width, src->channels, src->item_size);
+    if (!real && (out->pixel_stride == out->item_size || out->pixel_stride == -out->item_size))
+        job->layout.pixel_stride = 1, job->layout.channel_stride = padded;
+    job->row_bytes = round_up(padded * pixel + (real ? 16 : 0), 32);
+    for (job->ring_size = 2; job->ring_size <= rows->most;) job->ring_size *= 2;
+    job->spare_bytes = round_up(job->src.width * pixel + across_slack(columns), 32);
+    /* One row more than the ring holds, for the finished row. */
+    job->ring = allocate(job->ring_size + 1, job->row_bytes);
+    job->held = allocate(job->ring_size, sizeof *job->held);
+    job->spare = calloc(2, (size_t)job->spare_bytes);
+    if (!job->ring || !job->held || !job->spare) return NO_MEMORY;
+    memset(job->ring, 0, (size_t)(job->ring_size * job->row_bytes));
+    for (ptrdiff_t i = 0; i < job->ring_size; i++) job->held[i] = -1;
+    job->plan = WITH_AVX2(plan_across_avx2(columns, &job->layout));
+    return NULL;
+}
+
+static Status run(Job *job, const Image *out, const Table *table) {
+    const Taps *taps = &job->rows;
+    const uint8_t **rows = allocate(taps->most, sizeof *rows);
+    if (!rows) return NO_MEMORY;
+    Row done = job->layout;
+    done.data = job->ring + job->ring_size * job->row_bytes;
+    int real = done.item_size == 4, narrow = real || taps->bits == NARROW_BITS;
+    for (ptrdiff_t y = 0; y < out->height; y++) {
+        const Weight *weights = taps->weights + y * taps->stride;
+        ptrdiff_t count = taps->count[y], bytes = job->row_bytes;
+        for (ptrdiff_t k = 0; k < count; k++) rows[k] = narrowed_row(job, taps->first[y] + k);
+        if (!narrow || !WITH_AVX2(down_avx2(rows, weights, count, done.data, bytes, real))) {
+            if (real)
+                down_floats(rows, weights, count, (float *)done.data, bytes / 4);
+            else
+                down_bytes(rows, weights, count, done.data, bytes, taps->bits);
+        }
+        /* The column taps are listed backwards for a mirrored output. */
+        Row to = row_of(out, y);
+        copy_row(done, to.pixel_stride < 0 ? mirrored(to) : to, table);
+    }
+    free(rows);
+    return NULL;
+}
+
+Status resize_image(const Image *src, const Image *out, const Resize *resize, const Table *table) {
+    if (resize->rows.count != out->height || resize->columns.count != out->width)
+        return "the output's size is not the axes' counts";
+    if ((unsigned)resize->filter > FILTER_AREA) return "unknown filter";
+    Job job = {0};
+    Status status = prepare(&job, src, out, resize);
+    if (!status) status = run(&job, out, table);
+    free_taps(&job.rows);
+    free_taps(&job.columns);
+    free(job.plan);
+    free(job.ring);
+    free(job.held);
+    free(job.spare);
+    return status;
+}

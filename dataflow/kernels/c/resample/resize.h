@@ -1,0 +1,32 @@
+/* Separable resizing of uint8 or float32: across each row, then down the columns. */
+#ifndef DATAFLOW_RESAMPLE_RESIZE_H
+#define DATAFLOW_RESAMPLE_RESIZE_H
+
+#include "table.h"
+#include "taps.h"
+
+typedef struct {
+    Axis rows, columns;
+    Filter filter;
+    int antialias;
+    ptrdiff_t top, left; /* where `src` starts in the whole source */
+} Resize;
+
+Status resize_image(const Image *src, const Image *out, const Resize *resize, const Table *table);
+
+/* The column taps, laid out for vectors. One free() releases it. */
+typedef struct Across Across;
+
+/* NULL for what the vector code cannot do. `layout` is that of the rows to be written. */
+Across *plan_across_avx2(const Taps *taps, const Row *layout);
+
+/* Resizes two packed rows. It may read `across_slack` bytes past the end of each, and may write
+ * up to the next multiple of eight pixels. */
+int across_avx2(const Across *plan, const uint8_t *const from[2], uint8_t *const to[2]);
+static inline ptrdiff_t across_slack(const Taps *taps) { return 4 * taps->most + 32; }
+
+/* Sums `count` weighted rows of `bytes` bytes, a multiple of 32. */
+int down_avx2(const uint8_t *const *rows, const Weight *weights, ptrdiff_t count, uint8_t *to,
+              ptrdiff_t bytes, int real);
+
+#endif
