@@ -1,7 +1,9 @@
 /* The module dataflow.kernels._resample. Its callers in dataflow/kernels check the dtypes. */
 #include "call.h"
 #include "copy.h"
+#include "pyramid.h"
 #include "resize.h"
+#include "warp.h"
 
 static PyObject *use_vectors(PyObject *Py_UNUSED(module), PyObject *allowed) {
     int wanted = PyObject_IsTrue(allowed);
@@ -104,12 +106,77 @@ static PyObject *resize(PyObject *Py_UNUSED(module), PyObject *args) {
     return finish(&call, status);
 }
 
+static int parse_canvas(PyObject *pair, Canvas *canvas) {
+    double *m = canvas->matrix;
+    if (!PyTuple_Check(pair)) return refuse("expected a tuple of a matrix and a size");
+    return PyArg_ParseTuple(pair, "(ddddddddd)(nn)", m, m + 1, m + 2, m + 3, m + 4, m + 5, m + 6,
+                            m + 7, m + 8, &canvas->height, &canvas->width);
+}
+
+static int can_sample(const Call *call, int interpolation) {
+    if ((unsigned)interpolation > SAMPLE_BICUBIC) return refuse("unknown interpolation");
+    return interpolation == SAMPLE_NEAREST || interpolable(call);
+}
+
+static PyObject *warp(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *src, *out, *pairs, *fill, *table;
+    Warp job;
+    int interpolation;
+    if (!PyArg_ParseTuple(args, "OOO!iO(nn)(nn)O", &src, &out, &PyTuple_Type, &pairs, &interpolation,
+                          &fill, &job.top, &job.left, &job.start_y, &job.start_x, &table))
+        return NULL;
+    Call call = {0};
+    Status status = NULL;
+    Py_ssize_t count = PyTuple_GET_SIZE(pairs), parsed = 0;
+    Canvas *canvases = PyMem_New(Canvas, count);
+    if (!canvases) return PyErr_NoMemory();
+    while (parsed < count && parse_canvas(PyTuple_GET_ITEM(pairs, parsed), &canvases[parsed]))
+        parsed++;
+    if (parsed == count && hold_images(&call, src, out, table) &&
+        hold_fill(&call, fill, &job.fill) && can_sample(&call, interpolation)) {
+        job.canvases = canvases;
+        job.canvas_count = count;
+        job.interpolation = (Interpolation)interpolation;
+        WITHOUT_GIL(status = warp_image(&call.src, &call.out, &job, call.table));
+    }
+    PyMem_Free(canvases);
+    return finish(&call, status);
+}
+
+static PyObject *remap(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *src, *out, *rows, *columns;
+    Call call = {0};
+    Status status = NULL;
+    const float *ys, *xs;
+    int how;
+    if (PyArg_ParseTuple(args, "OOOOi", &src, &out, &rows, &columns, &how) &&
+        hold_images(&call, src, out, Py_None) && can_sample(&call, how) &&
+        (ys = hold_bytes(&call, rows, 4 * call.out.height * call.out.width, 4)) &&
+        (xs = hold_bytes(&call, columns, 4 * call.out.height * call.out.width, 4)))
+        WITHOUT_GIL(status = remap_image(&call.src, &call.out, ys, xs, (Interpolation)how));
+    return finish(&call, status);
+}
+
+static PyObject *pyramid_down(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *src, *out, *color;
+    Call call = {0};
+    Status status = NULL;
+    const uint8_t *fill;
+    if (PyArg_ParseTuple(args, "OOO", &src, &out, &color) && hold_images(&call, src, out, Py_None) &&
+        interpolable(&call) && hold_fill(&call, color, &fill))
+        WITHOUT_GIL(status = halve_image(&call.src, &call.out, fill));
+    return finish(&call, status);
+}
+
 static PyMethodDef methods[] = {
     {"use_vectors", use_vectors, METH_O, "Allow or forbid vector code; say whether it is in use."},
     {"copy", copy, METH_VARARGS, NULL},
     {"copy_windows", copy_windows, METH_VARARGS, NULL},
     {"take", take, METH_VARARGS, NULL},
     {"resize", resize, METH_VARARGS, NULL},
+    {"warp", warp, METH_VARARGS, NULL},
+    {"remap", remap, METH_VARARGS, NULL},
+    {"pyramid_down", pyramid_down, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
 

@@ -90,7 +90,8 @@ void copy_image(const Image *src, const Image *out, const Table *table) {
 Image with_packed_rows(const Image *src, void **memory) {
     Row first = row_of(src, 0);
     *memory = NULL;
-    if (is_packed(&first)) return *src;
+    uintptr_t misaligned = ((uintptr_t)src->data | (uintptr_t)src->row_stride) & 3;
+    if (is_packed(&first) && !(src->item_size == 4 && misaligned)) return *src;
     *memory = allocate(src->height * src->width, src->channels * src->item_size);
     Image packed = packed_image(*memory, src->height, src->width, src);
     if (*memory) copy_image(src, &packed, NULL);

@@ -25,8 +25,8 @@ Status take_pixels(const Image *src, const Image *out, const int64_t *rows, cons
 void gather_pixels(uint8_t *to, const uint8_t *base, const ptrdiff_t *offsets, ptrdiff_t count,
                    ptrdiff_t size);
 
-/* `src` itself if its rows are packed, and otherwise a packed copy in `*memory`, for the caller
- * to free. The result's data is NULL if there is no memory. */
+/* `src` itself if its rows are packed and aligned, and otherwise a copy in `*memory`, for the
+ * caller to free. The result's data is NULL if there is no memory. */
 Image with_packed_rows(const Image *src, void **memory);
 
 /* Moves a uint8 row into one that runs forwards. Returns whether it did. */

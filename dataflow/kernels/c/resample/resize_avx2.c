@@ -1,6 +1,6 @@
-/* Taps go in pairs, because one instruction multiplies two 16-bit pairs and adds each. */
 #include "blocks_avx2.h"
 #include "resize.h"
+#include "sums_avx2.h"
 
 #if HAVE_AVX2
 
@@ -76,17 +76,6 @@ AVX2 Across *plan_across_avx2(const Taps *taps, const Row *layout) {
     return plan;
 }
 
-/* Rounds two vectors of sums to 16-bit levels. Averaging with zero adds the half. */
-AVX2 SPECIALISED __m256i levels(__m256i a, __m256i b) {
-    __m256i doubled = _mm256_packus_epi32(_mm256_srai_epi32(a, NARROW_BITS - 1),
-                                          _mm256_srai_epi32(b, NARROW_BITS - 1));
-    return _mm256_avg_epu16(doubled, _mm256_setzero_si256());
-}
-
-AVX2 SPECIALISED __m256i add_products(__m256i sum, __m256i values, __m256i weights) {
-    return _mm256_add_epi32(sum, _mm256_madd_epi16(values, weights));
-}
-
 AVX2 static void across_dense(const Across *plan, const uint8_t *const from[2], uint8_t *const to[2]) {
     const __m256i *vector = plan->vectors;
     for (ptrdiff_t x = 0; x < 8 * plan->blocks; x += 8) {
@@ -97,17 +86,9 @@ AVX2 static void across_dense(const Across *plan, const uint8_t *const from[2], 
                 __m256i bytes = load_lanes(from[r] + low + k, from[r] + high + k);
                 sums[r] = add_products(sums[r], _mm256_shuffle_epi8(bytes, pick), *vector);
             }
-        __m256i both = levels(sums[0], sums[1]);
+        __m256i both = levels(sums[0], sums[1], NARROW_BITS);
         store_planar(to[0] + x, to[1] - to[0], _mm256_packus_epi16(both, both), 2);
     }
-}
-
-/* Pairs up each channel of the pixels `first` and `first + 1` of a lane, as 16-bit numbers. */
-AVX2 SPECIALISED __m256i pairing(int first, int channels) {
-    __m256i bytes = _mm256_setr_epi32(0, 1, 2, 3, 0, 1, 2, 3);
-    bytes = _mm256_add_epi32(bytes, _mm256_set1_epi32(first * channels));
-    __m256i partners = _mm256_add_epi32(bytes, _mm256_set1_epi32(channels));
-    return bytes | _mm256_slli_epi32(partners, 16) | _mm256_set1_epi16(INT16_MIN);
 }
 
 AVX2 SPECIALISED void across_pixels(const Across *plan, const uint8_t *const from_rows[2],
@@ -133,8 +114,7 @@ AVX2 SPECIALISED void across_pixels(const Across *plan, const uint8_t *const fro
                 }
         }
         for (int r = 0; r < 2; r++) {
-            __m256i block = transpose_block(_mm256_packus_epi16(levels(sums[r][0], sums[r][1]),
-                                                                levels(sums[r][2], sums[r][3])));
+            __m256i block = transpose_block(to_bytes(sums[r], NARROW_BITS));
             if (planar)
                 store_planar(to[r] + x, plane, block, channels);
             else
@@ -195,7 +175,7 @@ AVX2 SPECIALISED void down_bytes(const uint8_t *const *given, const Weight *weig
             sums[2] = add_products(sums[2], _mm256_unpacklo_epi8(high, zero), factors[k]);
             sums[3] = add_products(sums[3], _mm256_unpackhi_epi8(high, zero), factors[k]);
         }
-        store_vector(to + x, _mm256_packus_epi16(levels(sums[0], sums[1]), levels(sums[2], sums[3])));
+        store_vector(to + x, to_bytes(sums, NARROW_BITS));
     }
 }
 

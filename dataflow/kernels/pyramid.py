@@ -1,0 +1,17 @@
+"""One level of a Gaussian pyramid."""
+
+from __future__ import annotations
+
+from dataflow.kernels import native, pyramid_numpy
+from dataflow.kernels.pixels import Array, Fill, check_interpolable, check_output, fill_pixel
+
+
+def pyramid_down(src: Array, out: Array, fill: Fill | None) -> None:
+    """Blur `src` with the taps 1 4 6 4 1 and write every other pixel, the last included, to `out`.
+
+    Outside the image lies `fill`, or with None the edge repeated. uint8 results are truncated.
+    """
+    check_interpolable(src)
+    check_output(src, out, None)
+    module = native.extension("resample") or pyramid_numpy
+    module.pyramid_down(src, out, None if fill is None else fill_pixel(fill, src))
