@@ -39,7 +39,8 @@ def open_image(
 
     from dataflow.kernels import jpeg_fallback, pillow_reader
 
-    if kernel is None and bytes(data[:3]) == b"\xff\xd8\xff":
+    data = bytes(data)
+    if kernel is None and data.startswith(b"\xff\xd8\xff"):
         return jpeg_fallback.open_jpeg(data, options)
     return pillow_reader.PillowImage(data, options)
 

@@ -62,7 +62,7 @@ def open_jpeg(data: bytes, options: Options) -> EncodedImage:
     walk = walk_markers(data)
     if walk.frame is None:
         return pillow_reader.PillowImage(data, options)
-    return WholeJpeg(bytes(data), walk, options)
+    return WholeJpeg(data, walk, options)
 
 
 class WholeJpeg(JpegImage):
@@ -96,7 +96,7 @@ class WholeJpeg(JpegImage):
             return walk.ended
         if not walk.ended and walk.finished < 64 * self._components:
             return False
-        more = body.rstrip(b"\xff") + bytes(range(97, 255)) * 16 + _END
+        more = body.rstrip(b"\xff") + bytes(range(254, 0, -1)) * 16 + _END
         return np.array_equal(pixels, self._with_pillow(more, reduce))
 
     def _with_pillow(self, data: bytes, reduce: int) -> Pixels:

@@ -88,8 +88,8 @@ def identify(data: bytes) -> Any:
             ) from None
         raise OpError(
             f"the file is not an image in a known format, or its header is damaged (it begins "
-            f"with {bytes(data[:12])!r})"
-            if len(data)
+            f"with {data[:12]!r})"
+            if data
             else "the file is empty",
             'replace or remove the file, or pass over it with loader(on_error="skip")',
         ) from None
@@ -118,7 +118,7 @@ class PillowImage(EncodedImage):
             self._stretch = pillow_modes.stretch_of(image) if options.indices else 1
             if image.format == "TIFF":
                 width, height = image.tag_v2[256], image.tag_v2[257]
-            elif image.format == "PNG" and options.exif and b"eXIf" in bytes(data):
+            elif image.format == "PNG" and options.exif and b"eXIf" in data:
                 self._load(image)  # That chunk may follow the pixels.
             self._tag = orientation_of(image)
         super().__init__(height, width, self._tag, options)

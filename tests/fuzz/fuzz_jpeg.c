@@ -1,0 +1,164 @@
+/* Feeds the JPEG kernel mutated files, random regions and damaged indexes.
+ *
+ * Usage: fuzz_jpeg SEED ROUNDS FILE...
+ * Beyond what the sanitizers see, our decoder must agree with libjpeg on whatever both accept.
+ */
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cpu.h"
+#include "decode.h"
+
+enum { MOST_PIXELS = 1 << 19, INDEX_SIZE = 1 << 13, SECONDS_A_ROUND = 30 };
+
+typedef struct {
+    uint8_t *data;
+    size_t size;
+} Bytes;
+
+static uint64_t random_state;
+static long round_number, compared, refused;
+static int can_seek;
+
+static size_t below(size_t limit) {
+    random_state = random_state * 6364136223846793005 + 1442695040888963407;
+    return (random_state >> 33) % limit;
+}
+
+static void require(int holds, const char *what) {
+    if (holds) return;
+    fprintf(stderr, "round %ld: %s\n", round_number, what);
+    abort();
+}
+
+static Bytes read_file(const char *path) {
+    FILE *file = fopen(path, "rb");
+    require(file && fseek(file, 0, SEEK_END) == 0, path);
+    Bytes bytes = {malloc(ftell(file)), ftell(file)};
+    rewind(file);
+    require(fread(bytes.data, 1, bytes.size, file) == bytes.size, path);
+    fclose(file);
+    return bytes;
+}
+
+static void mutate(Bytes *bytes) {
+    static const uint8_t telling[] = {0, 1, 0x11, 0x22, 0x41, 0xC0, 0xC2, 0xC4, 0xD0, 0xD9, 0xDA, 0xFF};
+    uint8_t *data = bytes->data;
+    size_t size = bytes->size, at = below(below(2) && size > 700 ? 700 : size);
+    size_t count = below(size - at) % 40, other = below(size - count);
+    const uint8_t *marker = memchr(data + at, 0xFF, size - at);
+    switch (below(8)) {
+    case 0: bytes->size = at + 1; break;
+    case 1: memmove(data + at, data + at + count, (bytes->size -= count) - at); break;
+    case 2: memmove(data + at, data + other, count); break;
+    case 3: memset(data + at, telling[below(sizeof telling)], count); break;
+    case 4: data[at] ^= 1 << below(8); break;
+    case 5: data[at] = below(256); break;
+    default: /* A segment's first bytes are its lengths, counts and sizes. */
+        at = marker ? (marker - data + below(20)) % size : at;
+        data[at] = below(2) ? telling[below(sizeof telling)] : data[at] + below(5) - 2;
+    }
+}
+
+static void scramble(uint8_t *data, size_t size) {
+    for (size_t count = size ? 1 + below(1 << below(8)) : 0; count > 0; count--)
+        data[below(below(2) && size > 64 ? 64 : size)] = below(256);
+}
+
+/* Exact allocations let the sanitizer see a single byte too many. */
+static Outcome decode(const Jpeg *jpeg, Request *request, int seek, Index index) {
+    request->pixels = malloc((size_t)request->height * request->width * request->channels);
+    return decode_jpeg(jpeg, request, seek && can_seek, index);
+}
+
+static Request part_of(Request whole) {
+    Request part = whole;
+    part.top = below(whole.height), part.height = 1 + below(whole.height - part.top);
+    part.left = below(whole.width), part.width = 1 + below(whole.width - part.left);
+    return part;
+}
+
+static int is_slice(const Request *part, const Request *whole) {
+    size_t row = (size_t)part->width * part->channels;
+    for (int y = 0; y < part->height; y++) {
+        size_t at = ((size_t)(part->top + y) * whole->width + part->left) * part->channels;
+        if (memcmp(part->pixels + y * row, whole->pixels + at, row)) return 0;
+    }
+    return 1;
+}
+
+/* Sends an index through its file form, which may be damaged, into `to`. */
+static void copy_index(Index from, Index to) {
+    size_t slot = 0, room = 1 + below(INDEX_SIZE);
+    uint8_t *file = malloc(room);
+    size_t size = index_export(from, &slot, file, room);
+    if (below(2)) scramble(file, size);
+    size -= below(4) ? 0 : below(size + 1);
+    file = realloc(file, size + !size);
+    index_import(to, file, size);
+    free(file);
+}
+
+/* Damages the first entry and then mends its checksum. The pixels are lost, but memory is not. */
+static void decode_with_forgery(const Jpeg *jpeg, Request request, Index sound) {
+    uint64_t entry[INDEX_SIZE / 8]; /* key, size, checksum, payload */
+    size_t slot = 0;
+    if (!index_export(sound, &slot, (uint8_t *)entry, sizeof entry)) return;
+    for (int i = 0; i < 4; i++) scramble((uint8_t *)(entry + 3), entry[1]);
+    Index forged = {calloc(1, INDEX_SIZE), INDEX_SIZE};
+    index_add(forged, entry[0], (uint8_t *)(entry + 3), entry[1]);
+    decode(jpeg, &request, 1, forged);
+    free(request.pixels);
+    free(forged.memory);
+}
+
+static void try_file(const Jpeg *jpeg) {
+    int reduce = below(2) ? 1 : 1 << below(4);
+    Request whole = {0, 0, (jpeg->height - 1) / reduce + 1, (jpeg->width - 1) / reduce + 1,
+                     jpeg->components == 1 && below(2) ? 3 : jpeg->components, reduce,
+                     .fill = below(2)};
+    Outcome expected = decode(jpeg, &whole, 0, (Index){0});
+    refused += expected != DECODED;
+    Index first = {calloc(1, INDEX_SIZE), INDEX_SIZE}, second = {.size = below(INDEX_SIZE)};
+    second.memory = calloc(1, second.size + !second.size);
+    for (int turn = 0; turn < 4; turn++) {
+        if (turn == 2) {
+            decode_with_forgery(jpeg, part_of(whole), first);
+            if (below(2)) scramble(first.memory, first.size);
+            copy_index(first, second);
+            if (below(2)) scramble(second.memory, second.size);
+        }
+        vectors_in_use = below(2) && cpu_is_modern();
+        Request part = part_of(whole);
+        Outcome outcome = decode(jpeg, &part, 1, turn < 3 ? first : second);
+        if (can_seek) require(outcome == expected, "the verdict differs from libjpeg's");
+        if (outcome == DECODED && expected == DECODED) {
+            require(is_slice(&part, &whole), "the pixels differ from libjpeg's");
+            compared++;
+        }
+        free(part.pixels);
+    }
+    free(first.memory);
+    free(second.memory);
+    free(whole.pixels);
+}
+
+int main(int argc, char **argv) {
+    require(argc > 3, "usage: fuzz_jpeg SEED ROUNDS FILE...");
+    random_state = atol(argv[1]);
+    can_seek = library_accepts_blocks();
+    for (round_number = 0; round_number < atol(argv[2]); round_number++) {
+        alarm(SECONDS_A_ROUND);
+        Bytes bytes = read_file(argv[3 + below(argc - 3)]);
+        for (size_t count = below(4); count > 0; count--) mutate(&bytes);
+        bytes.data = realloc(bytes.data, bytes.size);
+        Jpeg jpeg;
+        if (read_header(bytes.data, bytes.size, &jpeg) &&
+            (size_t)jpeg.height * jpeg.width <= MOST_PIXELS)
+            try_file(&jpeg);
+        free(bytes.data);
+    }
+    printf("can_seek %d compared %ld refused %ld\n", can_seek, compared, refused);
+    return 0;
+}
