@@ -18,7 +18,7 @@ def dataset_stream(folder, workers):
     import dataflow as df
     from dataflow.torch import TorchDataset
 
-    dataset = TorchDataset(df.ImageFolder(folder).map(ours.transforms("train")))
+    dataset = TorchDataset(df.ImageFolder(folder).map(ours.transforms("train")), seek_index=False)
     for batch in pytorch.batches(dataset, workers):
         yield batch["image"]
 
