@@ -7,19 +7,21 @@ import unicodedata
 import warnings
 from array import array
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from dataflow import checks
 from dataflow.dataset import Dataset
-from dataflow.errors import ArgumentTypeError, DataflowWarning, OpError, PlanError, printable
+from dataflow.errors import DataflowWarning, PlanError, printable
 from dataflow.plan.reader import Reader, Request
-from dataflow.plan.source import Origin, Source, SourceReader
+from dataflow.plan.source import Origin, Source
 from dataflow.sample import Sample
 from dataflow.sources import classes as class_lists
-from dataflow.sources import listing
+from dataflow.sources import listing, locations
+from dataflow.sources.storage import Options, Storage, checked_options
+from dataflow.sources.storage_reader import FileReader
 from dataflow.sources.strings import Strings, digest
 from dataflow.spec import ENCODED_IMAGE, RowSpec, Spec
 
@@ -29,6 +31,7 @@ class ImageFolder(Dataset):
 
     Classes are the visible subfolders, sorted as text, unless `classes` gives their labels as a
     list, a name-to-label mapping or a text file. The folder is listed once, when first needed.
+    `root` may be a URL, for which `storage_options` go to fsspec.
     """
 
     def __init__(
@@ -37,13 +40,13 @@ class ImageFolder(Dataset):
         classes: class_lists.Classes | None = None,
         with_path: bool = False,
         workers: int = 0,
+        storage_options: Options | None = None,
     ) -> None:
-        if not isinstance(root, str | os.PathLike):
-            raise ArgumentTypeError(f"ImageFolder's root must be a path, not {root!r}")
         origin = _FolderOrigin(
-            os.path.abspath(os.path.expanduser(root)),
+            locations.checked("ImageFolder's root", root),
             class_lists.checked(classes),
             checks.flag("ImageFolder's with_path", with_path),
+            checked_options(storage_options),
         )
         super().__init__(Source(origin, workers=workers))
 
@@ -54,20 +57,23 @@ class _FolderOrigin(Origin):
     root: str
     classes: class_lists.Checked | None = None
     with_path: bool = False
+    storage_options: Options | None = field(default=None, repr=False)
 
     def infer(self) -> RowSpec:
         path = {"path": Spec(kind="text")} if self.with_path else {}
         return RowSpec({"image": ENCODED_IMAGE, "label": Spec.array(np.int64), **path})
 
     def open(self) -> Reader:
-        reader = FolderReader(self.root, self.classes, self.with_path)
+        reader = FolderReader(
+            Storage(self.storage_options), self.root, self.classes, self.with_path
+        )
         if not len(reader):
             loose = any(
                 "/" not in path and listing.is_image(os.fsencode(path))
                 for path in reader.passed_over
             )
             raise PlanError(
-                f"the folder {printable(self.root)} has no images in class folders",
+                f"the folder {locations.shown(self.root)} has no images in class folders",
                 "put each class's images in a subfolder" + ", or read them with ImageFiles" * loose,
             )
         _warn(self.root, "class folders with no images", reader.empty_classes)
@@ -78,16 +84,19 @@ class _FolderOrigin(Origin):
 def _warn(root: str, what: str, names: list[str]) -> None:
     if names:
         examples = ", ".join(map(printable, names[:3])) + ", ..." * (len(names) > 3)
-        message = f"{printable(root)} has {what} ({len(names)}): {examples}"
+        message = f"{locations.shown(root)} has {what} ({len(names)}): {examples}"
         warnings.warn(message, DataflowWarning, stacklevel=2)
 
 
-class FolderReader(SourceReader):
-    def __init__(self, root: str, classes: class_lists.Checked | None, with_path: bool) -> None:
+class FolderReader(FileReader):
+    def __init__(
+        self, storage: Storage, root: str, classes: class_lists.Checked | None, with_path: bool
+    ) -> None:
+        super().__init__(storage, locations.is_url(root))
         self.root = root
         self.with_path = with_path
         self.empty_classes: list[str] = []
-        folders, files = listing.entries(os.fsencode(root))
+        folders, files = storage.entries(root)
         self.passed_over = [os.fsdecode(name) for name in files]
         names = sorted(map(os.fsdecode, folders))
         labels = class_lists.labels_by_name(tuple(names) if classes is None else classes)
@@ -104,16 +113,17 @@ class FolderReader(SourceReader):
         }
         if unknown := [folder for folder, label in found.items() if label < 0]:
             raise PlanError(
-                f"{printable(self.root)} has the class folder {unknown[0]!r}"
+                f"{locations.shown(self.root)} has the class folder {unknown[0]!r}"
                 f"{f' and {len(unknown) - 1} more' if unknown[1:] else ''}, which `classes` lacks",
                 "add it to the classes, or move the folder away",
             )
         return found
 
     def _list(self, folders: dict[str, int], labels: array[int]) -> Iterator[bytes]:
-        for folder, label in folders.items():
+        listed = self.storage.files_below_each(self.root, folders)
+        for (folder, label), paths in zip(folders.items(), listed, strict=True):
             before = len(labels)
-            for path in listing.files_below(os.fsencode(self.root), os.fsencode(folder)):
+            for path in paths:
                 if listing.is_image(path):
                     labels.append(label)
                     yield path
@@ -131,26 +141,16 @@ class FolderReader(SourceReader):
     def identity(self) -> Any:
         return ["folder", self.paths.digest(), digest(self.labels.astype("<i4", copy=False))]
 
-    def path(self, index: int) -> str:
-        return f"{self.root}/{os.fsdecode(self.paths[index])}"
+    def files(self, index: int, columns: frozenset[str] | None) -> list[str]:
+        if columns is not None and "image" not in columns:
+            return []
+        return [locations.join(self.root, os.fsdecode(self.paths[index]))]
 
     def row(self, sample: Sample, request: Request) -> dict[str, Any]:
-        path = sample.path or self.path(sample.index)
         row: dict[str, Any] = {}
-        if request.columns is None or "image" in request.columns:
-            row["image"] = read_file(path)
+        for file in self.files(sample.index, request.columns):
+            row["image"] = self.fetch(file)
         row["label"] = np.int64(self.labels[sample.index])
         if self.with_path:
-            row["path"] = path
+            row["path"] = sample.path
         return row
-
-
-def read_file(path: str) -> bytes:
-    try:
-        with open(path, "rb", buffering=0) as file:
-            return file.readall()
-    except OSError as error:
-        raise OpError(
-            f"the file cannot be read: {error.strerror}",
-            "restore the file, or pass on_error='skip' to the loader",
-        ) from error

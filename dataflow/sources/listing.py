@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from dataflow.errors import PlanError, printable
 
@@ -52,9 +52,13 @@ def _is_folder(entry: os.DirEntry[bytes]) -> bool:
 
 def files_below(root: bytes, folder: bytes) -> Iterator[bytes]:
     """The visible files below `root/folder`, relative to `root`, in torchvision's order."""
-    listed = sorted(_walk(root, folder, frozenset({_identity(root)})))
-    for parent, names in listed:
-        prefix = parent + b"/"
+    return in_order(_walk(root, folder, frozenset({_identity(root)} if folder else ())))
+
+
+def in_order(listed: Iterable[tuple[bytes, list[bytes]]]) -> Iterator[bytes]:
+    """The paths of files, given each folder's path and the sorted names in it."""
+    for parent, names in sorted(listed):
+        prefix = parent + b"/" if parent else b""
         yield from (prefix + name for name in names)
 
 
@@ -62,12 +66,12 @@ def _walk(
     root: bytes, folder: bytes, ancestors: frozenset[tuple[int, int]]
 ) -> Iterator[tuple[bytes, list[bytes]]]:
     path = os.path.join(root, folder)
+    folders, files = entries(path)
     if (identity := _identity(path)) in ancestors:
         return  # A link back up the tree.
-    folders, files = entries(path)
     yield folder, files
     for name in folders:
-        yield from _walk(root, folder + b"/" + name, ancestors | {identity})
+        yield from _walk(root, os.path.join(folder, name), ancestors | {identity})
 
 
 def _identity(path: bytes) -> tuple[int, int]:
