@@ -29,11 +29,10 @@ class Spec:
     kind: Kind = "unknown"
     channels: int | None = None  # The true count, where a packed layout pads it.
     item: Spec | None = None
+    fill: float = 255  # What a mask holds where its image is padded.
 
     @classmethod
-    def array(
-        cls, dtype: Any, shape: Iterable[int | None] | None = (), **parts: Any
-    ) -> Spec:
+    def array(cls, dtype: Any, shape: Iterable[int | None] | None = (), **parts: Any) -> Spec:
         """The spec of an array column; by default, of a number."""
         return cls(
             None if dtype is None else np.dtype(dtype),
@@ -49,9 +48,18 @@ class Spec:
             return None
         return tuple(length or 0 for length in self.shape)
 
+    @property
+    def leaf(self) -> Spec:
+        """The spec of the values inside any lists, with this column's role."""
+        if self.kind not in ("list", "views"):
+            return self
+        return replace((self.item or Spec()).leaf, role=self.role)
+
     def forgotten(self) -> Spec:
         """This column after code that we cannot see into: it keeps its role and nothing else."""
-        return replace(self, dtype=None, shape=None, layout=None, kind="unknown", channels=None, item=None)
+        return replace(
+            self, dtype=None, shape=None, layout=None, kind="unknown", channels=None, item=None
+        )
 
     def __str__(self) -> str:
         parts = [] if self.kind == "array" else [self.kind]

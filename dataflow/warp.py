@@ -1,0 +1,212 @@
+"""Descriptions of geometry. Each says where an output pixel comes from, and moves none itself.
+
+Pixel centres lie on whole coordinates, `x` points right and `y` points down. Every kind has
+`output(size)`, and all but `Bend` have `matrix(size)`, where `size` is that of the input.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any, NamedTuple, TypeAlias
+
+from numpy.typing import NDArray
+
+Fill: TypeAlias = float | tuple[float, ...]
+Positions: TypeAlias = tuple[NDArray[Any], NDArray[Any]]
+
+
+class Size(NamedTuple):
+    height: int
+    width: int
+
+    def __str__(self) -> str:
+        return f"{self.height}x{self.width}"
+
+
+class Affine(NamedTuple):
+    """A 3x3 matrix, row by row, that acts on (x, y, 1). A last row of its own adds perspective.
+
+    The arithmetic is Python's, because a BLAS rounds differently from processor to processor.
+    """
+
+    xx: float = 1.0
+    xy: float = 0.0
+    x0: float = 0.0
+    yx: float = 0.0
+    yy: float = 1.0
+    y0: float = 0.0
+    wx: float = 0.0
+    wy: float = 0.0
+    w0: float = 1.0
+
+    @staticmethod
+    def translation(x: float, y: float) -> Affine:
+        return Affine(x0=x, y0=y)
+
+    @staticmethod
+    def scaling(x: float, y: float) -> Affine:
+        return Affine(xx=x, yy=y)
+
+    @staticmethod
+    def rotation(degrees: float) -> Affine:
+        """Turns points counter-clockwise as they are displayed. Quarter turns are exact."""
+        angle = math.radians(degrees % 360)
+        cos, sin = round(math.cos(angle), 15), round(math.sin(angle), 15)
+        return Affine(cos, sin, 0.0, -sin, cos)
+
+    def __matmul__(self, other: Affine) -> Affine:
+        """The map that applies `other` first."""
+        return Affine._make(
+            self[row] * other[k] + self[row + 1] * other[k + 3] + self[row + 2] * other[k + 6]
+            for row in (0, 3, 6)
+            for k in (0, 1, 2)
+        )
+
+    def inverse(self) -> Affine:
+        a, b, c, d, e, f, g, h, i = self
+        adjugate = (
+            *(e * i - f * h, c * h - b * i, b * f - c * e),
+            *(f * g - d * i, a * i - c * g, c * d - a * f),
+            *(d * h - e * g, b * g - a * h, a * e - b * d),
+        )
+        determinant = a * adjugate[0] + b * adjugate[3] + c * adjugate[6]
+        return Affine._make(entry / determinant for entry in adjugate)
+
+    def centred(self, source: Size, output: Size) -> Affine:
+        """This map from output to input, with both measured from their centres."""
+        to_centre = Affine.translation((1 - output.width) / 2, (1 - output.height) / 2)
+        from_centre = Affine.translation((source.width - 1) / 2, (source.height - 1) / 2)
+        return from_centre @ self @ to_centre
+
+    def apply(self, x: Any, y: Any) -> tuple[Any, Any]:
+        """Where a point goes. `x` and `y` may be arrays."""
+        w = self.wx * x + self.wy * y + self.w0
+        return (self.xx * x + self.xy * y + self.x0) / w, (self.yx * x + self.yy * y + self.y0) / w
+
+
+class Window(NamedTuple):
+    """A crop. Where it leaves the image it pads: with `fill`, or in another mode of `np.pad`."""
+
+    top: int
+    left: int
+    height: int
+    width: int
+    fill: Fill = 0
+    mode: str = "constant"
+
+    def output(self, size: Size) -> Size:
+        return Size(self.height, self.width)
+
+    def matrix(self, size: Size) -> Affine:
+        return Affine.translation(self.left, self.top)
+
+    def inside(self, size: Size) -> bool:
+        top, left, height, width, _, _ = self
+        return top >= 0 and left >= 0 and top + height <= size[0] and left + width <= size[1]
+
+
+class Turn(NamedTuple):
+    """Reverses the rows, reverses the columns, then transposes: every flip and quarter turn."""
+
+    flip_y: bool = False
+    flip_x: bool = False
+    transpose: bool = False
+
+    def output(self, size: Size) -> Size:
+        return Size(size.width, size.height) if self.transpose else size
+
+    def matrix(self, size: Size) -> Affine:
+        xx, x0 = (-1.0, size.width - 1.0) if self.flip_x else (1.0, 0.0)
+        yy, y0 = (-1.0, size.height - 1.0) if self.flip_y else (1.0, 0.0)
+        return Affine(0, xx, x0, yy, 0, y0) if self.transpose else Affine(xx, 0, x0, 0, yy, y0)
+
+
+# `np.rot90` by 0, 1, 2 and 3.
+QUARTER_TURNS = (Turn(), Turn(False, True, True), Turn(True, True), Turn(True, False, True))
+
+
+class Stretch(NamedTuple):
+    """A resize: each axis is interpolated on its own. The fields are those of `Resize`."""
+
+    size: Size
+    interpolation: str = "bilinear"
+    antialias: bool = True
+    coordinates: str = "half_pixel"
+    nearest_mode: str = "round_prefer_ceil"
+    roi: tuple[float, ...] | None = None
+    fill: Fill = 0  # Outside the image, which only a `roi` can reach.
+    keeps_origin: bool = False  # Native coordinates stay centred, and do not start anew.
+
+    def output(self, size: Size) -> Size:
+        return self.size
+
+    def matrix(self, size: Size) -> Affine:
+        (ay, by, dy), (ax, bx, dx) = self.line(0, size.height), self.line(1, size.width)
+        return Affine(ax / dx, 0.0, bx / dx, 0.0, ay / dy, by / dy)
+
+    def line(self, axis: int, n: int) -> tuple[int, int, int]:
+        """Whole numbers (a, b, d): output `i` on `axis`, of input length `n`, reads (a i + b) / d."""
+        m, mode = self.size[axis], self.coordinates
+        if mode == "half_pixel" or (mode == "pytorch_half_pixel" and m > 1):
+            return 2 * n, n - m, 2 * m
+        if mode == "asymmetric":
+            return n, 0, m
+        if mode == "tf_half_pixel_for_nn":
+            return 2 * n, n, 2 * m
+        if self.roi is None:
+            return (n - 1, 0, m - 1) if m > 1 else (0, 0, 1)
+        # Through their decimal form, so that 0.1 is a tenth when a position is a tie.
+        start, end = (Fraction(str(edge)) * (n - 1) for edge in self.roi[axis::2])
+        step, offset = ((end - start) / (m - 1), start) if m > 1 else (start * 0, (start + end) / 2)
+        d = math.lcm(step.denominator, offset.denominator)
+        return int(step * d), int(offset * d), d
+
+    def shrink(self, axis: int, n: int) -> float:
+        """How many input pixels an output pixel stands for on `axis`."""
+        share = 1 if self.roi is None else abs(self.roi[axis + 2] - self.roi[axis])
+        return n * share / self.size[axis]
+
+
+class Warp(NamedTuple):
+    """One sampling of the image: `to_input` maps each pixel of an output of `size` to the input."""
+
+    to_input: Affine
+    size: Size
+    interpolation: str = "bilinear"
+    border: str = "constant"
+    fill: Fill = 0
+    zoom: tuple[float, float] = (1.0, 1.0)  # The magnification asked for, vertical first.
+
+    def output(self, size: Size) -> Size:
+        return Size(*self.size)
+
+    def matrix(self, size: Size) -> Affine:
+        return self.to_input
+
+
+class Bend(NamedTuple):
+    """A smooth map of the image onto itself, with the edge repeated.
+
+    `to_input(ys, xs)` takes arrays that broadcast together, and gives the positions they read.
+    """
+
+    to_input: Callable[[NDArray[Any], NDArray[Any]], Positions]
+    interpolation: str = "bilinear"
+
+    def output(self, size: Size) -> Size:
+        return size
+
+
+Move: TypeAlias = Window | Turn | Stretch | Warp | Bend
+
+
+def moved_origin(origin: tuple[int, int], move: Move, size: Size) -> tuple[int, int]:
+    """The native position of the top-left pixel after `move`."""
+    if isinstance(move, Window):
+        return origin[0] + move.top, origin[1] + move.left
+    if isinstance(move, Stretch) and not move.keeps_origin:
+        return 0, 0
+    height, width = move.output(size)
+    return origin[0] - (height - size.height) // 2, origin[1] - (width - size.width) // 2

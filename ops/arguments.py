@@ -1,0 +1,162 @@
+"""The arguments that several ops share: their types, their checks and their draws."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar
+
+import numpy as np
+
+from dataflow import checks
+from dataflow.errors import ArgumentError, ArgumentTypeError
+from dataflow.rng import Rng
+from dataflow.warp import Fill, Size
+
+T = TypeVar("T")
+Check: TypeAlias = Callable[[str, Any], T]
+
+# Drawn once for each sample: a number is fixed, a tuple is a uniform range, a list is a choice.
+Drawn: TypeAlias = Annotated[float | tuple[float, float] | list[float], "drawn"]
+SizeLike: TypeAlias = int | tuple[int, int]
+Interpolation: TypeAlias = Literal["nearest", "bilinear", "bicubic", "lanczos", "area"]
+
+INTERPOLATIONS = ("nearest", "bilinear", "bicubic", "lanczos", "area")
+# Past this many pixels a side, a size is a mistake, and the kernels' indices would overflow.
+LONGEST_SIDE = 1 << 24
+
+
+class _Choices(list[float]):
+    """A list that leaves its op hashable."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(tuple(self))
+
+
+def settle(op: Any, **checkers: Check[Any]) -> None:
+    """Check the named fields of a frozen op, and store each in the form that its check returns."""
+    for name, check in checkers.items():
+        object.__setattr__(op, name, check(f"{op.name}'s {name}", getattr(op, name)))
+
+
+def optional(check: Check[T]) -> Check[T | None]:
+    return lambda what, value: None if value is None else check(what, value)
+
+
+def option(options: Collection[str]) -> Check[str]:
+    return lambda what, value: checks.one_of(what, value, options)
+
+
+def at_least(minimum: int) -> Check[int]:
+    return lambda what, value: checks.whole_number(what, value, minimum)
+
+
+def between(low: float, high: float = math.inf) -> Check[float]:
+    return lambda what, value: checks.number(what, value, low, high)
+
+
+probability = between(0, 1)
+
+
+def function(what: str, value: Any) -> Any:
+    if not callable(value):
+        raise ArgumentTypeError(f"{what} must be callable, not {value!r}")
+    return value
+
+
+def several(check: Check[T], *counts: int) -> Check[tuple[T, ...]]:
+    """A check of a list, tuple or array: of one of `counts` items, or of any number but none."""
+
+    def each(what: str, value: Any) -> tuple[T, ...]:
+        items = value.tolist() if hasattr(value, "tolist") else value
+        if not isinstance(items, list | tuple):
+            raise ArgumentTypeError(f"{what} must be a list or a tuple, not {value!r}")
+        if not items or (counts and len(items) not in counts):
+            wanted = " or ".join(map(str, counts)) or "one or more"
+            raise ArgumentError(f"{what} must have {wanted} values, not {value!r}")
+        return tuple(check(what, item) for item in items)
+
+    return each
+
+
+def one_or_several(check: Check[T], *counts: int) -> Check[T | tuple[T, ...]]:
+    def either(what: str, value: Any) -> T | tuple[T, ...]:
+        many = isinstance(value, list | tuple) or getattr(value, "ndim", 0)
+        return several(check, *counts)(what, value) if many else check(what, value)
+
+    return either
+
+
+def interval(check: Check[T]) -> Check[tuple[T, T]]:
+    """A check of a pair (low, high)."""
+
+    def pair(what: str, value: Any) -> tuple[T, T]:
+        low, high = several(check, 2)(what, value)
+        if np.greater(low, high):  # type: ignore[call-overload]
+            raise ArgumentError(f"{what} must be (low, high), with low <= high, not {value!r}")
+        return low, high
+
+    return pair
+
+
+def side(what: str, value: Any) -> int:
+    length = checks.whole_number(what, value, 1)
+    if length > LONGEST_SIDE:
+        raise ArgumentError(f"{what} must be at most {LONGEST_SIDE}, not {value}")
+    return length
+
+
+def size(what: str, value: Any) -> tuple[int, int]:
+    """(height, width). One number means a square."""
+    sides = one_or_several(side, 1, 2)(what, value)
+    return (sides, sides) if isinstance(sides, int) else (sides[0], sides[-1])
+
+
+def as_size(sides: SizeLike) -> Size:
+    return Size(sides, sides) if isinstance(sides, int) else Size(*sides)
+
+
+def dtype(*names: str) -> Check[str]:
+    """A check of a name, or of a type of NumPy's or torch's."""
+
+    def check(what: str, value: Any) -> str:
+        known = isinstance(value, type | np.dtype)
+        name = np.dtype(value).name if known else str(value).removeprefix("torch.")
+        return checks.one_of(what, name if known or name in names else value, names)
+
+    return check
+
+
+def fill(what: str, value: Any) -> Fill:
+    return one_or_several(checks.number)(what, value)
+
+
+def interpolation(options: Collection[str] = INTERPOLATIONS) -> Check[str]:
+    """A check of a name, or of a member of torchvision's `InterpolationMode`."""
+
+    def check(what: str, value: Any) -> str:
+        name = getattr(value, "value", value)
+        return checks.one_of(what, "nearest" if name == "nearest-exact" else name, options)
+
+    return check
+
+
+def drawn(check: Check[float] = checks.number) -> Check[Drawn]:
+    def any_form(what: str, value: Any) -> Drawn:
+        if isinstance(value, tuple):
+            return interval(check)(what, value)
+        if isinstance(value, list):
+            return _Choices(several(check)(what, value))
+        return check(what, value)
+
+    return any_form
+
+
+def varies(*arguments: Drawn | None) -> bool:
+    return any(isinstance(argument, list | tuple) for argument in arguments)
+
+
+def draw_from(argument: Drawn, rng: Rng) -> float:
+    if isinstance(argument, tuple):
+        return rng.uniform(*argument)
+    return argument[rng.integers(len(argument))] if isinstance(argument, list) else argument

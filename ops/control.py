@@ -1,0 +1,252 @@
+"""Ops that run other ops: in turn, one at random, or none."""
+
+from __future__ import annotations
+
+import bisect
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from typing import Any, TypeAlias
+
+from dataflow.errors import ArgumentError, ArgumentTypeError, OpError
+from dataflow.ops import arguments
+from dataflow.ops.base import Op, Site, Step, following, infer, placed
+from dataflow.ops.callable import as_op
+from dataflow.ops.decoding import decoded, decoding_first
+from dataflow.ops.picture import blame
+from dataflow.ops.scene import Scene, bind_scene
+from dataflow.ops.span import Span
+from dataflow.rng import Rng
+from dataflow.sample import Sample
+from dataflow.spec import RowSpec, Spec
+
+OpLike: TypeAlias = Op | Callable[..., Any]
+
+
+def check_ops(what: str, value: Any) -> tuple[Op, ...]:
+    if not isinstance(value, list | tuple):
+        raise ArgumentTypeError(f"{what} must be a list of ops, not {value!r}")
+    if not value:
+        raise ArgumentError(f"{what} must hold at least one op")
+    return tuple(map(as_op, value))
+
+
+@dataclass(frozen=True)
+class NoOp(Op):
+    """Return the input."""
+
+    def infer_row(self, site: Site) -> RowSpec:
+        return site.row
+
+    def bind(self, site: Site) -> Step:
+        return lambda sample: None
+
+    def joins(self, site: Site) -> bool:
+        return bool(site.columns)
+
+    def push(self, scene: Scene, draw_id: int) -> None:
+        pass
+
+    def push_span(self, span: Span, draw_id: int) -> bool:
+        return True
+
+    @classmethod
+    def implemented_modes(cls) -> set[str]:
+        return {"view", "affine"}
+
+
+class Container(Op):
+    """An op whose work is that of its `parts`. It has the modes that they all have."""
+
+    @cached_property
+    def numbered(self) -> tuple[tuple[Op, int], ...]:
+        """Each part, with the number of draw ids that the parts before it take."""
+        offsets = itertools.accumulate((part.draws for part in self.parts), initial=0)
+        return tuple(zip(self.parts, offsets, strict=False))
+
+    @property
+    def modes(self) -> set[str]:
+        return set.intersection(*(part.modes for part in self.parts))
+
+    def describe(self) -> str:
+        return f"{type(self).__name__}({', '.join(part.describe() for part in self.parts)})"
+
+
+class Chain(Container):
+    """Runs its parts one after the other."""
+
+    @property
+    def wants_pixels(self) -> bool:
+        return next((p.wants_pixels for p in self.parts if not isinstance(p, NoOp)), False)
+
+    def infer_row(self, site: Site) -> RowSpec:
+        return reduce(lambda site, part: following(part, site), self.parts, site).row
+
+    def bind(self, site: Site) -> Step:
+        steps = [(part.name, part.bind(at)) for part, at in placed(self.parts, site)]
+
+        def step(sample: Sample) -> None:
+            sinks, sample.sinks = sample.sinks, None  # They are for the last result alone.
+            for named in steps:
+                if named is steps[-1]:
+                    sample.sinks = sinks
+                _attempt(*named, sample)
+                if sample.error is not None:
+                    return
+
+        return step
+
+    def joins(self, site: Site) -> bool:
+        return all(part.joins(at) for part, at in placed(self.parts, site))
+
+    def push(self, scene: Scene, draw_id: int) -> None:
+        for part, offset in self.numbered:
+            try:
+                part.push(scene, draw_id + offset)
+            except Exception as error:
+                blame(error, part.name)
+                raise
+
+    def push_span(self, span: Span, draw_id: int) -> bool:
+        return all(part.push_span(span, draw_id + offset) for part, offset in self.numbered)
+
+
+def _attempt(name: str, step: Step, sample: Sample) -> None:
+    try:
+        step(sample)
+    except Exception as error:
+        sample.fail(name, error)
+
+
+@dataclass(frozen=True)
+class Compose(Chain):
+    """Run ops one after the other. A list in a map means the same."""
+
+    transforms: Sequence[OpLike]
+
+    def __post_init__(self) -> None:
+        arguments.settle(self, transforms=check_ops)
+        object.__setattr__(self, "parts", self.transforms)
+
+
+class Choice(Container):
+    """Draws one of its parts, which then makes its own draws."""
+
+    def _choose_from(self, parts: tuple[Op, ...], what: str, weights: Any) -> Any:
+        """Sets the parts, and gives the checked weights."""
+        object.__setattr__(self, "parts", parts)
+        if weights is not None:
+            weights = arguments.several(arguments.between(0), len(parts))(what, weights)
+            if not any(weights):
+                raise ArgumentError(f"{what} must not all be zero")
+        relative = [weight / max(weights) for weight in weights] if weights else [1.0] * len(parts)
+        sums = list(itertools.accumulate(relative))
+        object.__setattr__(self, "_edges", [total / sums[-1] for total in sums])
+        return weights
+
+    _edges: list[float]
+
+    def _index(self, key: int, draw_id: int) -> int:
+        return bisect.bisect_right(self._edges, Rng(key, draw_id).random())
+
+    @property
+    def draws(self) -> int:
+        return 1 + super().draws
+
+    @property
+    def wants_pixels(self) -> bool:
+        return any(part.wants_pixels for part in self.parts)
+
+    @property
+    def interpolations(self) -> int:
+        return max(part.interpolations for part in self.parts)
+
+    def _sites(self, site: Site) -> list[tuple[Op, Site]]:
+        site = decoded(site) if self.wants_pixels else site
+        return [
+            (p, replace(site, draw_id=site.draw_id + 1 + offset)) for p, offset in self.numbered
+        ]
+
+    def infer_row(self, site: Site) -> RowSpec:
+        return reduce(_either_row, (infer(part, at) for part, at in self._sites(site)))
+
+    def joins(self, site: Site) -> bool:
+        return all(part.joins(at) for part, at in self._sites(site))
+
+    def push(self, scene: Scene, draw_id: int) -> None:
+        part, offset = self.numbered[self._index(scene.key, draw_id)]
+        try:
+            part.push(scene, draw_id + 1 + offset)
+        except Exception as error:
+            blame(error, part.name)
+            raise
+
+    def bind(self, site: Site) -> Step:
+        if self.wants_pixels and self.joins(site):
+            return bind_scene(self, site)
+        steps = [(part.name, part.bind(at)) for part, at in self._sites(site)]
+
+        def step(sample: Sample) -> None:
+            _attempt(*steps[self._index(sample.key, site.draw_id)], sample)
+
+        return decoding_first(site, step) if self.wants_pixels else step
+
+
+def _either_row(one: RowSpec, other: RowSpec) -> RowSpec:
+    if set(one) != set(other):
+        raise OpError(f"its ops must give the same columns, but give {one} and {other}")
+    return one.updated({name: _either_spec(one[name], other[name]) for name in one})
+
+
+def _either_spec(one: Spec, other: Spec) -> Spec:
+    """What is true of a column whichever of two ops made it."""
+    if one == other:
+        return one
+    layouts = {spec.layout or "HWC" for spec in (one, other) if spec.kind != "unknown"}
+    if len({layout.removeprefix("N") for layout in layouts}) > 1:
+        raise OpError(
+            f"its ops must give one layout, but give {one} and {other}",
+            "change the layout after it",
+        )
+    layout = one.layout or other.layout
+    if layout in ("HWC", "NHWC") and one.layout != other.layout:
+        layout = None
+    shape = None
+    if one.shape is not None and other.shape is not None and len(one.shape) == len(other.shape):
+        shape = tuple(a if a == b else None for a, b in zip(one.shape, other.shape, strict=True))
+    return replace(
+        one,
+        dtype=one.dtype if str(one.dtype) == str(other.dtype) else None,
+        shape=shape,
+        layout=layout,
+        kind=one.kind if one.kind == other.kind else "unknown",
+        channels=one.channels if one.channels == other.channels else None,
+        item=one.item and other.item and _either_spec(one.item, other.item),
+    )
+
+
+@dataclass(frozen=True, init=False)
+class Either(Choice):
+    """Draw one of `ops` and apply it. `weights` are relative, and equal by default."""
+
+    ops: Sequence[OpLike]
+    weights: tuple[float, ...] | None = None
+
+    def __init__(self, *ops: OpLike, weights: Sequence[float] | None = None) -> None:
+        parts = check_ops("Either's ops", ops)
+        object.__setattr__(self, "ops", parts)
+        object.__setattr__(self, "weights", self._choose_from(parts, "Either's weights", weights))
+
+
+@dataclass(frozen=True)
+class RandomChoice(Choice):
+    """torchvision's form of `Either`."""
+
+    transforms: Sequence[OpLike]
+    p: tuple[float, ...] | None = None
+
+    def __post_init__(self) -> None:
+        parts = check_ops("RandomChoice's transforms", self.transforms)
+        object.__setattr__(self, "transforms", parts)
+        object.__setattr__(self, "p", self._choose_from(parts, "RandomChoice's p", self.p))

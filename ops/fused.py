@@ -1,0 +1,140 @@
+"""The ops that passes make: runs of ops that are pushed onto one picture and computed once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from dataflow.ops.base import Op, Site, SpanStep, Step, placed
+from dataflow.ops.control import Chain, Compose
+from dataflow.ops.decoding import Decode
+from dataflow.ops.scene import Scene, bind_scene
+from dataflow.ops.span import bind_span
+
+Ops = tuple[Op, ...]
+
+
+@dataclass(frozen=True)
+class Fused(Chain):
+    """Its parts in one step, with the bytes that they give one by one."""
+
+    parts: Ops
+
+    @property
+    def name(self) -> str:
+        return "+".join(part.name for part in self.parts)
+
+    @property
+    def decoder(self) -> Decode | None:
+        return self.parts[0].decoder
+
+    def bind(self, site: Site) -> Step:
+        return bind_scene(self, site)
+
+    def bind_span(self, site: Site) -> SpanStep | None:
+        return bind_span(self, site)
+
+
+@dataclass(frozen=True)
+class MergedWarps(Fused):
+    """Geometric ops whose interpolating steps become one sampling, where a sample's draws allow."""
+
+    def describe(self) -> str:
+        return f"{super().describe()} [inexact]"
+
+    def push(self, scene: Scene, draw_id: int) -> None:
+        pictures = scene.pictures()
+        for picture in pictures:
+            picture.history = []
+        super().push(scene, draw_id)
+        for picture in pictures:
+            picture.history = None
+
+
+@dataclass(frozen=True)
+class Unmerged(Chain):
+    """Its parts, whose pixels must stay as they are: they fuse, but are never merged."""
+
+    parts: Ops
+
+    @property
+    def merges(self) -> bool:
+        return False
+
+
+@dataclass(frozen=True)
+class DecodeResize(Fused):
+    """A `Decode` and the ops up to the first resize, which alone may ask for a reduced decode."""
+
+    @property
+    def merges(self) -> bool:
+        return False
+
+    def push(self, scene: Scene, draw_id: int) -> None:
+        decoder = self.decoder
+        pictures = scene.images if decoder is not None and decoder.reduce else ()
+        for picture in pictures:
+            picture.reducible = True
+        super().push(scene, draw_id)
+        for picture in pictures:
+            picture.reducible = False
+
+
+def _of_the_crop(argument: str) -> Any:
+    return property(lambda self: getattr(self.parts[1], argument))
+
+
+@dataclass(frozen=True)
+class RandomCropDecodeResize(DecodeResize):
+    """`Decode` and `RandomResizedCrop`: the window is drawn first, and only it is decoded."""
+
+    size = _of_the_crop("size")
+    scale = _of_the_crop("scale")
+    ratio = _of_the_crop("ratio")
+    interpolation = _of_the_crop("interpolation")
+    max_attempts = _of_the_crop("max_attempts")
+    antialias = _of_the_crop("antialias")
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    def describe(self) -> str:
+        given = (part.describe()[len(part.name) + 1 : -1] for part in reversed(self.parts))
+        return f"{self.name}({', '.join(filter(None, given))})"
+
+
+def flattened(ops: Iterable[Op], kind: type[Op] = Compose) -> Ops:
+    """`ops`, with each that is exactly of `kind` replaced by its parts."""
+    groups = (flattened(op.parts, kind) if type(op) is kind else (op,) for op in ops)
+    return tuple(op for group in groups for op in group)
+
+
+def runs(ops: Ops, site: Site, belongs: Callable[[Op], bool]) -> list[Ops]:
+    """`ops`, cut into the longest runs that can share a picture. Any other op is alone."""
+    cut: list[Ops] = []
+    extends = False
+    for op, at in placed(ops, site):
+        # An op that wants no pixels, such as NoOp, joins a run but gives no reason to start one.
+        joins = belongs(op) and (extends or op.wants_pixels) and op.joins(at)
+        if joins and extends:
+            cut[-1] += (op,)
+        else:
+            cut.append((op,))
+        extends = joins or (belongs(op) and op.decoder is not None)
+    return cut
+
+
+def fused(run: Ops) -> Op:
+    return run[0] if len(run) == 1 else Fused(flattened(run, Fused))
+
+
+def is_lazy(op: Op) -> bool:
+    """Whether `op` gains from sharing a picture with its neighbours."""
+    return "lazy" in op.modes or isinstance(op, Decode | Fused)
+
+
+def fuse(ops: Iterable[Op], site: Site) -> Ops:
+    """`ops` with every exact fusion made, for an op that holds chains which passes do not see."""
+    return tuple(map(fused, runs(flattened(ops), site, is_lazy)))

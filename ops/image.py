@@ -1,0 +1,278 @@
+"""The classes that image ops are written on: any op, a geometric one, and a per-pixel one."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from dataflow.errors import OpError
+from dataflow.ops import axes, sampling
+from dataflow.ops.base import Op, Site, Step
+from dataflow.ops.decoding import decoded
+from dataflow.ops.picture import Picture, blame
+from dataflow.ops.scene import Scene, bind_scene, through_lists
+from dataflow.ops.span import Span
+from dataflow.rng import Rng
+from dataflow.sample import Array, read_only
+from dataflow.spec import RowSpec, Spec
+from dataflow.warp import Bend, Fill, Move, Size, Stretch, Turn, Warp
+
+_NO_DRAWS = Rng(0)  # For ops that are not random.
+
+
+@dataclass(frozen=True)
+class ImageSpec:
+    """What is known of one image, whatever its layout. None is "not known yet"."""
+
+    size: Size | None = None
+    channels: int | None = None
+    dtype: np.dtype[Any] | None = None
+
+    def require(self, dtype: Any = None, channels: int | tuple[int, ...] = ()) -> ImageSpec:
+        """This spec, checked to have the dtype and the channel count, or one of a tuple of them."""
+        dtypes = dtype if isinstance(dtype, tuple) else () if dtype is None else (dtype,)
+        if dtypes and self.dtype is not None and self.dtype not in dtypes:
+            wanted = " or ".join(np.dtype(option).name for option in dtypes)
+            raise OpError(
+                f"it needs a {wanted} image, but got {self.dtype}",
+                "convert the image first, or move this op before the one that changes the dtype",
+            )
+        counts = (channels,) if isinstance(channels, int) else channels
+        if counts and self.channels is not None and self.channels not in counts:
+            raise OpError(
+                f"it needs an image of {' or '.join(map(str, counts))} channels, "
+                f"but got {self.channels}",
+                "choose the channels with Decode(mode=...), or name the array's layout with "
+                "ToLayout(target, source)",
+            )
+        return self
+
+    def require_fill(self, fill: Fill) -> ImageSpec:
+        """This spec, checked to have a channel for each number of `fill`."""
+        return self.require(channels=len(fill)) if isinstance(fill, tuple) and fill[1:] else self
+
+
+class ImageOp(Op):
+    """An op on one image at a time. Give `apply`, and `infer` and `draw` where they are needed."""
+
+    def infer(self, spec: ImageSpec) -> ImageSpec:
+        """What comes out. Raises `OpError` if the image cannot work."""
+        return spec
+
+    def draw(self, rng: Rng, size: Size) -> Any:
+        """All of the op's random choices for one image of `size`."""
+        return None
+
+    def apply(self, image: Array, params: Any) -> Array:
+        """The result for a read-only (H, W, C) image and what `draw` gave."""
+        raise NotImplementedError(f"{self.name} must define apply")
+
+    @property
+    def random(self) -> bool:
+        """Whether `draw` uses its generator, with the arguments that this op was given."""
+        return type(self).draw is not ImageOp.draw
+
+    @cached_property
+    def draws(self) -> int:  # type: ignore[override]
+        return int(self.random)
+
+    def drawn(self, scene: Scene, draw_id: int) -> Any:
+        return self.draw(Rng(scene.key, draw_id) if self.draws else _NO_DRAWS, scene.size)
+
+    def push(self, scene: Scene, draw_id: int) -> None:
+        self.perform(scene, self.drawn(scene, draw_id))
+
+    def perform(self, scene: Scene, params: Any) -> None:
+        """`push`, with the draw given."""
+        for picture in scene.images:
+            image = picture.array()
+            self.infer(ImageSpec(picture.size, image.shape[2], image.dtype))
+            result = self.apply(given := read_only(image), params)
+            if not isinstance(result, np.ndarray) or result.ndim not in (2, 3):
+                got = f"shape {result.shape}" if isinstance(result, np.ndarray) else repr(result)
+                raise OpError(f"its apply must give an (H, W, C) array, but gave {got}")
+            if result is not given:
+                picture.replace(np.atleast_3d(result))
+
+    @property
+    def wants_pixels(self) -> bool:
+        return True
+
+    def joins(self, site: Site) -> bool:
+        return True
+
+    def bind(self, site: Site) -> Step:
+        return bind_scene(self, site)
+
+    def infer_row(self, site: Site) -> RowSpec:
+        site = decoded(site)
+        row, specs = site.row, {}
+        for name in site.columns:
+            if name in site.images:
+                specs[name] = through_lists(row[name], self._infer_column, row.batched)
+            elif row[name].role == "mask":
+                specs[name] = through_lists(row[name], self._infer_mask, row.batched)
+        return row.updated(specs)
+
+    def _infer_mask(self, spec: Spec, batched: bool) -> Spec:
+        layout, lengths = _lengths(spec, batched)
+        size = _size(lengths)
+        size = self.infer(ImageSpec(size)).size if size else self.infer(ImageSpec()).size
+        return _changed(spec, layout, lengths, ImageSpec(size, lengths.get("C"), spec.dtype))
+
+    def _infer_column(self, spec: Spec, batched: bool) -> Spec:
+        layout, lengths = _lengths(spec, batched)
+        result = self.infer(ImageSpec(_size(lengths), lengths.get("C"), spec.dtype))
+        return _changed(spec, layout, lengths, result)
+
+
+def _lengths(spec: Spec, batched: bool) -> tuple[str | None, dict[str, Any]]:
+    if spec.kind == "text":
+        raise OpError("it needs an image, but got text", "name the image with map's columns")
+    if spec.shape is None:
+        return spec.layout, {"C": spec.channels}
+    layout = spec.layout or axes.assumed_layout(len(spec.shape), batched)
+    return layout, axes.lengths_of(spec.shape, layout, spec.channels)
+
+
+def _size(lengths: dict[str, Any]) -> Size | None:
+    height, width = lengths.get("H"), lengths.get("W")
+    return None if height is None or width is None else Size(height, width)
+
+
+def _changed(spec: Spec, layout: str | None, lengths: dict[str, Any], image: ImageSpec) -> Spec:
+    spec = replace(spec, dtype=None if image.dtype is None else np.dtype(image.dtype))
+    if layout is None:
+        return spec
+    if "C" not in layout and image.channels != 1:  # A grey image gains the axis if it needs it.
+        if image.channels is None:
+            return replace(spec, shape=None, layout=None)
+        layout += "C"
+    height, width = image.size or (None, None)
+    return replace(
+        spec,
+        shape=axes.shape_of({**lengths, "H": height, "W": width, "C": image.channels}, layout),
+        layout=spec.layout and layout,
+        channels=image.channels if layout in axes.PACKED else None,
+    )
+
+
+class GeometricOp(ImageOp):
+    """An op that only describes where pixels go. Give `warp`, and `draw` if it is random.
+
+    The same description moves the image, its masks, boxes and keypoints.
+    """
+
+    @abstractmethod
+    def warp(self, size: Size, params: Any) -> Move:
+        """The move for an image of `size` and what `draw` gave."""
+
+    def infer(self, spec: ImageSpec) -> ImageSpec:
+        if spec.size is None or self.random:
+            return replace(spec, size=None)
+        move = self.warp(spec.size, self.draw(_NO_DRAWS, spec.size))
+        if spec.dtype is not None and isinstance(move, Stretch | Warp | Bend):
+            sampling.check(move, spec.dtype, spec.size)
+        return replace(spec, size=move.output(spec.size))
+
+    def perform(self, scene: Scene, params: Any) -> None:
+        scene.move(self.warp(scene.size, params))
+
+    @property
+    def interpolations(self) -> int:
+        return 1
+
+    @property
+    def fixed_turn(self) -> Turn | None:
+        """The flip or quarter turn that the op is for every image, if it is one."""
+        return None
+
+    @classmethod
+    def implemented_modes(cls) -> set[str]:
+        return {"affine"}
+
+
+class PixelOp(ImageOp):
+    """An op whose `apply` treats each pixel alone, and so may be given any part of the image.
+
+    Set `per_channel` if each channel's result depends on that channel alone. On uint8 the op is
+    then a lookup table, which the kernel before it applies as it writes.
+    """
+
+    per_channel: ClassVar[bool] = False
+
+    def table(self, params: Any, channels: int) -> Array | None:
+        """The (channels, 256) results for every uint8 value, or None if the op is not a table."""
+        if not self.per_channel:
+            return None
+        return self._mapped_table(np.tile(np.arange(256, dtype=np.uint8), (channels, 1)), params)
+
+    def fixed_table(self, channels: int) -> Array | None:
+        """`table` without a draw, which is computed once."""
+        if channels not in self._fixed_tables:
+            self._fixed_tables[channels] = self.table(None, channels)
+        return self._fixed_tables[channels]
+
+    def _mapped_table(self, table: Array, params: Any) -> Array:
+        return np.ascontiguousarray(self._checked(params, table.T[None])[0].T)
+
+    @cached_property
+    def _accepted(self) -> set[tuple[np.dtype[Any], int]]:
+        return set()
+
+    @cached_property
+    def _fixed_tables(self) -> dict[int, Array | None]:
+        return {}
+
+    def _check(self, dtype: np.dtype[Any], channels: int) -> None:
+        if (dtype, channels) not in self._accepted:
+            self.infer(ImageSpec(None, channels, dtype))
+            self._accepted.add((dtype, channels))
+
+    def _checked(self, params: Any, pixels: Array) -> Array:
+        try:
+            self._check(pixels.dtype, pixels.shape[2])
+            result = np.asarray(self.apply(read_only(pixels), params))
+            if result.shape[:2] != pixels.shape[:2] or result.ndim > 3:
+                raise OpError(
+                    f"it must keep the leading shape of pixels {pixels.shape}, "
+                    f"but gave {result.shape}",
+                    "treat each pixel alone, or put a plain function into the map",
+                )
+        except Exception as error:
+            blame(error, self.name)
+            raise
+        return np.atleast_3d(result)
+
+    def perform(self, scene: Scene, params: Any) -> None:
+        for picture in scene.images:
+            if not (picture.tabled and self._joined_table(picture, params)):
+                picture.map(partial(self._checked, params))
+
+    def _joined_table(self, picture: Picture, params: Any) -> bool:
+        dtype, channels = picture.pixel_type()
+        self._check(dtype, channels)
+        if dtype != np.uint8:
+            if self.per_channel and picture.table is not None:
+                picture.table = self._mapped_table(picture.table, params)
+            return self.per_channel
+        table = self.fixed_table(channels) if params is None else self.table(params, channels)
+        if table is not None:
+            picture.lookup(table)
+        return table is not None
+
+    def push_span(self, span: Span, draw_id: int) -> bool:
+        # An op with a `perform` of its own may look at the image, which a span does not hold.
+        plain = type(self).perform is PixelOp.perform and type(self).push is ImageOp.push
+        picture = span.scene.images[0]
+        if self.random or not plain or not picture.tabled:
+            return False
+        return self._joined_table(picture, self.draw(_NO_DRAWS, span.size))
+
+    @classmethod
+    def implemented_modes(cls) -> set[str]:
+        return {"lazy"}

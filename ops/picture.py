@@ -1,0 +1,275 @@
+"""One image and the work that is pending on it.
+
+A picture is a source, a frame on it, at most one interpolating step, a frame on that, and then
+per-pixel maps. It absorbs an op where that is exact, and otherwise computes what is pending first.
+So an op that runs alone and the same op in a fused run go through the same code.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dataflow.errors import OpError
+from dataflow.kernels.copy import copy
+from dataflow.kernels.encoded import EncodedImage
+from dataflow.kernels.pixels import fill_pixel
+from dataflow.ops import axes, merging, sampling
+from dataflow.ops.frame import Frame, Region
+from dataflow.sample import Allocate, Array
+from dataflow.warp import Move, Size, Stretch, Turn, Window
+
+PixelMap = Callable[[Array], Array]
+
+# Per-pixel maps run on strips of about this many pixels, whose temporaries stay in the cache.
+_STRIP = 1 << 14
+
+
+def blame(error: Exception, op: str) -> str:
+    """The op at fault for `error`: the first that is named. Pending work fails after its op ran."""
+    name: str = error.__dict__.setdefault("_dataflow_op", op)
+    return name
+
+
+def looked_up(pixels: Array, table: Array) -> Array:
+    """uint8 `pixels` of shape (H, W, C), mapped through a (C, 256) table."""
+    out = np.empty(pixels.shape, table.dtype)
+    copy(pixels, out, table)
+    return out
+
+
+class Picture:
+    """An (H, W, C) image that is computed when it is asked for. `size` is its size by then."""
+
+    __slots__ = (
+        *("_frame", "_inner", "_maps", "_owned", "_reduce", "_sampler", "_source", "_table"),
+        *("history", "layout", "reducible", "size"),
+    )
+
+    def __init__(self, source: Array | EncodedImage, layout: str = "HWC") -> None:
+        self.layout = layout  # Of the finished array. "HW" drops the axis of a lone channel.
+        self.reducible = False  # A resize may have the source decoded at a smaller scale.
+        self.history: merging.History | None = None  # Kept while warps may be merged.
+        self.replace(source)
+
+    def replace(self, source: Array | EncodedImage, owned: bool = False) -> None:
+        """Start again from `source`. It is `owned` if nobody else can see its memory."""
+        shape = source.shape if isinstance(source, np.ndarray) else (source.height, source.width)
+        self.size = Size(shape[0], shape[1])
+        self._source = source
+        self._owned = owned
+        self._reduce = 1
+        self._frame = self._inner = Frame(shape[0], shape[1])
+        self._sampler: sampling.Sampler | None = None
+        self._table: Array | None = None
+        self._maps: tuple[PixelMap, ...] = ()
+        if self.history:
+            self.history = []
+
+    def pixel_type(self) -> tuple[np.dtype[Any], int]:
+        """The dtype and the number of channels. Pending functions are run to learn them."""
+        if self._maps:
+            self.array()
+        source = self._source
+        channels = source.shape[2] if isinstance(source, np.ndarray) else source.channels
+        return source.dtype if self._table is None else self._table.dtype, channels
+
+    def array(self) -> Array:
+        """The (H, W, C) pixels, with any strides. They must not be written to."""
+        pixels = self._view()
+        if pixels is None:
+            self.replace(pixels := self._compute(np.empty), owned=True)
+        else:
+            self.replace(pixels, self._owned or not isinstance(self._source, np.ndarray))
+        return pixels
+
+    def writable(self) -> Array:
+        """The (H, W, C) pixels, to be changed in place."""
+        pixels = self.array()
+        if not (self._owned and pixels.flags.writeable):
+            self.replace(pixels := self._compute(np.empty), owned=True)
+        return pixels
+
+    def finish(self, allocate: Allocate | None = None) -> Array:
+        """The image in its layout: in memory from `allocate`, or else a view if that will do."""
+        if self.layout in axes.PACKED:
+            return axes.convert(self.array(), "HWC", self.layout)
+        if allocate is None and (pixels := self._view()) is not None:
+            if self.layout != "HW":
+                return axes.convert(pixels, "HWC", self.layout)
+            return pixels[..., 0] if pixels.shape[2] == 1 else pixels
+        made = []
+
+        def arranged(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+            layout = "HWC" if self.layout == "HW" and shape[2] > 1 else self.layout
+            order = axes.permutation("HWC", layout)
+            made.append((allocate or np.empty)(tuple([shape[axis] for axis in order]), dtype))
+            return axes.convert(made[0], layout, "HWC")
+
+        self._compute(arranged)
+        return made[0]
+
+    # Per-pixel work
+
+    @property
+    def tabled(self) -> bool:
+        """Whether all pending per-pixel work is a table on uint8, which the next map can join."""
+        return not self._maps and self._source.dtype == np.uint8
+
+    @property
+    def table(self) -> Array | None:
+        """The pending (C, 256) table. It may be set only while the picture is `tabled`."""
+        return self._table
+
+    @table.setter
+    def table(self, table: Array) -> None:
+        self._table = table
+
+    def lookup(self, table: Array) -> None:
+        """Map uint8 pixels through a C-contiguous (C, 256) table."""
+        if not self.tabled:
+            self.map(lambda pixels: looked_up(pixels, table))
+        elif self._table is None:
+            self._table = table
+        else:
+            self._table = np.take_along_axis(table, self._table.astype(np.intp), axis=1)
+
+    def map(self, function: PixelMap) -> None:
+        """Map (h, w, C) parts of the image through a function that treats each pixel alone."""
+        if (table := self._table) is not None:
+            self._table, self._maps = None, (lambda pixels: looked_up(pixels, table),)
+        self._maps += (function,)
+
+    # Geometry
+
+    def move(self, move: Move) -> None:
+        size = self.size
+        if isinstance(move, Turn):
+            self._frame.turn(move)
+        elif isinstance(move, Window):
+            if not move.inside(size) and not self._pad(move):
+                return
+            self._frame.crop(move.top, move.left, move.height, move.width)
+        else:
+            self._sample(move)
+            return
+        if self.history:
+            self.history.append((move, size))
+        self.size = self._frame.size
+
+    def _pad(self, window: Window) -> bool:
+        """Prepare for a window that leaves the picture. False if it had to be applied at once."""
+        if window.mode != "constant":
+            self.replace(sampling.padded(self.array(), window), owned=True)
+            return False
+        refills = self._frame.shown is not None and self._frame.fill != window.fill
+        if self._maps or self._table is not None or refills:
+            self.array()
+        self._frame.pad_with(window.fill)
+        return True
+
+    def _sample(self, move: sampling.Sampled) -> None:
+        size, recoloured = self.size, self._maps or self._table is not None
+        sampling.check(move, self.pixel_type()[0], size)
+        if isinstance(move, Stretch) and sampling.changes_nothing(move, size):
+            return
+        sampler = None
+        if self.history and not recoloured:
+            sampler = merging.merged([*self.history, (move, size)])
+        if sampler is None:
+            if recoloured or self._sampler is not None or self._frame.shown is not None:
+                self.array()
+            self._inner = self._frame
+            sampler = sampling.sampler(move, size)
+            if self.reducible and not isinstance(self._source, np.ndarray):
+                self._reduce = sampler.reduce(self._inner, self._source.max_reduce)
+        if self.history is not None:
+            self.history.append((move, size))
+        self._sampler, self.size = sampler, move.output(size)
+        self._frame = Frame(*self.size)
+        if isinstance(move, Stretch) and move.roi is not None:
+            self._frame.shown, self._frame.fill = sampling.reached(move, size), move.fill
+
+    # Computing
+
+    def _read(self, region: Region) -> Array:
+        source = self._source
+        if isinstance(source, np.ndarray):
+            top, left, height, width = region
+            return source[top : top + height, left : left + width]
+        try:
+            return source.decode(region, self._reduce)
+        except Exception as error:
+            blame(error, "Decode")
+            raise
+
+    def _view(self) -> Array | None:
+        """The pixels, if nothing but decoding has to be computed."""
+        return None if self._maps or self._table is not None else self._moved_view()
+
+    def _moved_view(self) -> Array | None:
+        if self._sampler is not None or self._frame.shown is not None:
+            return None
+        return self._frame.displayed(self._read(self._frame.region))
+
+    def _compute(self, allocate: Allocate) -> Array:
+        if not self._maps:
+            return self._render(allocate)
+        pixels = self._moved_view()
+        return _in_strips(
+            self._render(np.empty) if pixels is None else pixels, self._maps, allocate
+        )
+
+    def _render(self, allocate: Allocate) -> Array:
+        """Geometry and the table, in one kernel call."""
+        source, frame, table = self._source, self._frame, self._table
+        channels = source.shape[2] if isinstance(source, np.ndarray) else source.channels
+        out = allocate((*self.size, channels), source.dtype if table is None else table.dtype)
+        target, region = frame.undisplayed(out), frame.region
+        if frame.shown is not None:
+            region = frame.visible()
+            pixel = fill_pixel(frame.fill, np.empty((0, 0, channels), source.dtype))
+            target = _fill_around(target, frame.region, region, pixel, table)
+            if not target.size:
+                return out
+        if self._sampler is None:
+            copy(self._read(region), target, table)
+        else:
+            needed = self._sampler.needs(region)
+            pixels = self._inner.displayed(self._read(self._inner.locate(*needed)))
+            self._sampler.render(pixels, needed[:2], target, region, table)
+        return out
+
+
+def _fill_around(
+    out: Array, window: Region, content: Region, pixel: Array, table: Array | None
+) -> Array:
+    """Fill what lies in `window` but not in `content`, and give the part of `out` that is left."""
+    top, left = (content[0] - window[0], content[1] - window[1]) if content[2] else (0, 0)
+    bottom, right = top + content[2], left + content[3]
+    for border in out[:top], out[bottom:], out[top:bottom, :left], out[top:bottom, right:]:
+        if border.size:
+            copy(np.broadcast_to(pixel, border.shape), border, table)
+    return out[top:bottom, left:right]
+
+
+def _in_strips(pixels: Array, maps: tuple[PixelMap, ...], allocate: Allocate) -> Array:
+    height, width, _ = pixels.shape
+    rows = height if height * width <= 4 * _STRIP else max(1, _STRIP // width)
+    out = None
+    for top in range(0, height, rows):
+        strip = pixels[top : top + rows]
+        for function in maps:
+            strip = function(strip)
+        if out is None:
+            out = allocate((height, width, strip.shape[2]), strip.dtype)
+        if strip.dtype != out.dtype or strip.shape[2] != out.shape[2]:
+            raise OpError(
+                "a per-pixel function gave different dtypes or channels for parts of one image",
+                "make its result's type independent of the pixels' values",
+            )
+        copy(strip, out[top : top + rows])
+    assert out is not None
+    return out

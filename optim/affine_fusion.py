@@ -1,0 +1,61 @@
+"""Fuse runs of geometric ops, so that the image is sampled once.
+
+A run with at most one interpolating step keeps its bytes. With more it does not, and is marked.
+"""
+
+from __future__ import annotations
+
+from dataflow.ops.base import Op, Site
+from dataflow.ops.control import NoOp
+from dataflow.ops.decoding import Decode
+from dataflow.ops.frame import Frame
+from dataflow.ops.fused import Fused, MergedWarps, Ops, fused, runs
+from dataflow.ops.image import GeometricOp
+from dataflow.optim.maps import MapPass, names
+
+
+def _merges(op: Op) -> bool:
+    return op.merges and not isinstance(op, Fused)
+
+
+def _is_geometric(op: Op) -> bool:
+    return "affinemap" in op.modes or isinstance(op, Decode) or op.decoder is not None
+
+
+class AffineFusionPass(MapPass):
+    """Removes turns that undo each other, merges warps, and joins geometry to its `Decode`."""
+
+    def rewritten(self, ops: Ops, site: Site, notes: list[str]) -> Ops:
+        # The origin and boxes do not come back from a turn and its inverse to the last bit.
+        if site.columns == site.images and not any(op.reads_origin for op in ops):
+            ops = _without_inverse_turns(ops, notes) or (NoOp(),)
+        ops = tuple(op for run in runs(ops, site, _merges) for op in _merged(run, notes))
+        cut = runs(ops, site, _is_geometric)
+        for run in cut:
+            if len(run) > 1:
+                done = "decoded and sampled" if run[0].decoder else "sampled"
+                notes.append(f"fused {names(run)}: only the pixels that are kept are {done}")
+        return tuple(map(fused, cut))
+
+
+def _merged(run: Ops, notes: list[str]) -> Ops:
+    if sum(op.interpolations for op in run) < 2 or not _merges(run[0]):
+        return run
+    notes.append(
+        f"merged {names(run)} (inexact): their matrices are multiplied and the image is sampled "
+        "once, where a sample's draws allow; CacheImage() between them prevents it"
+    )
+    return (MergedWarps(run),)
+
+
+def _without_inverse_turns(ops: Ops, notes: list[str]) -> Ops:
+    for start in range(len(ops)):
+        frame = Frame(1, 1)
+        for end, op in enumerate(ops[start:], start + 1):
+            if not isinstance(op, GeometricOp) or op.fixed_turn is None:
+                break
+            frame.turn(op.fixed_turn)
+            if not (frame.flip_y or frame.flip_x or frame.transposed):
+                notes.append(f"removed {names(ops[start:end])}: together they move nothing")
+                return _without_inverse_turns(ops[:start] + ops[end:], notes)
+    return ops

@@ -1,0 +1,22 @@
+"""Put `Decode` before an op that meets bytes. The op would do just that, but out of sight."""
+
+from __future__ import annotations
+
+from dataflow.ops.base import Op, Site, placed
+from dataflow.ops.decoding import Decode, encoded_columns
+from dataflow.ops.fused import Ops
+from dataflow.optim.maps import MapPass
+
+
+class InsertDecodePass(MapPass):
+    """Makes decoding a step of its own, which `explain()` shows and other passes fuse."""
+
+    def rewritten(self, ops: Ops, site: Site, notes: list[str]) -> Ops:
+        result: list[Op] = []
+        for op, at in placed(ops, site):
+            known = all(at.row[name].leaf.kind != "unknown" for name in at.images)
+            if op.wants_pixels and known and encoded_columns(at):
+                notes.append(f"put Decode before {op.name}: it meets encoded bytes")
+                result.append(Decode())
+            result.append(op)
+        return tuple(result)

@@ -1,0 +1,20 @@
+"""Join adjacent maps and open `Compose`. Safe because draws are numbered along the whole tree."""
+
+from __future__ import annotations
+
+from dataflow.ops.base import Site
+from dataflow.ops.fused import Ops, flattened
+from dataflow.optim.maps import MapPass, names
+
+
+class JoinMapsPass(MapPass):
+    """Puts ops side by side in one map, where the other passes can see them."""
+
+    def reaches_back(self, before: Ops, ops: Ops) -> bool:
+        return True
+
+    def rewritten(self, ops: Ops, site: Site, notes: list[str]) -> Ops:
+        flat = flattened(ops)
+        if list(map(id, flat)) != list(map(id, ops)):
+            notes.append(f"opened Compose into {names(flat)}: its ops can then fuse")
+        return flat

@@ -1,0 +1,95 @@
+"""Wrap image ops that meet another layout in conversions, and cancel conversions that meet.
+
+An op converts for itself where no pass has run. Showing it lets the conversions cancel.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from dataflow.ops import axes
+from dataflow.ops.array import PermuteDims
+from dataflow.ops.base import Op, Site, placed
+from dataflow.ops.control import Container, NoOp
+from dataflow.ops.fused import Fused, Ops
+from dataflow.ops.image import ImageOp
+from dataflow.ops.layout import LayoutOp, ToLayout
+from dataflow.optim.maps import MapPass
+from dataflow.plan.map import Map
+from dataflow.plan.node import Node, walk
+from dataflow.spec import Spec
+
+
+def _reads_pixels(op: Op) -> bool:
+    if isinstance(op, Container) and not isinstance(op, Fused):
+        return op.wants_pixels and all(isinstance(p, NoOp) or _reads_pixels(p) for p in op.parts)
+    return isinstance(op, ImageOp)
+
+
+def _permutes(op: Op) -> bool:
+    return isinstance(op, PermuteDims) or any(map(_permutes, op.parts))
+
+
+def _specs(site: Site) -> list[Spec]:
+    return [site.row[name].leaf for name in site.images]
+
+
+@dataclass(frozen=True)
+class LayoutPass(MapPass):
+    """With `cancel`, adjacent conversions become one, and one that changes nothing goes."""
+
+    cancel: bool = True
+    # A conversion of an untracked array to the layout that is assumed for it anyway only starts
+    # the tracking. That matters to `PermuteDims` alone.
+    _keeps_tracking: bool = True
+
+    def apply(self, tree: Node, notes: list[str]) -> Node:
+        ops = (op for node in walk(tree) if isinstance(node, Map) for op in node.ops)
+        return MapPass.apply(replace(self, _keeps_tracking=any(map(_permutes, ops))), tree, notes)
+
+    def rewritten(self, ops: Ops, site: Site, notes: list[str]) -> Ops:
+        ops = tuple(each for op, at in placed(ops, site) for each in _wrapped(op, at, notes))
+        while self.cancel and (shorter := self._shortened(ops, site, notes)) is not None:
+            ops = shorter
+        return ops or (NoOp(),)
+
+    def _shortened(self, ops: Ops, site: Site, notes: list[str]) -> Ops | None:
+        plain = {
+            index: (op, at)
+            for index, (op, at) in enumerate(placed(ops, site))
+            if isinstance(op, LayoutOp) and at.images and all(map(op.settled, _specs(at)))
+        }
+        for index, (op, at) in plain.items():
+            target, source, channels = op.conversion
+            if all(self._layout(spec, source, at) == target for spec in _specs(at)):
+                notes.append(f"removed {op.describe()}: the array has that layout")
+                return ops[:index] + ops[index + 1 :]
+            if index + 1 in plain:
+                after = plain[index + 1][0]
+                last = after.conversion.target
+                if source in axes.PACKED and last in axes.PACKED and not _specs(at)[0].layout:
+                    continue  # Packing it again zeroes the padding of an array from outside.
+                notes.append(f"joined {op.describe()} and {after.describe()}: they are adjacent")
+                one = ToLayout(last, source, channels=channels or after.conversion.channels)
+                return (*ops[:index], one, *ops[index + 2 :])
+        return None
+
+    def _layout(self, spec: Spec, source: str | None, site: Site) -> str | None:
+        if spec.layout or self._keeps_tracking or spec.kind != "array" or spec.shape is None:
+            return spec.layout
+        if site.row.batched and len(spec.shape) < 4:
+            return None
+        assumed = {3: "HWC", 4: "NHWC"}.get(len(spec.shape))
+        return assumed if source in (None, assumed) else None
+
+
+def _wrapped(op: Op, site: Site, notes: list[str]) -> Ops:
+    layouts = {spec.layout for spec in _specs(site)}
+    if len(layouts) != 1 or not _reads_pixels(op):
+        return (op,)
+    (layout,) = layouts
+    if layout is None or layout in ("HWC", "NHWC") or "C" not in layout:
+        return (op,)
+    wanted = "NHWC" if "N" in layout else "HWC"
+    notes.append(f"wrapped {op.name} in conversions: it works on {wanted}, and meets {layout}")
+    return ToLayout(wanted), op, ToLayout(layout)

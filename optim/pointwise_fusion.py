@@ -1,0 +1,30 @@
+"""Fuse runs of per-pixel ops and views. Safe because each step still rounds to its own dtype."""
+
+from __future__ import annotations
+
+from dataflow.ops.base import Op, Site
+from dataflow.ops.fused import Ops, fused, runs
+from dataflow.ops.image import PixelOp
+from dataflow.optim.maps import MapPass, names
+
+
+def _is_pointwise(op: Op) -> bool:
+    return isinstance(op, PixelOp) or any(map(_is_pointwise, op.parts))
+
+
+def _belongs(op: Op) -> bool:
+    return "lazy" in op.modes and not op.interpolations
+
+
+class PointwiseFusionPass(MapPass):
+    """Makes such a run one pass over the image, with no full-size array between its ops."""
+
+    def rewritten(self, ops: Ops, site: Site, notes: list[str]) -> Ops:
+        result: list[Op] = []
+        for run in runs(ops, site, _belongs):
+            if len(run) > 1 and any(map(_is_pointwise, run)):
+                notes.append(f"fused {names(run)}: one pass over the pixels does for all")
+                result.append(fused(run))
+            else:
+                result += run
+        return tuple(result)

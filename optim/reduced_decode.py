@@ -1,0 +1,42 @@
+"""Tie `Decode(reduce=True)` to the resize that decides its scale.
+
+This changes pixels, as the user asked. So it runs first, and with optimisation off too.
+"""
+
+from __future__ import annotations
+
+from itertools import takewhile
+
+from dataflow.ops.base import Op, Site
+from dataflow.ops.decoding import Decode
+from dataflow.ops.fused import DecodeResize, Ops, RandomCropDecodeResize, flattened
+from dataflow.ops.resize import RandomResizedCrop
+from dataflow.optim.maps import MapPass, names
+
+
+def _reduces(op: Op) -> bool:
+    return isinstance(op, Decode) and op.reduce
+
+
+def _only_moves(op: Op) -> bool:
+    return "affinemap" in op.modes and not op.interpolations
+
+
+class ReducedDecodePass(MapPass):
+    """Groups such a `Decode` with any crops and flips after it, and the first resize."""
+
+    def reaches_back(self, before: Ops, ops: Ops) -> bool:
+        others = [op for op in flattened(before) if not _only_moves(op)]
+        return bool(others) and _reduces(others[-1])
+
+    def rewritten(self, ops: Ops, site: Site, notes: list[str]) -> Ops:
+        ops = flattened(ops)
+        for start, op in enumerate(ops):
+            end = start + 1 + len(list(takewhile(_only_moves, ops[start + 1 :])))
+            if _reduces(op) and end < len(ops) and "affinemap" in ops[end].modes:
+                run = ops[start : end + 1]
+                notes.append(f"fused {names(run)}: the resize sets the scale of the decode")
+                pair = type(run[1]) is RandomResizedCrop
+                group = RandomCropDecodeResize(run) if pair else DecodeResize(run)
+                return (*ops[:start], group, *self.rewritten(ops[end + 1 :], site, notes))
+        return ops

@@ -1,0 +1,33 @@
+"""Fuse `Decode` with `RandomResizedCrop`. Safe because the draw needs only the file's header."""
+
+from __future__ import annotations
+
+from dataflow.ops.base import Op, Site
+from dataflow.ops.decoding import Decode
+from dataflow.ops.fused import Ops, RandomCropDecodeResize, flattened
+from dataflow.ops.resize import RandomResizedCrop
+from dataflow.optim.maps import MapPass
+
+
+def _is_pair(ops: Ops) -> bool:
+    return list(map(type, ops)) == [Decode, RandomResizedCrop]
+
+
+class TensorOpFusionPass(MapPass):
+    """Makes the pair one `RandomCropDecodeResize`: in a map, across two maps, or in `Compose`."""
+
+    def reaches_back(self, before: Ops, ops: Ops) -> bool:
+        return _is_pair(flattened(before)[-1:] + flattened(ops)[:1])
+
+    def rewritten(self, ops: Ops, site: Site, notes: list[str]) -> Ops:
+        result: list[Op] = []
+        for op in flattened(ops):
+            if _is_pair(pair := (*result[-1:], op)):
+                notes.append(
+                    "fused Decode + RandomResizedCrop into RandomCropDecodeResize: "
+                    "only the crop is decoded"
+                )
+                result[-1] = RandomCropDecodeResize(pair)
+            else:
+                result.append(op)
+        return tuple(result)
