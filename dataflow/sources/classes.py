@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 from dataflow import checks
-from dataflow.errors import ArgumentError, ArgumentTypeError, PlanError, printable
+from dataflow.errors import ArgumentError, ArgumentTypeError, PlanError
+from dataflow.sources import locations
+from dataflow.sources.storage import Storage
 from dataflow.text import decode_text
 
 Classes = Sequence[str] | Mapping[str, int] | str | os.PathLike[str]
@@ -21,7 +22,7 @@ def checked(classes: Classes | None) -> Checked | None:
     if classes is None:
         return None
     if isinstance(classes, str | os.PathLike):
-        return os.path.abspath(os.path.expanduser(classes))
+        return locations.checked("classes", classes)
     if not isinstance(classes, list | tuple | Mapping):
         raise ArgumentTypeError(f"classes must be a list, a dict or a file's path, not {classes!r}")
     names = [str(name) for name in classes]
@@ -36,10 +37,10 @@ def checked(classes: Classes | None) -> Checked | None:
     return dict(zip(names, labels, strict=True))
 
 
-def labels_by_name(classes: Checked) -> dict[str, int]:
+def labels_by_name(classes: Checked, storage: Storage | None = None) -> dict[str, int]:
     if isinstance(classes, dict):
         return classes
-    names = _read(classes) if isinstance(classes, str) else classes
+    names = _read(classes, storage or Storage()) if isinstance(classes, str) else classes
     return {name: label for label, name in enumerate(names)}
 
 
@@ -49,19 +50,15 @@ def names_by_label(labels: Mapping[str, int]) -> list[str]:
     return [first.get(label, str(label)) for label in range(max(first, default=-1) + 1)]
 
 
-def _read(file: str) -> list[str]:
+def _read(file: str, storage: Storage) -> list[str]:
     """One name a line. Blank lines, and spaces around a name, do not count."""
-    try:
-        text = decode_text(Path(file).read_bytes())
-    except OSError as error:
-        raise PlanError(
-            f"the class list {printable(file)} cannot be read: {error.strerror}"
-        ) from None
+    text = decode_text(storage.read_needed("the class list", file))
     lines: dict[str, int] = {}
     for number, line in enumerate(text.splitlines(), 1):
         if (name := line.strip()) in lines:
             raise PlanError(
-                f"{printable(file)}, line {number}: the class {name!r} is on line {lines[name]} too",
+                f"{locations.shown(file)}, line {number}: "
+                f"the class {name!r} is on line {lines[name]} too",
                 "name each class once",
             )
         if name:

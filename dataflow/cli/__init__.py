@@ -1,0 +1,12 @@
+"""The `dataflow` command."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run the command line, and exit with its status."""
+    from dataflow.cli.commands import dataflow
+
+    dataflow(arguments, prog_name="dataflow")

@@ -1,0 +1,176 @@
+"""`dataflow check`: decodes every sample of a dataset, and compares two datasets."""
+
+from __future__ import annotations
+
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from dataflow.cli.inspection import Finding, Inspect
+from dataflow.cli.run import length
+from dataflow.cli.terminal import counted, progress, table
+from dataflow.dataset import Dataset
+from dataflow.errors import DataflowWarning, printable
+from dataflow.ops.decoding import Decode
+from dataflow.plan import Map, Source
+from dataflow.plan.node import walk
+from dataflow.sources import locations
+
+_BATCH = 16
+_MOST_SHOWN = 20
+
+
+@dataclass
+class Survey:
+    """All that was found in the sources of one pipeline."""
+
+    name: str
+    samples: int = 0
+    classes: dict[str, int] = field(default_factory=dict)  # The count of each, in label order.
+    damaged: list[dict[str, str]] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+    files: defaultdict[bytes, list[str]] = field(default_factory=lambda: defaultdict(list))
+
+    def result(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "samples": self.samples,
+            "class_counts": self.classes,
+            "empty_classes": [name for name, count in self.classes.items() if not count],
+            "damaged": self.damaged,
+            "skipped": self.skipped,
+            "duplicates": [paths for paths in self.files.values() if len(paths) > 1],
+        }
+
+
+def survey(name: str, dataset: Dataset) -> Survey:
+    """Reads each source as it is stored, with the pipeline's own `Decode` where it has one."""
+    nodes = list(walk(dataset.node))
+    decoders = (op.decoder for node in nodes if isinstance(node, Map) for op in node.ops)
+    decode = replace(next(filter(None, decoders), Decode()), reduce=False)
+    sources: list[Source] = []
+    for node in nodes:
+        if isinstance(node, Source) and not any(
+            node.origin is s.origin or node == s for s in sources
+        ):
+            sources.append(node)
+    found = Survey(locations.public(name))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DataflowWarning)  # The report tells all of it.
+        for source in sources:
+            _add_source(found, source, Inspect(decode), dataset._loader_defaults)
+    return found
+
+
+def _add_source(found: Survey, source: Source, inspect: Inspect, options: Any) -> None:
+    reader = source.open()
+    names = getattr(reader, "classes", None) or []
+    counts: Counter[int] = Counter()
+    for finding in sorted(_findings(source, inspect, options)):
+        path = finding.path or f"sample {finding.index_in_source}"
+        found.samples += 1
+        if finding.label is not None:
+            counts[finding.label] += 1
+        if finding.damage is not None:
+            found.damaged.append({"path": path, "reason": finding.damage})
+        elif finding.digest is not None:
+            found.files[finding.digest].append(path)
+    if counts or getattr(reader, "empty_classes", None):
+        for label in sorted({*range(len(names)), *counts}):
+            name = names[label] if 0 <= label < len(names) else str(label)
+            found.classes[name] = found.classes.get(name, 0) + counts[label]
+    found.skipped += getattr(reader, "passed_over", [])
+
+
+def _findings(source: Source, inspect: Inspect, options: Any) -> Iterator[Finding]:
+    options = {
+        **options,
+        "on_error": "skip",
+        "max_errors": None,
+        "seek_index": False,
+        "rank": None,
+        "world_size": None,
+    }
+    with Dataset(source).map(inspect).batch(_BATCH).loader(**options) as loader:
+        batches = length(loader)
+        with progress("checking", batches and len(source.open()), "samples") as bar:
+            for batch in loader:
+                yield from batch["finding"]
+                bar.update(len(batch["finding"]))
+        for error in loader.errors:
+            yield Finding(error.index, error.path, None, None, error.reason)
+
+
+def compare(first: Survey, second: Survey) -> dict[str, Any]:
+    labels = [{name: n for n, name in enumerate(s.classes)} for s in (first, second)]
+    return {
+        "only_in_first": [name for name in first.classes if name not in second.classes],
+        "only_in_second": [name for name in second.classes if name not in first.classes],
+        "other_labels": {
+            name: [label, labels[1][name]]
+            for name, label in labels[0].items()
+            if labels[1].get(name, label) != label
+        },
+        "in_both": [
+            {"first": paths, "second": second.files[digest]}
+            for digest, paths in first.files.items()
+            if digest in second.files
+        ],
+    }
+
+
+def findings(surveys: list[Survey], strict: bool) -> dict[str, Any]:
+    """The result for one dataset or two, and whether it is `ok`."""
+    results = [found.result() for found in surveys]
+    faults = ["damaged", "empty_classes", *(["skipped", "duplicates"] if strict else [])]
+    ok = not any(result[key] for result in results for key in faults)
+    if len(surveys) == 1:
+        return {"ok": ok, **results[0]}
+    comparison = compare(*surveys)
+    ok = ok and not any(comparison.values())
+    return {"ok": ok, "first": results[0], "second": results[1], **comparison}
+
+
+def report(result: dict[str, Any], everything: bool) -> str:
+    def section(title: str, rows: Iterable[tuple[object, ...]], right: tuple[int, ...] = ()) -> str:
+        listed = list(rows)
+        shown = listed if everything else listed[:_MOST_SHOWN]
+        lines = [f"{title}: {len(listed):,}" if listed else f"{title}: none"]
+        lines += [table(shown, right)] if shown else []
+        if len(shown) < len(listed):
+            lines.append(f"  ... and {len(listed) - len(shown):,} more, which --all lists")
+        return "\n".join(lines)
+
+    parts = []
+    for one in [result] if "name" in result else [result["first"], result["second"]]:
+        counts = sorted(one["class_counts"].items(), key=lambda entry: entry[1])
+        title = (
+            f"Classes (of {counts[0][1]:,} to {counts[-1][1]:,} samples)" if counts else "Classes"
+        )
+        sections = [
+            f"{printable(one['name'])}: {counted(one['samples'], 'sample')}",
+            section(title, ((name, f"{count:,}") for name, count in counts), (1,)),
+            section("Empty classes", zip(one["empty_classes"])),
+            section("Damaged files", ((d["path"], d["reason"]) for d in one["damaged"])),
+            section("Skipped files (not images of a class)", zip(one["skipped"])),
+            section("Exact duplicates", ((" = ".join(paths),) for paths in one["duplicates"])),
+        ]
+        parts.append("\n".join(sections))
+    if "name" not in result:
+        first, second = (printable(result[key]["name"]) for key in ("first", "second"))
+        shifted = result["other_labels"].items()
+        sections = [
+            section(f"Classes only in {first}", zip(result["only_in_first"])),
+            section(f"Classes only in {second}", zip(result["only_in_second"])),
+            section("Classes whose labels differ", ((n, f"{a} and {b}") for n, (a, b) in shifted)),
+            section(
+                "Files in both",
+                ((" = ".join(f["first"] + f["second"]),) for f in result["in_both"]),
+            ),
+        ]
+        if shifted:
+            sections.append("To fix the labels: give both sources the same `classes`.")
+        parts.append("\n".join(sections))
+    return "\n\n".join([*parts, "Result: fine" if result["ok"] else "Result: problems were found"])

@@ -1,0 +1,257 @@
+"""The commands and their flags. Each one's work is in a module of its own."""
+
+from __future__ import annotations
+
+import json
+import os
+import textwrap
+from typing import Any
+
+import click
+
+from dataflow.cli import check as checking
+from dataflow.cli import info as machine_info
+from dataflow.cli import profile as profiling
+from dataflow.cli import run as running
+from dataflow.cli.target import Target, target_flags
+from dataflow.cli.terminal import BAD_DATA, counted, plain_complaints, say, say_json
+from dataflow.config import catalog
+from dataflow.config.schema import json_schema
+from dataflow.errors import ArgumentError, printable
+from dataflow.kernels import native
+from dataflow.plan import Node
+from dataflow.runtime.loader import Loader
+from dataflow.runtime.prepare import prepare
+
+_DEMO_EPOCHS = 10
+_COUNT = click.IntRange(min=1)
+_path = click.argument("path", required=False, metavar="[CONFIG|FOLDER]")
+_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+
+
+class _Group(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        with plain_complaints(ctx.params["debug"]):
+            return super().invoke(ctx)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(
+    cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
+@click.version_option(package_name=machine_info.DISTRIBUTION, message="dataflow %(version)s")
+@click.option("--debug", is_flag=True, help="Show the traceback of an error.")
+def dataflow(debug: bool) -> None:
+    """Run and look into image pipelines.
+
+    Commands take a YAML config or a folder of images. A folder gets the usual training recipe:
+    shuffle, decode, a random crop to 224, flip, normalise, batches of 32. Given neither, they work
+    on generated images.
+
+    Exit status: 0 success, 1 bad data, 2 a mistake in the command or the config.
+    """
+
+
+@dataflow.command()
+@_path
+@click.option("--epochs", type=_COUNT, metavar="N", help="How many.  [default: 1]")
+@click.option("--batches", type=_COUNT, metavar="N", help="End each epoch after this many.")
+@_json
+@target_flags()
+def run(
+    path: str | None, epochs: int | None, batches: int | None, as_json: bool, **flags: Any
+) -> None:
+    """Stream epochs and report the rate."""
+    done = []
+    with Target.of(**flags).dataset(path).loader() as loader:
+        if not as_json:
+            say(loader.explain() + "\n")
+        for epoch in running.epochs(loader, epochs or (1 if path else _DEMO_EPOCHS), batches):
+            done.append(epoch)
+            if not as_json:
+                say(running.epoch_line(len(done), epoch))
+        result = running.summary(loader, done)
+    if as_json:
+        say_json(result)
+    else:
+        say("\n" + running.closing_line(result))
+
+
+@dataflow.command()
+@_path
+@_json
+@target_flags()
+def explain(path: str | None, as_json: bool, **flags: Any) -> None:
+    """Show the tree before and after the passes, and why it changed."""
+    dataset = Target.of(**flags).dataset(path)
+    prepared = prepare(dataset.node, dataset._options())
+    if not as_json:
+        say(prepared.explain())
+        return
+    rewrites = [{"pass": name, "note": note} for name, note in prepared.notes]
+    before, after = _tree(prepared.written), _tree(prepared.tree)
+    say_json({"before": before, "rewrites": rewrites, "after": after, "workers": prepared.workers})
+
+
+def _tree(node: Node) -> dict[str, Any]:
+    return {
+        "name": node.name,
+        "description": node.describe(),
+        **({"ops": [op.name for op in node.ops]} if hasattr(node, "ops") else {}),
+        "workers": node.workers,
+        "columns": {name: str(spec) for name, spec in node.spec.items()},
+        "children": [_tree(child) for child in node.children],
+    }
+
+
+@dataflow.command()
+@_path
+@click.option(
+    "-o",
+    "--output",
+    default="preview.png",
+    show_default=True,
+    metavar="FILE",
+    help="The image to write.",
+)
+@click.option(
+    "-n", "--count", type=_COUNT, default=16, metavar="N", help="Samples to show.  [default: 16]"
+)
+@click.option(
+    "--tile",
+    type=int,
+    default=192,
+    metavar="N",
+    help="The side of each, in pixels.  [default: 192]",
+)
+@click.option("--per-row", type=_COUNT, metavar="N", help="Images in a row.")
+@_json
+@target_flags()
+def preview(
+    path: str | None,
+    output: str,
+    count: int,
+    tile: int,
+    per_row: int | None,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    """Draw augmented samples with their classes, masks and boxes."""
+    from PIL import Image
+
+    from dataflow.cli import sheet, tiles
+
+    if Image.registered_extensions().get(os.path.splitext(output)[1].lower()) not in Image.SAVE:
+        raise ArgumentError(f"{printable(output)} names no image format", "end it in .png or .jpg")
+    target = Target.of(**flags)
+    samples = tiles.first_samples(target.dataset(path), count, target.options)
+    picture = sheet.draw(samples, tile, per_row)
+    picture.save(os.path.expanduser(output))
+    if as_json:
+        captions = [sample[0].caption for sample in samples]
+        size = {"width": picture.width, "height": picture.height}
+        say_json({"file": output, "samples": len(samples), **size, "captions": captions})
+    else:
+        say(f"Wrote {counted(len(samples), 'sample')} to {printable(output)}.")
+
+
+@dataflow.command()
+@_path
+@click.option(
+    "--seconds",
+    type=click.FloatRange(0, 86400),
+    default=3,
+    metavar="NUMBER",
+    help="How long to measure.  [default: 3]",
+)
+@click.option(
+    "--step-ms",
+    type=click.FloatRange(0, 3.6e6),
+    default=0,
+    metavar="NUMBER",
+    help="Act as a model that takes this long for a batch.",
+)
+@click.option(
+    "--trace",
+    type=click.Path(dir_okay=False),
+    metavar="FILE",
+    help="Write a trace for ui.perfetto.dev.",
+)
+@_json
+@target_flags()
+def profile(
+    path: str | None, seconds: float, step_ms: float, trace: str | None, as_json: bool, **flags: Any
+) -> None:
+    """Time each op, and name the bottleneck."""
+    dataset = Target.of(**flags).dataset(path)
+    with Loader(dataset.node, dataset._options(), trace=trace is not None) as loader:
+        result = profiling.measure(loader, seconds, step_ms / 1000)
+    if as_json:
+        say_json(result)
+    else:
+        say(profiling.report(result))
+    if trace is not None:
+        with open(os.path.expanduser(trace), "w", encoding="utf-8") as file:
+            json.dump(profiling.trace(loader), file)
+        say(f"Wrote {printable(trace)}. Open it at https://ui.perfetto.dev.", err=True)
+
+
+@dataflow.command()
+@click.argument("path", metavar="CONFIG|FOLDER")
+@click.argument("other", required=False)
+@click.option("--strict", is_flag=True, help="Count skipped files and duplicates as problems.")
+@click.option("--all", "everything", is_flag=True, help="Do not shorten long lists.")
+@_json
+@target_flags("num_workers", "executor", "timeout")
+def check(
+    path: str, other: str | None, strict: bool, everything: bool, as_json: bool, **flags: Any
+) -> None:
+    """Decode a whole dataset, and list what is wrong with it.
+
+    Given two, such as the training and the validation folder, it also lists the classes that
+    differ and the files that are in both.
+    """
+    target = Target.of(**flags)
+    datasets = [(name, target.dataset(name)) for name in (path, other) if name is not None]
+    result = checking.findings([checking.survey(*entry) for entry in datasets], strict)
+    if as_json:
+        say_json(result)
+    else:
+        say(checking.report(result, everything))
+    if not result["ok"]:
+        raise click.exceptions.Exit(BAD_DATA)
+
+
+@dataflow.command()
+@click.option("--json", is_flag=True, expose_value=False, help="The schema is JSON in any case.")
+def schema() -> None:
+    """Print the JSON Schema of configs, for editors."""
+    say_json(json_schema())
+
+
+@dataflow.command()
+@click.option("--names", is_flag=True, help="List the sources, steps and ops instead.")
+@_json
+def info(names: bool, as_json: bool) -> None:
+    """Show the versions, the decoder, the vector path and the usable cores."""
+    if names:
+        found: dict[str, Any] = {
+            "sources": sorted(catalog.sources()),
+            "steps": sorted(catalog.steps()),
+            "ops": sorted([*catalog.ops(), *catalog.plugins()]),
+        }
+        wrapped = (
+            textwrap.fill(f"{kind}: {', '.join(v)}", 100, subsequent_indent="  ")
+            for kind, v in found.items()
+        )
+        text = "\n".join(wrapped)
+    else:
+        native.warn_if_missing()
+        found = machine_info.facts()
+        text = machine_info.report(found)
+    if as_json:
+        say_json(found)
+    else:
+        say(text)

@@ -1,0 +1,179 @@
+"""A source, a step or an op as something that a config calls with arguments."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+import typing
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from dataflow.config import forms, objects
+from dataflow.config.document import Given, Item, Listing, Table, is_null
+from dataflow.config.errors import ConfigError, Place
+from dataflow.config.forms import Form, Json, Scope
+from dataflow.config.hints import form_of
+from dataflow.errors import DataflowError
+
+REQUIRED = inspect.Parameter.empty
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    form: Form
+    default: Any = REQUIRED
+    spread: bool = False  # It is `*name` in Python, and a list in YAML.
+
+    def read(self, item: Item, scope: Scope) -> Any:
+        if objects.Import().fits(item):
+            return objects.Import().read(item, scope)
+        if self.spread and not isinstance(item, Listing | Given):
+            item = Listing(item.place, [item])
+        return self.form.read(item, scope)
+
+    def schema(self) -> Json:
+        schema = forms.or_variable(self.form)
+        schema["anyOf"].append(forms.reference("import"))
+        if self.spread and isinstance(self.form, forms.Several):
+            schema["anyOf"].append(self.form.each.schema())
+        if self.default is None or isinstance(self.default, str | int | float):
+            schema["default"] = self.default
+        return schema
+
+
+@dataclass(frozen=True)
+class Call:
+    """`Name`, `Name: first argument` or `Name: {argument: value}`. A step is called on a dataset."""
+
+    name: str
+    target: Callable[..., Any]
+    method: bool = False
+    extra: tuple[Parameter, ...] = ()  # Arguments that the config has and the target lacks.
+
+    @cached_property
+    def parameters(self) -> dict[str, Parameter]:
+        """By name. `**more` is under the name "**"."""
+        listed = list(inspect.signature(self.target).parameters.values())[self.method :]
+        found = {}
+        for parameter in listed:
+            form = form_of(resolved(parameter.annotation, self.target))
+            if parameter.kind is parameter.VAR_POSITIONAL:
+                found[parameter.name] = Parameter(parameter.name, forms.Several(form), (), True)
+            elif parameter.kind is parameter.VAR_KEYWORD:
+                found["**"] = Parameter(parameter.name, form, None)
+            else:
+                found[parameter.name] = Parameter(parameter.name, form, parameter.default)
+        return {**found, **{parameter.name: parameter for parameter in self.extra}}
+
+    @property
+    def named(self) -> dict[str, Parameter]:
+        return {name: parameter for name, parameter in self.parameters.items() if name != "**"}
+
+    @property
+    def first(self) -> Parameter | None:
+        """The argument that may be given without its name."""
+        name = next(iter(self.parameters), "**")
+        return self.named.get(name)
+
+    def read(self, item: Item, scope: Scope) -> tuple[dict[str, Any], dict[str, Place]]:
+        """The arguments by name, and where each stands."""
+        entries = self._entries(item)
+        if "**" not in self.parameters:
+            for name, value in entries.items():
+                if name not in self.parameters:
+                    raise value.place.unknown(f"{self.name} has no argument", name, self.named)
+        for name, parameter in self.named.items():
+            if parameter.default is REQUIRED and name not in entries:
+                raise item.place.error(
+                    f"{self.name} needs the argument {name!r}",
+                    f"write `{self.name}: {{{name}: ...}}`, with {parameter.form.wanted}",
+                )
+        values = {
+            name: (self.named.get(name) or self.parameters["**"]).read(value, scope)
+            for name, value in entries.items()
+        }
+        return values, {name: value.place for name, value in entries.items()}
+
+    def _entries(self, item: Item) -> Mapping[str, Item]:
+        if is_null(item):
+            return {}
+        first = self.first
+        if isinstance(item, Table):
+            spoken_for = not item.entries or item.entries.keys() & self.named.keys()
+            if spoken_for or first is None or not self._takes_whole(first, item):
+                return item.entries
+        if first is None:
+            names = ", ".join(self.named)
+            raise item.place.error(
+                f"{self.name} takes {'named' if self.parameters else 'no'} arguments, not {item}",
+                f"name them: {names}" if names else None,
+            )
+        return {first.name: item}
+
+    def _takes_whole(self, first: Parameter, item: Table) -> bool:
+        """Whether a mapping with none of the arguments' names is the first argument."""
+        form = (
+            first.form.each
+            if first.spread and isinstance(first.form, forms.Several)
+            else first.form
+        )
+        return objects.Import().fits(item) or (form.fits(item) and "**" not in self.parameters)
+
+    def run(self, item: Item, scope: Scope, *subject: Any) -> Any:
+        values, places = self.read(item, scope)
+        return self.invoke(values, places, item.place, *subject)
+
+    def invoke(
+        self, values: dict[str, Any], places: Mapping[str, Place], place: Place, *subject: Any
+    ) -> Any:
+        """Call the target. Its complaint gets the place of the argument that it names."""
+        positional, named = list(subject), dict(values)
+        if any(parameter.spread for parameter in self.named.values()):
+            for name, parameter in self.named.items():
+                value = named.pop(name, parameter.default)
+                positional += value if parameter.spread else [value]
+                if parameter.spread:
+                    break
+        try:
+            return self.target(*positional, **named)
+        except ConfigError:
+            raise
+        except DataflowError as error:
+            words = error.reason.replace(",", " ").split()[:4]
+            blamed = next((places[word] for word in words if word in places), place)
+            raise blamed.error(error.reason, error.remedy) from None
+        except Exception as error:
+            raise place.error(f"{self.name} failed: {objects.described(error)}") from error
+
+    @property
+    def summary(self) -> str:
+        return " ".join((inspect.getdoc(self.target) or "").split("\n\n")[0].split())
+
+    def schema(self) -> Json:
+        """The schema of what follows the name."""
+        required = [name for name, p in self.named.items() if p.default is REQUIRED]
+        table = forms.record({name: p.schema() for name, p in self.named.items()}, required)
+        if "**" in self.parameters:
+            table["additionalProperties"] = self.parameters["**"].schema()
+        options = [table] if required else [table, {"type": "null"}]
+        if self.first is not None and set(required) <= {self.first.name}:
+            options += self.first.schema()["anyOf"]
+        return {"description": self.summary, "anyOf": options}
+
+
+def resolved(annotation: Any, owner: Any) -> Any:
+    """An annotation as a type. One that cannot be resolved says nothing, and so is `Any`."""
+
+    def holder() -> None: ...
+
+    holder.__annotations__ = {"value": annotation}
+    for scope in getattr(owner, "__mro__", [owner]):
+        names = vars(sys.modules[scope.__module__]) if scope.__module__ in sys.modules else {}
+        try:
+            return typing.get_type_hints(holder, names, include_extras=True)["value"]
+        except (NameError, TypeError, AttributeError):
+            continue
+    return Any

@@ -1,0 +1,93 @@
+"""A mistake in a config, and the place where it stands."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from dataflow.errors import DataflowError, printable
+from dataflow.sources.locations import scrubbed
+
+_MOST_LISTED = 14
+_LONGEST_SHOWN = 80
+
+
+class ConfigError(DataflowError, ValueError):
+    """A config cannot be read. `file`, `line` and `key` say where, as far as that is known."""
+
+    def __init__(
+        self,
+        reason: str,
+        remedy: str | None = None,
+        file: str = "",
+        line: int | None = None,
+        key: str = "",
+    ) -> None:
+        super().__init__(reason, remedy)
+        self.file = file
+        self.line = line
+        self.key = key
+
+    def __str__(self) -> str:
+        parts = (self.file, self.line and f"line {self.line}", self.key and f"at {self.key}")
+        where = printable(", ".join(part for part in parts if part))
+        return f"{where}: {super().__str__()}" if where else super().__str__()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.reason, self.remedy, self.file, self.line, self.key)
+
+
+class Place(NamedTuple):
+    """A line of a file, and the keys and list indices that lead there."""
+
+    file: str
+    line: int | None = None
+    parent: Place | None = None
+    step: str | int = ""
+
+    @property
+    def key(self) -> str:
+        before = self.parent.key if self.parent else ""
+        if isinstance(self.step, int):
+            return f"{before}[{self.step}]"
+        return f"{before}.{shortened(self.step)}" if before else shortened(self.step)
+
+    def below(self, step: str | int, line: int | None) -> Place:
+        return Place(self.file, line, self, step)
+
+    def error(self, reason: str, remedy: str | None = None) -> ConfigError:
+        return ConfigError(reason, remedy, self.file, self.line, self.key)
+
+    def unknown(
+        self, what: str, name: str, known: Iterable[str], otherwise: str = ""
+    ) -> ConfigError:
+        """The error for a `name` that is not among the `known` ones."""
+        return self.error(f"{what} {shortened(name)!r}", suggestion(name, known, otherwise))
+
+
+def shortened(text: str) -> str:
+    text = scrubbed(text[:1000])
+    return text if len(text) <= _LONGEST_SHOWN else text[:_LONGEST_SHOWN] + "..."
+
+
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    """The known name that `name` is most likely a slip for."""
+    import difflib
+
+    def folded(text: str) -> str:
+        return shortened(text).lower().replace("_", "").replace("-", "")
+
+    names = {folded(option): option for option in known}
+    close = difflib.get_close_matches(folded(name), names, 1)
+    close = close or sorted((n for n in names if len(name) > 2 and folded(name) in n), key=len)
+    return names[close[0]] if close else None
+
+
+def suggestion(name: str, known: Iterable[str], otherwise: str = "") -> str | None:
+    names = list(known)
+    if (close := nearest(name, names)) is not None:
+        return f"write {close!r}, the nearest valid name"
+    if otherwise or not names:
+        return otherwise or None
+    more = ", ..." * (len(names) > _MOST_LISTED)
+    return f"use one of {printable(', '.join(names[:_MOST_LISTED]))}{more}"

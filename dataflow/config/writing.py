@@ -1,0 +1,237 @@
+"""From a tree to the YAML that builds it."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import yaml
+
+from dataflow.config import catalog, forms
+from dataflow.config.calls import REQUIRED, Call, Parameter
+from dataflow.config.document import MOST_BYTES, Scalar
+from dataflow.config.errors import ConfigError, Place
+from dataflow.config.reading import VERSION
+from dataflow.config.variables import escaped
+from dataflow.ops.base import Op
+from dataflow.ops.callable import Function
+from dataflow.plan import Node, Source
+from dataflow.sources import locations
+
+_MOST_VALUES = 10_000
+
+
+def to_yaml(node: Node, loader: Mapping[str, Any]) -> str:
+    config = {"version": VERSION, **_pipeline(node)}
+    if loader:
+        config["loader"] = _value(loader)
+    text: str = yaml.dump(config, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
+    if len(text.encode()) > MOST_BYTES:
+        raise ConfigError(
+            "the config would be over the limit of 1 MB",
+            "keep long lists, such as the classes, in files of their own",
+        )
+    return text
+
+
+def _pipeline(node: Node) -> dict[str, Any]:
+    steps: list[Any] = []
+    while not isinstance(node, Source) and node.name not in catalog.sources():
+        if (call := catalog.steps().get(node.method)) is None:
+            raise _unwritable(f"the node {node.name}", "build the pipeline with Dataset's methods")
+        steps.insert(0, _call(call, _fields(call, node, list(node.children[1:]))))
+        node = node.children[0]
+    if (call := catalog.sources().get(node.name)) is None:
+        raise _unwritable(f"the source {node.name}", "use one of dataflow's sources")
+    if isinstance(node, Source):
+        values = _fields(call, node.origin, [])
+        if "workers" in call.named:
+            values["workers"] = node.workers
+    else:
+        values = _fields(call, node, list(node.children))
+    return {"source": _call(call, values), **({"steps": steps} if steps else {})}
+
+
+def _fields(call: Call, holder: Any, inputs: list[Node]) -> dict[str, Any]:
+    """A call's arguments, from the fields of what it made. `inputs` go to the first."""
+    values = {name: getattr(holder, name) for name in call.named if hasattr(holder, name)}
+    if call.first is not None and inputs:
+        values[call.first.name] = inputs
+    if "**" in call.parameters and hasattr(holder, call.parameters["**"].name):
+        values.update(getattr(holder, call.parameters["**"].name))
+    return values
+
+
+def _call(call: Call, values: Mapping[str, Any]) -> Any:
+    """The shortest spelling: without the arguments that have their default."""
+    written = {}
+    for name in {**call.named, **values}:
+        parameter = call.named.get(name) or call.parameters["**"]
+        if name not in values:
+            raise _unwritable(call.name, f"keep its argument {name!r} in a field of that name")
+        value = _argument(parameter, values[name])
+        if name not in call.named or not _is_default(parameter, value):
+            written[name] = value
+    if not written:
+        return call.name
+    if call.first is not None and list(written) == [call.first.name]:
+        value = written[call.first.name]
+        if value is not None and not (isinstance(value, dict) and value.keys() & call.named.keys()):
+            return {call.name: value}
+    return {call.name: _Flow(written) if all(map(_is_small, written.values())) else written}
+
+
+def _is_default(parameter: Parameter, value: Any) -> bool:
+    if parameter.default is REQUIRED:
+        return False
+    try:
+        default = _argument(parameter, parameter.default)
+    except ConfigError:
+        return False
+    return bool(value == default) and isinstance(value, bool) == isinstance(default, bool)
+
+
+def _argument(parameter: Parameter, value: Any) -> Any:
+    if parameter.form.drawn and isinstance(value, list | tuple):
+        return _Flow({"range" if isinstance(value, tuple) else "choice": _value(value)})
+    if parameter.name == "buffer" and isinstance(value, np.ndarray):
+        return _Flow(dtype=value.dtype.name, shape=_value(value.shape))  # Its content is scratch.
+    if parameter.name == "storage_options" and value:
+        return _Secret("storage_options", _value(value))
+    return _value(value)
+
+
+def _value(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, str | os.PathLike):
+        text = "".join(os.fsdecode(value))  # A plain str, whatever subclass it was.
+        return escaped(text) if locations.public(text) == text else _Secret("url", text)
+    if value is None or isinstance(value, int | float):
+        return value
+    if isinstance(value, Op):
+        return _op(value)
+    if isinstance(value, Node):
+        pipeline = _pipeline(value)
+        return pipeline if "steps" in pipeline else pipeline["source"]
+    if isinstance(value, Mapping):
+        return {key: _value(part) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        items = [_value(part) for part in value]
+        return items if any(isinstance(p, Op | Node | Mapping) for p in value) else _Row(items)
+    if isinstance(value, np.ndarray):
+        return _array(value)
+    if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
+        return np.dtype(value).name
+    return _Flow({"import": _dotted(value)})
+
+
+def _op(op: Op) -> Any:
+    if isinstance(op, Function):
+        return _dotted(op.fn)
+    kind = type(op)
+    call = catalog.ops().get(kind.__name__)
+    if call is None or call.target is not kind:
+        if kind.__module__.startswith("dataflow.") or not dataclasses.is_dataclass(op):
+            raise _unwritable(f"the op {op.name}", "write the pipeline as it was before the passes")
+        path = _dotted(kind)
+        added = (n for n, e in catalog.plugins().items() if e.value.replace(":", ".") == path)
+        call = Call(next(added, path), kind)
+    return _call(call, _fields(call, op, []))
+
+
+def _array(array: np.ndarray[Any, Any]) -> Any:
+    base = array
+    while isinstance(base.base, np.ndarray):
+        base = base.base
+    file = str(getattr(base, "filename", ""))
+    whole = (base.shape, base.strides, base.dtype) == (array.shape, array.strides, array.dtype)
+    if whole and file.endswith(".npy"):
+        return escaped(file)
+    if array.size > _MOST_VALUES or array.dtype.kind not in "biufU":
+        raise _unwritable(
+            f"a {array.dtype} array of shape {array.shape}",
+            "save it with numpy.save, and load it with numpy.load(path, mmap_mode='r')",
+        )
+    return {
+        "dtype": array.dtype.str if array.dtype.kind == "U" else array.dtype.name,
+        "values": _value(array.tolist()),
+    }
+
+
+def _dotted(value: Any) -> str:
+    """The path by which another process can import `value`."""
+    module, name = getattr(value, "__module__", None), getattr(value, "__qualname__", None)
+    if isinstance(value, np.ufunc):
+        module, name = "numpy", value.__name__
+    found: Any = sys.modules.get(module or "") if module != "__main__" else None
+    for part in (name or "").split("."):
+        found = getattr(found, part, None)
+    if found is not value:
+        raise _unwritable(
+            f"the Python object {name or type(value).__name__}",
+            "define it at the top level of a module that can be imported",
+        )
+    return f"{module}.{name}"
+
+
+def _unwritable(what: str, remedy: str) -> ConfigError:
+    return ConfigError(f"{what} cannot be written as YAML", remedy)
+
+
+def _is_small(value: Any) -> bool:
+    return isinstance(value, _Flow | _Row) or not isinstance(value, dict | list)
+
+
+class _Flow(dict[str, Any]):
+    """A mapping on one line."""
+
+
+class _Row(list[Any]):
+    """A list on one line."""
+
+
+@dataclasses.dataclass
+class _Secret:
+    """What may hold credentials. Configs get logged and shared, so it is written as a variable."""
+
+    name: str
+    value: Any
+
+
+class _Dumper(yaml.SafeDumper):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._secrets: list[_Secret] = []
+
+    def represent_secret(self, secret: _Secret) -> yaml.ScalarNode:
+        if secret not in self._secrets:
+            self._secrets.append(secret)
+        number = [other for other in self._secrets if other.name == secret.name].index(secret)
+        name = f"{secret.name}_{number + 1}" if number else secret.name
+        return self.represent_str(f"${{{name}}}")
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, False)
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        node = super().represent_str(data)
+        plain = Scalar(Place(""), data)
+        if not data.isprintable():
+            node.style = '"'
+        elif any(form.fits(plain) for form in (forms.Number(), forms.Null(), forms.Flag())):
+            node.style = "'"
+        return node
+
+
+_Dumper.add_representer(_Secret, _Dumper.represent_secret)
+_Dumper.add_representer(str, _Dumper.represent_str)
+_Dumper.add_representer(_Flow, lambda d, v: d.represent_mapping("tag:yaml.org,2002:map", v, True))
+_Dumper.add_representer(_Row, lambda d, v: d.represent_sequence("tag:yaml.org,2002:seq", v, True))
