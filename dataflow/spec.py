@@ -62,7 +62,7 @@ class Spec:
         )
 
     def __str__(self) -> str:
-        parts = [] if self.kind == "array" else [self.kind]
+        parts: list[str] = [] if self.kind == "array" else [self.kind]
         if self.item is not None:
             parts.append(f"of {self.item}")
         elif self.kind == "array":

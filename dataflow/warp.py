@@ -147,7 +147,7 @@ class Stretch(NamedTuple):
         return Affine(ax / dx, 0.0, bx / dx, 0.0, ay / dy, by / dy)
 
     def line(self, axis: int, n: int) -> tuple[int, int, int]:
-        """Whole numbers (a, b, d): output `i` on `axis`, of input length `n`, reads (a i + b) / d."""
+        """Whole (a, b, d): output `i` on `axis`, of input length `n`, reads (a i + b) / d."""
         m, mode = self.size[axis], self.coordinates
         if mode == "half_pixel" or (mode == "pytorch_half_pixel" and m > 1):
             return 2 * n, n - m, 2 * m

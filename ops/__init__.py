@@ -5,6 +5,21 @@ from dataflow.ops.array import CacheImage, CacheImageInto, PermuteDims, Reshape
 from dataflow.ops.base import Op, with_implied
 from dataflow.ops.callable import UserFunction as UserFunction
 from dataflow.ops.callable import as_op as as_op
+from dataflow.ops.chance import RandomApply, RandomOrder
+from dataflow.ops.color import (
+    Grayscale,
+    RandomAutocontrast,
+    RandomEqualize,
+    RandomGrayscale,
+    RandomInvert,
+    RandomPosterize,
+    RandomSolarize,
+)
+from dataflow.ops.color_jitter import (
+    ColorJitter,
+    RandomChannelPermutation,
+    RandomPhotometricDistort,
+)
 from dataflow.ops.control import Compose, Either, NoOp, RandomChoice
 from dataflow.ops.crop import (
     CenterCrop,
@@ -18,6 +33,8 @@ from dataflow.ops.crop import (
 )
 from dataflow.ops.decoding import Decode
 from dataflow.ops.elastic import ElasticDistortion
+from dataflow.ops.erasing import RandomErasing
+from dataflow.ops.filters import GaussianBlur, PillowGaussianBlur, RandomAdjustSharpness
 from dataflow.ops.flip import (
     FlipX,
     FlipY,
@@ -35,18 +52,23 @@ from dataflow.ops.layout import (
     SplitChannels,
     ToLayout,
 )
+from dataflow.ops.mixing import CutMix, MixUp, OneHot
 from dataflow.ops.pointwise import AggregateThenMapFun, ConvertEltype, MapFun, Normalize
+from dataflow.ops.policies import AutoAugment, RandAugment, TimmRandAugment, TrivialAugmentWide
 from dataflow.ops.pyramid import GaussianPyramid, PyramidDown
 from dataflow.ops.resize import RandomResizedCrop, Resize
+from dataflow.ops.views import Views
 from dataflow.rng import Rng
 from dataflow.warp import Affine, Size, Warp
 
 __all__ = [
     "Affine",
     "AggregateThenMapFun",
+    "AutoAugment",
     "CacheImage",
     "CacheImageInto",
     "CenterCrop",
+    "ColorJitter",
     "CombineChannels",
     "Compose",
     "ConvertEltype",
@@ -54,6 +76,7 @@ __all__ = [
     "CropNative",
     "CropRatio",
     "CropSize",
+    "CutMix",
     "Decode",
     "Either",
     "ElasticDistortion",
@@ -61,23 +84,41 @@ __all__ = [
     "FeatureEncode",
     "FlipX",
     "FlipY",
+    "GaussianBlur",
     "GaussianPyramid",
     "GeometricOp",
+    "Grayscale",
     "ImageOp",
     "ImageSpec",
     "MapFun",
+    "MixUp",
     "NoOp",
     "Normalize",
+    "OneHot",
     "Op",
     "Pad",
     "PermuteDims",
+    "PillowGaussianBlur",
     "PixelOp",
     "PyramidDown",
     "RCropRatio",
+    "RandAugment",
+    "RandomAdjustSharpness",
+    "RandomApply",
+    "RandomAutocontrast",
+    "RandomChannelPermutation",
     "RandomChoice",
     "RandomCrop",
+    "RandomEqualize",
+    "RandomErasing",
+    "RandomGrayscale",
     "RandomHorizontalFlip",
+    "RandomInvert",
+    "RandomOrder",
+    "RandomPhotometricDistort",
+    "RandomPosterize",
     "RandomResizedCrop",
+    "RandomSolarize",
     "RandomVerticalFlip",
     "Reshape",
     "Resize",
@@ -91,7 +132,10 @@ __all__ = [
     "ShearY",
     "Size",
     "SplitChannels",
+    "TimmRandAugment",
     "ToLayout",
+    "TrivialAugmentWide",
+    "Views",
     "Warp",
     "Zoom",
     "modes",

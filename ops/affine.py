@@ -88,7 +88,7 @@ class _AngleOp(_WarpOp):
 
 @dataclass(frozen=True)
 class Rotate(_AngleOp):
-    """Turn the picture counter-clockwise. With `expand`, the canvas grows so that nothing is lost."""
+    """Turn the picture counter-clockwise. With `expand`, the canvas grows to hold it all."""
 
     def warp(self, size: Size, params: float) -> Warp | Turn:
         return rotation(size, params, self.expand, self.interpolation, self.border, self.fill)

@@ -81,7 +81,7 @@ def several(check: Check[T], *counts: int) -> Check[tuple[T, ...]]:
 
 def one_or_several(check: Check[T], *counts: int) -> Check[T | tuple[T, ...]]:
     def either(what: str, value: Any) -> T | tuple[T, ...]:
-        many = isinstance(value, list | tuple) or getattr(value, "ndim", 0)
+        many = isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
         return several(check, *counts)(what, value) if many else check(what, value)
 
     return either

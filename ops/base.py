@@ -71,7 +71,8 @@ class Op(ABC):
 
     def describe(self) -> str:
         """The op as `explain()` prints it, without the arguments that have their default."""
-        fields = dataclasses.fields(self) if dataclasses.is_dataclass(self) else ()
+        op: Any = self
+        fields = dataclasses.fields(op) if dataclasses.is_dataclass(op) else ()
         ordered = sorted(fields, key=lambda field: field.kw_only is True)
         shown = ((f.name, _show(getattr(self, f.name)), f.default) for f in ordered if f.init)
         given = (f"{name}={text}" for name, text, default in shown if text != _show(default))
@@ -84,6 +85,10 @@ class Op(ABC):
     @abstractmethod
     def bind(self, site: Site) -> Step:
         """The function that changes one sample's `values`. It is made once in each worker."""
+
+    def columns_after(self, site: Site) -> tuple[str, ...]:
+        """The columns that the next op of the map works on, if they still exist."""
+        return site.columns
 
     def bind_span(self, site: Site) -> SpanStep | None:
         """A faster way to change many small samples at once, if there is one.
@@ -208,8 +213,15 @@ def infer(op: Op, site: Site) -> RowSpec:
 def following(op: Op, site: Site) -> Site:
     """The site of the op that comes after `op`."""
     row = infer(op, site)
-    columns = tuple(name for name in site.columns if name in row)
+    columns = tuple(name for name in op.columns_after(site) if name in row)
     return replace(site, row=row, columns=columns, draw_id=site.draw_id + op.draws)
+
+
+def past(ops: Iterable[Op], site: Site) -> Site:
+    """The site of the op that comes after all of `ops`."""
+    for op in ops:
+        site = following(op, site)
+    return site
 
 
 def placed(ops: Iterable[Op], site: Site) -> Iterator[tuple[Op, Site]]:

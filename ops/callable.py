@@ -21,22 +21,33 @@ from dataflow.sample import Sample, read_only
 from dataflow.spec import RowSpec
 
 
-@contextmanager
-def _seeded_globals(rng: Rng) -> Iterator[None]:
-    """Seeds the global generators, each with bits of its own, and puts their states back."""
-    torch = getattr(sys.modules.get("torch"), "default_generator", None)
-    states = random.getstate(), np.random.get_state(legacy=False), torch and torch.get_state()
+def _torch_generator() -> Any:
+    return getattr(sys.modules.get("torch"), "default_generator", None)
+
+
+def _seed_globals(rng: Rng) -> None:
+    """Each generator gets bits of its own, since Python's and NumPy's are the same algorithm."""
     random.seed(rng.bits())
     np.random.seed(divmod(rng.bits(), 1 << 32))
-    if torch is not None:
+    if (torch := _torch_generator()) is not None:
         torch.manual_seed(rng.bits())
+
+
+@contextmanager
+def _globals_kept() -> Iterator[None]:
+    """Puts the states of the global generators back."""
+    torch = _torch_generator()
+    states = random.getstate(), torch and torch.get_state()
+    numpy: Any = np.random.get_state(legacy=False)
+    if "key" in numpy["state"]:  # NumPy reads a list far faster than an array.
+        numpy["state"]["key"] = numpy["state"]["key"].tolist()
     try:
         yield
     finally:
         random.setstate(states[0])
-        np.random.set_state(states[1])
+        np.random.set_state(numpy)
         if torch is not None:
-            torch.set_state(states[2])
+            torch.set_state(states[1])
 
 
 def owned(value: Any) -> Any:
@@ -72,7 +83,7 @@ class UserFunction:
             self._takes_rng = "rng" in inspect.signature(fn).parameters
         except (TypeError, ValueError):
             self._takes_rng = False
-        code = getattr(named, "__code__", None) or getattr(named.__call__, "__code__", None)
+        code = getattr(named, "__code__", None) or getattr(type(named).__call__, "__code__", None)
         self._imports_torch = code is not None and "torch" in code.co_names
 
     def call(self, sample: Sample, draw_id: int, *args: Any) -> Any:
@@ -86,7 +97,8 @@ class UserFunction:
             self._imports_torch = False
             with suppress(ImportError):
                 importlib.import_module("torch")
-        with _seeded_globals(rng):
+        with _globals_kept():
+            _seed_globals(rng)
             return plain(self.fn(*args, **keywords))
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -6,12 +6,12 @@ import bisect
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import Any, TypeAlias
 
 from dataflow.errors import ArgumentError, ArgumentTypeError, OpError
 from dataflow.ops import arguments
-from dataflow.ops.base import Op, Site, Step, following, infer, placed
+from dataflow.ops.base import Op, Site, Step, infer, past, placed
 from dataflow.ops.callable import as_op
 from dataflow.ops.decoding import decoded, decoding_first
 from dataflow.ops.picture import blame
@@ -81,21 +81,14 @@ class Chain(Container):
         return next((p.wants_pixels for p in self.parts if not isinstance(p, NoOp)), False)
 
     def infer_row(self, site: Site) -> RowSpec:
-        return reduce(lambda site, part: following(part, site), self.parts, site).row
+        return past(self.parts, site).row
+
+    def columns_after(self, site: Site) -> tuple[str, ...]:
+        return past(self.parts, site).columns
 
     def bind(self, site: Site) -> Step:
         steps = [(part.name, part.bind(at)) for part, at in placed(self.parts, site)]
-
-        def step(sample: Sample) -> None:
-            sinks, sample.sinks = sample.sinks, None  # They are for the last result alone.
-            for named in steps:
-                if named is steps[-1]:
-                    sample.sinks = sinks
-                _attempt(*named, sample)
-                if sample.error is not None:
-                    return
-
-        return step
+        return partial(run_steps, steps)
 
     def joins(self, site: Site) -> bool:
         return all(part.joins(at) for part, at in placed(self.parts, site))
@@ -112,11 +105,18 @@ class Chain(Container):
         return all(part.push_span(span, draw_id + offset) for part, offset in self.numbered)
 
 
-def _attempt(name: str, step: Step, sample: Sample) -> None:
-    try:
-        step(sample)
-    except Exception as error:
-        sample.fail(name, error)
+def run_steps(steps: Sequence[tuple[str, Step]], sample: Sample) -> None:
+    """Run named steps in turn, until one fails."""
+    sinks, sample.sinks = sample.sinks, None  # They are for the last result alone.
+    for count, (name, step) in enumerate(steps, 1):
+        if count == len(steps):
+            sample.sinks = sinks
+        try:
+            step(sample)
+        except Exception as error:
+            sample.fail(name, error)
+        if sample.error is not None:
+            return
 
 
 @dataclass(frozen=True)
@@ -188,7 +188,7 @@ class Choice(Container):
         steps = [(part.name, part.bind(at)) for part, at in self._sites(site)]
 
         def step(sample: Sample) -> None:
-            _attempt(*steps[self._index(sample.key, site.draw_id)], sample)
+            run_steps([steps[self._index(sample.key, site.draw_id)]], sample)
 
         return decoding_first(site, step) if self.wants_pixels else step
 

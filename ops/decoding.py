@@ -104,11 +104,11 @@ class Decode(Op):
             raise
 
     def _already_decoded(self, image: Any) -> Array:
-        """A source that we cannot see into may decode for itself. That is fine if it fits `mode`."""
+        """Users' rows may come decoded. That is fine if they fit `mode`."""
         if self.mode in CHANNELS and hasattr(image, "getbands"):
             image = image.convert(self.mode)
         pixels = np.atleast_3d(image)
-        wanted = (np.uint8, (CHANNELS.get(self.mode),))
+        wanted = (np.dtype(np.uint8), (CHANNELS.get(self.mode),))
         if pixels.ndim > 3 or (
             self.mode in CHANNELS and (pixels.dtype, pixels.shape[2:]) != wanted
         ):

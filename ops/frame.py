@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataflow.sample import Array
-from dataflow.warp import Fill, Size, Turn
+from dataflow.warp import Fill, Turn
 
 Region = tuple[int, int, int, int]  # Top, left, height, width.
 
@@ -22,11 +22,6 @@ class Frame:
         self.flip_y = self.flip_x = self.transposed = False
         self.shown: Region | None = None
         self.fill: Fill = 0
-
-    @property
-    def size(self) -> Size:
-        _, _, height, width = self.region
-        return Size(width, height) if self.transposed else Size(height, width)
 
     def locate(self, top: int, left: int, height: int, width: int) -> Region:
         """Where a region of the displayed picture lies in the content."""

@@ -77,7 +77,7 @@ class ImageOp(Op):
         return type(self).draw is not ImageOp.draw
 
     @cached_property
-    def draws(self) -> int:  # type: ignore[override]
+    def draws(self) -> int:
         return int(self.random)
 
     def drawn(self, scene: Scene, draw_id: int) -> Any:

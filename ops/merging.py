@@ -83,7 +83,7 @@ def _sampler(history: History, interpolation: str, fill: Fill | None) -> Sampler
     if fill is None and interpolation != "nearest" and matrix.xy == matrix.yx == 0:
         rows = source.height, matrix.yy, matrix.y0, widen[0]
         columns = source.width, matrix.xx, matrix.x0, widen[1]
-        return Resizer(rows, columns, interpolation, antialias=True)
+        return Resizer(rows, columns, (interpolation, True))
     border = "replicate" if fill is None else "constant"
     move = Warp(matrix, last.output(size), interpolation, border, fill or 0)
     return Warper(move, source, widen, bounds)

@@ -44,8 +44,8 @@ class Picture:
     """An (H, W, C) image that is computed when it is asked for. `size` is its size by then."""
 
     __slots__ = (
-        *("_frame", "_inner", "_maps", "_owned", "_reduce", "_sampler", "_source", "_table"),
-        *("history", "layout", "reducible", "size"),
+        *("_frame", "_inner", "_maps", "_owned", "_patches", "_reduce", "_sampler", "_source"),
+        *("_table", "history", "layout", "reducible", "size"),
     )
 
     def __init__(self, source: Array | EncodedImage, layout: str = "HWC") -> None:
@@ -65,6 +65,7 @@ class Picture:
         self._sampler: sampling.Sampler | None = None
         self._table: Array | None = None
         self._maps: tuple[PixelMap, ...] = ()
+        self._patches: tuple[tuple[Region, Array], ...] = ()
         if self.history:
             self.history = []
 
@@ -106,7 +107,7 @@ class Picture:
             layout = "HWC" if self.layout == "HW" and shape[2] > 1 else self.layout
             order = axes.permutation("HWC", layout)
             made.append((allocate or np.empty)(tuple([shape[axis] for axis in order]), dtype))
-            return axes.convert(made[0], layout, "HWC")
+            return axes.as_hwc(made, layout)[0]
 
         self._compute(arranged)
         return made[0]
@@ -116,7 +117,7 @@ class Picture:
     @property
     def tabled(self) -> bool:
         """Whether all pending per-pixel work is a table on uint8, which the next map can join."""
-        return not self._maps and self._source.dtype == np.uint8
+        return not (self._maps or self._patches) and self._source.dtype == np.uint8
 
     @property
     def table(self) -> Array | None:
@@ -138,26 +139,35 @@ class Picture:
 
     def map(self, function: PixelMap) -> None:
         """Map (h, w, C) parts of the image through a function that treats each pixel alone."""
+        if self._patches:
+            self.array()
         if (table := self._table) is not None:
             self._table, self._maps = None, (lambda pixels: looked_up(pixels, table),)
         self._maps += (function,)
 
+    def paint(self, region: Region, values: Array) -> None:
+        """Overwrite a region with (h, w, C) `values` of the picture's type, once it is computed."""
+        self._patches += ((region, values),)
+
     # Geometry
 
     def move(self, move: Move) -> None:
+        if self._patches:
+            self.array()
         size = self.size
         if isinstance(move, Turn):
             self._frame.turn(move)
+            self.size = move.output(size)
         elif isinstance(move, Window):
             if not move.inside(size) and not self._pad(move):
                 return
             self._frame.crop(move.top, move.left, move.height, move.width)
+            self.size = Size(move.height, move.width)
         else:
             self._sample(move)
             return
         if self.history:
             self.history.append((move, size))
-        self.size = self._frame.size
 
     def _pad(self, window: Window) -> bool:
         """Prepare for a window that leaves the picture. False if it had to be applied at once."""
@@ -207,7 +217,8 @@ class Picture:
 
     def _view(self) -> Array | None:
         """The pixels, if nothing but decoding has to be computed."""
-        return None if self._maps or self._table is not None else self._moved_view()
+        changed = self._maps or self._patches or self._table is not None
+        return None if changed else self._moved_view()
 
     def _moved_view(self) -> Array | None:
         if self._sampler is not None or self._frame.shown is not None:
@@ -216,11 +227,14 @@ class Picture:
 
     def _compute(self, allocate: Allocate) -> Array:
         if not self._maps:
-            return self._render(allocate)
-        pixels = self._moved_view()
-        return _in_strips(
-            self._render(np.empty) if pixels is None else pixels, self._maps, allocate
-        )
+            out = self._render(allocate)
+        elif (pixels := self._moved_view()) is not None:
+            out = _in_strips(pixels, self._maps, allocate)
+        else:
+            out = _in_strips(self._render(np.empty), self._maps, allocate)
+        for (top, left, height, width), values in self._patches:
+            copy(values, out[top : top + height, left : left + width])
+        return out
 
     def _render(self, allocate: Allocate) -> Array:
         """Geometry and the table, in one kernel call."""

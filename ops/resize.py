@@ -35,7 +35,7 @@ def _size_or_side(what: str, value: Any) -> SizeLike:
 
 
 def fitted(size: Size, shorter: int, max_size: int | None) -> Size:
-    """`size` with its shorter side at `shorter` and its longer capped, rounded as in torchvision."""
+    """`size` with its shorter side at `shorter` and its longer capped, as in torchvision."""
     if 0 in size:
         raise OpError(f"it needs at least one pixel, but the image is {size}")
     short, long = shorter, int(shorter * max(size) / min(size))
@@ -175,10 +175,10 @@ class RandomResizedCrop(GeometricOp):
         return replace(spec, size=self._stretch.size)
 
     def draw(self, rng: Rng, size: Size) -> Window:
-        rows, columns = size
+        (rows, columns), scale, log_ratio = size, self.scale, self._log_ratio
         for _ in range(self.max_attempts):
-            area = rows * columns * rng.uniform(*self.scale)
-            ratio = math.exp(rng.uniform(*self._log_ratio))
+            area = rows * columns * rng.uniform(scale[0], scale[1])
+            ratio = math.exp(rng.uniform(log_ratio[0], log_ratio[1]))
             height, width = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
             if 0 < height <= rows and 0 < width <= columns:
                 top = rng.integers(rows - height + 1)

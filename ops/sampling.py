@@ -64,16 +64,21 @@ class Sampler(ABC):
         out[...] = np.floor(wide + np.float32(0.5)).clip(0, 65535)
 
     def reduce(self, frame: Frame, most: int) -> int:
-        """Adapt itself and its input's frame to a decode at a smaller scale, and give the factor."""
+        """Adapt itself and its input's frame to a reduced decode, and give the factor."""
         return 1
 
 
 class Resizer(Sampler):
-    def __init__(self, rows: Line, columns: Line, interpolation: str, antialias: bool) -> None:
-        self.rows, self.columns = rows, columns
-        self.filter = interpolation, antialias
+    """`whole` is the size of an output that spans the whole input, if there is one."""
+
+    def __init__(
+        self, rows: Line, columns: Line, filter: tuple[str, bool], whole: Size | None = None
+    ) -> None:
+        self.rows, self.columns, self.filter, self.whole = rows, columns, filter, whole
 
     def needs(self, region: Region) -> Region:
+        if region[2:] == self.whole:
+            return 0, 0, self.rows[0], self.columns[0]
         top, bottom = source_span(Axis(*self.rows, region[0], region[2]), *self.filter)
         left, right = source_span(Axis(*self.columns, region[1], region[3]), *self.filter)
         return top, left, bottom - top, right - left
@@ -156,7 +161,7 @@ def reached(move: Stretch, size: Size) -> Region | None:
 
 
 class Warper(Sampler):
-    """`bounds` are the canvases between merged warps: the map from the output to each, and its size."""
+    """`bounds` are the canvases between merged warps, each with the map from the output to it."""
 
     def __init__(
         self,
@@ -219,7 +224,8 @@ def sampler(move: Sampled, size: Size) -> Sampler:
         (ay, by, dy), (ax, bx, dx) = move.line(0, height), move.line(1, width)
         rows = height, ay / dy, by / dy, move.shrink(0, height)
         columns = width, ax / dx, bx / dx, move.shrink(1, width)
-        return Resizer(rows, columns, move.interpolation, move.antialias)
+        whole = move.size if move.roi is None else None
+        return Resizer(rows, columns, (move.interpolation, move.antialias), whole)
     return Warper(move, size) if isinstance(move, Warp) else _Bender(move, size)
 
 

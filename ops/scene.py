@@ -68,7 +68,7 @@ def through_lists(spec: Spec, change: Callable[[Spec, bool], Spec], batched: boo
         return change(spec, batched)
     item = replace(spec.item or Spec(), role=spec.role)
     changed = through_lists(item, change, batched and spec.kind == "views")
-    return replace(spec, item=replace(changed, role=spec.item and spec.item.role))
+    return replace(spec, item=replace(changed, role=spec.item.role if spec.item else None))
 
 
 def as_array(value: Any) -> Array:
@@ -99,19 +99,26 @@ class _Runner:
         self.targets = [name for name in site.columns if name not in self.images]
         self.specs = {name: site.row[name].leaf for name in site.columns}
         self.lead = (self.images or site.columns)[0]
+        self.lone = len(self.images) == 1 and not self.targets and site.scope is None
         self.columns = list(site.columns)
         for name in self.targets:
             companions = TARGETS[site.row[name].role or ""].companions(name, site.row)
             self.columns += [other for other in companions if other not in self.columns]
 
     def run(self, sample: Sample) -> None:
-        outputs = {name: partial(sample.output, name) for name in sample.sinks or ()}
+        values, name = sample.values, self.lead
         try:
-            results = self._each(sample, sample.values, sample.key, outputs, self.site.row.batched)
+            if self.lone and type(values[name]) is bytes:  # The usual case, without the search.
+                source = self.default_decoder.open(values[name], sample.context.seek_index)
+                picture = Picture(source)
+                self.op.push(Scene(sample.key, [picture], []), self.site.draw_id)
+                wanted = sample.sinks and name in sample.sinks
+                values[name] = picture.finish(partial(sample.output, name) if wanted else None)
+                return
+            outputs = {name: partial(sample.output, name) for name in sample.sinks or ()}
+            values.update(self._each(sample, values, sample.key, outputs, self.site.row.batched))
         except Exception as error:
             sample.fail(blame(error, self.name), error)
-        else:
-            sample.values.update(results)
 
     def _each(
         self, sample: Sample, values: Values, key: int, outputs: Outputs, batched: bool
@@ -125,9 +132,9 @@ class _Runner:
                 for index in range(len(lead))
             ]
             return {name: _gathered(values[name], rows, name) for name in (rows or [{}])[0]}
-        if not isinstance(lead, bytes) and (rank := getattr(lead, "ndim", 1)) > 1:
-            if "N" in (self.specs[self.lead].layout or axes.assumed_layout(rank, batched)):
-                return self._stack(sample, values, key, outputs)
+        rank = getattr(lead, "ndim", 1)
+        if rank > 1 and "N" in (self.specs[self.lead].layout or axes.assumed_layout(rank, batched)):
+            return self._stack(sample, values, key, outputs)
         return self._scenes(sample, values, key, outputs, False)
 
     def _row(self, values: Values, index: int) -> Values:

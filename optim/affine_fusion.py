@@ -5,7 +5,7 @@ A run with at most one interpolating step keeps its bytes. With more it does not
 
 from __future__ import annotations
 
-from dataflow.ops.base import Op, Site
+from dataflow.ops.base import Op, Site, placed
 from dataflow.ops.control import NoOp
 from dataflow.ops.decoding import Decode
 from dataflow.ops.frame import Frame
@@ -28,7 +28,7 @@ class AffineFusionPass(MapPass):
     def rewritten(self, ops: Ops, site: Site, notes: list[str]) -> Ops:
         # The origin and boxes do not come back from a turn and its inverse to the last bit.
         if site.columns == site.images and not any(op.reads_origin for op in ops):
-            ops = _without_inverse_turns(ops, notes) or (NoOp(),)
+            ops = _without_inverse_turns(ops, site, notes) or (NoOp(),)
         ops = tuple(op for run in runs(ops, site, _merges) for op in _merged(run, notes))
         cut = runs(ops, site, _is_geometric)
         for run in cut:
@@ -48,8 +48,10 @@ def _merged(run: Ops, notes: list[str]) -> Ops:
     return (MergedWarps(run),)
 
 
-def _without_inverse_turns(ops: Ops, notes: list[str]) -> Ops:
-    for start in range(len(ops)):
+def _without_inverse_turns(ops: Ops, site: Site, notes: list[str]) -> Ops:
+    for start, (_, at) in enumerate(placed(ops, site)):
+        if any(at.row[name].leaf.kind != "array" for name in at.columns):
+            continue  # The first turn may be what decodes the image.
         frame = Frame(1, 1)
         for end, op in enumerate(ops[start:], start + 1):
             if not isinstance(op, GeometricOp) or op.fixed_turn is None:
@@ -57,5 +59,5 @@ def _without_inverse_turns(ops: Ops, notes: list[str]) -> Ops:
             frame.turn(op.fixed_turn)
             if not (frame.flip_y or frame.flip_x or frame.transposed):
                 notes.append(f"removed {names(ops[start:end])}: together they move nothing")
-                return _without_inverse_turns(ops[:start] + ops[end:], notes)
+                return _without_inverse_turns(ops[:start] + ops[end:], site, notes)
     return ops

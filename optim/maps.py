@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from dataclasses import replace
 
-from dataflow.ops.base import Site
+from dataflow.ops.base import Site, past
 from dataflow.ops.fused import Ops
 from dataflow.optim.base import Pass
 from dataflow.plan.map import Map
@@ -38,10 +38,10 @@ class MapPass(Pass):
 
 def joined(first: Map, second: Map, notes: list[str]) -> Map:
     """Two adjacent maps as one, or `second` if that would change what its ops do."""
-    one, other = first.site, second.site
+    one, other = past(first.ops, first.site), second.site
     # A callable gets listed columns together, and otherwise each image alone.
     same_calls = one.listed == other.listed or len(one.columns) == 1
-    if one.columns != other.columns or not same_calls or first.spec != other.row:
+    if one.columns != other.columns or not same_calls or one.row != other.row:
         return second
     if any(op.reads_origin for op in second.ops):  # The origin starts anew in each map.
         return second
