@@ -86,7 +86,7 @@ def run(
 def explain(path: str | None, as_json: bool, **flags: Any) -> None:
     """Show the tree before and after the passes, and why it changed."""
     dataset = Target.of(**flags).dataset(path)
-    prepared = prepare(dataset.node, dataset._options())
+    prepared = prepare(dataset.node, dataset.loader_options())
     if not as_json:
         say(prepared.explain())
         return
@@ -186,7 +186,7 @@ def profile(
 ) -> None:
     """Time each op, and name the bottleneck."""
     dataset = Target.of(**flags).dataset(path)
-    with Loader(dataset.node, dataset._options(), trace=trace is not None) as loader:
+    with Loader(dataset.node, dataset.loader_options(), trace=trace is not None) as loader:
         result = profiling.measure(loader, seconds, step_ms / 1000)
     if as_json:
         say_json(result)
