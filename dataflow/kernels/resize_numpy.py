@@ -15,6 +15,11 @@ NARROW_BITS, WIDE_BITS, WIDE_RADIUS = 14, 22, 64.0
 LARGEST = 2.0**40
 
 
+def to_levels(sums: Array, bits: int) -> Array:
+    """Round and clip sums that have `bits` fractional bits to uint8."""
+    return np.asarray(((sums + (1 << bits - 1)) >> bits).clip(0, 255), np.uint8)
+
+
 def _sin_pi(x: Array) -> Array:
     """sin(pi x) from its series, because a library's sine varies with the processor."""
     whole = np.floor(x + 0.5)
@@ -22,7 +27,7 @@ def _sin_pi(x: Array) -> Array:
     square, series = angle * angle, np.ones_like(x)
     for n in range(16, 0, -2):
         series = 1.0 - series * (square * (1.0 / (n * (n + 1))))
-    return np.where(whole % 2 == 0, angle, -angle) * series
+    return np.where(whole % 2 == 0, angle * series, -angle * series)
 
 
 def _weigh(distance: Array, axis: Axis, filter: str, antialias: bool) -> Array:
@@ -82,9 +87,7 @@ def _resize_rows(src: Array, axis: Axis, filter: str, antialias: bool, origin: i
         term = src.take(first - origin + tap, 0, mode="clip") * weights[:, tap, None, None]
         term[counts <= tap] = 0
         total += term
-    if src.dtype == UINT8:
-        return ((total + (1 << bits - 1)) >> bits).clip(0, 255).astype(np.uint8)
-    return total
+    return to_levels(total, bits) if src.dtype == UINT8 else total
 
 
 def resize(

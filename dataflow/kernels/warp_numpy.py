@@ -9,6 +9,7 @@ import numpy as np
 
 from dataflow.kernels.copy_numpy import copy
 from dataflow.kernels.pixels import UINT8, Array
+from dataflow.kernels.resize_numpy import to_levels
 
 Pair: TypeAlias = tuple[int, int]
 # The matrix that maps an output's (x, y, 1) into an image, and that image's size.
@@ -38,7 +39,7 @@ def _locate(canvas: Canvas, start: Pair, shape: tuple[int, ...]) -> tuple[Array,
 
 
 def _nearest(fixed: Array) -> Array:
-    return (fixed + HALF_PIXEL) >> FRACTION_BITS
+    return np.asarray((fixed + HALF_PIXEL) >> FRACTION_BITS)
 
 
 def _real(fraction: Array) -> Array:
@@ -54,7 +55,7 @@ def _bilinear(patch: list[list[Array]], fy: Array, fx: Array) -> Array:
     right, down = fx >> FRACTION_BITS - SAMPLE_BITS, fy >> FRACTION_BITS - SAMPLE_BITS
     both = (right * down + ONE // 2) >> SAMPLE_BITS
     total = a * (ONE - right - down + both) + b * (right - both) + c * (down - both) + d * both
-    return np.asarray((total + ONE // 2) >> SAMPLE_BITS, np.uint8)
+    return to_levels(total, SAMPLE_BITS)
 
 
 def _cubic_weights(fraction: Array, fixed: bool) -> list[Array]:
@@ -79,9 +80,8 @@ def _bicubic(patch: list[list[Array]], fy: Array, fx: Array) -> Array:
     rows = [_dot(row, across) for row in patch]
     if not fixed:
         return _dot(rows, down)
-    bits = 2 * SAMPLE_BITS - DROPPED_BITS
     total = _dot([row >> DROPPED_BITS for row in rows], down)
-    return ((total + (1 << bits - 1)) >> bits).clip(0, 255).astype(np.uint8)
+    return to_levels(total, 2 * SAMPLE_BITS - DROPPED_BITS)
 
 
 def _sample(src: Array, ys: Array, xs: Array, interpolation: int) -> Array:
@@ -89,7 +89,7 @@ def _sample(src: Array, ys: Array, xs: Array, interpolation: int) -> Array:
     pixels = src.reshape(-1, channels)
 
     def at(y: Array, x: Array) -> Array:
-        return pixels.take(y.clip(0, height - 1) * width + x.clip(0, width - 1), 0)
+        return np.asarray(pixels.take(y.clip(0, height - 1) * width + x.clip(0, width - 1), 0))
 
     if interpolation == NEAREST:
         return at(_nearest(ys), _nearest(xs))

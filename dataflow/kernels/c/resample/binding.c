@@ -69,7 +69,8 @@ static PyObject *copy_windows(PyObject *Py_UNUSED(module), PyObject *args) {
         (fill || refuse("windows need a fill")) &&
         (windows = hold_bytes(&call, places, count * (ptrdiff_t)sizeof *windows, 8)))
         for (Py_ssize_t i = 0; i < count && !status && !PyErr_Occurred(); i += GROUP)
-            status = copy_group(&call, sources, outs, i, (int)smaller(count - i, GROUP), windows, fill);
+            status =
+                copy_group(&call, sources, outs, i, (int)smaller(count - i, GROUP), windows, fill);
     Py_XDECREF(src);
     Py_XDECREF(out);
     return finish(&call, status);
@@ -122,8 +123,9 @@ static PyObject *warp(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *src, *out, *pairs, *fill, *table;
     Warp job;
     int interpolation;
-    if (!PyArg_ParseTuple(args, "OOO!iO(nn)(nn)O", &src, &out, &PyTuple_Type, &pairs, &interpolation,
-                          &fill, &job.top, &job.left, &job.start_y, &job.start_x, &table))
+    if (!PyArg_ParseTuple(args, "OOO!iO(nn)(nn)O", &src, &out, &PyTuple_Type, &pairs,
+                          &interpolation, &fill, &job.top, &job.left, &job.start_y, &job.start_x,
+                          &table))
         return NULL;
     Call call = {0};
     Status status = NULL;
@@ -162,8 +164,9 @@ static PyObject *pyramid_down(PyObject *Py_UNUSED(module), PyObject *args) {
     Call call = {0};
     Status status = NULL;
     const uint8_t *fill;
-    if (PyArg_ParseTuple(args, "OOO", &src, &out, &color) && hold_images(&call, src, out, Py_None) &&
-        interpolable(&call) && hold_fill(&call, color, &fill))
+    if (PyArg_ParseTuple(args, "OOO", &src, &out, &color) &&
+        hold_images(&call, src, out, Py_None) && interpolable(&call) &&
+        hold_fill(&call, color, &fill))
         WITHOUT_GIL(status = halve_image(&call.src, &call.out, fill));
     return finish(&call, status);
 }

@@ -3,7 +3,7 @@
 #ifndef DATAFLOW_RESAMPLE_BLOCKS_AVX2_H
 #define DATAFLOW_RESAMPLE_BLOCKS_AVX2_H
 
-#include "pixels.h"
+#include "vectors_avx2.h"
 
 #if HAVE_AVX2
 
@@ -33,7 +33,8 @@ AVX2 SPECIALISED void store_packed(uint8_t *to, __m256i block, int channels) {
     if (channels == 1) {
         store_planar(to, 0, block, 1);
     } else if (channels == 2) {
-        block = _mm256_shuffle_epi8(block, BOTH_LANES(0, 4, 1, 5, 2, 6, 3, 7, 0, 0, 0, 0, 0, 0, 0, 0));
+        block =
+            _mm256_shuffle_epi8(block, BOTH_LANES(0, 4, 1, 5, 2, 6, 3, 7, 0, 0, 0, 0, 0, 0, 0, 0));
         _mm_storeu_si128((void *)to, _mm256_castsi256_si128(_mm256_permute4x64_epi64(block, 8)));
     } else if (channels == 3) {
         __m256i order = BOTH_LANES(0, 4, 8, 1, 5, 9, 2, 6, 10, 3, 7, 11, 0, 0, 0, 0);
@@ -41,6 +42,14 @@ AVX2 SPECIALISED void store_packed(uint8_t *to, __m256i block, int channels) {
     } else {
         store_vector(to, transpose_block(block));
     }
+}
+
+/* Stores pixels x to x + 7 of a row that is planar or packed. */
+AVX2 SPECIALISED void store_block(const Row *to, ptrdiff_t x, __m256i block, int channels) {
+    if (to->pixel_stride == 1)
+        store_planar(to->data + x, to->channel_stride, block, channels);
+    else
+        store_packed(to->data + x * channels, block, channels);
 }
 
 #endif

@@ -72,10 +72,10 @@ static PyObject *finish(Call *call, Status status) {
     Py_RETURN_NONE;
 }
 
-#define WITHOUT_GIL(statement) \
-    do {                       \
-        Py_BEGIN_ALLOW_THREADS statement; \
-        Py_END_ALLOW_THREADS   \
+#define WITHOUT_GIL(statement)                                                                     \
+    do {                                                                                           \
+        Py_BEGIN_ALLOW_THREADS statement;                                                          \
+        Py_END_ALLOW_THREADS                                                                       \
     } while (0)
 
 #endif

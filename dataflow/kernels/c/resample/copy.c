@@ -3,15 +3,15 @@
 /* Pixels in one step of a copy that needs two passes, few enough to stay in the fastest cache. */
 enum { CHUNK = 1024 };
 
-#define FOR_COMMON_SIZES(size, CALL) \
-    switch (size) {                  \
-    case 1: CALL(1); break;          \
-    case 2: CALL(2); break;          \
-    case 3: CALL(3); break;          \
-    case 4: CALL(4); break;          \
-    case 8: CALL(8); break;          \
-    case 12: CALL(12); break;        \
-    default: CALL(size);             \
+#define FOR_COMMON_SIZES(size, CALL)                                                               \
+    switch (size) {                                                                                \
+    case 1: CALL(1); break;                                                                        \
+    case 2: CALL(2); break;                                                                        \
+    case 3: CALL(3); break;                                                                        \
+    case 4: CALL(4); break;                                                                        \
+    case 8: CALL(8); break;                                                                        \
+    case 12: CALL(12); break;                                                                      \
+    default: CALL(size);                                                                           \
     }
 
 static void move_items(const uint8_t *from, ptrdiff_t from_step, uint8_t *to, ptrdiff_t to_step,
@@ -20,16 +20,16 @@ static void move_items(const uint8_t *from, ptrdiff_t from_step, uint8_t *to, pt
         memcpy(to, from, (size_t)(count * size));
         return;
     }
-#define MOVE(bytes)                       \
-    for (ptrdiff_t x = 0; x < count; x++) \
+#define MOVE(bytes)                                                                                \
+    for (ptrdiff_t x = 0; x < count; x++)                                                          \
     memcpy(to + x * to_step, from + x * from_step, (size_t)(bytes))
     FOR_COMMON_SIZES(size, MOVE)
 }
 
 void gather_pixels(uint8_t *to, const uint8_t *base, const ptrdiff_t *offsets, ptrdiff_t count,
                    ptrdiff_t size) {
-#define GATHER(bytes)                     \
-    for (ptrdiff_t x = 0; x < count; x++) \
+#define GATHER(bytes)                                                                              \
+    for (ptrdiff_t x = 0; x < count; x++)                                                          \
     memcpy(to + x * (bytes), base + offsets[x], (size_t)(bytes))
     FOR_COMMON_SIZES(size, GATHER)
 }

@@ -7,14 +7,14 @@
 AVX2 SPECIALISED __m256i load_block(const uint8_t *from, ptrdiff_t plane, int step) {
     if (step == 3)
         return _mm256_shuffle_epi8(load_lanes(from, from + 8),
-                                   _mm256_setr_epi8(0, 3, 6, 9, 1, 4, 7, 10, 2, 5, 8, 11, 0, 0, 0, 0,
-                                                    4, 7, 10, 13, 5, 8, 11, 14, 6, 9, 12, 15, 0, 0,
-                                                    0, 0));
+                                   _mm256_setr_epi8(0, 3, 6, 9, 1, 4, 7, 10, 2, 5, 8, 11, 0, 0, 0,
+                                                    0, 4, 7, 10, 13, 5, 8, 11, 14, 6, 9, 12, 15, 0,
+                                                    0, 0, 0));
     if (step == -3)
         return _mm256_shuffle_epi8(load_lanes(from - 13, from - 21),
                                    _mm256_setr_epi8(13, 10, 7, 4, 14, 11, 8, 5, 15, 12, 9, 6, 0, 0,
-                                                    0, 0, 9, 6, 3, 0, 10, 7, 4, 1, 11, 8, 5, 2, 0, 0,
-                                                    0, 0));
+                                                    0, 0, 9, 6, 3, 0, 10, 7, 4, 1, 11, 8, 5, 2, 0,
+                                                    0, 0, 0));
     if (step == -1) from -= 7;
     __m128i first = _mm_unpacklo_epi32(_mm_loadl_epi64((const void *)from),
                                        _mm_loadl_epi64((const void *)(from + plane)));
@@ -22,7 +22,8 @@ AVX2 SPECIALISED __m256i load_block(const uint8_t *from, ptrdiff_t plane, int st
     if (step == 1)
         return _mm256_permutevar8x32_epi32(planes, _mm256_setr_epi32(0, 1, 4, 0, 2, 3, 5, 0));
     planes = _mm256_permutevar8x32_epi32(planes, _mm256_setr_epi32(2, 3, 5, 0, 0, 1, 4, 0));
-    return _mm256_shuffle_epi8(planes, BOTH_LANES(3, 2, 1, 0, 7, 6, 5, 4, 11, 10, 9, 8, 0, 0, 0, 0));
+    return _mm256_shuffle_epi8(planes,
+                               BOTH_LANES(3, 2, 1, 0, 7, 6, 5, 4, 11, 10, 9, 8, 0, 0, 0, 0));
 }
 
 AVX2 SPECIALISED void move_blocks(Row from, Row to, int step, int planar) {

@@ -8,16 +8,20 @@
 #include "image.h"
 
 /* For a loop that is compiled once for each constant that its callers pass. */
+#ifdef __OPTIMIZE__
 #define SPECIALISED static inline __attribute__((always_inline))
+#else
+#define SPECIALISED static inline
+#endif
 
 extern int vectors_on;
 
 #if HAVE_AVX2
-#include <immintrin.h>
 /* Calls a vector function where that is allowed. Otherwise it is 0, for "nothing done". */
 #define WITH_AVX2(call) (vectors_on ? (call) : 0)
 #else
-#define WITH_AVX2(call) 0
+/* `sizeof` uses the arguments without making the call. */
+#define WITH_AVX2(call) ((void)sizeof(call), 0)
 #endif
 
 /* NULL for success, and otherwise what was wrong. */
@@ -56,8 +60,12 @@ static inline void *allocate(ptrdiff_t count, ptrdiff_t size) {
 }
 
 static inline Row row_of(const Image *image, ptrdiff_t y) {
-    return (Row){image->data + y * image->row_stride, image->width,          image->channels,
-                 image->pixel_stride,                 image->channel_stride, image->item_size};
+    return (Row){image->data + y * image->row_stride,
+                 image->width,
+                 image->channels,
+                 image->pixel_stride,
+                 image->channel_stride,
+                 image->item_size};
 }
 
 static inline Row packed_row(void *data, ptrdiff_t width, ptrdiff_t channels, int item_size) {
@@ -99,18 +107,5 @@ static inline const uint8_t *end_of(const Image *image) {
            larger((image->width - 1) * image->pixel_stride, 0) +
            larger((image->channels - 1) * image->channel_stride, 0) + image->item_size;
 }
-
-#if HAVE_AVX2
-AVX2 SPECIALISED __m256i load_vector(const void *from) { return _mm256_loadu_si256(from); }
-AVX2 SPECIALISED void store_vector(void *to, __m256i value) { _mm256_storeu_si256(to, value); }
-
-AVX2 SPECIALISED __m256i load_lanes(const void *low, const void *high) {
-    return _mm256_inserti128_si256(_mm256_castsi128_si256(_mm_loadu_si128(low)),
-                                   _mm_loadu_si128(high), 1);
-}
-
-/* One 16-byte pattern in both lanes. */
-#define BOTH_LANES(...) _mm256_broadcastsi128_si256(_mm_setr_epi8(__VA_ARGS__))
-#endif
 
 #endif

@@ -9,7 +9,8 @@ static void halve_rows(const Image *src, const Image *out, Halving row) {
             row.rows[k] = row.fill && wanted != inside ? row.fill : row_of(src, inside).data;
         }
         if (!WITH_AVX2(halve_row_avx2(&row))) halve_row(&row);
-        copy_row(packed_row(row.to, out->width, out->channels, out->item_size), row_of(out, y), NULL);
+        copy_row(packed_row(row.to, out->width, out->channels, out->item_size), row_of(out, y),
+                 NULL);
     }
 }
 
@@ -25,9 +26,12 @@ Status halve_image(const Image *src, const Image *out, const uint8_t *fill) {
     if (!status) {
         if (fill) repeat_pixel(memory + 3 * part, fill, packed.pixel_stride, src->width);
         halve_rows(&packed, out,
-                   (Halving){.fill = fill ? memory + 3 * part : NULL, .width = src->width,
-                             .channels = src->channels, .item_size = src->item_size,
-                             .sums = memory, .to = memory + 2 * part});
+                   (Halving){.fill = fill ? memory + 3 * part : NULL,
+                             .width = src->width,
+                             .channels = src->channels,
+                             .item_size = src->item_size,
+                             .sums = memory,
+                             .to = memory + 2 * part});
     }
     free(copied);
     free(memory);

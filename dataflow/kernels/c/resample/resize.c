@@ -77,7 +77,8 @@ static void down_floats(const uint8_t *const *rows, const Weight *weights, ptrdi
                         float *restrict to, ptrdiff_t items) {
     memset(to, 0, (size_t)items * sizeof *to);
     for (ptrdiff_t k = 0; k < count; k++)
-        for (ptrdiff_t x = 0; x < items; x++) to[x] += ((const float *)rows[k])[x] * weights[k].real;
+        for (ptrdiff_t x = 0; x < items; x++)
+            to[x] += ((const float *)rows[k])[x] * weights[k].real;
 }
 
 /* Source row `y`: packed, aligned, and with room for vector loads to run over its end. */
@@ -107,7 +108,6 @@ static const uint8_t *narrowed_row(Job *job, ptrdiff_t y) {
             job->held[next & mask] = next;
             return to[0];
         }
-        (void)from;
     }
     across(job, readable_row(job, y), place_of(job, y));
     return place_of(job, y);
@@ -142,8 +142,21 @@ static Status prepare(Job *job, const Image *src, const Image *out, const Resize
     if (!job->ring || !job->held || !job->spare) return NO_MEMORY;
     memset(job->ring, 0, (size_t)(job->ring_size * job->row_bytes));
     for (ptrdiff_t i = 0; i < job->ring_size; i++) job->held[i] = -1;
-    job->plan = WITH_AVX2(plan_across_avx2(columns, &job->layout));
+#if HAVE_AVX2
+    if (vectors_on) job->plan = plan_across_avx2(columns, &job->layout);
+#endif
     return NULL;
+}
+
+/* Makes output row `y` from the narrowed `rows`, with vectors. Returns whether it did. */
+static int down_with_vectors(const Job *job, const uint8_t **rows, ptrdiff_t y, uint8_t *to,
+                             ptrdiff_t bytes) {
+    const Taps *taps = &job->rows;
+    const Weight *weights = taps->weights + y * taps->stride;
+    if (job->layout.item_size == 4)
+        return WITH_AVX2(down_floats_avx2(rows, weights, taps->count[y], to, bytes));
+    return taps->bits == NARROW_BITS &&
+           WITH_AVX2(down_bytes_avx2(rows, weights, taps->count[y], to, bytes));
 }
 
 static Status run(Job *job, const Image *out, const Table *table) {
@@ -152,20 +165,23 @@ static Status run(Job *job, const Image *out, const Table *table) {
     if (!rows) return NO_MEMORY;
     Row done = job->layout;
     done.data = job->ring + job->ring_size * job->row_bytes;
-    int real = done.item_size == 4, narrow = real || taps->bits == NARROW_BITS;
+    ptrdiff_t out_bytes = done.width * done.pixel_stride;
     for (ptrdiff_t y = 0; y < out->height; y++) {
-        const Weight *weights = taps->weights + y * taps->stride;
-        ptrdiff_t count = taps->count[y], bytes = job->row_bytes;
+        ptrdiff_t count = taps->count[y];
         for (ptrdiff_t k = 0; k < count; k++) rows[k] = narrowed_row(job, taps->first[y] + k);
-        if (!narrow || !WITH_AVX2(down_avx2(rows, weights, count, done.data, bytes, real))) {
-            if (real)
-                down_floats(rows, weights, count, (float *)done.data, bytes / 4);
-            else
-                down_bytes(rows, weights, count, done.data, bytes, taps->bits);
-        }
         /* The column taps are listed backwards for a mirrored output. */
-        Row to = row_of(out, y);
-        copy_row(done, to.pixel_stride < 0 ? mirrored(to) : to, table);
+        Row to = out->pixel_stride < 0 ? mirrored(row_of(out, y)) : row_of(out, y);
+        if (!table && is_packed(&to) && out_bytes >= 32 &&
+            down_with_vectors(job, rows, y, to.data, out_bytes))
+            continue;
+        if (!down_with_vectors(job, rows, y, done.data, job->row_bytes)) {
+            const Weight *weights = taps->weights + y * taps->stride;
+            if (done.item_size == 4)
+                down_floats(rows, weights, count, (float *)done.data, job->row_bytes / 4);
+            else
+                down_bytes(rows, weights, count, done.data, job->row_bytes, taps->bits);
+        }
+        copy_row(done, to, table);
     }
     free(rows);
     return NULL;

@@ -23,10 +23,12 @@ Across *plan_across_avx2(const Taps *taps, const Row *layout);
 /* Resizes two packed rows. It may read `across_slack` bytes past the end of each, and may write
  * up to the next multiple of eight pixels. */
 int across_avx2(const Across *plan, const uint8_t *const from[2], uint8_t *const to[2]);
-static inline ptrdiff_t across_slack(const Taps *taps) { return 4 * taps->most + 32; }
+static inline ptrdiff_t across_slack(const Taps *taps) { return 4 * taps->most + 96; }
 
-/* Sums `count` weighted rows of `bytes` bytes, a multiple of 32. */
-int down_avx2(const uint8_t *const *rows, const Weight *weights, ptrdiff_t count, uint8_t *to,
-              ptrdiff_t bytes, int real);
+/* Each sums `count` weighted rows of `bytes` bytes, which is at least 32. */
+int down_bytes_avx2(const uint8_t *const *rows, const Weight *weights, ptrdiff_t count, uint8_t *to,
+                    ptrdiff_t bytes);
+int down_floats_avx2(const uint8_t *const *rows, const Weight *weights, ptrdiff_t count,
+                     uint8_t *to, ptrdiff_t bytes);
 
 #endif

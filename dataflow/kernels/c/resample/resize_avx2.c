@@ -1,22 +1,15 @@
+#include "across_avx2.h"
 #include "blocks_avx2.h"
-#include "resize.h"
 #include "sums_avx2.h"
 
 #if HAVE_AVX2
 
-struct Across {
-    const Taps *taps;
-    Row layout;
-    ptrdiff_t blocks, pairs; /* a block is eight outputs */
-    /* With `dense`, one load serves four grey outputs, and each block's weights follow the
-     * shuffle that picks its bytes. Otherwise a lane holds one output's channels. */
-    int dense;
-    int32_t *offsets; /* in bytes, for each output */
-    __m256i vectors[];
-};
-
 static int32_t pair_of(const Weight *weights) {
     return (int32_t)((uint32_t)weights[1].fixed << 16 | (uint16_t)weights[0].fixed);
+}
+
+static int is_mean_of_two(const Weight *weights, ptrdiff_t count) {
+    return count == 2 && weights[0].fixed == weights[1].fixed;
 }
 
 /* Outputs past the last one repeat it. */
@@ -27,6 +20,14 @@ static int32_t pair_at(const Taps *taps, ptrdiff_t output, ptrdiff_t pair) {
 static int neighbours_share_a_load(const int32_t *offsets, ptrdiff_t count) {
     for (ptrdiff_t x = 0; x < count; x += 4)
         if (abs(offsets[x + 3] - offsets[x]) > 14) return 0;
+    return 1;
+}
+
+static int averages_pairs(const Taps *taps) {
+    for (ptrdiff_t x = 0; x < taps->outputs; x++)
+        if (taps->first[x] != 2 * x ||
+            !is_mean_of_two(taps->weights + x * taps->stride, taps->count[x]))
+            return 0;
     return 1;
 }
 
@@ -58,16 +59,21 @@ AVX2 static void plan_pixels(Across *plan) {
 
 AVX2 Across *plan_across_avx2(const Taps *taps, const Row *layout) {
     int real = layout->item_size == 4;
+    ptrdiff_t size = layout->channels * layout->item_size;
     if (layout->channels > 4 || taps->high - taps->low > INT32_MAX / 16) return NULL;
     if (!real && taps->bits != NARROW_BITS) return NULL;
-    ptrdiff_t blocks = (taps->outputs + 7) / 8, pairs = real ? 0 : (taps->most + 1) / 2;
+    ptrdiff_t blocks = (taps->outputs + 7) / 8, pairs = (taps->most + 1) / 2;
     /* The plan itself, then for each block its weights and one vector's worth of offsets. */
     Across *plan = allocate(sizeof *plan / 32 + blocks * (4 * pairs + 1), 32);
     if (!plan) return NULL;
-    *plan = (Across){taps, *layout, blocks, pairs, 0, (int32_t *)(plan->vectors + 4 * pairs * blocks)};
-    if (real) return plan;
+    *plan = (Across){
+        taps, *layout, blocks, pairs, 0, 0, (int32_t *)(plan->vectors + 4 * pairs * blocks)};
+    plan->halves = !real && averages_pairs(taps);
+    if (plan->halves) return plan;
     for (ptrdiff_t x = 0; x < 8 * blocks; x++)
-        plan->offsets[x] = (int32_t)(taps->first[smaller(x, taps->outputs - 1)] * layout->channels);
+        plan->offsets[x] = (int32_t)(taps->first[smaller(x, taps->outputs - 1)] * size);
+    if (real && layout->channels == 1) plan_grey_floats_avx2(plan);
+    if (real) return plan;
     plan->dense = layout->channels == 1 && neighbours_share_a_load(plan->offsets, 8 * blocks);
     if (plan->dense)
         plan_dense(plan);
@@ -76,7 +82,8 @@ AVX2 Across *plan_across_avx2(const Taps *taps, const Row *layout) {
     return plan;
 }
 
-AVX2 static void across_dense(const Across *plan, const uint8_t *const from[2], uint8_t *const to[2]) {
+AVX2 static void across_dense(const Across *plan, const uint8_t *const from[2],
+                              uint8_t *const to[2]) {
     const __m256i *vector = plan->vectors;
     for (ptrdiff_t x = 0; x < 8 * plan->blocks; x += 8) {
         __m256i pick = *vector++, sums[2] = {_mm256_setzero_si256(), _mm256_setzero_si256()};
@@ -94,11 +101,11 @@ AVX2 static void across_dense(const Across *plan, const uint8_t *const from[2], 
 AVX2 SPECIALISED void across_pixels(const Across *plan, const uint8_t *const from_rows[2],
                                     uint8_t *const to_rows[2], int channels, ptrdiff_t pairs) {
     const uint8_t *from[2] = {from_rows[0], from_rows[1]};
-    uint8_t *to[2] = {to_rows[0], to_rows[1]};
+    Row to[2] = {plan->layout, plan->layout};
+    to[0].data = to_rows[0], to[1].data = to_rows[1];
     const __m256i *weights = plan->vectors, near = pairing(0, channels), far = pairing(2, channels);
     const int32_t *offsets = plan->offsets;
-    ptrdiff_t width = 8 * plan->blocks, plane = plan->layout.channel_stride;
-    int planar = plan->layout.pixel_stride == 1;
+    ptrdiff_t width = 8 * plan->blocks;
     for (ptrdiff_t x = 0; x < width; x += 8) {
         __m256i sums[2][4];
 #pragma GCC unroll 4
@@ -113,33 +120,53 @@ AVX2 SPECIALISED void across_pixels(const Across *plan, const uint8_t *const fro
                         *sum = add_products(*sum, _mm256_shuffle_epi8(bytes, far), weights[k + 1]);
                 }
         }
-        for (int r = 0; r < 2; r++) {
-            __m256i block = transpose_block(to_bytes(sums[r], NARROW_BITS));
-            if (planar)
-                store_planar(to[r] + x, plane, block, channels);
-            else
-                store_packed(to[r] + x * channels, block, channels);
-        }
+        for (int r = 0; r < 2; r++)
+            store_block(&to[r], x, transpose_block(to_bytes(sums[r], NARROW_BITS)), channels);
     }
 }
 
-/* Each store writes four floats, and the next pixel overwrites those that are not channels. */
-AVX2 static void across_floats(const Across *plan, const uint8_t *const from[2], uint8_t *const to[2]) {
-    const Taps taps = *plan->taps;
-    const uint8_t *upper = from[0], *lower = from[1];
-    ptrdiff_t step = plan->layout.pixel_stride;
-    for (ptrdiff_t x = 0; x < taps.outputs; x++) {
-        const Weight *weights = taps.weights + x * taps.stride;
-        __m256 sum = _mm256_setzero_ps();
-        for (ptrdiff_t k = 0, at = taps.first[x] * step; k < taps.count[x]; k++, at += step)
-            sum += _mm256_castsi256_ps(load_lanes(upper + at, lower + at)) * weights[k].real;
-        _mm256_storeu2_m128((float *)(to[1] + x * step), (float *)(to[0] + x * step), sum);
+AVX2 SPECIALISED void across_halves(Row to, const uint8_t *from, int channels) {
+    /* Each lane makes two outputs: the first or the last two of its four in the block. */
+    int n = 2 * channels;
+    __m256i pick =
+        BOTH_LANES(0, n, 0, n, 1, 1 + n, 1, 1 + n, 2, 2 + n, 2, 2 + n, 3, 3 + n, 3, 3 + n);
+    for (ptrdiff_t x = 0; x < to.width; x += 8) {
+        if (channels == 1) {
+            __m128i sums =
+                _mm_maddubs_epi16(_mm_loadu_si128((const void *)(from + 2 * x)), _mm_set1_epi8(1));
+            sums = _mm_avg_epu16(sums, _mm_setzero_si128());
+            _mm_storel_epi64((void *)(to.data + x), _mm_packus_epi16(sums, sums));
+            continue;
+        }
+        __m256i means[2];
+        for (int i = 0; i < 2; i++) {
+            const uint8_t *low = from + (x + 2 * i) * n, *high = low + 4 * n;
+            means[i] =
+                _mm256_avg_epu8(load_lanes(low, high), load_lanes(low + channels, high + channels));
+            means[i] = _mm256_shuffle_epi8(means[i], pick);
+        }
+        store_block(&to, x, _mm256_blend_epi16(means[0], means[1], 0xAA), channels);
+    }
+}
+
+AVX2 static void halve_rows(const Across *plan, const uint8_t *const from[2],
+                            uint8_t *const to[2]) {
+    for (int r = 0; r < 2; r++) {
+        Row row = plan->layout;
+        row.data = to[r];
+        switch (row.channels) {
+        case 1: across_halves(row, from[r], 1); break;
+        case 3: across_halves(row, from[r], 3); break;
+        default: across_halves(row, from[r], (int)row.channels);
+        }
     }
 }
 
 AVX2 int across_avx2(const Across *plan, const uint8_t *const from[2], uint8_t *const to[2]) {
     if (plan->layout.item_size == 4)
-        across_floats(plan, from, to);
+        across_floats_avx2(plan, from, to);
+    else if (plan->halves)
+        halve_rows(plan, from, to);
     else if (plan->dense)
         across_dense(plan, from, to);
     else if (plan->layout.channels != 3)
@@ -155,8 +182,8 @@ AVX2 int across_avx2(const Across *plan, const uint8_t *const from[2], uint8_t *
     return 1;
 }
 
-AVX2 SPECIALISED void down_bytes(const uint8_t *const *given, const Weight *weights, ptrdiff_t count,
-                                 uint8_t *to, ptrdiff_t bytes, ptrdiff_t pairs) {
+AVX2 SPECIALISED void down_bytes(const uint8_t *const *given, const Weight *weights,
+                                 ptrdiff_t count, uint8_t *to, ptrdiff_t bytes, ptrdiff_t pairs) {
     /* Local copies stay in registers when `pairs` is a small constant. */
     const uint8_t *rows[2 * WIDE_RADIUS + 2];
     __m256i factors[WIDE_RADIUS + 1], zero = _mm256_setzero_si256();
@@ -165,7 +192,8 @@ AVX2 SPECIALISED void down_bytes(const uint8_t *const *given, const Weight *weig
         rows[2 * k + 1] = given[smaller(2 * k + 1, count - 1)];
         factors[k] = _mm256_set1_epi32(pair_of(weights + 2 * k));
     }
-    for (ptrdiff_t x = 0; x < bytes; x += 32) {
+    for (ptrdiff_t next = 0; next < bytes; next += 32) {
+        ptrdiff_t x = smaller(next, bytes - 32);
         __m256i sums[4] = {zero, zero, zero, zero};
         for (ptrdiff_t k = 0; k < pairs; k++) {
             __m256i a = load_vector(rows[2 * k] + x), b = load_vector(rows[2 * k + 1] + x);
@@ -179,19 +207,16 @@ AVX2 SPECIALISED void down_bytes(const uint8_t *const *given, const Weight *weig
     }
 }
 
-AVX2 static void down_floats(const uint8_t *const *rows, const Weight *weights, ptrdiff_t count,
-                             uint8_t *to, ptrdiff_t bytes) {
-    for (ptrdiff_t x = 0; x < bytes; x += 32) {
-        __m256 sum = _mm256_setzero_ps();
-        for (ptrdiff_t k = 0; k < count; k++)
-            sum += _mm256_castsi256_ps(load_vector(rows[k] + x)) * weights[k].real;
-        store_vector(to + x, _mm256_castps_si256(sum));
+AVX2 int down_bytes_avx2(const uint8_t *const *rows, const Weight *weights, ptrdiff_t count,
+                         uint8_t *to, ptrdiff_t bytes) {
+    if (is_mean_of_two(weights, count)) {
+        const uint8_t *a = rows[0], *b = rows[1];
+        for (ptrdiff_t next = 0; next < bytes; next += 32) {
+            ptrdiff_t x = smaller(next, bytes - 32);
+            store_vector(to + x, _mm256_avg_epu8(load_vector(a + x), load_vector(b + x)));
+        }
+        return 1;
     }
-}
-
-AVX2 int down_avx2(const uint8_t *const *rows, const Weight *weights, ptrdiff_t count, uint8_t *to,
-                   ptrdiff_t bytes, int real) {
-    if (real) return down_floats(rows, weights, count, to, bytes), 1;
     switch ((count + 1) / 2) {
     case 1: down_bytes(rows, weights, count, to, bytes, 1); break;
     case 2: down_bytes(rows, weights, count, to, bytes, 2); break;

@@ -2,7 +2,8 @@
 
 #include "copy.h"
 
-static void sample_nearest(const Image *src, const Points *points, int start, int stop, uint8_t *to) {
+static void sample_nearest(const Image *src, const Points *points, int start, int stop,
+                           uint8_t *to) {
     ptrdiff_t offsets[RUN], size = src->pixel_stride;
     for (int i = start; i < stop; i++)
         offsets[i] = clamp(nearest(&points->y, i), 0, src->height - 1) * src->row_stride +
@@ -16,10 +17,12 @@ typedef struct {
     ptrdiff_t columns[4];
 } Patch;
 
-SPECIALISED Patch patch_at(const Image *src, const Points *points, int i, int taps, ptrdiff_t channels) {
+SPECIALISED Patch patch_at(const Image *src, const Points *points, int i, int taps,
+                           ptrdiff_t channels) {
     Patch patch;
     for (int k = 0; k < taps; k++) {
-        ptrdiff_t y = points->y.whole[i] + k + 1 - taps / 2, x = points->x.whole[i] + k + 1 - taps / 2;
+        ptrdiff_t y = points->y.whole[i] + k + 1 - taps / 2,
+                  x = points->x.whole[i] + k + 1 - taps / 2;
         patch.rows[k] = src->data + clamp(y, 0, src->height - 1) * src->row_stride;
         patch.columns[k] = clamp(x, 0, src->width - 1) * channels;
     }
@@ -56,7 +59,8 @@ SPECIALISED void bilinear_floats(Patch at, int32_t fx, int32_t fy, float *to, pt
 static inline void fixed_cubic(int32_t fraction, int32_t weights[4]) {
     /* Adding this and taking it away rounds to the nearest whole number, ties to even. */
     const float rounder = 12582912.0f, d = real_fraction(fraction), real[4] = CUBIC_WEIGHTS(d);
-    for (int k = 0; k < 4; k++) weights[k] = (int32_t)(real[k] * (1 << SAMPLE_BITS) + rounder - rounder);
+    for (int k = 0; k < 4; k++)
+        weights[k] = (int32_t)(real[k] * (1 << SAMPLE_BITS) + rounder - rounder);
     weights[1] = (1 << SAMPLE_BITS) - weights[0] - weights[2] - weights[3];
 }
 
@@ -82,7 +86,8 @@ SPECIALISED void bicubic_floats(Patch at, int32_t fx, int32_t fy, float *to, ptr
         float total = 0.0f;
         for (int r = 0; r < 4; r++) {
             float sum = 0.0f;
-            for (int k = 0; k < 4; k++) sum += ((const float *)at.rows[r])[at.columns[k] + c] * across[k];
+            for (int k = 0; k < 4; k++)
+                sum += ((const float *)at.rows[r])[at.columns[k] + c] * across[k];
             total += sum * down[r];
         }
         to[c] = total;
@@ -97,11 +102,13 @@ SPECIALISED void interpolate(Image src, const Points *points, int start, int sto
         if (interpolation == SAMPLE_BILINEAR && src.item_size == 1)
             bilinear_bytes(patch_at(&src, points, i, 2, channels), fx, fy, pixel, channels);
         else if (interpolation == SAMPLE_BILINEAR)
-            bilinear_floats(patch_at(&src, points, i, 2, channels), fx, fy, (float *)pixel, channels);
+            bilinear_floats(patch_at(&src, points, i, 2, channels), fx, fy, (float *)pixel,
+                            channels);
         else if (src.item_size == 1)
             bicubic_bytes(patch_at(&src, points, i, 4, channels), fx, fy, pixel, channels);
         else
-            bicubic_floats(patch_at(&src, points, i, 4, channels), fx, fy, (float *)pixel, channels);
+            bicubic_floats(patch_at(&src, points, i, 4, channels), fx, fy, (float *)pixel,
+                           channels);
     }
 }
 

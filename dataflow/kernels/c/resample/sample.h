@@ -11,8 +11,8 @@ enum { SAMPLE_BITS = 14, DROPPED_BITS = 8, CUBIC_BITS = 2 * SAMPLE_BITS - DROPPE
 
 /* The weights of Pillow's affine bicubic, Keys' cubic with a = -1, for a fraction `d` that is a
  * float or a vector of them. */
-#define CUBIC_WEIGHTS(d)                                                  \
-    {(d) * ((d) * (2.0f - (d)) - 1.0f), (d) * (d) * ((d) - 2.0f) + 1.0f, \
+#define CUBIC_WEIGHTS(d)                                                                           \
+    {(d) * ((d) * (2.0f - (d)) - 1.0f), (d) * (d) * ((d) - 2.0f) + 1.0f,                           \
      (d) * ((d) * (1.0f - (d)) + 1.0f), (d) * (d) * ((d) - 1.0f)}
 
 /* Writes point i, for i in [start, stop), as pixel i of `to`. The rows of `src` are packed. */
@@ -20,6 +20,9 @@ void sample(const Image *src, const Points *points, int start, int stop, uint8_t
             Interpolation interpolation);
 void sample_portably(const Image *src, const Points *points, int start, int stop, uint8_t *to,
                      Interpolation interpolation);
+
+/* Each returns whether it did the work. */
+int bilinear_floats_avx2(const Image *src, const Points *points, int start, int stop, uint8_t *to);
 int sample_avx2(const Image *src, const Points *points, int start, int stop, uint8_t *to,
                 Interpolation interpolation);
 

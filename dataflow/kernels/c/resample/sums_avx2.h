@@ -3,7 +3,7 @@
 #ifndef DATAFLOW_RESAMPLE_SUMS_AVX2_H
 #define DATAFLOW_RESAMPLE_SUMS_AVX2_H
 
-#include "pixels.h"
+#include "vectors_avx2.h"
 
 #if HAVE_AVX2
 
@@ -21,7 +21,8 @@ AVX2 SPECIALISED __m256i add_products(__m256i sum, __m256i values, __m256i weigh
 
 /* Rounds sums with `bits` fractional bits to 16-bit levels. Averaging with zero adds the half. */
 AVX2 SPECIALISED __m256i levels(__m256i a, __m256i b, int bits) {
-    __m256i twice = _mm256_packus_epi32(_mm256_srai_epi32(a, bits - 1), _mm256_srai_epi32(b, bits - 1));
+    __m256i twice =
+        _mm256_packus_epi32(_mm256_srai_epi32(a, bits - 1), _mm256_srai_epi32(b, bits - 1));
     return _mm256_avg_epu16(twice, _mm256_setzero_si256());
 }
 

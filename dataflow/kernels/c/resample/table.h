@@ -12,7 +12,8 @@ typedef struct {
     /* Set when every entry is, bit for bit, the float (x / 255 - mean) / std. Vectors compute
      * that faster than anything can look it up. */
     int has_formula;
-    float mean[FORMULA_CHANNELS], std[FORMULA_CHANNELS];
+    float mean[FORMULA_CHANNELS];
+    float high[FORMULA_CHANNELS], low[FORMULA_CHANNELS]; /* they add up to 1 / std */
 } Table;
 
 Table make_table(const void *entries, ptrdiff_t channels, int item_size);

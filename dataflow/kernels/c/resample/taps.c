@@ -7,15 +7,6 @@
 
 static const double RADII[] = {1.0, 2.0, 3.0, 0.5};
 
-typedef struct {
-    double radius;
-    double margin; /* how far outside the source a position still makes a difference */
-    double narrow; /* turns a distance in pixels into the filter's argument */
-    double half;   /* half the width of an output pixel, for the area filter */
-    double a;      /* the cubic's parameter */
-    int drops;     /* whether taps outside the source are dropped, or else repeat the edge */
-} Shape;
-
 static inline ptrdiff_t round_down(double value) {
     ptrdiff_t whole = (ptrdiff_t)value;
     return whole - ((double)whole > value);
@@ -30,13 +21,13 @@ static double sin_pi(double x) {
     return (whole % 2 ? -angle : angle) * series;
 }
 
-SPECIALISED double weigh(double distance, const Shape *shape, Filter filter) {
+static double weigh(double distance, const Shape *shape, Filter filter) {
     double x = distance * shape->narrow, a = shape->a, half = shape->half;
     switch (filter) {
     case FILTER_BILINEAR: return x < 1.0 ? 1.0 - x : 0.0;
     case FILTER_BICUBIC:
-        if (x < 1.0) return ((a + 2.0) * x - (a + 3.0)) * x * x + 1.0;
-        return x < 2.0 ? (((x - 5.0) * x + 8.0) * x - 4.0) * a : 0.0;
+        if (x < 1.0) return CUBIC_NEAR(x, a);
+        return x < 2.0 ? CUBIC_FAR(x, a) : 0.0;
     case FILTER_LANCZOS:
         x = x > 1e-9 ? x : 1e-9;
         return x < 3.0 ? sin_pi(x) * sin_pi(x / 3.0) / (x * x * (PI * PI / 3.0)) : 0.0;
@@ -77,7 +68,7 @@ static inline Footprint footprint(const Axis *axis, const Shape *shape, ptrdiff_
 }
 
 /* Fills `raw` with the weight of each source pixel of the footprint, and returns their sum. */
-SPECIALISED double weigh_footprint(double *raw, Footprint at, const Shape *shape, Filter filter) {
+static double weigh_footprint(double *raw, Footprint at, const Shape *shape, Filter filter) {
     ptrdiff_t count = at.final - at.first + 1;
     double total = 0.0;
     if (at.low == at.first && at.high == at.final) {
@@ -95,10 +86,12 @@ SPECIALISED double weigh_footprint(double *raw, Footprint at, const Shape *shape
     return raw[clamp(round_down(at.position + 0.5), at.first, at.final) - at.first] = 1.0;
 }
 
-SPECIALISED void fill_taps(Taps *taps, Axis axis, Shape shape, Filter filter, int real,
-                           int backwards, double *raw) {
+static void fill_taps(Taps *taps, Axis axis, Shape shape, Filter filter, int real, int backwards,
+                      double *raw) {
     double one = (double)(1 << taps->bits);
     for (ptrdiff_t i = 0; i < axis.count; i++) {
+        while (WITH_AVX2(four_taps_avx2(taps, &axis, &shape, filter, i, real, backwards))) i += 4;
+        if (i == axis.count) break;
         Footprint at = footprint(&axis, &shape, backwards ? axis.count - 1 - i : i);
         ptrdiff_t count = at.final - at.first + 1;
         double share = 1.0 / weigh_footprint(raw, at, &shape, filter), running = 0.0;
@@ -133,18 +126,14 @@ Status make_taps(Taps *taps, const Axis *axis, Filter filter, int antialias, int
     taps->low = smaller(one.first, other.first);
     taps->high = larger(one.final, other.final) + 1;
     taps->bits = shape.radius > WIDE_RADIUS ? WIDE_BITS : NARROW_BITS;
-    taps->stride = round_up(smaller((ptrdiff_t)(2.0 * shape.radius) + 2, taps->high - taps->low), 2);
+    taps->stride =
+        round_up(smaller((ptrdiff_t)(2.0 * shape.radius) + 2, taps->high - taps->low), 2);
     taps->first = allocate(axis->count, 2 * sizeof *taps->first);
     taps->weights = calloc((size_t)axis->count, (size_t)taps->stride * sizeof(Weight));
     double *raw = allocate(taps->stride, sizeof *raw);
     if (!taps->first || !taps->weights || !raw) return free(raw), NO_MEMORY;
     taps->count = taps->first + axis->count;
-    if (filter == FILTER_BILINEAR && !real)
-        fill_taps(taps, *axis, shape, FILTER_BILINEAR, 0, backwards, raw);
-    else if (filter == FILTER_BICUBIC && !real)
-        fill_taps(taps, *axis, shape, FILTER_BICUBIC, 0, backwards, raw);
-    else
-        fill_taps(taps, *axis, shape, filter, real, backwards, raw);
+    fill_taps(taps, *axis, shape, filter, real, backwards, raw);
     free(raw);
     return NULL;
 }

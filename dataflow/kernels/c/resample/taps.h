@@ -37,4 +37,21 @@ Status make_taps(Taps *taps, const Axis *axis, Filter filter, int antialias, int
                  int backwards);
 void free_taps(Taps *taps);
 
+typedef struct {
+    double radius;
+    double margin; /* how far outside the source a position still makes a difference */
+    double narrow; /* turns a distance in pixels into the filter's argument */
+    double half;   /* half the width of an output pixel, for the area filter */
+    double a;      /* the cubic's parameter */
+    int drops;     /* whether taps outside the source are dropped, or else repeat the edge */
+} Shape;
+
+/* Keys' cubic within one pixel and within two, for a number or a vector. */
+#define CUBIC_NEAR(x, a) ((((a) + 2.0) * (x) - ((a) + 3.0)) * (x) * (x) + 1.0)
+#define CUBIC_FAR(x, a) (((((x) - 5.0) * (x) + 8.0) * (x) - 4.0) * (a))
+
+/* Fills in the taps of outputs i to i + 3. Returns whether it did. */
+int four_taps_avx2(Taps *taps, const Axis *axis, const Shape *shape, Filter filter, ptrdiff_t i,
+                   int real, int backwards);
+
 #endif

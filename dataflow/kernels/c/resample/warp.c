@@ -51,7 +51,8 @@ static void fill_between(const Job *job, uint8_t *row, ptrdiff_t start, ptrdiff_
 }
 
 /* Under perspective a row can leave a canvas and enter it again, so each point is tested. */
-static void warp_run_tested(Job *job, const Warp *warp, double x, double y, int count, uint8_t *to) {
+static void warp_run_tested(Job *job, const Warp *warp, double x, double y, int count,
+                            uint8_t *to) {
     uint8_t inside[RUN];
     memset(inside, 1, (size_t)count);
     /* The source comes last, so that its points are the ones left to sample. */
@@ -72,16 +73,19 @@ static void warp_run_tested(Job *job, const Warp *warp, double x, double y, int 
 }
 
 /* Copies outputs that are one stretch of a source row, if they are. */
-static int copy_shifted(Job *job, const Warp *warp, double x, double y, ptrdiff_t count, uint8_t *to) {
+static int copy_shifted(Job *job, const Warp *warp, double x, double y, ptrdiff_t count,
+                        uint8_t *to) {
     const Canvas *source = warp->canvases;
-    const double *m = source->matrix, shift = clamp_real(m[1] * y + m[2], -LONGEST_SIDE, LONGEST_SIDE);
+    const double *m = source->matrix,
+                 shift = clamp_real(m[1] * y + m[2], -LONGEST_SIDE, LONGEST_SIDE);
     if (warp->interpolation != SAMPLE_NEAREST || !is_affine(source) || m[0] != 1.0 || m[3] != 0.0 ||
         m[1] * y + m[2] != (double)(int32_t)shift)
         return 0;
     locate(&job->points, source, x, y, 1, (int32_t)warp->left, (int32_t)warp->top);
     ptrdiff_t left = nearest(&job->points.x, 0), top = nearest(&job->points.y, 0);
     if (left < 0 || left + count > job->src.width || top < 0 || top >= job->src.height) return 0;
-    memcpy(to, window_of(job->src, top, left, 1, count).data, (size_t)(count * job->src.pixel_stride));
+    memcpy(to, window_of(job->src, top, left, 1, count).data,
+           (size_t)(count * job->src.pixel_stride));
     return 1;
 }
 
@@ -112,7 +116,9 @@ static void warp_row(Job *job, const Warp *warp, double y, uint8_t *row) {
     }
 }
 
-static int in_range(ptrdiff_t value, ptrdiff_t low) { return value >= low && value <= LONGEST_SIDE; }
+static int in_range(ptrdiff_t value, ptrdiff_t low) {
+    return value >= low && value <= LONGEST_SIDE;
+}
 
 static Status check(const Warp *warp) {
     if (warp->canvas_count < 1 || !in_range(warp->top, 0) || !in_range(warp->left, 0) ||
