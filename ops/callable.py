@@ -7,7 +7,7 @@ import inspect
 import random
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -97,7 +97,7 @@ class UserFunction:
             self._imports_torch = False
             with suppress(ImportError):
                 importlib.import_module("torch")
-        with _globals_kept():
+        with nullcontext() if sample.context.in_worker else _globals_kept():
             _seed_globals(rng)
             return plain(self.fn(*args, **keywords))
 
