@@ -5,6 +5,8 @@ import pytest
 from PIL import Image
 
 from dataflow.kernels import native
+from dataflow.rng import Rng, derive
+from dataflow.warp import Size
 
 SIZES = [(1, 1), (1, 7), (5, 1), (2, 2), (3, 3), (9, 11), (37, 53)]
 
@@ -57,3 +59,33 @@ def largest_gap(ours, theirs):
     assert ours.shape == theirs.shape
     assert ours.dtype == theirs.dtype
     return np.abs(ours.astype(np.float64) - theirs).max()
+
+
+def draw_of(op, seed, size=(24, 31)):
+    """What `op(image, seed=seed)` draws."""
+    return op.draw(Rng(derive(seed, 0)), Size(*size))
+
+
+def assert_follows(ours, image, transform, pillow=0, tensor=1, floats=2e-4):
+    """Compare `ours` with a torchvision transform, on Pillow's image and both kinds of tensor."""
+    assert largest_gap(ours(image), from_pillow(transform(to_pillow(image)))) <= pillow
+    for pixels, tolerance in ((image, tensor), (to_float(image), floats)):
+        if tolerance is not None:
+            expected = from_tensor(transform(to_tensor(pixels)))
+            assert largest_gap(ours(pixels), expected) <= tolerance
+
+
+def assert_same_distribution(ours, theirs):
+    """A two-sample Kolmogorov-Smirnov test, which equal distributions fail once in 10,000 times."""
+    ours, theirs = np.sort(ours), np.sort(theirs)
+    points = np.concatenate([ours, theirs])
+    shares = [np.searchsorted(values, points, "right") / len(values) for values in (ours, theirs)]
+    assert np.abs(shares[0] - shares[1]).max() < 2.23 * np.sqrt(1 / len(ours) + 1 / len(theirs))
+
+
+def assert_shares(draws, expected):
+    """Each outcome is as frequent as `expected` says, within four standard deviations."""
+    assert set(draws) == set(expected)
+    for outcome, share in expected.items():
+        spread = np.sqrt(share * (1 - share) / len(draws))
+        assert abs(draws.count(outcome) / len(draws) - share) <= 4 * spread, outcome

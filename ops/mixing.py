@@ -1,0 +1,248 @@
+"""Ops that mix the samples of a batch with each other, and the labels that go with that."""
+
+from __future__ import annotations
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from dataflow import checks
+from dataflow.errors import ArgumentTypeError, OpError
+from dataflow.kernels.color_mix import mix_reversed, mix_rolled
+from dataflow.kernels.pixels import FLOAT32, UINT8
+from dataflow.ops import axes
+from dataflow.ops.arguments import at_least, option, optional, probability, settle
+from dataflow.ops.base import Op, Site, Step
+from dataflow.ops.image import ImageSpec
+from dataflow.rng import Rng
+from dataflow.sample import Array, Sample
+from dataflow.spec import RowSpec, Spec, no_such_column
+
+_DTYPES = (UINT8, FLOAT32, np.float16)
+_BLENDS = {"rolled": mix_rolled, "reversed": mix_reversed}
+
+
+def _column(sample: Sample, name: str) -> Array:
+    if name not in sample.values:
+        raise OpError(*no_such_column(name, sample.values))
+    return np.asarray(sample.values[name])
+
+
+def _check_class_numbers(name: str, dtype: np.dtype[Any] | None, kind: str = "array") -> None:
+    if kind not in ("array", "unknown") or (dtype is not None and dtype.kind not in "iu"):
+        raise OpError(
+            f"it needs class numbers in {name!r}, but got {kind if dtype is None else dtype}",
+            "map the labels to whole numbers first",
+        )
+
+
+def _one_hot(name: str, labels: Array, classes: int, smoothing: float = 0.0) -> Array:
+    _check_class_numbers(name, labels.dtype)
+    wrong = labels[(labels < 0) | (labels >= classes)]
+    if wrong.size:
+        raise OpError(
+            f"{name!r} holds the class {wrong[0]}, but num_classes is {classes}",
+            "give num_classes the dataset's number of classes, and count them from 0",
+        )
+    rows = np.full((labels.size, classes), smoothing / classes, FLOAT32)
+    rows[np.arange(labels.size), labels.ravel()] = 1 - smoothing + smoothing / classes
+    return rows.reshape(*labels.shape, classes)
+
+
+@dataclass(frozen=True)
+class OneHot(Op):
+    """Turn class numbers into float32 rows of `num_classes`, before or after the batch.
+
+    It works on "label", or on the map's listed columns. `label_smoothing` spreads that share of
+    each row evenly over all the classes.
+    """
+
+    num_classes: int
+    label_smoothing: float = 0.0
+
+    def __post_init__(self) -> None:
+        settle(self, num_classes=at_least(1), label_smoothing=probability)
+
+    def _names(self, site: Site) -> tuple[str, ...]:
+        return site.columns if site.listed else ("label",)
+
+    def infer_row(self, site: Site) -> RowSpec:
+        row, specs = site.row.having(self._names(site)), {}
+        for name in self._names(site):
+            spec = row[name]
+            _check_class_numbers(name, spec.dtype, spec.kind)
+            shape = None if spec.shape is None else (*spec.shape, self.num_classes)
+            specs[name] = Spec.array(FLOAT32, shape)
+        return row.updated(specs)
+
+    def bind(self, site: Site) -> Step:
+        def step(sample: Sample) -> None:
+            for name in self._names(site):
+                labels = _column(sample, name)
+                sample.values[name] = _one_hot(name, labels, self.num_classes, self.label_smoothing)
+
+        return step
+
+
+def _column_name(what: str, value: Any) -> str:
+    if not isinstance(value, str):
+        raise ArgumentTypeError(f"{what} must be the name of the labels' column, not {value!r}")
+    return value
+
+
+def _own(array: Array, sample: Sample) -> Array:
+    """`array`, or a copy if it cannot be changed in place as one block."""
+    if array.flags.carray:
+        return array
+    copy = sample.context.allocate(array.shape, array.dtype)
+    copy[...] = array
+    return copy
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Mix(Op):
+    """Draws one share from Beta(alpha, alpha) for the batch, and mixes the labels to match."""
+
+    alpha: float = 1.0
+    num_classes: int | None = None
+    labels_getter: str = "default"
+    partner: Literal["rolled", "reversed"] = "rolled"
+
+    def __post_init__(self) -> None:
+        settle(self, alpha=checks.positive, num_classes=optional(at_least(1)))
+        settle(self, labels_getter=_column_name, partner=option(_BLENDS))
+
+    @abstractmethod
+    def mix(self, images: Array, layout: str | None, share: float, rng: Rng) -> float:
+        """Mix `images` in place, and give the share of each that is still its own."""
+
+    @property
+    def draws(self) -> int:
+        return 1
+
+    @property
+    def _labels(self) -> str:
+        return "label" if self.labels_getter == "default" else self.labels_getter
+
+    def _images(self, site: Site) -> list[str]:
+        return [name for name in site.columns if name != self._labels]
+
+    def infer_row(self, site: Site) -> RowSpec:
+        if not site.row.batched:
+            raise OpError("it mixes the samples of a batch", "put it in a map after .batch")
+        replace(site, columns=tuple(self._images(site))).require_columns()
+        row = site.row.having([self._labels])
+        for name in self._images(site):
+            _check_images(name, row[name])
+        labels = row[self._labels]
+        classes = self._classes(labels.shape) if labels.shape else self.num_classes
+        if labels.shape is None or len(labels.shape) == 1:
+            _check_class_numbers(self._labels, labels.shape and labels.dtype, labels.kind)
+        return row.updated({self._labels: Spec.array(FLOAT32, (None, classes))})
+
+    def _classes(self, shape: tuple[Any, ...]) -> Any:
+        if len(shape) == 1 and self.num_classes is None:
+            raise OpError("its labels are class numbers", "give num_classes, or use OneHot first")
+        if len(shape) == 1:
+            return self.num_classes
+        if len(shape) != 2 or len({shape[1], self.num_classes} - {None}) > 1:
+            raise OpError(
+                f"it needs labels of shape (N,) or (N, {self.num_classes or 'classes'}), "
+                f"but {self._labels!r} has shape {shape}"
+            )
+        return shape[1] or self.num_classes
+
+    def bind(self, site: Site) -> Step:
+        names = self._images(site)
+
+        def step(sample: Sample) -> None:
+            labels = _column(sample, self._labels)
+            classes = self._classes(labels.shape)
+            if labels.ndim == 1:
+                labels = _one_hot(self._labels, labels, classes)
+            labels = _own(labels.astype(FLOAT32, copy=False), sample)
+            for name in names:
+                rng = Rng(sample.key, site.draw_id)
+                # In float32, so that the last bit of a processor's logarithm does not matter.
+                share = float(np.float32(rng.generator().beta(self.alpha, self.alpha)))
+                images = sample.values[name] = _stacked(name, sample, len(labels))
+                share = self.mix(images, site.row[name].layout, share, rng)
+            _BLENDS[self.partner](labels, share)
+            sample.values[self._labels] = labels
+
+        return step
+
+
+def _check_images(name: str, spec: Spec) -> None:
+    if spec.role not in (None, "image"):
+        raise OpError(
+            f"it cannot mix {name!r}, whose role is {spec.role}",
+            "give the map's columns the image alone, to leave the others as they are",
+        )
+    if spec.kind not in ("array", "unknown") or not (spec.layout or "N").startswith("N"):
+        raise OpError(
+            f"it needs images in one array with N first, but {name!r} is {spec}",
+            "decode and resize them before .batch",
+        )
+    ImageSpec(dtype=spec.dtype).require(_DTYPES)
+
+
+def _stacked(name: str, sample: Sample, count: int) -> Array:
+    images = sample.values[name]
+    if not isinstance(images, np.ndarray) or images.ndim < 2 or len(images) != count:
+        got = f"has shape {images.shape}" if isinstance(images, np.ndarray) else "is no array"
+        raise OpError(f"it needs an image for each of {count} labels, but {name!r} {got}")
+    ImageSpec(dtype=images.dtype).require(_DTYPES)
+    return _own(images, sample)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MixUp(_Mix):
+    """Blend each image of a batch with a partner: the one before it, or its opposite number."""
+
+    def mix(self, images: Array, layout: str | None, share: float, rng: Rng) -> float:
+        floats = images.astype(FLOAT32, copy=False)
+        _BLENDS[self.partner](floats, share)
+        if floats is not images:
+            images[...] = floats + np.float32(0.5) if images.dtype == UINT8 else floats
+        return share
+
+
+@dataclass(frozen=True, kw_only=True)
+class CutMix(_Mix):
+    """Paste one rectangle of a partner into each image of a batch. Labels follow its true area."""
+
+    def mix(self, images: Array, layout: str | None, share: float, rng: Rng) -> float:
+        letters = (layout or _assumed_layout(images.shape)).replace("4", "")
+        window, pasted = [slice(None)] * images.ndim, 1.0
+        for axis in letters.index("H"), letters.index("W"):
+            length = images.shape[axis]
+            centre, reach = rng.integers(length), int(0.5 * math.sqrt(1 - share) * length)
+            start, end = max(centre - reach, 0), min(centre + reach, length)
+            window[axis] = slice(start, end)
+            pasted *= (end - start) / length
+        _exchange(images[tuple(window)], self.partner)
+        return 1 - pasted
+
+
+def _assumed_layout(shape: tuple[int, ...]) -> str:
+    if len(shape) == 4 and shape[1] <= 4 < shape[3]:
+        raise OpError(
+            f"the layout of its images is not known, and the shape {shape} looks like NCHW",
+            'name it with ToLayout("NCHW", "NCHW") before this op',
+        )
+    return axes.assumed_layout(len(shape), batched=True)
+
+
+def _exchange(patches: Array, partner: str) -> None:
+    """Give each row its partner's values, with no copy of the whole."""
+    if partner == "rolled":
+        last = patches[-1].copy()
+        for row in reversed(range(len(patches))):
+            patches[row] = patches[row - 1] if row else last
+    else:
+        for row in range(len(patches) // 2):
+            patches[row], patches[-1 - row] = patches[-1 - row], patches[row].copy()

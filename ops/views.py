@@ -1,0 +1,159 @@
+"""Several independent augmentations of one image, which is decoded once."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from dataflow import checks
+from dataflow.errors import ArgumentError, ArgumentTypeError, OpError
+from dataflow.ops.base import Op, Site, Step, infer
+from dataflow.ops.control import Compose, Either, OpLike, check_ops
+from dataflow.ops.decoding import decoded, decoding_first
+from dataflow.ops.fused import fuse
+from dataflow.rng import Rng
+from dataflow.sample import Sample, read_only
+from dataflow.spec import RowSpec, Spec
+
+Chains: TypeAlias = Sequence[OpLike] | Sequence[Sequence[OpLike]]
+
+
+class _ByName(dict[str, Any]):
+    """A dict that leaves its op hashable."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
+
+
+def _check_chains(what: str, value: Any) -> Chains:
+    items = value if isinstance(value, list | tuple) else ()
+    nested = [isinstance(item, list | tuple) for item in items]
+    if not any(nested):
+        return check_ops(what, value)
+    if not all(nested):
+        raise ArgumentTypeError(f"{what} must be a list of ops or a list of such lists, not both")
+    return tuple(check_ops(what, chain) for chain in value)
+
+
+@dataclass(frozen=True)
+class Views(Op):
+    """Replace the image by one column for each name, which holds a list of views of it.
+
+    A name has a list of ops, or several such lists that its views take in turn. `counts` is the
+    number of views, for all names or by name; by default there is one for each list.
+    """
+
+    views: Mapping[str, Chains]
+    counts: int | Mapping[str, int] | Sequence[int] | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.views, Mapping):
+            raise ArgumentTypeError(f"Views needs names and their lists of ops, not {self.views!r}")
+        names = checks.names("Views", list(self.views))
+        views = {name: _check_chains(f"Views' {name!r}", self.views[name]) for name in names}
+        object.__setattr__(self, "views", _ByName(views))
+        object.__setattr__(self, "counts", _ByName(self._checked_counts()))
+        object.__setattr__(self, "parts", tuple(c for name in names for c in self._chains(name)))
+
+    def _chains(self, name: str) -> list[Compose]:
+        listed: Any = self.views[name]
+        return [Compose(ops) for ops in (listed if isinstance(listed[0], tuple) else [listed])]
+
+    def _checked_counts(self) -> dict[str, int]:
+        given: Any = {} if self.counts is None else self.counts
+        if isinstance(given, list | tuple):
+            if len(given) != len(self.views):
+                raise ArgumentError(f"Views has {len(self.views)} names, but {len(given)} counts")
+            given = dict(zip(self.views, given, strict=True))
+        elif not isinstance(given, Mapping):
+            given = dict.fromkeys(self.views, given)
+        for name in given:
+            checks.one_of("a name in Views' counts", name, self.views)
+        counts = {}
+        for name in self.views:
+            lists = len(self._chains(name))
+            counts[name] = checks.whole_number(f"the count of {name!r}", given.get(name, lists), 1)
+            if counts[name] % lists:
+                raise ArgumentError(
+                    f"the count of {name!r} must be a multiple of its {lists} lists of ops, "
+                    f"not {counts[name]}"
+                )
+        return counts
+
+    def _count(self, name: str) -> int:
+        assert isinstance(self.counts, Mapping)
+        return self.counts[name]
+
+    @property
+    def draws(self) -> int:
+        return 1  # Each view gets a key from it, under which its ops count their ids from 0.
+
+    @property
+    def wants_pixels(self) -> bool:
+        return True
+
+    def describe(self) -> str:
+        def listed(name: str) -> str:
+            lists = (", ".join(op.describe() for op in c.parts) for c in self._chains(name))
+            return f"{name!r}: {self._count(name)} of {', '.join(f'[{ops}]' for ops in lists)}"
+
+        return f"Views({'; '.join(map(listed, self.views))})"
+
+    def _inner(self, site: Site) -> Site:
+        """Where each list of ops starts: at a row that holds the decoded image alone."""
+        site = decoded(site)
+        if len(site.columns) > 1 or not site.images:
+            raise OpError(
+                f"it works on one image, but its map has the columns {list(site.columns)}",
+                "name the image with map's columns",
+            )
+        (source,) = site.columns
+        row = RowSpec({source: replace(site.row[source], role="image")}, site.row.batched)
+        return Site(row, site.columns)
+
+    def columns_after(self, site: Site) -> tuple[str, ...]:
+        return tuple(self.views)
+
+    def infer_row(self, site: Site) -> RowSpec:
+        inner = self._inner(site)
+        (source,) = inner.columns
+        columns = {name: spec for name, spec in site.row.items() if name != source}
+        for name in self.views:
+            if name in columns:
+                raise OpError(f"there is already a column {name!r}", "give the views another name")
+            row = infer(Either(*self._chains(name)), inner)
+            if list(row) != [source]:
+                raise OpError(f"the ops of {name!r} must give one image, but give {row}")
+            shape = (self._count(name),)
+            columns[name] = Spec(shape=shape, role="image", kind="views", item=row[source])
+        return replace(site.row, columns=columns)
+
+    def bind(self, site: Site) -> Step:
+        inner = self._inner(site)
+        (source,) = inner.columns
+        plan = {}
+        for name in self.views:
+            steps = [Compose(fuse(chain.parts, inner)).bind(inner) for chain in self._chains(name)]
+            plan[name] = steps * (self._count(name) // len(steps))
+
+        def step(sample: Sample) -> None:
+            image, rng = sample.values.pop(source), Rng(sample.key, site.draw_id)
+            shared = read_only(image) if isinstance(image, np.ndarray) else image
+            for name, steps in plan.items():
+                places = sample.sinks.pop(name, None) if sample.sinks else None
+                made = sample.values[name] = []
+                for index, make in enumerate(steps):
+                    view = Sample({source: shared}, rng.bits(), sample.context, sample.position)
+                    view.index, view.path = sample.index, sample.path
+                    if places is not None:
+                        view.sinks = {source: places[index]}
+                    make(view)
+                    if view.error is not None:
+                        sample.values, sample.error = {}, view.error
+                        return
+                    made.append(view.values[source])
+
+        return decoding_first(site, step)
