@@ -1,0 +1,109 @@
+"""TorchDataset: an optimised pipeline inside the stock `DataLoader`."""
+
+from __future__ import annotations
+
+import contextlib
+import operator
+import pickle
+import warnings
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import cloudpickle
+import numpy as np
+import torch
+import torch.utils.data
+
+from dataflow import plan
+from dataflow.dataset import Dataset
+from dataflow.errors import ArgumentTypeError, DataflowWarning
+from dataflow.kernels import native
+from dataflow.plan.node import walk
+from dataflow.plan.reader import Faults, Request
+from dataflow.runtime.error_log import ErrorLog, with_cause
+from dataflow.runtime.prepare import prepare, require_length
+from dataflow.runtime.seeking import SharedSeekIndex
+from dataflow.sample import Context
+from dataflow.torch.rows import Selection, as_tensors, require_dataset
+
+_OPTIONS = ("seed", "optimize", "on_error", "max_errors", "seek_index", "cache_dir")
+_POSITIONS = 1 << 42  # Draws repeat too rarely to matter, and a batch's positions fit an int64.
+
+
+class TorchDataset(torch.utils.data.Dataset[Any]):
+    """A map-style dataset of tensors: dicts, or tuples of `columns`.
+
+    Item `i` is always the same sample. Its augmentations are drawn anew from torch's global
+    generator each time, as torchvision's are. The options are those of `Dataset.loader` that
+    concern neither workers nor ranks. A sample cannot be left out, so "skip" replaces it.
+    """
+
+    def __init__(
+        self, dataset: Dataset, columns: str | Sequence[str] | None = None, **options: Any
+    ) -> None:
+        require_dataset("TorchDataset", dataset)
+        for name in sorted(options.keys() - _OPTIONS):
+            raise ArgumentTypeError(
+                f"TorchDataset has no option {name!r}",
+                f"give it to the DataLoader, or use one of {', '.join(_OPTIONS)}",
+            )
+        require_length(dataset.node)
+        self._dataset = dataset
+        self._options = dataset.loader_options(**options, num_workers=0, timeout=None)
+        self._program = prepare(dataset.node, self._options).program
+        self._selection = Selection(columns, dataset.spec)
+        self._log = ErrorLog(self._options.max_errors)
+        self._seeking = SharedSeekIndex.create(dataset.node, self._options)
+        if self._seeking is not None:
+            weakref.finalize(self, self._seeking.save)
+        native.warn_if_missing()
+        if any(isinstance(node, plan.Shuffle) for node in walk(dataset.node)):
+            warnings.warn(
+                "In a TorchDataset, .shuffle() gives the same order in every epoch. "
+                "Leave it out, and give the DataLoader shuffle=True or a sampler.",
+                DataflowWarning,
+                stacklevel=2,
+            )
+
+    @property
+    def classes(self) -> list[str] | None:
+        """The name of each label, from the first source that has them."""
+        return self._dataset.classes
+
+    def __len__(self) -> int:
+        return len(self._program.reader)
+
+    def __getitem__(self, index: int) -> Any:
+        return self.__getitems__([index])[0]
+
+    def __getitems__(self, indices: Sequence[int]) -> list[Any]:
+        """A whole batch's items, which is how a `DataLoader` asks for them."""
+        length, program = len(self), self._program
+        wanted = [operator.index(index) for index in indices]
+        for index in wanted:
+            if not -length <= index < length:
+                raise IndexError(f"index {index} is outside a dataset of {length} rows")
+        rows = np.array([index % length for index in wanted], np.int64)
+        # Positions alone decide the draws. Adding the row keeps equally seeded ranks apart.
+        positions = rows + torch.randint(_POSITIONS, rows.shape, device="cpu").numpy()
+        context = Context(seek_index=self._seeking and self._seeking.index)
+        faults = Faults(self._options.on_error, never_empty=True)
+        request = Request(rows, positions, self._options.seed, 0, context, faults)
+        items = []
+        for sample in program.reader.read(request) if program.batched else program.rows(request):
+            if sample.error is not None:
+                raise with_cause(sample.error)
+            items.append(self._selection.shape(as_tensors(self._selection.pick(sample.values))))
+        for error in faults.errors:
+            self._log.add(error)
+        return items
+
+    def __getstate__(self) -> tuple[bytes, bytes]:
+        """cloudpickle lets lambdas reach spawned workers."""
+        return cloudpickle.dumps({**vars(self), "_seeking": None}), pickle.dumps(self._seeking)
+
+    def __setstate__(self, state: tuple[bytes, bytes]) -> None:
+        vars(self).update(pickle.loads(state[0]))
+        with contextlib.suppress(OSError):  # The index has gone with the process that made it.
+            self._seeking = pickle.loads(state[1])
