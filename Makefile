@@ -1,6 +1,8 @@
 # Every target sets up what it needs in .venv. PYTHON chooses the interpreter.
 PYTHON ?= python3
 BIN := .venv/bin
+# Compiling only the modules that get imported saves minutes, provided that the result is kept.
+unexport PYTHONDONTWRITEBYTECODE
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard dataflow/kernels/c/*/*)
 

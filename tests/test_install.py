@@ -43,7 +43,7 @@ def run(*command, cwd=None, **variables):
     inherited = {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith(("DATAFLOW_", "GIT_DIR", "GIT_INDEX", "PYTHONPATH"))
+        if not name.startswith(("DATAFLOW_", "GIT_DIR", "GIT_INDEX", "PYTHON"))
     }
     done = subprocess.run(
         command, cwd=cwd, env={**inherited, **variables}, capture_output=True, text=True

@@ -7,9 +7,11 @@ import sys
 from pathlib import Path
 
 OWN = "dataflow"  # The interpreter that runs the benchmark.
+TORCH = ["torch==2.14.1", "torchvision==0.29.1"]
 PEERS = {
     # The last four let dataflow.torch run from the checkout, beside this torch.
-    "torch": ["torch==2.14.1", "torchvision==0.29.1", "cloudpickle", "psutil", "pyyaml", "fsspec"],
+    "torch": [*TORCH, "cloudpickle", "psutil", "pyyaml", "fsspec"],
+    "stored": [*TORCH, "datasets==5.2.0", "webdataset"],
     "mindspore": ["mindspore==2.10.0"],
     "dali": ["nvidia-dali-cuda120==2.4.0", "numpy"],
     "opencv": ["opencv-python-headless", "pillow"],

@@ -17,6 +17,8 @@ from benchmarks.harness.environments import Unavailable
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 PATIENCE_SECONDS = 1800
+# An installed package has its bytecode, so compiling it must not count as start-up time.
+VARIABLES = {"PYTHONPATH": str(CHECKOUT), "PYTHONDONTWRITEBYTECODE": ""}
 
 
 class ContenderProcess:
@@ -31,7 +33,7 @@ class ContenderProcess:
                     stdout=subprocess.PIPE,
                     stderr=output,
                     text=True,
-                    env={**os.environ, "PYTHONPATH": str(CHECKOUT)},
+                    env={**os.environ, **VARIABLES},
                     cwd=CHECKOUT,
                 )
             except OSError as error:
