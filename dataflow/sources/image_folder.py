@@ -99,7 +99,7 @@ class FolderReader(FileReader):
         folders, files = storage.entries(root)
         self.passed_over = [os.fsdecode(name) for name in files]
         names = sorted(map(os.fsdecode, folders))
-        labels = class_lists.labels_by_name(tuple(names) if classes is None else classes)
+        labels = class_lists.labels_by_name(tuple(names) if classes is None else classes, storage)
         self.classes = class_lists.names_by_label(labels)
         found = array("i")
         self.paths = Strings(self._list(self._labelled(names, labels), found))

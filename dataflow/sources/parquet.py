@@ -1,0 +1,161 @@
+"""Parquet: rows whose images are stored in the files, as Hugging Face and pandas write them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from dataflow import checks
+from dataflow.dataset import Dataset
+from dataflow.errors import ArgumentTypeError, OpError, printable
+from dataflow.plan.reader import Reader
+from dataflow.plan.source import Origin, Source
+from dataflow.sample import Sample
+from dataflow.sources import locations, parquet_columns
+from dataflow.sources.block_memory import Row
+from dataflow.sources.block_reader import BlockReader, Columns, changed
+from dataflow.sources.locations import Location
+from dataflow.sources.parquet_columns import Table
+from dataflow.sources.parquet_files import ParquetFiles
+from dataflow.sources.storage import Options, Storage, checked_options
+from dataflow.spec import RowSpec
+
+_BYTES_AT_ONCE = 1 << 20  # Of rows decoded together, so that they stay in the processor's cache.
+_REMOTE_BUFFER = 16 << 20
+
+
+class Parquet(Dataset):
+    """`paths` is a file, a folder, a pattern or a list of them, local or URLs.
+
+    Columns keep their names. `columns` lists those to read. `image` names the one that image ops
+    work on, where that is not plain to see, and `masks` those that hold its segmentation masks.
+    """
+
+    def __init__(
+        self,
+        paths: Location | Sequence[Location],
+        columns: str | Sequence[str] | None = None,
+        image: str | None = None,
+        masks: str | Sequence[str] | None = None,
+        workers: int = 0,
+        storage_options: Options | None = None,
+    ) -> None:
+        if not isinstance(image, str | None):
+            raise ArgumentTypeError(f"Parquet's image must be a column's name, not {image!r}")
+        origin = _ParquetOrigin(
+            locations.checked_all("Parquet's paths", paths),
+            None if columns is None else checks.names("Parquet's columns", columns),
+            image,
+            None if masks is None else checks.names("Parquet's masks", masks),
+            checked_options(storage_options),
+        )
+        super().__init__(Source(origin, workers=workers))
+
+
+@dataclass(frozen=True)
+class _ParquetOrigin(Origin):
+    name = "Parquet"
+    paths: str | tuple[str, ...]
+    columns: tuple[str, ...] | None = None
+    image: str | None = None
+    masks: tuple[str, ...] | None = None
+    storage_options: Options | None = field(default=None, repr=False)
+
+    @cached_property
+    def _opened(self) -> tuple[ParquetFiles, Table]:
+        files = ParquetFiles(Storage(self.storage_options), self.paths)
+        table = parquet_columns.describe(
+            files.schemas, files.partitions, self.columns, self.image, self.masks or ()
+        )
+        files.schemas = []
+        return files, table
+
+    def infer(self) -> RowSpec:
+        return self._opened[1].row
+
+    def open(self) -> Reader:
+        return _ParquetReader(*self._opened)
+
+    @property
+    def reader(self) -> Reader:
+        """A new one for each tree, since the blocks that it keeps should go with their loader."""
+        return self.open()
+
+
+class _ParquetReader(BlockReader):
+    def __init__(self, files: ParquetFiles, table: Table) -> None:
+        super().__init__(files.stored, tuple(table.row), files.distant)
+        self.files = files
+        self.specs = dict(table.row)
+        self.classes = table.classes
+
+    def identity(self) -> Any:
+        return ["parquet", self.files.digest]
+
+    def path(self, index: int) -> str:
+        file, row = self.files.place(index)
+        return f"{locations.public(self.files.location(file))}, row {row}"
+
+    def load(self, number: int, columns: Columns) -> Iterator[Row]:
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        file, group = int(self.files.files[number]), int(self.files.groups[number])
+        metadata = self.files.metadata(file)
+        rows = metadata.row_group(group).num_rows
+        stored = set(metadata.schema.to_arrow_schema().names)
+        names = [name for name in columns if name in stored]
+        fixed = {n: self.files.partitions[n][file] for n in columns if n not in stored}
+        if not names:
+            yield from (dict(fixed) for _ in range(rows))
+            return
+        at_once = max(1, rows * _BYTES_AT_ONCE // int(self.stored.sizes[number]))
+        buffer = _REMOTE_BUFFER if self.files.distant else 1 << 16
+        try:
+            with self.files.opened(file) as source:
+                if source is None:
+                    raise changed()
+                opened = pq.ParquetFile(
+                    source, metadata=metadata, buffer_size=buffer, pre_buffer=False
+                )
+                for batch in opened.iter_batches(at_once, [group], names, use_threads=False):
+                    cells = [parquet_columns.cells(batch.column(n), self.specs[n]) for n in names]
+                    for values in zip(*cells, strict=True):
+                        yield dict(zip(names, values, strict=True), **fixed)
+        except (pa.ArrowException, OSError) as error:
+            if getattr(error, "errno", None) is not None:
+                raise
+            raise OpError(
+                f"its row group {group} is damaged: {printable(str(error).strip())}",
+                "copy or write the file again, or pass on_error='skip' to the loader",
+            ) from None
+
+    def values(self, kept: Row, sample: Sample, columns: Columns) -> Row:
+        row = {name: kept[name] for name in columns}
+        for name, cell in row.items():
+            spec = self.specs[name]
+            if spec.kind == "array":
+                row[name] = parquet_columns.number(name, cell, spec)
+            elif spec.kind == "encoded" and isinstance(cell, str):
+                row[name] = self._linked(sample.index, cell)
+            elif cell is None and spec.role:
+                raise parquet_columns.empty_cell(name)
+        return row
+
+    def _linked(self, index: int, path: str) -> bytes:
+        """An image of which the file holds only the path."""
+        file = self.files.location(self.files.place(index)[0])
+        remedy = "write the file with its images embedded, as push_to_hub does"
+        if locations.is_url(file):  # What a server sends does not choose which local files we read.
+            raise OpError(f"the image is only the path {locations.shown(path)}", remedy)
+        if not locations.is_url(path):
+            beside = os.path.join(locations.parent(file), path)
+            path = beside if os.path.exists(beside) else os.path.abspath(path)
+        try:
+            return self.files.storage.read(path)
+        except OSError as error:
+            reason = f"its image {locations.shown(path)} cannot be read: {error.strerror}"
+            raise OpError(reason, f"restore that file, or {remedy}") from None

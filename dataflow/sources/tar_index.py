@@ -1,0 +1,131 @@
+"""Where a shard's samples lie. A tar has no index, so it is read once and the result is kept."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import io
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO, cast
+
+from dataflow.errors import OpError, PlanError
+from dataflow.sources import locations, tar_members
+from dataflow.sources.storage import Stat, Storage, unopenable
+
+VERSION = 1
+LABELS = ("cls", "cls2", "class")
+
+_REMOTE_BUFFER = 4 << 20
+_QUICK_TO_WALK = 64 << 20  # A plain local shard of fewer bytes is not worth a file in the cache.
+
+
+@dataclass(frozen=True)
+class ShardIndex:
+    size: int  # Of the file.
+    codec: str | None
+    offsets: list[int]  # Where each sample starts and the last ends, once decompressed.
+    kinds: dict[str, int]  # How many samples have each set of extensions, joined by slashes.
+    digest: str  # Of the names, sizes and labels.
+
+
+def status(storage: Storage, location: str) -> Stat:
+    try:
+        return storage.stat(location)
+    except OSError as error:
+        raise unopenable("the shard", location, error) from None
+
+
+def remembered(location: str, stat: Stat) -> ShardIndex | None:
+    """The index that an earlier run made of this very file."""
+    if (file := cache_file(location, stat)) is not None:
+        with contextlib.suppress(OSError, ValueError, TypeError, KeyError, AttributeError):
+            stored = json.loads(file.read_bytes())
+            if stored.pop("version") == VERSION:
+                return ShardIndex(**stored)
+    return None
+
+
+def made(storage: Storage, location: str, stat: Stat) -> ShardIndex:
+    try:
+        with storage.open(location, stat.size) as file:
+            size = file.seek(0, os.SEEK_END)
+            file.seek(0)
+            buffered = buffer(file, location)
+            codec = tar_members.codec(buffered.peek(tar_members.RECORD))
+            with unpacked(cast(BinaryIO, buffered), codec) as stream:
+                index = ShardIndex(size, codec, *_walk(stream))
+    except OSError as error:
+        raise unopenable("the shard", location, error) from None
+    except OpError as error:
+        reason = f"the shard {locations.shown(location)} cannot be read: {error.reason}"
+        raise PlanError(reason, error.remedy) from None
+    if codec or size > _QUICK_TO_WALK or locations.is_url(location):
+        _remember(cache_file(location, stat), index)
+    return index
+
+
+def buffer(file: BinaryIO, location: str) -> io.BufferedReader:
+    size = _REMOTE_BUFFER if locations.is_url(location) else 4096
+    return io.BufferedReader(cast(io.RawIOBase, file), size)
+
+
+@contextlib.contextmanager
+def unpacked(file: BinaryIO, codec: str | None) -> Iterator[BinaryIO]:
+    """The tar within a file. What its decompressor raises becomes an `OpError`."""
+    try:
+        yield tar_members.decompressed(file, codec)
+    except (OSError, *tar_members.decompression_errors()) as error:
+        if getattr(error, "errno", None) is not None:
+            raise
+        raise tar_members.damaged(f"it is damaged or cut short ({error})") from None
+
+
+def _walk(file: BinaryIO) -> tuple[list[int], dict[str, int], str]:
+    offsets, kinds, digest = [0], dict[str, int](), hashlib.sha256()
+    key, extensions = None, list[str]()
+
+    def close_sample() -> None:
+        if extensions:
+            kind = "/".join(extensions)
+            kinds[kind] = kinds.get(kind, 0) + 1
+            extensions.clear()
+
+    for member in tar_members.members(file):
+        if member.key != key or member.extension in extensions:
+            close_sample()
+            key = member.key
+            offsets.append(0)
+        offsets[-1] = member.end
+        extensions.append(member.extension)
+        digest.update(b"%b.%b\0%d\0" % (member.key, member.extension.encode(), member.size))
+        if member.extension in LABELS:
+            digest.update(file.read(min(member.size, 64)))
+    close_sample()
+    while not isinstance(file, io.BufferedReader):
+        if not file.read(1 << 20):  # A decompressor checks its sum only at the very end.
+            break
+    return offsets, kinds, digest.hexdigest()
+
+
+def cache_file(location: str, stat: Stat) -> Path | None:
+    """None where nothing would tell us that the shard has changed."""
+    if not stat.stamp:
+        return None
+    identity = json.dumps([locations.without_user(location), stat.size, stat.stamp])
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(home, "dataflow", "shards", hashlib.sha256(identity.encode()).hexdigest() + ".json")
+
+
+def _remember(file: Path | None, index: ShardIndex) -> None:
+    if file is None:
+        return
+    with contextlib.suppress(OSError):  # Without it, the next run reads the shard again.
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=file.parent) as folder:
+            Path(folder, "new").write_text(json.dumps({"version": VERSION, **vars(index)}))
+            Path(folder, "new").replace(file)
