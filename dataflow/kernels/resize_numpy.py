@@ -27,7 +27,7 @@ def _sin_pi(x: Array) -> Array:
     square, series = angle * angle, np.ones_like(x)
     for n in range(16, 0, -2):
         series = 1.0 - series * (square * (1.0 / (n * (n + 1))))
-    return np.where(whole % 2 == 0, angle * series, -angle * series)
+    return np.asarray(np.where(whole % 2 == 0, angle, -angle) * series)
 
 
 def _weigh(distance: Array, axis: Axis, filter: str, antialias: bool) -> Array:
@@ -66,7 +66,8 @@ def _taps(axis: Axis, filter: str, antialias: bool) -> tuple[Array, Array, Array
     weights, each = np.zeros_like(raw), np.arange(axis.count)
     np.add.at(weights, (each[:, None], pixels.clip(0, last) - first[:, None]), raw)
     total = weights.cumsum(axis=1)[:, -1]
-    empty = ~(total > 1e-9)
+    # Where only a tail of cancelling lobes is left, the nearest pixel stands in.
+    empty = ~((total > 1e-9) & (np.abs(weights).cumsum(axis=1)[:, -1] < 1.9 * total))
     nearest = np.floor(position + 0.5).astype(np.int64).clip(first, final) - first
     weights[empty], total[empty] = 0.0, 1.0
     weights[each[empty], nearest[empty]] = 1.0

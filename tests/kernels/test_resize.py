@@ -86,6 +86,15 @@ def test_an_equal_size_and_a_flat_image_are_unchanged(filter):
     assert (resized(np.full_like(image, 255), (4, 30), filter) == 255).all()
 
 
+@on_every_path
+@pytest.mark.parametrize("filter", PILLOW)
+def test_far_outside_the_source_no_weight_runs_wild(filter):
+    row, out = np.uint8([100, 120]).reshape(1, 2, 1), np.empty((1, 2, 1), np.uint8)
+    for widen in np.linspace(1, 1.5, 51):
+        resize(row, out, half_pixel(1, 1), Axis(2, 20.0, -9.0, widen, 0, 2), filter, True)
+        assert np.abs(out - row.astype(int)).max() < 10, widen
+
+
 def random_axis(rng, length):
     count = pick(rng, [1, *rng.integers(1, 40, 5).tolist()])
     if rng.random() < 0.6:

@@ -81,7 +81,11 @@ static double weigh_footprint(double *raw, Footprint at, const Shape *shape, Fil
                 weigh(fabs((double)pixel - at.position), shape, filter);
         for (ptrdiff_t k = 0; k < count; k++) total += raw[k];
     }
-    if (total > 1e-9) return total;
+    /* Outside the source, only a filter's tail is left. If its lobes nearly cancel, scaling them
+     * to sum to one gives wild weights that overflow, so the nearest pixel stands in. */
+    double magnitude = 0.0;
+    for (ptrdiff_t k = 0; k < count; k++) magnitude += fabs(raw[k]);
+    if (total > 1e-9 && magnitude < 1.9 * total) return total;
     memset(raw, 0, (size_t)count * sizeof *raw);
     return raw[clamp(round_down(at.position + 0.5), at.first, at.final) - at.first] = 1.0;
 }
