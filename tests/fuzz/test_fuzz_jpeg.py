@@ -1,4 +1,4 @@
-"""Runs fuzz_jpeg.c under AddressSanitizer and UBSan. FUZZ_SEED and FUZZ_ROUNDS make a longer run."""
+"""Runs fuzz_jpeg.c under ASan and UBSan. FUZZ_SEED and FUZZ_ROUNDS make a longer run."""
 
 import os
 import subprocess
@@ -46,7 +46,7 @@ def fuzz(folder, flags, rounds, files):
 
 
 def test_mutated_files_regions_and_indexes(tmp_path, files):
-    rounds = int(os.environ.get("FUZZ_ROUNDS", "5000"))
+    rounds = int(os.environ.get("FUZZ_ROUNDS", "6000"))
     counts = fuzz(tmp_path, SANITIZERS, rounds, files)
     assert counts["can_seek"] == 1
     assert counts["compared"] > rounds and counts["refused"] > rounds / 20

@@ -3,6 +3,7 @@
 
 #include "cpu.h"
 #include "decode.h"
+#include "hooks.h"
 
 #define TEXT(name) #name
 #define VERSION_TEXT(name) TEXT(name)
@@ -138,7 +139,7 @@ static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_jpeg", .m_metho
 
 PyMODINIT_FUNC PyInit__jpeg(void) {
     vectors_in_use = cpu_is_modern();
-    can_seek = library_accepts_blocks();
+    can_seek = hooks_work();
     PyObject *module = PyModule_Create(&definition);
     if (module &&
         (PyModule_AddObjectRef(module, "can_seek", can_seek ? Py_True : Py_False) < 0 ||

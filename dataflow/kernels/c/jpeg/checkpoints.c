@@ -22,11 +22,13 @@ size_t checkpoints_size(const Scan *scan) {
 INLINE void add_dc_body(const Scan *scan, const uint32_t *starts, size_t count, uint16_t *dc) {
     const Tables *tables = scan->tables;
     for (int block = 0; block < tables->blocks; block++) {
-        size_t table = tables->dc_code[block] * LOOKUPS;
+        size_t code = tables->dc_code[block];
         uint16_t sum = 0;
         for (size_t i = 0; i < count; i++) {
             uint64_t bits = peek(scan->stream.data, starts[i * tables->blocks + block]);
-            sum += value_of(next_symbol(tables, table, bits), bits);
+            Symbol symbol = tables->symbols[code][top_bits(bits, LOOKUP_BITS)];
+            if (RARELY(symbol.move == STALL)) symbol = any_symbol(&tables->codes[code], bits);
+            sum += value_of(symbol.move, symbol.bias, bits);
         }
         dc[tables->component[block]] += sum;
     }

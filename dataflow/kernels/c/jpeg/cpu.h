@@ -5,6 +5,8 @@
 #include "image.h"
 
 #define INLINE static inline __attribute__((always_inline))
+#define RARELY(condition) __builtin_expect(!!(condition), 0)
+#define ROLLED _Pragma("GCC unroll 1")
 #define UNROLLED _Pragma("GCC unroll 8")
 
 extern int vectors_in_use;

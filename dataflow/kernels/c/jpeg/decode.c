@@ -1,67 +1,41 @@
 /* For a baseline file, libjpeg is told that the image is just the MCUs around the region, and is
- * given their coefficients by our own Huffman decoder. The transform, upsampling and colour
- * conversion stay the library's, so the pixels are the library's too.
+ * given their samples from our own Huffman decoder. It still checks the tables, upsamples and
+ * converts the colours.
  */
 #include "decode.h"
 
+#include "hooks.h"
 #include "rows.h"
 #include "scratch.h"
 
 int vectors_in_use;
 
-/* How libjpeg's private `struct jpeg_entropy_decoder` begins. Few systems install the header that
- * says so, and the library loaded may be another than the one built against, so
- * library_accepts_blocks tries it out. */
 typedef struct {
-#ifndef DATAFLOW_TEST_OTHER_LAYOUT
-    void (*start_pass)(j_decompress_ptr);
-#endif
-    boolean (*decode_mcu)(j_decompress_ptr, JBLOCKROW *);
-} EntropyDecoder;
+    Transform transform;
+    Scan scan;
+    Rows rows;
+} Decoder;
 
-static boolean count_call(j_decompress_ptr info, JBLOCKROW *blocks) {
-    (void)blocks;
-    ++*(int *)info->client_data;
-    return TRUE;
-}
-
-static boolean give_mcu(j_decompress_ptr info, JBLOCKROW *blocks) {
-    next_mcu(info->client_data, blocks);
-    return TRUE;
-}
-
-int library_accepts_blocks(void) {
-    /* A grey image of two by three blocks, with one code in each table and no coded data. */
-    static const uint8_t file[] = {
-        0xFF, 0xD8, 0xFF, 0xDB, 0, 67, [71] =
-        0xFF, 0xC4, 0, 38, 0x00, 1, [93] = 0x10, 1, [111] =
-        0xFF, 0xC0, 0, 11, 8, 0, 16, 0, 24, 1, 1, 0x11, 0,
-        0xFF, 0xDA, 0, 8, 1, 1, 0, 0, 63, 0};
-    static int calls;
-    uint8_t pixels[16 * 24];
-    Request request = {0, 0, 16, 24, .channels = 1, .reduce = 1, .pixels = pixels};
-    Jpeg jpeg;
-    Library library;
-    calls = 0;
-    if (!read_header(file, sizeof file, &jpeg)) return 0;
-    if (setjmp(library.on_error)) {
-        library_failure(&library, &request);
-        return 0;
-    }
-    start_library(&library, &jpeg, jpeg.size, jpeg.height, jpeg.width, &request);
-    library.info.client_data = &calls;
-    ((EntropyDecoder *)library.info.entropy)->decode_mcu = count_call;
-    read_region(&library, 0, 0, &request);
-    jpeg_destroy_decompress(&library.info);
-    return calls == 6 && !library.lacks_blocks;
+/* Takes the place of the library's own reading of a row of MCUs. */
+static int give_samples(j_decompress_ptr info, JSAMPIMAGE planes) {
+    Decoder *decoder = info->client_data;
+    /* A grey image has MCUs of one block, but its sampling factor still sets the rows asked for. */
+    int count = info->comps_in_scan == 1 ? info->cur_comp_info[0]->v_samp_factor : 1;
+    JCOEF *blocks;
+    for (int row = 0; row < count && (blocks = next_row(&decoder->rows)); row++)
+        transform_row(&decoder->transform, info, blocks, planes, row);
+    return JPEG_ROW_COMPLETED;
 }
 
 static int divide_up(int a, int b) { return (a + b - 1) / b; }
 
 /* Returns the scan's checkpoints, from the index or else from a pass over the whole scan, which
  * also shows that every block is there. NULL if one is not. */
-static const uint8_t *open_scan(const Jpeg *jpeg, j_decompress_ptr info, Index index, Scan *scan) {
-    *scan = (Scan){build_tables(info), .rows = divide_up(jpeg->height, jpeg->mcu_height),
+static const uint8_t *open_scan(const Jpeg *jpeg, j_decompress_ptr info, Index index,
+                                Decoder *decoder) {
+    Scan *scan = &decoder->scan;
+    *scan = (Scan){build_tables(info, decoder->transform.places),
+                   .rows = divide_up(jpeg->height, jpeg->mcu_height),
                    .columns = divide_up(jpeg->width, jpeg->mcu_width),
                    .components = jpeg->components};
     if (!scan->tables) return NULL;
@@ -99,13 +73,15 @@ static Outcome read_window(Library *library, const Jpeg *jpeg, Request *request,
     Window down = window_on(request->top, request->height, jpeg->mcu_height, jpeg->height, reduce);
     Window across = window_on(request->left, request->width, jpeg->mcu_width, jpeg->width, reduce);
     start_library(library, jpeg, jpeg->scan_offset, down.size, across.size, request);
-    Scan scan;
-    Rows rows;
-    const uint8_t *checkpoints = open_scan(jpeg, &library->info, index, &scan);
-    if (!checkpoints || !start_rows(&rows, &scan, checkpoints, down.mcus, across.mcus))
+    j_decompress_ptr info = &library->info;
+    Decoder decoder;
+    choose_transform(&decoder.transform, info, ((InverseDct *)info->idct)->transforms);
+    const uint8_t *checkpoints = open_scan(jpeg, info, index, &decoder);
+    if (!checkpoints ||
+        !start_rows(&decoder.rows, &decoder.scan, checkpoints, down.mcus, across.mcus))
         return DECLINED;
-    library->info.client_data = &rows;
-    ((EntropyDecoder *)library->info.entropy)->decode_mcu = give_mcu;
+    info->client_data = &decoder;
+    ((CoefficientController *)info->coef)->decompress_data = give_samples;
     read_region(library, down.origin, across.origin, request);
     return DECODED;
 }

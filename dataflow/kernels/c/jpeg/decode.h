@@ -5,10 +5,7 @@
 #include "index.h"
 #include "library.h"
 
-/* Whether the libjpeg in this process takes its coefficients from us. Call it once. */
-int library_accepts_blocks(void);
-
-/* `seek` is what library_accepts_blocks said. The region must lie within the image. */
+/* `seek` is false unless hooks_work(). The region must lie within the image. */
 Outcome decode_jpeg(const Jpeg *jpeg, Request *request, int seek, Index index);
 
 #endif

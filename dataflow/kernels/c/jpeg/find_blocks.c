@@ -8,53 +8,40 @@
 #include "scan.h"
 #include "scratch.h"
 
-#ifndef SKIP_LANES
-#define SKIP_LANES 4
-#endif
-#ifndef SKIP_BITS
-#define SKIP_BITS 11
-#endif
 enum {
-    LANES = SKIP_LANES,
-    BURST = 32,             /* pairs of steps between looks at the lanes' ends */
+    SKIP_BITS = 11,
+    BURST = 32,             /* peeks between looks at the lanes' ends */
     SKIPS = 1 << SKIP_BITS, /* entries in a table */
     REACH = 6,              /* the advance allowed before the last symbol of a combined skip */
     LEAST_BITS = 1 << 13,   /* in a restart interval; lanes lose step at each restart */
 };
 
 typedef struct {
-    uint8_t length, advance;
-} Skip;
-
-/* Each code has a table that skips one symbol, and then one that skips as many as it can see. */
-typedef struct {
-    State states[MOST_BLOCKS * BLOCK_STATES];
-    Skip skips[2 * MOST_CODES * SKIPS];
-    const Tables *tables;
+    /* By state; the output counts blocks: */
+    const Move *lookup[MOST_STATES];
+    Lane change[MOST_STATES];
+    /* Each code has a table that skips one symbol, and one that skips as many as it can see. */
+    Move skips[MOST_CODES][2][SKIPS];
+    const Scan *scan;
 } Skipper;
 
+/* Block i of a guess begins where marks[i] says, and has the codes of block i of the scan. */
 typedef struct {
-    size_t position, state;
-    uint32_t *mark; /* takes the position until the next block begins */
-} Lane;
-
-/* Block i of a guess begins at marks[i], and is of the kind of block i of the scan. */
-typedef struct {
-    uint32_t *marks;
+    const Lane *marks;
     size_t count;
 } Guess;
 
 /* Fills the 2^bits entries that follow `before` with what the code makes of those bits. */
-static void fill_skips(const Code *code, Skip *skips, int bits, Skip before, int reach) {
+static void fill_skips(const Code *code, Move *skips, int bits, Move before, size_t reach) {
     size_t filled = 0;
+    Move nothing_more = before ? before : STALL;
     for (int length = 1, prefix = 0; length <= bits; length++, prefix <<= 1)
-        for (; (uint32_t)prefix < code->limits[length] >> (16 - length); prefix++) {
-            int value = code->values[prefix + code->offsets[length]], size = value & 15;
-            Skip skip = {before.length + length + size,
-                         before.advance + advance_of(code->is_dc, value)};
-            int left = bits - length - size;
+        for (; prefix < code->limits[length] >> (16 - length); prefix++) {
+            Move move = move_of(code, length, code->values[prefix + code->offsets[length]]);
+            Move skip = length_of(before + move) > LONGEST_STEP ? nothing_more : before + move;
+            int left = bits - (int)length_of(move);
             size_t end = filled + ((size_t)1 << (bits - length));
-            if (left < 2 || skip.advance > reach) {
+            if (left < 2 || state_of(skip) > reach) {
                 while (filled < end) skips[filled++] = skip;
                 continue;
             }
@@ -63,76 +50,82 @@ static void fill_skips(const Code *code, Skip *skips, int bits, Skip before, int
                 memcpy(skips + filled + done, skips + filled, done * sizeof *skips);
             filled = end;
         }
-    while (filled < (size_t)1 << bits) skips[filled++] = before;
+    while (filled < (size_t)1 << bits) skips[filled++] = nothing_more;
 }
 
-static Skipper *build_skipper(const Tables *tables) {
+static Skipper *build_skipper(const Scan *scan) {
+    const Tables *tables = scan->tables;
     Skipper *skipper = scratch(FOR_SKIP_TABLES, sizeof *skipper);
     if (!skipper) return NULL;
-    skipper->tables = tables;
+    skipper->scan = scan;
     for (int i = 0; i < tables->code_count; i++) {
         const Code *code = &tables->codes[i];
-        Skip *skips = skipper->skips + 2 * i * SKIPS;
-        fill_skips(code, skips, SKIP_BITS, (Skip){0}, 0);
-        if (!code->is_dc) fill_skips(code, skips + SKIPS, SKIP_BITS, (Skip){0}, REACH);
+        fill_skips(code, skipper->skips[i][0], SKIP_BITS, 0, 0);
+        if (!code->is_dc) fill_skips(code, skipper->skips[i][1], SKIP_BITS, 0, REACH);
     }
+    fill_changes(skipper->change, tables->period, 1);
     for (int i = 0; i < tables->period * BLOCK_STATES; i++) {
-        State state = tables->states[i];
         /* A block may end without saying so, and a combined skip must not run past that. */
-        int combined = state.base % BLOCK_STATES + REACH < 63;
-        state.table = (2 * (state.table / LOOKUPS) + combined) * SKIPS;
-        state.step = state.step != 0;
-        skipper->states[i] = state;
+        int combined = state_of(i + skipper->change[i]) % BLOCK_STATES + REACH < 63;
+        skipper->lookup[i] = skipper->skips[tables->code[i]][combined];
     }
     return skipper;
 }
 
-/* Returns the bits after those it passed. */
-INLINE uint64_t step(const Skipper *skipper, Lane *lane, uint64_t bits) {
-    const State *state = &skipper->states[lane->state];
-    const Skip *skip = &skipper->skips[state->table + (bits >> (64 - SKIP_BITS))];
-    size_t length = skip->length, advance = skip->advance;
-    if (__builtin_expect(!length, 0)) {
-        Symbol symbol = long_symbol(&skipper->tables->codes[state->table / (2 * SKIPS)], bits);
-        length = symbol.length, advance = symbol.advance;
-    }
-    lane->position += length;
-    lane->state = state->base + advance;
-    lane->mark += skipper->states[lane->state].step;
-    *lane->mark = lane->position;
-    return bits << length;
+INLINE Lane next_skip(const Skipper *skipper, Lane lane, uint64_t bits) {
+    return skipper->lookup[state_of(lane)][top_bits(bits, SKIP_BITS)];
 }
 
-INLINE void burst_body(const Skipper *skipper, const uint8_t *data, Lane *all) {
+INLINE Lane long_skip(const Skipper *skipper, Lane lane) {
+    const Scan *scan = skipper->scan;
+    const Code *code = &scan->tables->codes[scan->tables->code[state_of(lane)]];
+    return any_symbol(code, peek(scan->stream.data, position_of(lane))).move;
+}
+
+INLINE Lane step(const Skipper *skipper, Lane lane, Lane skip) {
+    return settled(lane + skipper->change[state_of(lane)] + skip);
+}
+
+/* Every step writes the block's mark, so the last leaves there where the next block begins. */
+INLINE void burst_body(const Skipper *skipper, Lane *all, Lane *marks) {
+    const uint8_t *data = skipper->scan->stream.data;
     Lane lanes[LANES];
     UNROLLED for (int i = 0; i < LANES; i++) lanes[i] = all[i];
     for (int round = 0; round < BURST; round++) {
-        UNROLLED for (int i = 0; i < LANES; i++)
-            step(skipper, &lanes[i], step(skipper, &lanes[i], peek(data, lanes[i].position)));
+        uint64_t bits[LANES];
+        UNROLLED for (int i = 0; i < LANES; i++) bits[i] = peek(data, position_of(lanes[i]));
+        UNROLLED for (int n = 0; n < STEPS; n++)
+            UNROLLED for (int i = 0; i < LANES; i++) {
+                Lane skip = next_skip(skipper, lanes[i], bits[i]);
+                if (n == STEPS - 1 && RARELY(skip == STALL)) skip = long_skip(skipper, lanes[i]);
+                lanes[i] = step(skipper, lanes[i], skip);
+                bits[i] <<= length_of(skip);
+                marks[output_of(lanes[i])] = lanes[i];
+            }
     }
     UNROLLED for (int i = 0; i < LANES; i++) all[i] = lanes[i];
 }
-FOR_EACH_CPU(burst, (const Skipper *skipper, const uint8_t *data, Lane *all), (skipper, data, all))
+FOR_EACH_CPU(burst, (const Skipper *skipper, Lane *all, Lane *marks), (skipper, all, marks))
 
-static void make_guesses(const Skipper *skipper, const Scan *scan, size_t blocks, Guess *guesses) {
-    size_t room = blocks + 2 * BURST, ends[LANES];
-    uint32_t *marks = scratch(FOR_GUESSES, LANES * room * sizeof *marks);
+static void make_guesses(const Skipper *skipper, size_t blocks, Guess *guesses) {
+    enum { SPARE = BURST * STEPS, MOST = OUTPUTS / LANES - SPARE };
+    const Scan *scan = skipper->scan;
+    size_t most = blocks < MOST ? blocks : MOST, room = most + SPARE, ends[LANES];
+    Lane lanes[LANES], *marks = scratch(FOR_GUESSES, LANES * room * sizeof *marks);
     if (!marks) return;
-    Lane lanes[LANES];
     for (int i = 0; i < LANES; i++) {
-        size_t start = i ? ends[i - 1] : 0;
         ends[i] = (uint64_t)scan->stream.bits * (i + 1) / LANES;
+        lanes[i] = make_lane(i * room, i ? ends[i - 1] : 0, state_before(scan->tables, 0));
+        marks[i * room] = lanes[i];
         guesses[i].marks = marks + i * room;
-        guesses[i].marks[0] = start;
-        lanes[i] = (Lane){start, state_before(scan->tables, 0), guesses[i].marks};
     }
     for (;;) {
-        burst(skipper, scan->stream.data, lanes);
+        burst(skipper, lanes, marks);
         int busy = -1;
         for (int i = 0; i < LANES; i++) {
             if (guesses[i].count) continue;
-            size_t count = lanes[i].mark - guesses[i].marks;
-            if (lanes[i].position >= ends[i] || count > blocks)
+            size_t count = output_of(lanes[i]) - i * room;
+            if (position_of(lanes[i]) >= ends[i] || count > most)
                 guesses[i].count = count;
             else
                 busy = i;
@@ -144,12 +137,13 @@ static void make_guesses(const Skipper *skipper, const Scan *scan, size_t blocks
     }
 }
 
-static size_t skip_block(const Skipper *skipper, const uint8_t *data, size_t position, int place) {
-    uint32_t marks[2];
-    Lane lane = {position, state_before(skipper->tables, place), marks};
-    do step(skipper, &lane, peek(data, lane.position));
-    while (skipper->states[lane.state].base % BLOCK_STATES != 63);
-    return lane.position;
+static size_t skip_block(const Skipper *skipper, size_t position, int place) {
+    Lane lane = make_lane(0, position, state_before(skipper->scan->tables, place));
+    do {
+        Lane skip = next_skip(skipper, lane, peek(skipper->scan->stream.data, position_of(lane)));
+        lane = step(skipper, lane, skip == STALL ? long_skip(skipper, lane) : skip);
+    } while (output_of(step(skipper, lane, 0)) < 2);
+    return position_of(lane);
 }
 
 const uint32_t *find_blocks(const Scan *scan) {
@@ -158,12 +152,12 @@ const uint32_t *find_blocks(const Scan *scan) {
     size_t blocks = scan->rows * scan->columns * scan->tables->blocks;
     if (blocks > stream->bits / 2) return NULL;
     uint32_t *starts = scratch(FOR_STARTS, blocks * sizeof *starts);
-    const Skipper *skipper = build_skipper(scan->tables);
+    const Skipper *skipper = build_skipper(scan);
     if (!starts || !skipper) return NULL;
 
     Guess guesses[LANES] = {0};
     if ((uint64_t)stream->bits * in_interval / blocks >= LEAST_BITS)
-        make_guesses(skipper, scan, blocks, guesses);
+        make_guesses(skipper, blocks, guesses);
     const Guess *guess = guesses;
     size_t mark = 0;
     for (size_t block = 0, interval = 0; block < blocks; interval++) {
@@ -171,19 +165,20 @@ const uint32_t *find_blocks(const Scan *scan) {
         size_t position = stream->restarts[interval];
         while (block < end) {
             for (; guess < guesses + LANES; guess++, mark = 0) {
-                while (mark + 1 < guess->count && guess->marks[mark] < position) mark++;
+                while (mark + 1 < guess->count && position_of(guess->marks[mark]) < position) mark++;
                 if (mark + 1 < guess->count) break;
             }
-            if (guess < guesses + LANES && guess->marks[mark] == position &&
+            if (guess < guesses + LANES && position_of(guess->marks[mark]) == position &&
                 mark % period == block % period) {
                 size_t run = guess->count - 1 - mark;
                 if (run > end - block) run = end - block;
-                memcpy(starts + block, guess->marks + mark, run * sizeof *starts);
+                for (size_t i = 0; i < run; i++)
+                    starts[block + i] = position_of(guess->marks[mark + i]);
                 block += run, mark += run;
-                position = guess->marks[mark];
+                position = position_of(guess->marks[mark]);
             } else {
                 starts[block] = position;
-                position = skip_block(skipper, stream->data, position, block++ % period);
+                position = skip_block(skipper, position, block++ % period);
             }
             if (position > stream->restarts[interval + 1]) return NULL;
         }

@@ -1,54 +1,40 @@
-/* Huffman decoding as a state machine with no branch on the data.
- *
- * One symbol must be known before the next can be looked up, so a single reader mostly waits for
- * its own loads. Without branches, a processor can run several readers ("lanes") side by side.
- *
- * A state is 128 * (the block's place in its MCU) + (the zigzag place of the last coefficient).
- * A symbol adds its `advance`. Sums from 63 to 126 end the block, as in libjpeg, and only a DC
- * symbol reaches 127, which begins the next block.
- */
+/* The lookup tables and states on which lanes decode a scan. */
 #ifndef DATAFLOW_HUFFMAN_H
 #define DATAFLOW_HUFFMAN_H
 
-#include "cpu.h"
+#include "lane.h"
 #include "library.h"
 
-#ifndef LOOKUP_BITS
-#define LOOKUP_BITS 10
-#endif
 enum {
+    LOOKUP_BITS = 10,
     LOOKUPS = 1 << LOOKUP_BITS,
     MOST_CODES = 8,
     MOST_BLOCKS = D_MAX_BLOCKS_IN_MCU,
-    LONGEST_SYMBOL = 28, /* bits, so that one peek() serves two */
-    BLOCK_STATES = 128,
-    END_OF_BLOCK = 64, /* the advance of that symbol, and of every DC symbol */
+    MOST_STATES = MOST_BLOCKS * BLOCK_STATES,
 };
 
 typedef struct {
-    uint8_t length; /* of the code and its value bits; 0 where the lookup is too short to tell */
-    uint8_t advance;
+    Move move;     /* its length counts the code and the value bits */
     uint16_t bias; /* added to those bits, it gives the coefficient */
 } Symbol;
 
-typedef struct {
-    uint16_t base;  /* the state that the next advance is added to */
-    uint16_t table; /* where the next symbol's lookup table begins */
-    uint16_t step;  /* not 0 where a block has just begun */
-    uint16_t place; /* of the last coefficient, in row-major order */
-} State;
-
 /* A canonical Huffman code. */
 typedef struct {
-    uint32_t limits[17]; /* by length: the 16-bit prefixes below this have a code no longer */
+    int32_t limits[17];  /* by length: the 16-bit prefixes below this have a code no longer */
     int32_t offsets[17]; /* by length: from a code to its place in `values` */
     const uint8_t *values;
     int is_dc;
 } Code;
 
 typedef struct {
-    State states[MOST_BLOCKS * BLOCK_STATES];
-    Symbol symbols[MOST_CODES * LOOKUPS];
+    /* By state: */
+    const Symbol *lookup[MOST_STATES];
+    Lane change[MOST_STATES];   /* what a step adds; the output counts coefficients */
+    uint8_t code[MOST_STATES];  /* of the next symbol */
+    uint8_t place[MOST_STATES]; /* in its block, of the coefficient that was just decoded */
+    JCOEF *target[MOST_STATES]; /* that place in the output's first block; start_rows sets it */
+
+    Symbol symbols[MOST_CODES][LOOKUPS];
     Code codes[MOST_CODES];
     int code_count;
     int blocks; /* in an MCU */
@@ -56,31 +42,43 @@ typedef struct {
     uint8_t component[MOST_BLOCKS], dc_code[MOST_BLOCKS], ac_code[MOST_BLOCKS];
 } Tables;
 
-/* The tables of the scan that the library has started, or NULL if they are too unusual. */
-Tables *build_tables(j_decompress_ptr info);
+/* The tables of the scan that the library has started, or NULL if memory is short. `places` says
+ * where in a block each coefficient goes. */
+Tables *build_tables(j_decompress_ptr info, const uint8_t *places);
 
-/* Decodes a symbol whose code is too long for the lookup table. */
-Symbol long_symbol(const Code *code, uint64_t bits);
+/* What a step adds in each state, where a block takes `size` of the output. */
+void fill_changes(Lane *changes, int period, size_t size);
 
 /* `value` is the byte that a code stands for: a run of zeros, and the size of what follows. */
-INLINE int advance_of(int is_dc, int value) {
-    return is_dc || (!(value & 15) && value != 0xF0) ? END_OF_BLOCK : (value >> 4) + 1;
+INLINE Move move_of(const Code *code, int length, int value) {
+    int ends = code->is_dc | (!(value & 15) & (value != 0xF0));
+    return make_move(length + (value & 15), ends ? END_OF_BLOCK : (value >> 4) + 1);
+}
+
+/* `negative` is what the first value bit says. */
+INLINE Symbol make_symbol(const Code *code, unsigned prefix, int length, int value, int negative) {
+    int size = value & 15;
+    return (Symbol){move_of(code, length, value), negative - ((prefix + negative) << size)};
+}
+
+/* Decodes a symbol of any length, without the lookup tables. */
+INLINE Symbol any_symbol(const Code *code, uint64_t bits) {
+    int length = 1;
+    ROLLED for (int i = 1; i <= 16; i++)
+        length += (int32_t)top_bits(bits, 16) >= code->limits[i];
+    unsigned prefix = top_bits(bits, length);
+    /* libjpeg reads a code that the table lacks as a zero of 17 bits. */
+    int value = length > 16 ? 0 : code->values[(int)prefix + code->offsets[length]];
+    return make_symbol(code, prefix, length, value, !(bits << length >> 63));
+}
+
+INLINE uint16_t value_of(Lane move, uint16_t bias, uint64_t bits) {
+    return (bits >> (-length_of(move) & 63)) + bias;
 }
 
 /* The state in which the block at `place` in its MCU begins. */
 INLINE size_t state_before(const Tables *tables, int place) {
     return (place + tables->period - 1) % tables->period * BLOCK_STATES + 63;
-}
-
-INLINE Symbol next_symbol(const Tables *tables, size_t table, uint64_t bits) {
-    Symbol symbol = tables->symbols[table + (bits >> (64 - LOOKUP_BITS))];
-    if (__builtin_expect(!symbol.length, 0))
-        symbol = long_symbol(&tables->codes[table / LOOKUPS], bits);
-    return symbol;
-}
-
-INLINE uint16_t value_of(Symbol symbol, uint64_t bits) {
-    return (bits >> (-symbol.length & 63)) + symbol.bias;
 }
 
 #endif

@@ -4,24 +4,16 @@
 
 #include "scan.h"
 
-#ifndef ROW_LANES
-#define ROW_LANES 4
-#endif
-enum { ROW_SLOTS = 2 * ROW_LANES };
-
-typedef struct {
-    size_t position, state;
-    JCOEF *block;
-} RowLane;
+enum { ROW_SLOTS = 2 * LANES };
 
 /* A row being decoded, or waiting to be handed out. */
 typedef struct {
-    JCOEF *blocks;
-    JCOEF *stop;     /* the end of what its lane can decode without a restart */
-    size_t row;      /* in the scan */
-    size_t first;    /* the column at which `blocks` begins */
-    size_t reached;  /* the column at `stop` */
-    uint16_t dc[4];  /* before `first` */
+    size_t start;   /* the index of its first coefficient */
+    size_t stop;    /* the end of what its lane can decode without a restart */
+    size_t row;     /* in the scan */
+    size_t first;   /* the column at `start` */
+    size_t reached; /* the column at `stop` */
+    uint16_t dc[4]; /* before `first` */
     int done;
 } RowSlot;
 
@@ -29,23 +21,21 @@ typedef struct {
     const Scan *scan;
     const uint8_t *checkpoints;
     Span rows, columns; /* in MCUs */
+    JCOEF *coefficients;
     RowSlot slots[ROW_SLOTS];
-    RowLane lanes[ROW_LANES];
-    RowSlot *working_on[ROW_LANES];
-    int next_started; /* the row */
-    /* The next MCU to hand out: */
-    int row, column;
-    JCOEF *next;
-    size_t until_restart;
-    uint16_t dc[4];
+    Lane lanes[LANES];
+    RowSlot *working_on[LANES];
+    int next_started, next_given; /* rows */
 } Rows;
 
 /* How far past the stream's end a lane can read, from the worst of checkpoints. */
 size_t rows_slack(const Scan *scan);
 
-/* Returns 0 if memory is short. */
+/* Returns 0 if memory is short, or the window too wide. */
 int start_rows(Rows *rows, const Scan *scan, const uint8_t *checkpoints, Span down, Span across);
 
-void next_mcu(Rows *rows, JBLOCKROW *blocks);
+/* The blocks of the window's next row, in the order of the file, until the next call. NULL after
+ * the last. */
+JCOEF *next_row(Rows *rows);
 
 #endif

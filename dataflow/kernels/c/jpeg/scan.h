@@ -6,7 +6,7 @@
 #include "stream.h"
 
 typedef struct {
-    const Tables *tables;
+    Tables *tables;
     Stream stream;
     size_t rows, columns; /* of MCUs */
     size_t interval;      /* MCUs from one restart to the next; all of them without restarts */

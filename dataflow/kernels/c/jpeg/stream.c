@@ -6,7 +6,7 @@
 #include <immintrin.h>
 #endif
 
-enum { ZEROED = 512, LARGEST = 1 << 28 /* so that positions fit 32 bits */ };
+enum { ZEROED = 1024 };
 
 typedef struct {
     const uint8_t *from, *end;
@@ -58,7 +58,7 @@ static int copy_to_marker(Copy *copy) {
 
 int unstuff(const Jpeg *jpeg, size_t intervals, size_t slack, Stream *stream) {
     size_t size = jpeg->size - jpeg->scan_offset;
-    if (size > LARGEST || intervals > size) return 0;
+    if (size + ZEROED + slack > 1 << (POSITION_BITS - 3) || intervals > size) return 0;
     uint8_t *data = scratch(FOR_STREAM, size + ZEROED + slack);
     uint32_t *restarts = scratch(FOR_RESTARTS, (intervals + 1) * sizeof *restarts);
     if (!data || !restarts) return 0;

@@ -8,14 +8,16 @@
 #include "markers.h"
 
 /* Positions count bits from the stream's start. */
+enum { POSITION_BITS = 29 };
+
 typedef struct {
     const uint8_t *data;
     const uint32_t *restarts; /* where each restart interval begins, and then the stream's end */
     uint32_t bits;
 } Stream;
 
-/* Returns 0 unless the scan has exactly `intervals` in the right order. `slack` bytes after the
- * end can be read. */
+/* Returns 0 unless the scan has exactly `intervals` in the right order, and is not too long. `slack`
+ * bytes after the end can be read. */
 int unstuff(const Jpeg *jpeg, size_t intervals, size_t slack, Stream *stream);
 
 /* The 57 bits or more from `position` on, at the top of a word. */
@@ -27,5 +29,7 @@ INLINE uint64_t peek(const uint8_t *data, size_t position) {
 #endif
     return word << (position & 7);
 }
+
+INLINE size_t top_bits(uint64_t bits, int count) { return bits >> (64 - count); }
 
 #endif
