@@ -135,8 +135,11 @@ class PillowImage(EncodedImage):
 
     def _decode_stored(self, region: Region, reduce: int) -> Pixels:
         with reading(self._options.max_pixels):
-            self._load(self._image)
-            pixels = pillow_modes.convert(self._image, self._mode, self.dtype)
+            # After a failure Pillow takes the image for loaded, so only a success is kept.
+            image, self._image = self._image or identify(self._data), None
+            self._load(image)
+            self._image = image
+            pixels = pillow_modes.convert(image, self._mode, self.dtype)
             if self.dtype == np.uint16 and self.channels > 1:
                 low = identify(self._data)
                 pillow_modes.choose_low_bytes(low)
@@ -144,7 +147,7 @@ class PillowImage(EncodedImage):
                 pixels = pixels << 8 | pillow_modes.convert(low, self._mode, self.dtype)
         if self._stretch > 1:
             pixels //= self._stretch
-        if self._image.format == "TIFF" and self._tag in range(2, 9):
+        if image.format == "TIFF" and self._tag in range(2, 9):
             # Pillow turns a TIFF upright as it loads it, so turn it back.
             pixels = encoded.turn(pixels, {6: 8, 8: 6}.get(self._tag, self._tag))
         return encoded.cut(pixels, region)

@@ -3,35 +3,22 @@
  * Usage: fuzz_jpeg SEED ROUNDS FILE...
  * Beyond what the sanitizers see, our regions must agree with libjpeg's whole image.
  */
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "cpu.h"
 #include "decode.h"
+#include "harness.h"
 #include "hooks.h"
 
-enum { MOST_PIXELS = 1 << 19, INDEX_SIZE = 1 << 13, SECONDS_A_ROUND = 30 };
+enum { MOST_PIXELS = 1 << 19, INDEX_SIZE = 1 << 13 };
 
 typedef struct {
     uint8_t *data;
     size_t size;
 } Bytes;
 
-static uint64_t random_state;
-static long round_number, compared, refused;
+static long compared, refused, misled;
 static int can_seek;
-
-static size_t below(size_t limit) {
-    random_state = random_state * 6364136223846793005 + 1442695040888963407;
-    return (random_state >> 33) % limit;
-}
-
-static void require(int holds, const char *what) {
-    if (holds) return;
-    fprintf(stderr, "round %ld: %s\n", round_number, what);
-    abort();
-}
 
 static Bytes read_file(const char *path) {
     FILE *file = fopen(path, "rb");
@@ -103,14 +90,15 @@ static void copy_index(Index from, Index to) {
 }
 
 /* Damages the first entry and then mends its checksum. The pixels are lost, but memory is not. */
-static void decode_with_forgery(const Jpeg *jpeg, Request request, Index sound) {
+static void decode_with_forgery(const Jpeg *jpeg, const Request *whole, Index sound) {
     uint64_t entry[INDEX_SIZE / 8]; /* key, size, checksum, payload */
     size_t slot = 0;
     if (!index_export(sound, &slot, (uint8_t *)entry, sizeof entry)) return;
     for (int i = 0; i < 4; i++) scramble((uint8_t *)(entry + 3), entry[1]);
     Index forged = {calloc(1, INDEX_SIZE), INDEX_SIZE};
     index_add(forged, entry[0], (uint8_t *)(entry + 3), entry[1]);
-    decode(jpeg, &request, 1, forged);
+    Request request = part_of(*whole);
+    if (decode(jpeg, &request, 1, forged) == DECODED) misled += !is_slice(&request, whole);
     free(request.pixels);
     free(forged.memory);
 }
@@ -129,7 +117,7 @@ static void try_file(const Jpeg *jpeg, int mutated) {
     second.memory = calloc(1, second.size + !second.size);
     for (int turn = 0; turn < 4; turn++) {
         if (turn == 2) {
-            decode_with_forgery(jpeg, part_of(whole), first);
+            decode_with_forgery(jpeg, &whole, first);
             if (below(2)) scramble(first.memory, first.size);
             copy_index(first, second);
             if (below(2)) scramble(second.memory, second.size);
@@ -153,7 +141,7 @@ int main(int argc, char **argv) {
     random_state = atol(argv[1]);
     can_seek = hooks_work();
     for (round_number = 0; round_number < atol(argv[2]); round_number++) {
-        alarm(SECONDS_A_ROUND);
+        begin_round();
         Bytes bytes = read_file(argv[3 + below(argc - 3)]);
         size_t mutations = below(4);
         for (size_t i = 0; i < mutations; i++) mutate(&bytes);
@@ -164,6 +152,6 @@ int main(int argc, char **argv) {
             try_file(&jpeg, mutations > 0);
         free(bytes.data);
     }
-    printf("can_seek %d compared %ld refused %ld\n", can_seek, compared, refused);
+    printf("can_seek %d compared %ld refused %ld misled %ld\n", can_seek, compared, refused, misled);
     return 0;
 }

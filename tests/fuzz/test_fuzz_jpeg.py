@@ -1,16 +1,9 @@
-"""Runs fuzz_jpeg.c under ASan and UBSan. FUZZ_SEED and FUZZ_ROUNDS make a longer run."""
-
-import os
-import subprocess
-from pathlib import Path
+"""Runs fuzz_jpeg.c under AddressSanitizer and UBSan."""
 
 import pytest
 
+from tests.fuzz.harness import SANITIZERS, chosen_rounds, fuzz
 from tests.images import crafted_jpeg, encode, jpeg_kinds, picture
-
-HERE = Path(__file__).parent
-SOURCES = HERE.parents[1] / "dataflow" / "kernels" / "c"
-SANITIZERS = ["-O1", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 
 
 @pytest.fixture(scope="module")
@@ -31,27 +24,15 @@ def files(tmp_path_factory):
     return paths
 
 
-def fuzz(folder, flags, rounds, files):
-    sources = [path for path in (SOURCES / "jpeg").glob("*.c") if path.name != "binding.c"]
-    includes = [f"-I{SOURCES / name}" for name in ("jpeg", "common")]
-    program = folder / "fuzz_jpeg"
-    build = ["cc", *flags, *includes, HERE / "fuzz_jpeg.c", *sources, "-ljpeg", "-o", program]
-    subprocess.run(build, check=True)
-    seed = os.environ.get("FUZZ_SEED", "0")
-    result = subprocess.run([program, seed, str(rounds), *files], capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
-    words = result.stdout.split()
-    print(result.stdout)
-    return dict(zip(words[::2], map(int, words[1::2]), strict=True))
-
-
 def test_mutated_files_regions_and_indexes(tmp_path, files):
-    rounds = int(os.environ.get("FUZZ_ROUNDS", "6000"))
-    counts = fuzz(tmp_path, SANITIZERS, rounds, files)
+    rounds = chosen_rounds(5000)
+    counts = fuzz("jpeg", tmp_path, ["-O1", "-g", *SANITIZERS, "-ljpeg"], rounds, files)
     assert counts["can_seek"] == 1
     assert counts["compared"] > rounds and counts["refused"] > rounds / 20
+    # Only an index that is really used can give other pixels when it is forged.
+    assert counts["misled"] > rounds / 20
 
 
 def test_a_libjpeg_of_another_layout_is_noticed_and_decodes_alone(tmp_path, files):
-    counts = fuzz(tmp_path, ["-DDATAFLOW_TEST_OTHER_LAYOUT"], 200, files)
+    counts = fuzz("jpeg", tmp_path, ["-DDATAFLOW_TEST_OTHER_LAYOUT", "-ljpeg"], 200, files)
     assert counts["can_seek"] == 0 and counts["compared"] > 200

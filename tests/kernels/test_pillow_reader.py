@@ -165,6 +165,15 @@ def test_fill_keeps_the_rows_that_are_there(format):
     assert (pixels[-1] == pixels[-1, 0]).all()
 
 
+def test_a_damaged_file_fails_each_time():
+    data = bytearray(encode(picture(64, 64), "PNG"))
+    data[41:50] = bytes(9)
+    image = open_image(data)
+    for _ in range(2):
+        with pytest.raises(OpError, match="damaged"):
+            image.decode()
+
+
 def test_the_size_limit_is_ours_and_pillows_is_left_alone():
     before = Image.MAX_IMAGE_PIXELS
     assert open_image(png(16_000, 8, 0, [b""], height=16_000)).height == 16_000

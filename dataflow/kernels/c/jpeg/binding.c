@@ -84,7 +84,8 @@ static PyObject *stats(PyObject *Py_UNUSED(module), PyObject *memory) {
     if (get_index(memory, &shared, &index) < 0) return NULL;
     IndexStats counts = index_stats(index);
     PyBuffer_Release(&shared);
-    return Py_BuildValue("KK", (unsigned long long)counts.entries, (unsigned long long)counts.bytes);
+    unsigned long long entries = counts.entries, bytes = counts.bytes;
+    return Py_BuildValue("KK", entries, bytes);
 }
 
 static PyObject *export_entries(PyObject *Py_UNUSED(module), PyObject *args) {

@@ -7,7 +7,11 @@
 #define INLINE static inline __attribute__((always_inline))
 #define RARELY(condition) __builtin_expect(!!(condition), 0)
 #define ROLLED _Pragma("GCC unroll 1")
+#ifdef __SANITIZE_ADDRESS__ /* Unrolled checks take far longer to compile. */
+#define UNROLLED
+#else
 #define UNROLLED _Pragma("GCC unroll 8")
+#endif
 
 extern int vectors_in_use;
 

@@ -165,7 +165,8 @@ const uint32_t *find_blocks(const Scan *scan) {
         size_t position = stream->restarts[interval];
         while (block < end) {
             for (; guess < guesses + LANES; guess++, mark = 0) {
-                while (mark + 1 < guess->count && position_of(guess->marks[mark]) < position) mark++;
+                while (mark + 1 < guess->count && position_of(guess->marks[mark]) < position)
+                    mark++;
                 if (mark + 1 < guess->count) break;
             }
             if (guess < guesses + LANES && position_of(guess->marks[mark]) == position &&

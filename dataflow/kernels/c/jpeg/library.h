@@ -51,7 +51,8 @@ void read_region(Library *library, int top, int left, const Request *request);
 Outcome library_failure(Library *library, Request *request);
 
 /* The whole MCUs on the near side, and the pixels on the far side, that make chroma upsampling
- * give `count` pixels from `first` as it does in the whole image. `mcu` and `size` are unreduced. */
+ * give `count` pixels from `first` as it does in the whole image. `mcu` and `size` are in
+ * full pixels. */
 Span span_with_margin(int first, int count, int mcu, int size, int reduce);
 
 /* Decodes with libjpeg alone. A `suspect` file is read to its end whatever the region. */

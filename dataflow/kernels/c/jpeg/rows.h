@@ -1,4 +1,4 @@
-/* Decodes the coefficients of a window of MCUs, several rows at once, and hands them out in order. */
+/* Decodes the coefficients of a window of MCUs, several rows at once. */
 #ifndef DATAFLOW_ROWS_H
 #define DATAFLOW_ROWS_H
 

@@ -16,8 +16,8 @@ typedef struct {
     uint32_t bits;
 } Stream;
 
-/* Returns 0 unless the scan has exactly `intervals` in the right order, and is not too long. `slack`
- * bytes after the end can be read. */
+/* Returns 0 unless the scan has its `intervals` in the right order, and positions can count it.
+ * `slack` bytes after the end can be read. */
 int unstuff(const Jpeg *jpeg, size_t intervals, size_t slack, Stream *stream);
 
 /* The 57 bits or more from `position` on, at the top of a word. */

@@ -87,7 +87,8 @@ MODERN static void transform_blocks(const JCOEF *block, size_t stride, const int
 }
 #endif
 
-void choose_transform(Transform *transform, j_decompress_ptr info, const LibraryTransform *library) {
+void choose_transform(Transform *transform, j_decompress_ptr info,
+                      const LibraryTransform *library) {
     int ours = vectors_in_use && info->scale_denom == 1;
     transform->library = ours ? NULL : library;
     for (int diagonal = 0, count = 0; diagonal < 15; diagonal++)

@@ -10,7 +10,7 @@ typedef void (*LibraryTransform)(j_decompress_ptr, jpeg_component_info *, JCOEFP
 
 typedef struct {
     const LibraryTransform *library; /* by component; NULL where we transform */
-    uint8_t places[DCTSIZE2];        /* where in a block each coefficient must lie, in zigzag order */
+    uint8_t places[DCTSIZE2];        /* by zigzag order: where a coefficient lies in its block */
     int16_t steps[MAX_COMPS_IN_SCAN][DCTSIZE2]; /* of quantisation, in that layout */
 } Transform;
 
