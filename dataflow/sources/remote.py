@@ -11,11 +11,12 @@ import random
 import re
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
 from concurrent.futures import Future
+from functools import partial
 from typing import Any, TypeVar
 
 from dataflow.errors import PlanError, printable
-from dataflow.sources import locations
-from dataflow.sources.remote_pages import links
+from dataflow.sources import locations, remote_pages
+from dataflow.sources.remote_pages import Entry, Page
 
 T = TypeVar("T")
 
@@ -23,6 +24,7 @@ ATTEMPTS = 6
 FIRST_PAUSE = 0.1  # Seconds. Each pause is about twice the last.
 _SILENCE = 30  # Seconds without a byte, after which an attempt has failed.
 _CONNECTIONS = 64
+_S3 = ("s3://", "s3a://")
 _PASSING_STATUSES = (408, 425, 429)
 _FINAL = (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError)
 _STAMPS = ("ETag", "etag", "Last-Modified", "LastModified", "last_modified", "updated", "mtime")
@@ -47,7 +49,7 @@ class Remote:
                 raise OSError(f"{len(data):,} bytes came of {span[1] - span[0]:,}")
             return data
 
-        return self._start(url, attempt)
+        return _submit(self._retried(url, attempt))
 
     def stat(self, url: str) -> Future[tuple[int | None, str]]:
         """The size, and a text that changes with the content, if the server tells them."""
@@ -59,38 +61,29 @@ class Remote:
                 raise IsADirectoryError
             return info.get("size"), next((str(info[k]) for k in _STAMPS if info.get(k)), "")
 
-        return self._start(url, attempt)
+        return _submit(self._retried(url, attempt))
 
-    def entries(self, url: str) -> Future[list[tuple[str, bool]]]:
-        """The name of everything in a folder, and whether it is a folder."""
+    def entries(self, url: str) -> Future[list[Entry]]:
+        """Everything in a folder. Each page of a long listing has its own attempts."""
         system, path = self._resolve(url)
+        if locations.is_http(url):
+            page = partial(remote_pages.index_page, system, locations.join(url, ""))
+        elif url.startswith(_S3):
+            page = partial(remote_pages.bucket_page, system, path)
+        else:
+            page = partial(_whole_listing, system, path)
 
-        async def from_pages() -> list[tuple[str, bool]]:
-            found, seen = [], set()
-            folder = locations.join(url, "")
-            page: str | None = folder
-            while page is not None and page not in seen:
-                seen.add(page)
-                names, page = links(await _call(system, "cat_file", page), page, folder)
-                found += names
+        async def every_page() -> list[Entry]:
+            found: list[Entry] = []
+            seen: set[str | None] = set()
+            following = None
+            while following not in seen:
+                seen.add(following)
+                entries, following = await self._retried(url, partial(page, following))
+                found += entries
             return list(dict.fromkeys(found))
 
-        async def from_listing() -> list[tuple[str, bool]]:
-            system.invalidate_cache(path)
-            listed = await _call(system, "ls", path, detail=True)
-            system.invalidate_cache(path)  # It would keep a dict for each file for ever.
-            return [
-                (entry["name"].rstrip("/").rpartition("/")[2], entry["type"] == "directory")
-                for entry in listed
-                if entry["name"].strip("/") != path.strip("/")  # A bucket's folder marker.
-            ]
-
-        return self._start(url, from_pages if locations.is_http(url) else from_listing)
-
-    def _start(self, url: str, attempt: Callable[[], Awaitable[T]]) -> Future[T]:
-        from fsspec.asyn import get_loop
-
-        return asyncio.run_coroutine_threadsafe(self._retried(url, attempt), get_loop())
+        return _submit(every_page())
 
     async def _retried(self, url: str, attempt: Callable[[], Awaitable[T]]) -> T:
         for tries in range(1, ATTEMPTS + 1):
@@ -119,6 +112,8 @@ class Remote:
             if host not in self._systems:
                 options = _with_defaults(url, self._options)
                 self._systems[host] = fsspec.core.url_to_fs(url, **options)[0]
+                if url.startswith(_S3):
+                    self._systems[host].retries = 1
             return self._systems[host], self._systems[host]._strip_protocol(url)
         except Exception as error:
             reason = self._scrubbed(url, str(error))
@@ -141,6 +136,23 @@ _JITTER = random.SystemRandom()  # The global generator is the user's.
 _PACKAGES = {"s3": "s3fs", "gs": "gcsfs", "gc": "gcsfs", "az": "adlfs", "hf": "huggingface_hub"}
 
 
+def _submit(work: Coroutine[Any, Any, T]) -> Future[T]:
+    from fsspec.asyn import get_loop
+
+    return asyncio.run_coroutine_threadsafe(work, get_loop())
+
+
+async def _whole_listing(system: Any, path: str, _: str | None) -> Page:
+    system.invalidate_cache(path)
+    listed = await _call(system, "ls", path, detail=True)
+    system.invalidate_cache(path)  # It would keep a dict for each file for ever.
+    return [
+        (entry["name"].rstrip("/").rpartition("/")[2], entry["type"] == "directory")
+        for entry in listed
+        if entry["name"].strip("/") != path.strip("/")  # A bucket's marker of the folder itself.
+    ], None
+
+
 def _call(system: Any, method: str, path: str, **options: Any) -> Coroutine[Any, Any, Any]:
     if system.async_impl:
         coroutine: Coroutine[Any, Any, Any] = getattr(system, f"_{method}")(path, **options)
@@ -160,8 +172,8 @@ def _with_defaults(url: str, options: Mapping[str, Any]) -> dict[str, Any]:
         timeout = aiohttp.ClientTimeout(total=None, sock_connect=_SILENCE, sock_read=_SILENCE)
         client = {"timeout": timeout, "trust_env": "_proxy" in " ".join(os.environ).lower()}
         merged["client_kwargs"] = {**client, **merged.get("client_kwargs", {})}
-    elif protocol in ("s3", "s3a"):
-        # Left alone, botocore's retries multiply ours, and s3fs asks for each file's size first.
+    elif url.startswith(_S3):
+        # Left alone, the libraries' retries multiply ours, and s3fs asks for each size first.
         config = {"max_pool_connections": _CONNECTIONS, "retries": {"total_max_attempts": 1}}
         merged["config_kwargs"] = {**config, **merged.get("config_kwargs", {})}
         merged.setdefault("max_concurrency", 1)

@@ -1,9 +1,29 @@
-"""HTTP has no listings, only the index pages that servers write for folders."""
+"""One page of a folder's listing: from S3, or from the index that an HTTP server writes."""
 
 from __future__ import annotations
 
 from html.parser import HTMLParser
+from typing import Any
 from urllib.parse import unquote, urljoin, urlsplit
+
+Entry = tuple[str, bool]  # A name, and whether it is a folder's.
+Page = tuple[list[Entry], str | None]  # With what asks for the next page.
+
+
+async def bucket_page(system: Any, path: str, token: str | None) -> Page:
+    bucket, _, folder = path.strip("/").partition("/")
+    prefix = folder + "/" if folder else ""
+    more = {"ContinuationToken": token} if token else {}
+    reply = await system._call_s3(
+        "list_objects_v2", Bucket=bucket, Prefix=prefix, Delimiter="/", **more, **system.req_kw
+    )
+    keys = [entry["Key"] for entry in reply.get("Contents", ())]
+    keys += [entry["Prefix"] for entry in reply.get("CommonPrefixes", ())]
+    following = reply.get("NextContinuationToken")
+    if folder and not (keys or token or following):
+        raise FileNotFoundError
+    names = [(key[len(prefix) :].rstrip("/"), key.endswith("/")) for key in keys]
+    return [entry for entry in names if entry[0]], following
 
 
 class _Links(HTMLParser):
@@ -21,11 +41,10 @@ class _Links(HTMLParser):
                 self.targets.append(target)
 
 
-def links(page: bytes, url: str, folder: str) -> tuple[list[tuple[str, bool]], str | None]:
-    """The entries of `folder` that the page at `url` links to, and the listing's next page.
-
-    An entry is a name and whether it is a folder. Links that lead anywhere else are ignored.
-    """
+async def index_page(system: Any, folder: str, following: str | None) -> Page:
+    """Links that lead anywhere but into `folder` are ignored."""
+    url = following or folder
+    page = await system._cat_file(url)
     parser = _Links()
     parser.feed(page.decode(errors="surrogateescape"))
     home = urlsplit(folder)

@@ -97,11 +97,13 @@ class FileServer(_Server):
             return 200, {"Content-Type": "text/html"}, text.encode()
         if not path.exists():
             return 404, {}, b""
-        data, headers = path.read_bytes(), {"ETag": f'"{path.stat().st_mtime_ns}"'}
+        headers = {"ETag": f'"{path.stat().st_mtime_ns}"'}
         if self.ranges and (span := request.headers.get("Range")):
             start, last = map(int, span.removeprefix("bytes=").split("-"))
-            return 206, headers, data[start : last + 1]
-        return 200, headers, data
+            with open(path, "rb") as file:
+                file.seek(start)
+                return 206, headers, file.read(last + 1 - start)
+        return 200, headers, path.read_bytes()
 
 
 class Relay(_Server):

@@ -1,5 +1,6 @@
 """Writes rows as Parquet files and tar shards."""
 
+import functools
 import io
 import tarfile
 
@@ -8,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 
+@functools.cache
 def blob(number, size=3000):
     """Bytes that no codec shrinks, and that say whose they are."""
     return np.random.default_rng(number).bytes(size)
@@ -15,7 +17,8 @@ def blob(number, size=3000):
 
 def write_parquet(path, numbers, group=10, size=3000):
     images = [blob(number, size) for number in numbers]
-    pq.write_table(pa.table({"image": images, "label": list(numbers)}), path, row_group_size=group)
+    table = pa.table({"image": images, "label": list(numbers)})
+    pq.write_table(table, path, row_group_size=group, write_statistics=["label"])
     return path
 
 
