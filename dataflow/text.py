@@ -15,6 +15,10 @@ _MARKS = (
 
 def decode_text(data: bytes) -> str:
     """UTF-8, UTF-16 or UTF-32 with or without a byte-order mark, or else Windows-1252."""
+    return _decoded(data).rstrip("\x1a")  # DOS tools end a file with Ctrl-Z.
+
+
+def _decoded(data: bytes) -> str:
     for mark, encoding in _MARKS:
         if data.startswith(mark):
             return data.decode(encoding, "replace")

@@ -12,7 +12,7 @@ from dataflow.cli.inspection import Finding, Inspect
 from dataflow.cli.run import length
 from dataflow.cli.terminal import counted, progress, table
 from dataflow.dataset import Dataset
-from dataflow.errors import DataflowWarning, printable
+from dataflow.errors import DataflowError, DataflowWarning, printable
 from dataflow.ops.decoding import Decode
 from dataflow.plan import Map, Source
 from dataflow.plan.node import walk
@@ -94,11 +94,15 @@ def _findings(source: Source, inspect: Inspect, options: Any) -> Iterator[Findin
         "world_size": None,
     }
     with Dataset(source).map(inspect).batch(_BATCH).loader(**options) as loader:
-        batches = length(loader)
-        with progress("checking", batches and len(source.open()), "samples") as bar:
-            for batch in loader:
-                yield from batch["finding"]
-                bar.update(len(batch["finding"]))
+        total = None if length(loader) is None else len(source.open())
+        try:
+            with progress("checking", total, "samples") as bar:
+                for batch in loader:
+                    yield from batch["finding"]
+                    bar.update(len(batch["finding"]))
+        except DataflowError:
+            if len(loader.errors) != total:  # A loader stops if all fail, but that is a finding.
+                raise
         for error in loader.errors:
             yield Finding(error.index, error.path, None, None, error.reason)
 

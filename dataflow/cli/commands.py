@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from dataflow import checks
 from dataflow.cli import check as checking
 from dataflow.cli import info as machine_info
 from dataflow.cli import profile as profiling
@@ -161,14 +162,14 @@ def preview(
 @_path
 @click.option(
     "--seconds",
-    type=click.FloatRange(0, 86400),
+    type=float,
     default=3,
     metavar="NUMBER",
     help="How long to measure.  [default: 3]",
 )
 @click.option(
     "--step-ms",
-    type=click.FloatRange(0, 3.6e6),
+    type=float,
     default=0,
     metavar="NUMBER",
     help="Act as a model that takes this long for a batch.",
@@ -185,6 +186,8 @@ def profile(
     path: str | None, seconds: float, step_ms: float, trace: str | None, as_json: bool, **flags: Any
 ) -> None:
     """Time each op, and name the bottleneck."""
+    seconds = checks.number("--seconds", seconds, 0)
+    step_ms = checks.number("--step-ms", step_ms, 0, 3.6e6)
     dataset = Target.of(**flags).dataset(path)
     with Loader(dataset.node, dataset.loader_options(), trace=trace is not None) as loader:
         result = profiling.measure(loader, seconds, step_ms / 1000)

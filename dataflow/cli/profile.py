@@ -77,11 +77,11 @@ def diagnose(result: dict[str, Any]) -> tuple[str, list[str]]:
     name = result["ops"][0]["name"]
     advice = _advice(name)
     if workers < cores:
-        advice.insert(0, f"Use more workers: {workers} of {cores} usable cores have one.")
+        advice.insert(0, f"Not every usable core has a worker: try --num-workers {cores}.")
     elif workers > cores and name != "read":
         advice.append(f"Use fewer workers: {workers} share {counted(cores, 'core')}.")
     elif name != "read":
-        advice.append("Every usable core has a worker: get more cores, or use executor=ray.")
+        advice.append("Every usable core has a worker: get more cores, or use --executor ray.")
     if native.vector_path() == "python":
         advice.insert(0, f"The C kernels are not in use. To get them, {native.REINSTALL}.")
     return name, advice

@@ -46,11 +46,11 @@ class Parameter:
 
 @dataclass(frozen=True)
 class Call:
-    """`Name`, `Name: first argument` or `Name: {argument: value}`. A step is called on a dataset."""
+    """Spelled `Name`, `Name: first argument` or `Name: {argument: value}`."""
 
     name: str
     target: Callable[..., Any]
-    method: bool = False
+    method: bool = False  # It is called on a dataset.
     extra: tuple[Parameter, ...] = ()  # Arguments that the config has and the target lacks.
 
     @cached_property
@@ -98,9 +98,10 @@ class Call:
         return values, {name: value.place for name, value in entries.items()}
 
     def _entries(self, item: Item) -> Mapping[str, Item]:
-        if is_null(item):
-            return {}
         first = self.first
+        home = first and isinstance(first.form, forms.Location) and first.form.fits(item)  # `~`
+        if is_null(item) and not home:
+            return {}
         if isinstance(item, Table):
             spoken_for = not item.entries or item.entries.keys() & self.named.keys()
             if spoken_for or first is None or not self._takes_whole(first, item):

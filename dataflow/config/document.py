@@ -211,10 +211,12 @@ def _syntax_error(error: yaml.YAMLError, text: str, file: str) -> ConfigError:
         return place.error(f"YAML does not allow {character}", "check that this is a config")
     lines = text.split("\n")
     number = min(error.problem_mark.line, len(lines) - 1)
+    if "nesting depth" in str(error.problem):  # libyaml has a limit too, and reads far ahead.
+        return too_deep(Place(file, number + 1))
     begun = min(error.context_mark.line, number) if error.context_mark else number
     for suspect in (number, begun, max(number - 1, 0)):
-        for pattern, reason, remedy in _SLIPS:
-            if re.search(pattern, lines[suspect][:1000]):
+        for word, pattern, reason, remedy in _SLIPS:
+            if word in str(error.context) and re.search(pattern, lines[suspect][:1000]):
                 return _line_place(file, lines, suspect).error(reason, remedy)
     context = f" ({error.context} from line {begun + 1})" if error.context else ""
     return _line_place(file, lines, number).error(
@@ -228,16 +230,20 @@ def _line_place(file: str, lines: list[str], number: int) -> Place:
     return Place(file, number + 1, None, key[1] if key else "")
 
 
+# A word of the parser's complaint, a pattern in the line, and what is then the matter.
 _SLIPS = (
-    (r"^[ -]*\t", "there is a tab in the indentation", "indent with spaces"),
-    (r"^[ -]*\xa0", "there is a no-break space in the indentation", "indent with plain spaces"),
+    ("", r"^[ -]*\t", "there is a tab in the indentation", "indent with spaces"),
+    ("", r"(^[ -]*|:)\xa0", "there is a no-break space", "replace it with a plain space"),
+    ("", r"^```", "there is a Markdown code fence", "delete the lines with ```"),
     (
-        r"[{\[,:]\s*[^\s\"'{\[,:]*\$\{[^}]*\}[^\"']*[,}\]]",
+        "flow",
+        r"(^|[\s{\[,])[^\s\"'{\[,]*\$\{",
         "a variable inside [...] or {...} needs quotes",
         'write "${name}"',
     ),
     (
-        r'"[^"]*\\[^"]*"',
+        "quoted",
+        r'"[^"]*\\',
         "a backslash inside double quotes starts an escape",
         "use single quotes or forward slashes",
     ),

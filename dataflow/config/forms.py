@@ -8,9 +8,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
+from unicodedata import normalize
 
 from dataflow.config.document import Given, Item, Listing, Scalar, Table
-from dataflow.config.errors import ConfigError, suggestion
+from dataflow.config.errors import ConfigError, nearest, suggestion
 from dataflow.sources import locations
 
 Json = dict[str, Any]
@@ -161,9 +162,13 @@ class Location(Text):
             os.path.exists(item.outside) or not os.path.exists(os.path.join(folder, item.outside))
         ):
             folder = ""
-        if "\\" in path and not os.path.lexists(os.path.join(folder, path)):
-            path = path.replace("\\", os.sep)  # The config was written on Windows.
-        return os.path.abspath(os.path.join(folder, path))
+        # Windows writes backslashes, and macOS writes accents apart from their letters.
+        slashed = path.replace("\\", os.sep)
+        spellings = [path, slashed, *(normalize(form, slashed) for form in ("NFC", "NFD"))]
+        paths = [os.path.abspath(os.path.join(folder, spelling)) for spelling in spellings]
+        if len(set(paths)) == 1:
+            return paths[0]
+        return next(filter(os.path.lexists, paths), paths[1])
 
 
 @dataclass
@@ -171,7 +176,7 @@ class Choice(Form):
     options: tuple[Any, ...]
 
     def __post_init__(self) -> None:
-        self.wanted = " or ".join(map(repr, self.options))
+        self.wanted = "one of " * (len(self.options) > 1) + ", ".join(map(repr, self.options))
         self._spelled = {str(option).lower(): option for option in self.options}
 
     def fits(self, item: Item) -> bool:
@@ -184,8 +189,8 @@ class Choice(Form):
         return {"enum": list(self.options)}
 
     def hint(self, item: Item) -> str | None:
-        if isinstance(item, Scalar):
-            return suggestion(item.text, map(str, self.options), "use one of these")
+        if isinstance(item, Scalar) and (close := nearest(item.text, map(str, self.options))):
+            return suggestion(item.text, [close])
         return None
 
 
@@ -288,7 +293,7 @@ class AnyOf(Form):
     """The first of several forms that reads an item."""
 
     def __init__(self, forms: list[Form]) -> None:
-        # Text fits any scalar, and Whole would make 1.0 an int where a float may have its own sense.
+        # Text fits any scalar, and Whole would turn 1.0 into an int.
         ranks = {Choice: -3, Null: -2, Number: -1, Text: 1, Location: 1}
         self.forms = sorted(forms, key=lambda form: ranks.get(type(form), 0))
         self.drawn = any(form.drawn for form in forms)

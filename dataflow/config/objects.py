@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from dataflow.config import forms
-from dataflow.config.document import Item, Listing, Scalar, Table
+from dataflow.config.document import Item, Listing, Scalar, Table, is_null
 from dataflow.config.errors import ConfigError, Place
 from dataflow.config.forms import Form, Json, Scope
 from dataflow.errors import printable
@@ -114,9 +114,11 @@ class Nested(Form):
         self.wanted = "an op" if self.kind == "op" else f"a {self.kind}"
 
     def fits(self, item: Item) -> bool:
-        return isinstance(item, Table) or (isinstance(item, Scalar) and not item.null)
+        return self.kind == "op" if isinstance(item, Listing) else not is_null(item)
 
     def convert(self, item: Item, scope: Scope) -> Any:
+        if isinstance(item, Listing):  # As in Python, a list of ops is an op.
+            return forms.Several(self).read(item, scope)
         return scope.nested(self.kind, item)
 
     def schema(self) -> Json:

@@ -15,6 +15,7 @@ def json_schema() -> Json:
     op = _one_of({**catalog.ops(), **plugins})
     op["anyOf"][-1]["patternProperties"] = {objects.DOTTED: {}}
     op["anyOf"] += [objects.Function().schema(), reference("import")]
+    op["anyOf"].append({"type": "array", "items": reference("op")})
     step = _one_of(catalog.steps())
     step["anyOf"].append({"type": "array", "items": reference("step")})
     steps = {

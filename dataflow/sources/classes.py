@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import os
+import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from dataflow import checks
-from dataflow.errors import ArgumentError, ArgumentTypeError, PlanError
+from dataflow.errors import ArgumentError, ArgumentTypeError, DataflowError, PlanError
 from dataflow.sources import locations
 from dataflow.sources.storage import Storage
 from dataflow.text import decode_text
@@ -25,10 +28,13 @@ def checked(classes: Classes | None) -> Checked | None:
         return locations.checked("classes", classes)
     if not isinstance(classes, list | tuple | Mapping):
         raise ArgumentTypeError(f"classes must be a list, a dict or a file's path, not {classes!r}")
+    return _plain(classes)
+
+
+def _plain(classes: Sequence[str] | Mapping[str, int]) -> tuple[str, ...] | dict[str, int]:
     names = [str(name) for name in classes]
     if len(set(names)) < len(names):
-        twice = next(name for name in names if names.count(name) > 1)
-        raise ArgumentError(f"classes has {twice!r} twice")
+        raise ArgumentError(f"classes has {Counter(names).most_common(1)[0][0]!r} twice")
     if not isinstance(classes, Mapping):
         return tuple(names)
     labels = [checks.whole_number("a label in classes", label, 0) for label in classes.values()]
@@ -38,10 +44,11 @@ def checked(classes: Classes | None) -> Checked | None:
 
 
 def labels_by_name(classes: Checked, storage: Storage | None = None) -> dict[str, int]:
+    if isinstance(classes, str):
+        classes = _read(classes, storage or Storage())
     if isinstance(classes, dict):
         return classes
-    names = _read(classes, storage or Storage()) if isinstance(classes, str) else classes
-    return {name: label for label, name in enumerate(names)}
+    return {name: label for label, name in enumerate(classes)}
 
 
 def names_by_label(labels: Mapping[str, int]) -> list[str]:
@@ -50,17 +57,34 @@ def names_by_label(labels: Mapping[str, int]) -> list[str]:
     return [first.get(label, str(label)) for label in range(max(first, default=-1) + 1)]
 
 
-def _read(file: str, storage: Storage) -> list[str]:
-    """One name a line. Blank lines, and spaces around a name, do not count."""
+def _read(file: str, storage: Storage) -> Checked:
+    """A JSON list or mapping, or else one name a line."""
     text = decode_text(storage.read_needed("the class list", file))
+    try:
+        stored = json.loads(text)
+    except (ValueError, RecursionError):
+        stored = None
+    try:
+        classes = _plain(stored) if isinstance(stored, list | dict) else _lines(text)
+    except DataflowError as error:
+        raise PlanError(f"{locations.shown(file)}: {error.reason}", error.remedy) from None
+    if not classes:
+        raise PlanError(
+            f"the class list {locations.shown(file)} is empty", "write one class on each line"
+        )
+    return classes
+
+
+def _lines(text: str) -> tuple[str, ...]:
+    """Blank lines, `# comments`, and spaces around a name do not count."""
     lines: dict[str, int] = {}
-    for number, line in enumerate(text.splitlines(), 1):
-        if (name := line.strip()) in lines:
+    for number, line in enumerate(re.split(r"\r*\n|\r", text), 1):
+        name = line.replace("\ufeff", "").strip()  # Files that were joined keep their marks.
+        if name in lines:
             raise PlanError(
-                f"{locations.shown(file)}, line {number}: "
-                f"the class {name!r} is on line {lines[name]} too",
+                f"line {number} has the class {name!r}, which is on line {lines[name]} too",
                 "name each class once",
             )
-        if name:
+        if name and not name.startswith("# "):
             lines[name] = number
-    return list(lines)
+    return tuple(lines)

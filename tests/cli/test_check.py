@@ -1,0 +1,109 @@
+import shutil
+
+from tests.pipelines import picture
+
+INLINE = ("--num-workers", 0)
+
+
+def cut(path):
+    path.write_bytes(path.read_bytes()[:-300])
+
+
+def test_a_sound_folder(command, folder):
+    result = command("check", folder, "--json", "--num-workers", 2)
+    assert result.status == 0
+    assert result.json == {
+        "ok": True,
+        "name": str(folder),
+        "samples": 12,
+        "class_counts": {"a": 4, "b": 4, "c": 4},
+        "empty_classes": [],
+        "damaged": [],
+        "skipped": [],
+        "duplicates": [],
+    }
+
+
+def test_all_that_is_wrong_is_listed(command, own_folder):
+    cut(own_folder / "a/001.jpg")
+    (own_folder / "b/empty.png").touch()
+    (own_folder / "b/link.jpg").symlink_to("absent")
+    (own_folder / "b/notes.txt").touch()
+    (own_folder / "d").mkdir()
+    shutil.copy(own_folder / "a/000.jpg", own_folder / "c/copy.jpg")
+    result = command("check", own_folder, "--json", *INLINE)
+    found = result.json
+    assert (result.status, result.err, found["samples"]) == (1, "", 15)
+    damaged = {entry["path"].partition("train/")[2]: entry["reason"] for entry in found["damaged"]}
+    assert list(damaged) == ["a/001.jpg", "b/empty.png", "b/link.jpg"]
+    assert "truncated" in damaged["a/001.jpg"] and "cannot be read" in damaged["b/link.jpg"]
+    assert (found["skipped"], found["empty_classes"]) == (["b/notes.txt"], ["d"])
+    assert found["duplicates"] == [[f"{own_folder}/a/000.jpg", f"{own_folder}/c/copy.jpg"]]
+    text = command("check", own_folder, *INLINE).out
+    for words in ("Damaged files: 3", "b/notes.txt", "Empty classes: 1\n  d\n", "copy.jpg"):
+        assert words in text
+
+
+def test_a_folder_in_which_no_file_can_be_read(command, tmp_path):
+    (tmp_path / "a").mkdir()
+    (tmp_path / "a/link.jpg").symlink_to("absent")
+    result = command("check", tmp_path, "--json", *INLINE)
+    assert (result.status, len(result.json["damaged"])) == (1, 1)
+
+
+def test_duplicates_fail_only_a_strict_check(command, own_folder):
+    shutil.copy(own_folder / "a/000.jpg", own_folder / "a/copy.jpg")
+    assert command("check", own_folder, *INLINE).status == 0
+    assert command("check", own_folder, "--strict", *INLINE).status == 1
+
+
+def test_a_config_is_checked_whole_and_with_its_own_decode(command, own_folder, tmp_path):
+    cut(own_folder / "c/011.jpg")
+    path = tmp_path / "config.yaml"
+    path.write_text(
+        "source: {ImageFolder: train}\n"
+        "steps: [map: [Decode: {truncated: '${mode}'}], batch: {n: 5, drop_last: true}]\n"
+        "loader: {rank: 0, world_size: 2, num_workers: 0}"
+    )
+    found = command("check", path, "--set", "mode=error", "--json").json
+    assert (found["samples"], len(found["damaged"])) == (12, 1)
+    assert command("check", path, "--set", "mode=fill").status == 0
+
+
+def test_two_folders(command, folder, tmp_path):
+    for seed, name in enumerate("acd", 100):
+        (tmp_path / name).mkdir()
+        picture(seed).save(tmp_path / name / "x.jpg")
+    shutil.copy(folder / "b/004.jpg", tmp_path / "d/leak.jpg")
+    result = command("check", folder, tmp_path, "--json", *INLINE)
+    found = result.json
+    assert (result.status, found["only_in_first"], found["only_in_second"]) == (1, ["b"], ["d"])
+    assert found["other_labels"] == {"c": [2, 1]}
+    assert found["in_both"] == [
+        {"first": [f"{folder}/b/004.jpg"], "second": [f"{tmp_path}/d/leak.jpg"]}
+    ]
+    assert "Files in both: 1" in command("check", folder, tmp_path, *INLINE).out
+
+
+def test_two_folders_that_agree(command, folder, tmp_path):
+    for seed, name in enumerate("abc", 100):
+        (tmp_path / name).mkdir()
+        picture(seed).save(tmp_path / name / "x.jpg")
+    assert command("check", folder, tmp_path, *INLINE).status == 0
+
+
+def test_names_print_as_text(command, own_folder):
+    name = "[red]<b>\x1b[2J\n\u202e{0}%s\udcff"
+    (own_folder / name).mkdir()
+    (own_folder / name / f"{name}.jpg").write_text("no picture")
+    text = command("check", own_folder, *INLINE).out
+    assert text.count(r"[red]<b>\x1b[2J\n\u202e{0}%s\udcff") == 3
+    assert text.replace("\n", "").isprintable()
+    assert name in command("check", own_folder, "--json", *INLINE).json["class_counts"]
+
+
+def test_long_lists_are_shortened_unless_all_is_asked_for(command, own_folder):
+    for number in range(25):
+        (own_folder / f"a/{number}.txt").touch()
+    assert "and 5 more" in command("check", own_folder, *INLINE).out
+    assert command("check", own_folder, "--all", *INLINE).out.count(".txt") == 25

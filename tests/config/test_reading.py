@@ -1,0 +1,180 @@
+import pickle
+import sys
+
+import pytest
+
+import dataflow as df
+from dataflow import ops
+from tests.pipelines import assert_same, epochs, run_script, training_ops
+
+SOURCE = "source: {ImageFolder: x}\n"
+MODULE = """
+from dataclasses import dataclass
+from dataflow import ops
+
+def invert(image):
+    return 255 - image
+
+@dataclass(frozen=True)
+class Shift(ops.PixelOp):
+    amount: int = 1
+
+    def apply(self, image, params):
+        return image + self.amount
+"""
+
+
+@pytest.fixture
+def module(tmp_path, monkeypatch):
+    """`own_ops`, a module that lies beside the config."""
+    (tmp_path / "own_ops.py").write_text(MODULE)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    yield
+    sys.modules.pop("own_ops", None)
+
+
+def test_a_config_and_its_python_twin_give_the_same_plan_and_bytes(load, folder):
+    text = """
+        source:
+          ImageFolder: {root: "${data}"}
+        steps:
+          - shuffle
+          - map:
+              - Decode
+              - RandomResizedCrop: {size: 64}
+              - RandomHorizontalFlip
+              - Normalize: {mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}
+              - ToLayout: CHW
+          - batch: 5
+        loader: {seed: 7, num_workers: 0}
+    """
+    dataset = load(text, data=folder)
+    twin = df.ImageFolder(folder).shuffle().map(training_ops()).batch(5)
+    assert dataset.node == twin.node
+    assert dataset.explain() == twin.explain(num_workers=0)
+    assert "RandomCropDecodeResize" in dataset.explain()
+    assert_same(list(dataset), epochs(twin, seed=7, num_workers=0))
+    assert_same(epochs(dataset, seed=8), epochs(twin, seed=8, num_workers=0))
+
+
+def test_combiners_nest(load):
+    dataset = load("""
+        source:
+          Zip:
+            - ImageFolder: /a
+            - source: {Zip: {datasets: [ImageFolder: /b], strict: yes}}
+              steps: [rename: {image: other, label: n}]
+        steps:
+          - zip: {ImageFolder: /c}
+    """)
+    inner = df.Zip([df.ImageFolder("/b")], strict=True).rename(image="other", label="n")
+    assert dataset.node == df.Zip([df.ImageFolder("/a"), inner]).zip(df.ImageFolder("/c")).node
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "key", "words"),
+    [
+        ("sorce: {ImageFolder: x}", 1, "sorce", "write 'source'"),
+        (SOURCE + "step: &s [shuffle]", 2, "step", "write 'steps'"),
+        ("steps: [shuffle]", 1, "", "'source' is missing"),
+        ("- shuffle", 1, "", "a config is a mapping"),
+        (SOURCE + "version: 2", 2, "version", "reads version 1"),
+        ("source:\n  image_folder: x", 2, "source.image_folder", "write 'ImageFolder'"),
+        ("source: ImageFolder", 1, "source", "needs the argument 'root'"),
+        ("source:\n  ImageFolder:\n  root: x", 3, "source.root", "indent the arguments"),
+        ("source:\n  ImageFolder:\n    rot: x", 3, "source.ImageFolder.rot", "write 'root'"),
+        (SOURCE + "steps:\n  batch: 3", 2, "steps", "start each step with `- `"),
+        (SOURCE + "steps:\n  - shufle", 3, "steps[0]", "write 'shuffle'"),
+        (SOURCE + "steps:\n  - loader", 3, "steps[0]", "no step 'loader'"),
+        (SOURCE + "steps:\n  - Decode", 3, "steps[0]", "under a `map` step"),
+        (SOURCE + "steps:\n  - batch:32", 3, "steps[0]", "no space after its colon"),
+        (SOURCE + "steps:\n  - batch: 0", 3, "steps[0].batch", "at least 1"),
+        (SOURCE + "steps:\n  -", 3, "steps[0]", "not nothing"),
+        (SOURCE + "steps:\n  - map:\n    - shuffle", 4, "steps[0].map[0]", "it is a step"),
+        (SOURCE + "steps:\n  - map:\n    - NoOp: 3", 4, "steps[0].map[0].NoOp", "no arguments"),
+        (
+            SOURCE + "steps:\n  - map:\n    - Decode\n    - RandomResizeCrop: 8",
+            5,
+            "steps[0].map[1].RandomResizeCrop",
+            "write 'RandomResizedCrop'",
+        ),
+        (
+            SOURCE + "steps:\n  - map:\n    - Normalize:\n        mean: 0\n        std: -1",
+            6,
+            "steps[0].map[0].Normalize.std",
+            "above 0",
+        ),
+        (SOURCE + "loader:\n  workers: 2", 3, "loader.workers", "write 'num_workers'"),
+        (SOURCE + "loader:\n  seed: 1\n  num_workers: -1", 4, "loader.num_workers", "at least 0"),
+        (SOURCE + "loader:\n  executor: threads", 3, "loader.executor", "write 'thread'"),
+        (SOURCE + "loader: 3", 2, "loader", "a mapping"),
+    ],
+)
+def test_a_mistake_has_its_line_key_and_way_out(refusal, text, line, key, words):
+    error = refusal(text)
+    assert (error.line, error.key) == (line, key)
+    assert words in str(error)
+    assert str(pickle.loads(pickle.dumps(error))) == str(error)
+
+
+def test_messages_hold_no_control_character_or_password(refusal):
+    assert "\x1b" not in str(refusal(SOURCE + 'loader: {"\\e[31m": "\\e[2J"}'))
+    assert "\x1b" not in str(refusal(SOURCE + 'loader: {seed: "${\\e[2J}"}'))
+    assert "hunter2" not in str(refusal(SOURCE + "loader: {seed: 'ftp://me:hunter2@host/a'}"))
+
+
+IMPORTS = [
+    "steps: [map: own_ops.invert]",
+    "steps: [map: [own_ops.Shift: 3]]",
+    "steps: [map: [Either: [own_ops.Shift]]]",
+    "steps: [map: [MapFun: own_ops.invert]]",
+    "steps: [map: [{import: own_ops.Shift, args: {amount: 3}}]]",
+    "steps: [map_samples: own_ops.invert]",
+    "steps: [zip: {FromSequence: [{import: own_ops.invert}]}]",
+    "steps: [batch: {n: {import: own_ops.invert, args: [250]}}]",
+]
+
+
+@pytest.mark.parametrize("steps", IMPORTS)
+def test_code_is_imported_only_when_allowed(load, refusal, module, steps):
+    assert "--allow-import" in refusal(SOURCE + steps).remedy
+    assert "own_ops" not in sys.modules
+    load(SOURCE + steps, allow_import=True)
+    assert "own_ops" in sys.modules
+
+
+def test_imported_code_runs_in_workers_and_is_written_back(load, module, folder):
+    text = f"source: {{ImageFolder: {folder}}}\n"
+    text += "steps: [map: [Decode, own_ops.invert, own_ops.Shift: {amount: '3'}]]"
+    dataset = load(text, allow_import=True)
+    twin = df.ImageFolder(folder).map([ops.Decode(), lambda image: 255 - image + 3])
+    assert_same(epochs(dataset, num_workers=1), epochs(twin, num_workers=0))
+    assert load(dataset.to_yaml(), allow_import=True).node == dataset.node
+
+
+def test_a_failed_import_is_a_mistake_in_the_config(refusal, module):
+    error = refusal(SOURCE + "steps: [map: own_ops.absent]", allow_import=True)
+    assert error.line == 2 and "AttributeError" in error.reason
+
+
+def test_a_package_adds_ops_through_an_entry_point(load, refusal, module, tmp_path):
+    package = tmp_path / "own_ops-1.0.dist-info"
+    package.mkdir()
+    (package / "METADATA").write_text("Metadata-Version: 2.1\nName: own-ops\nVersion: 1.0\n")
+    (package / "entry_points.txt").write_text(
+        "[dataflow.ops]\nShifted = own_ops:Shift\nBroken = own_ops:Absent\nFlipX = own_ops:Shift\n"
+    )
+    sys.path.append(str(tmp_path))
+    assert load(SOURCE + "steps: [map: FlipX]").node.ops == (ops.FlipX(),)
+    assert "write 'Shifted'" in str(refusal(SOURCE + "steps: [map: Shiftd]"))
+    assert "own_ops" not in sys.modules
+    dataset = load(SOURCE + "steps: [map: [Shifted: 4]]")
+    assert dataset.node.ops == (sys.modules["own_ops"].Shift(4),)
+    assert "- Shifted: 4" in dataset.to_yaml()
+    assert "is broken" in str(refusal(SOURCE + "steps: [map: Broken]"))
+
+
+def test_importing_dataflow_loads_neither_yaml_nor_the_command_line(tmp_path):
+    code = "import sys, dataflow; print(*sys.modules)"
+    loaded = set(run_script(tmp_path, code).stdout.split())
+    assert not loaded & {"yaml", "click", "tqdm", "dataflow.cli", "dataflow.config.reading"}

@@ -1,0 +1,48 @@
+import json
+from pathlib import Path
+
+import pytest
+import yaml
+from jsonschema import Draft7Validator
+
+import dataflow as df
+from dataflow.config.schema import json_schema
+from tests.config import examples
+
+CONFIGS = sorted((Path(__file__).parents[2] / "configs").glob("*.yaml"))
+
+
+@pytest.fixture(scope="module")
+def validator():
+    return Draft7Validator(json.loads(json.dumps(json_schema(), allow_nan=False)))
+
+
+def test_it_is_a_schema(validator):
+    Draft7Validator.check_schema(validator.schema)
+
+
+def test_it_accepts_the_configs_and_all_that_is_written(validator):
+    datasets = [df.ImageFolder("/x").map(examples.OPS), *examples.pipelines()]
+    for text in [*(d.to_yaml() for d in datasets), *(path.read_text() for path in CONFIGS)]:
+        assert validator.is_valid(yaml.safe_load(text)), text
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        "steps: [shufle]",
+        "steps: [batch]",
+        "steps: [batch: many]",
+        "steps: [map: [Flip]]",
+        "steps: [map: [Resize: {sise: 3}]]",
+        "steps: [map: [Resize: {size: 3, interpolation: best}]]",
+        "steps: [map: [Rotate: [1, 2]]]",
+        "steps: [map: [Either: [FlipX: {p: often}]]]",
+        "loader: {workers: 2}",
+        "version: 2",
+    ],
+)
+def test_it_refuses_what_the_reader_refuses(validator, refusal, mistake):
+    text = "source: {ImageFolder: x}\n" + mistake
+    assert refusal(text).line == 2
+    assert not validator.is_valid(yaml.safe_load(text))
