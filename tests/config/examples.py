@@ -110,7 +110,7 @@ def pipelines():
         df.FromSequence([{"x": 1, "y": "010", "z": [0.5, None, True]}]),
         df.FromIterable(rows),
         df.FromArrays(image=np.ones((2, 3, 3), "u1"), name=np.array(["no", "1"]), workers=1),
-        folder.repeat_samples(3, keep_length=False).shuffle(lanes=4, window=100),
+        folder.repeat_samples(3, keep_length=True).shuffle(lanes=4, window=100),
         folder.batch(2, pad={"image": 0.5}, lists="label", group_by=[0.5, 2]),
         folder.batch(2, collate=same),
     ]

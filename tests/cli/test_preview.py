@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+import dataflow as df
+from dataflow import ops
+from dataflow.cli.sheet import CAPTION, GAP
+from dataflow.cli.tiles import first_samples
+from tests.pipelines import MEAN, STD
+
+NORMALIZE, CHW = ops.Normalize(MEAN, STD), ops.ToLayout("CHW")
+ENDINGS = {
+    "uint8": lambda ds: ds,
+    "floats": lambda ds: ds.map(ops.ConvertEltype("float32")),
+    "normalised": lambda ds: ds.map([NORMALIZE, CHW]).batch(3),
+    "float16": lambda ds: ds.map(ops.Normalize(MEAN, STD, dtype="float16")),
+    "twice": lambda ds: ds.map([NORMALIZE, ops.Normalize(1, 3)]),
+    "composed": lambda ds: ds.map(ops.Compose([NORMALIZE, CHW])),
+    "packed": lambda ds: ds.batch(3).map([NORMALIZE, ops.ToLayout("NC4HW4")]),
+    "renamed": lambda ds: ds.map([NORMALIZE, CHW]).rename(image="pixel_values", label="labels"),
+    "behind a function": lambda ds: ds.map([NORMALIZE, CHW, lambda image: image]).batch(3),
+    "a view": lambda ds: ds.map(ops.Views({"view": [NORMALIZE, CHW]})).batch(3),
+}
+
+
+def cell(sheet, side, row, column):
+    top, left = GAP + row * (side + CAPTION + GAP), GAP + column * (side + GAP)
+    return np.asarray(sheet)[top : top + side, left : left + side]
+
+
+def captions(dataset, count):
+    return [[tile.caption for tile in sample] for sample in first_samples(dataset, count, {})]
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_the_sheet_shows_the_pixels_from_before_normalising(folder, ending):
+    dataset = ENDINGS[ending](df.ImageFolder(folder).map(ops.Crop(0, 0, 48, 48)))
+    sheet = dataset.preview(5, tile=48, per_row=3)
+    for number, path in enumerate(sorted(folder.glob("*/*"))[:5]):
+        expected = np.asarray(Image.open(path))[:48, :48]
+        np.testing.assert_array_equal(cell(sheet, 48, *divmod(number, 3)), expected)
+    assert captions(dataset, 5) == [["a"]] * 4 + [["b"]]
+
+
+def test_each_view_has_its_own_normalisation(folder):
+    views = ops.Views({"plain": [ops.ConvertEltype("float32")], "other": [NORMALIZE]}, counts=2)
+    dataset = df.ImageFolder(folder).map([ops.CenterCrop(32), views]).batch(2)
+    tiles = first_samples(dataset, 1, {})[0]
+    assert [tile.caption for tile in tiles] == ["plain: a"] * 2 + ["other: a"] * 2
+    assert len({tile.pixels.tobytes() for tile in tiles}) == 1
+
+
+def test_encoded_grey_and_unknown_scales_are_shown(folder):
+    assert first_samples(df.ImageFolder(folder), 1, {})[0][0].pixels.shape == (60, 80, 3)
+    odd = df.FromSequence([np.array([[-8.0, 0.0, 2.0]])])
+    assert first_samples(odd, 1, {})[0][0].pixels.tolist() == [[[0] * 3, [204] * 3, [255] * 3]]
+
+
+def test_mixed_labels_show_their_shares():
+    row = {"image": np.zeros((4, 4, 3), np.uint8), "label": np.array([0.3, 0, 0.7])}
+    assert captions(df.FromSequence([row]), 1) == [["2 70%, 0 30%"]]
+
+
+def test_a_notebook_can_show_it(folder):
+    assert df.ImageFolder(folder).preview(2)._repr_png_().startswith(b"\x89PNG")
+
+
+def test_a_pipeline_without_images_is_refused():
+    with pytest.raises(df.DataflowError, match="no image to show among the columns 'x'"):
+        df.RandomData(3, {"x": ("uint8", ())}).preview()
+
+
+def test_the_command_writes_the_datasets_preview(command, config, tmp_path):
+    path, output = config("steps: [shuffle, map: {RandomCrop: 20}]"), tmp_path / "sheet.png"
+    result = command("preview", path, "-o", output, "-n", 99, "--tile", 20, "--seed", 4, "--json")
+    assert sorted(result.json["captions"]) == list("aaaabbbbcccc")
+    expected = df.from_yaml(path).preview(12, 20, seed=4)
+    assert Image.open(output).tobytes() == expected.tobytes()
+
+
+def test_a_caption_stays_on_its_line_and_under_its_tile():
+    def sheet(label):
+        rows = [{"image": np.zeros((8, 8, 3), np.uint8), "label": name} for name in (label, "")]
+        return np.asarray(df.FromSequence(rows).preview(2, tile=40, per_row=1))
+
+    changed = (sheet("a\nb\x1b\udcff" * 500) != sheet("")).any(axis=2)
+    assert changed.any() and not changed[GAP + 40 + CAPTION :].any()
+    assert not changed[:, : GAP - 1].any() and not changed[:, GAP + 41 :].any()
