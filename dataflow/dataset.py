@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -13,13 +14,17 @@ from dataflow import plan
 from dataflow.errors import ArgumentTypeError
 from dataflow.ops.base import Op
 from dataflow.ops.callable import as_op
+from dataflow.plan.block_order import LANES, WINDOW
 from dataflow.plan.node import Node, walk
 from dataflow.plan.reader import Reader, Request
 from dataflow.runtime.error_log import with_cause
 from dataflow.runtime.loader import Loader
 from dataflow.runtime.options import Options
-from dataflow.runtime.prepare import prepare
+from dataflow.runtime.prepare import prepare, require_length
 from dataflow.spec import RowSpec
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 OpLike = Op | Callable[..., Any]
 
@@ -41,6 +46,10 @@ class Dataset:
     ) -> Dataset:
         """Run ops or functions on the image and every column with a role, or else on `columns`."""
         listed = ops if isinstance(ops, list | tuple) else [ops]
+        if any(name in sys.modules for name in ("torchvision", "albumentations")):
+            from dataflow.torch.foreign import translated
+
+            listed = translated(listed, self.node)
         names: Any = columns  # Map checks them.
         return self._then(plan.Map(self.node, tuple(map(as_op, listed)), names, workers=workers))
 
@@ -54,13 +63,38 @@ class Dataset:
             names = {**(names or {}), **more}
         return self._then(plan.Rename(self.node, names))
 
-    def shuffle(self) -> Dataset:
-        """A new order in every epoch."""
-        return self._then(plan.Shuffle(self.node))
+    def filter(self, fn: Callable[..., Any], columns: str | Sequence[str] | None = None) -> Dataset:
+        """The rows for which `fn` is true. It gets the values of `columns`, or the row's dict."""
+        names: Any = columns
+        return self._then(plan.Filter(self.node, fn, names))
 
-    def batch(self, n: int, drop_last: bool = False, workers: int = 0) -> Dataset:
-        """Stack `n` samples. Text, bytes and other objects become lists."""
-        return self._then(plan.Batch(self.node, n, drop_last, workers=workers))
+    def shuffle(self, lanes: int = LANES, window: int = WINDOW) -> Dataset:
+        """A new order in every epoch. `lanes` and `window`, in bytes, concern stored blocks."""
+        return self._then(plan.Shuffle(self.node, lanes, window))
+
+    def repeat_samples(self, k: int, keep_length: bool = False) -> Dataset:
+        """Each row `k` times running, each copy with its own draws. `keep_length` then ends the
+        epoch at its former length, as repeated augmentation does."""
+        return self._then(plan.RepeatSamples(self.node, k, keep_length))
+
+    def batch(
+        self,
+        n: int,
+        drop_last: bool = False,
+        workers: int = 0,
+        *,
+        pad: float | Mapping[str, float] | None = None,
+        lists: str | Sequence[str] | None = None,
+        collate: Callable[..., Mapping[str, Any]] | None = None,
+        group_by: Literal["aspect_ratio"] | Sequence[float] | None = None,
+    ) -> Dataset:
+        """Stack `n` samples. Text, bytes, boxes and the columns in `lists` become lists.
+
+        `pad` fills images up to the batch's largest and adds `<column>_size`. `collate` makes the
+        batch's dict from the list of rows instead. `group_by` puts similar aspect ratios together.
+        """
+        more: Any = pad, lists, collate, group_by  # Batch checks them.
+        return self._then(plan.Batch(self.node, n, drop_last, *more, workers=workers))
 
     def zip(self, *others: Dataset, strict: bool = False) -> Dataset:
         """These rows beside those of other datasets."""
@@ -73,11 +107,25 @@ class Dataset:
         on_error="raise", timeout=None, rank=None, world_size=None, max_errors=1000,
         seek_index=True and cache_dir=None.
         """
-        return Loader(self.node, self._options(*values, **options))
+        return Loader(self.node, self.loader_options(*values, **options))
 
     def explain(self, **options: Any) -> str:
         """The tree before and after the passes, each rewrite, the shapes and the workers."""
-        return prepare(self.node, self._options(**options)).explain()
+        return prepare(self.node, self.loader_options(**options)).explain()
+
+    def to_yaml(self) -> str:
+        """The config that `from_yaml` turns back into this dataset."""
+        from dataflow.config.writing import to_yaml
+
+        return to_yaml(self.node, self._loader_defaults)
+
+    def preview(
+        self, count: int = 16, tile: int = 192, per_row: int | None = None, **options: Any
+    ) -> Image:
+        """The first samples as one picture, which a notebook shows. `options` are the loader's."""
+        from dataflow.cli import sheet, tiles
+
+        return sheet.draw(tiles.first_samples(self, count, options), tile, per_row)
 
     @property
     def spec(self) -> RowSpec:
@@ -92,7 +140,11 @@ class Dataset:
         return next((list(classes) for classes in found if classes is not None), None)
 
     def __len__(self) -> int:
+        require_length(self.node)
         return len(self._reader)
+
+    def __bool__(self) -> bool:
+        return not self.node.sized or len(self) > 0
 
     def __getitem__(self, position: int) -> dict[str, Any]:
         """The row at that position of epoch 0, computed here and now."""
@@ -100,7 +152,7 @@ class Dataset:
         if not -length <= position < length:
             raise IndexError(f"position {position} is outside a dataset of {length} rows")
         positions = np.array([position % length], np.int64)
-        sample = next(self._reader.read(Request(positions, positions, self._options().seed)))
+        sample = next(self._reader.read(Request(positions, positions, self.loader_options().seed)))
         if sample.error is not None:
             raise with_cause(sample.error)
         return sample.values
@@ -116,13 +168,14 @@ class Dataset:
 
     @cached_property
     def _reader(self) -> Reader:
-        return prepare(self.node, self._options(num_workers=0, timeout=None)).program.reader
+        return prepare(self.node, self.loader_options(num_workers=0, timeout=None)).program.reader
 
     @cached_property
     def _default_loader(self) -> Loader:
         return self.loader()
 
-    def _options(self, *values: Any, **options: Any) -> Options:
+    def loader_options(self, *values: Any, **options: Any) -> Options:
+        """For adapters: `loader`'s arguments over this dataset's defaults."""
         return Options.of(*values, **{**self._loader_defaults, **options})
 
     def _then(self, node: Node) -> Dataset:

@@ -55,6 +55,8 @@ class SampleError(DataflowError):
         self.traceback = traceback
 
     def __str__(self) -> str:
+        if not self.op:  # torch's DataLoader rebuilds a worker's error from its text alone.
+            return super().__str__()
         return f"{sample_name(self.path, self.index)}: {self.op} failed: {super().__str__()}"
 
     def __reduce__(self) -> tuple[Any, ...]:

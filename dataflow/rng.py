@@ -20,13 +20,16 @@ _SECOND = 0x94D049BB133111EB
 _UNIT = 2.0**-53
 
 
+def _mix(value: int) -> int:
+    value = ((value ^ value >> 30) * _FIRST) & _MASK
+    value = ((value ^ value >> 27) * _SECOND) & _MASK
+    return value ^ value >> 31
+
+
 def derive(key: int, *counters: int) -> int:
     """A 64-bit key that is independent of `key` and differs for any other `counters`."""
     for counter in counters:
-        key = (key + (counter + 1) * _STEP) & _MASK
-        key = ((key ^ key >> 30) * _FIRST) & _MASK
-        key = ((key ^ key >> 27) * _SECOND) & _MASK
-        key ^= key >> 31
+        key = _mix((key + (counter + 1) * _STEP) & _MASK)
     return key
 
 
@@ -45,16 +48,15 @@ def derive_all(keys: int | Keys, counters: int | NDArray[np.integer[Any]]) -> Ke
 class Rng:
     """The draws of one op for one sample."""
 
-    __slots__ = ("_count", "_stream")
+    __slots__ = ("_state",)
 
     def __init__(self, key: int, draw_id: int = 0) -> None:
-        self._stream = derive(key, draw_id)
-        self._count = -1
+        self._state = derive(key, draw_id)
 
     def bits(self) -> int:
         """64 random bits, which can also serve as the key of another `Rng`."""
-        self._count += 1
-        return derive(self._stream, self._count)
+        self._state += _STEP
+        return _mix(self._state & _MASK)
 
     def random(self) -> float:
         """A number in [0, 1)."""

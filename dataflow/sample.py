@@ -22,6 +22,7 @@ class Context:
 
     allocate: Allocate = np.empty  # Memory that reaches the user without a copy.
     threaded: bool = False  # Other threads run user code too, so global generators are shared.
+    in_worker: bool = False  # This process runs nothing else, so global generators are ours.
     seek_index: Any = None  # The loader's `SeekIndex`, for decoders.
     watch: Callable[[Sample, str], None] | None = None  # Told of each step, to name a stuck one.
     seconds: dict[str, float] = field(default_factory=dict)  # Time spent, by step.

@@ -104,6 +104,18 @@ class RowSpec(Mapping[str, Spec]):
         """This row with `columns` replaced or added."""
         return replace(self, columns={**self.columns, **columns})
 
+    def with_image(self) -> RowSpec:
+        """This row, in which a column named `image` is the image unless another one is."""
+        column = self.get("image", Spec() if self.open else None)
+        if column is None or column.role or any(spec.role == "image" for spec in self.values()):
+            return self
+        return self.updated({"image": replace(column, role="image")})
+
+    def rewritten(self) -> RowSpec:
+        """This row after user code has made it anew. Names that had a role keep it."""
+        kept = {name: spec.forgotten() for name, spec in self.items() if spec.role}
+        return RowSpec(kept, self.batched, open=True)
+
     def having(self, names: Iterable[str]) -> RowSpec:
         """This row, checked to hold `names`. An open row takes them on trust."""
         missing = [name for name in names if name not in self.columns]

@@ -6,7 +6,7 @@ import importlib
 import inspect
 import random
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,6 +19,9 @@ from dataflow.ops.base import Op, Site, Step
 from dataflow.rng import Rng
 from dataflow.sample import Sample, read_only
 from dataflow.spec import RowSpec
+
+# Their transforms are translated or adapted, since some would pass an array through untouched.
+_LIBRARIES = ("torchvision.", "albumentations.")
 
 
 def _torch_generator() -> Any:
@@ -101,6 +104,14 @@ class UserFunction:
             _seed_globals(rng)
             return plain(self.fn(*args, **keywords))
 
+    def call_for_row(self, sample: Sample, draw_id: int, *args: Any) -> dict[str, Any]:
+        """`call`, for a function that must return a row's dict."""
+        row = self.call(sample, draw_id, *args)
+        if not isinstance(row, Mapping):
+            raise OpError(f"it returned {type(row).__name__}", "return a dict of columns")
+        # The function may have kept an array, so nothing after it may write there.
+        return {n: read_only(v) if isinstance(v, np.ndarray) else v for n, v in row.items()}
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.fn,)
 
@@ -177,4 +188,9 @@ def as_op(thing: Any) -> Op:
         )
     if not callable(thing):
         raise ArgumentTypeError(f"an op must be one of dataflow.ops or a callable, not {thing!r}")
+    if any(c.__module__.startswith(_LIBRARIES) for c in type(thing).__mro__):
+        from dataflow.torch.foreign import translated
+
+        found = translated([thing])
+        return found[0] if len(found) == 1 else as_op(found)
     return Function(thing)

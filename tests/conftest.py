@@ -13,3 +13,18 @@ def use_kernels(monkeypatch):
 
     yield use
     native.extension.cache_clear()
+
+
+@pytest.fixture(scope="session")
+def folder(tmp_path_factory):
+    """Twelve small JPEGs in the class folders a, b and c. Tests leave it as it is."""
+    from tests.pipelines import write_folder
+
+    return write_folder(tmp_path_factory.mktemp("images"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache_home(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache-home")))
+        yield

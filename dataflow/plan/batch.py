@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 
 from dataflow import checks
-from dataflow.plan.collate import Collator, batched_spec
+from dataflow.errors import ArgumentError, ArgumentTypeError, PlanError
+from dataflow.ops.callable import UserFunction
+from dataflow.plan.collate import Collation, Collator, UserCollator
+from dataflow.plan.grouping import ASPECT_EDGES, GroupedReader
 from dataflow.plan.node import UnaryNode
-from dataflow.plan.reader import Batching, Reader, Request, UnaryReader
-from dataflow.plan.recovery import Skipped, recovered, replacement
+from dataflow.plan.reader import Batching, Reader, Request, Skipped, UnaryReader
+from dataflow.plan.recovery import recovered, replacement
 from dataflow.rng import derive
-from dataflow.sample import Sample
+from dataflow.sample import Allocate, Sample
 from dataflow.spec import RowSpec
+
+_MASK_FILL = 255
 
 
 @dataclass(frozen=True)
@@ -25,30 +32,86 @@ class Batch(UnaryNode):
     method = "batch"
     n: int
     drop_last: bool = False
+    pad: float | Mapping[str, float] | None = None
+    lists: tuple[str, ...] | None = None
+    collate: Callable[..., Mapping[str, Any]] | None = None
+    group_by: Literal["aspect_ratio"] | tuple[float, ...] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "n", checks.whole_number("batch's size", self.n, 1))
         checks.flag("batch's drop_last", self.drop_last)
+        fills = self.pad.values() if isinstance(self.pad, Mapping) else [self.pad]
+        for fill in () if self.pad is None else fills:
+            checks.number("batch's pad", fill)
+        if self.lists is not None:
+            object.__setattr__(self, "lists", checks.names("batch's lists", self.lists))
+        if self.collate is not None and not callable(self.collate):
+            raise ArgumentTypeError(f"batch's collate must be a function, not {self.collate!r}")
+        if self.collate is not None and (self.pad is not None or self.lists):
+            raise ArgumentError("batch's collate does all the work, so pad and lists cannot apply")
+        if isinstance(self.group_by, list | tuple):
+            edges = sorted(checks.positive("an edge of group_by", edge) for edge in self.group_by)
+            object.__setattr__(self, "group_by", tuple(edges))
+        elif self.group_by is not None:
+            checks.one_of(
+                "batch's group_by, unless it lists edges,", self.group_by, ["aspect_ratio"]
+            )
+
+    @property
+    def draws(self) -> int:
+        return self.child.draws + (self.collate is not None)
 
     def infer(self) -> RowSpec:
-        row = self.child.spec
-        columns = {name: batched_spec(spec) for name, spec in row.items()}
-        return RowSpec(columns, batched=True, open=row.open)
+        if self.collate is None:
+            return self._collation().spec()
+        return replace(self.child.spec.rewritten(), batched=True)
 
     def open(self) -> Reader:
         child = self.child.open()
-        return _BatchReader(child, self.child.spec, Batching(len(child), self.n, self.drop_last))
+        if self.group_by is not None:
+            if not self.child.sized or self.child.spec.batched:
+                raise PlanError("batch's group_by needs single samples, and to know their number")
+            edges = ASPECT_EDGES if isinstance(self.group_by, str) else self.group_by
+            child = GroupedReader(child, self.n, edges)
+        batching = Batching(len(child), self.n, self.drop_last, self.group_by is not None)
+        if self.collate is None:
+            return _BatchReader(child, batching, partial(Collator, self._collation()))
+        function, draw_id = UserFunction(self.collate), self.child.draws
+        return _BatchReader(child, batching, lambda *_: UserCollator(function, draw_id))
 
     def describe(self) -> str:
-        return f"Batch({self.n}{', drop_last=True' if self.drop_last else ''})"
+        given = {"pad": self.pad, "lists": self.lists, "group_by": self.group_by}
+        parts = [str(self.n), *["drop_last=True"] * self.drop_last]
+        parts += [f"{name}={value!r}" for name, value in given.items() if value is not None]
+        parts += [f"collate={UserFunction(self.collate).name}"] if self.collate else []
+        return f"Batch({', '.join(parts)})"
+
+    def _collation(self) -> Collation:
+        row = self.child.spec.having(self.lists or ())
+        lists = frozenset(self.lists or ())
+        if isinstance(self.pad, Mapping):
+            return Collation(row.having(self.pad), dict(self.pad), lists)
+        if self.pad is None:
+            return Collation(row, {}, lists)
+        row = row.with_image()
+        fills = {name: self.pad for name, spec in row.items() if spec.role == "image"}
+        fills |= {name: _MASK_FILL for name, spec in row.items() if spec.role == "mask"}
+        if not fills:
+            raise PlanError("batch's pad finds no image", "name the columns, as in pad={'x': 0}")
+        return Collation(row, {n: fill for n, fill in fills.items() if n not in lists}, lists)
 
 
 class _BatchReader(UnaryReader):
-    def __init__(self, child: Reader, row: RowSpec, batching: Batching) -> None:
+    def __init__(
+        self,
+        child: Reader,
+        batching: Batching,
+        new_collator: Callable[[int, Allocate], Collator | UserCollator],
+    ) -> None:
         super().__init__(child)
-        self.row = row
         self.rule = batching
+        self.new_collator = new_collator
 
     def __len__(self) -> int:
         whole, rest = divmod(self.rule.samples, self.rule.size)
@@ -56,6 +119,9 @@ class _BatchReader(UnaryReader):
 
     def batching(self) -> Batching:
         return self.rule
+
+    def blocks(self) -> None:
+        return None
 
     def read(self, request: Request) -> Iterator[Sample]:
         if request.members is not None:
@@ -72,7 +138,7 @@ class _BatchReader(UnaryReader):
             )
 
     def _batch(self, request: Request) -> Sample:
-        collator = Collator(self.row, len(request.indices), request.context.allocate)
+        collator = self.new_collator(len(request.indices), request.context.allocate)
         request = replace(request, sinks=collator.sinks())
         members = []
         for sample in self._members(request):
@@ -90,7 +156,8 @@ class _BatchReader(UnaryReader):
         batch = members[0]
         # Steps after the batch draw from its first position, whether or not that sample is in it.
         batch.key = derive(next(request.samples()).key, -1)
-        batch.values, batch.count, batch.sinks = collator.result(), len(members), None
+        batch.count, batch.sinks = len(members), None
+        batch.run("Batch", collator.finish)
         return batch
 
     def _members(self, request: Request) -> Iterator[Sample]:

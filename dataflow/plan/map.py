@@ -15,7 +15,7 @@ from dataflow.ops.base import Op, Site, SpanStep, Step, following, placed
 from dataflow.plan.node import UnaryNode
 from dataflow.plan.reader import Reader, Request, UnaryReader
 from dataflow.sample import Array, Sample
-from dataflow.spec import RowSpec, Spec, no_such_column
+from dataflow.spec import RowSpec, no_such_column
 
 # Small samples go through each op together, as many as stay in the processor's cache.
 _SPAN_BYTES = 1 << 20
@@ -26,6 +26,7 @@ class Map(UnaryNode):
     """Runs `ops` on `columns`: by default, on the image and every other column with a role."""
 
     method = "map"
+    rowwise = True
     ops: tuple[Op, ...]
     columns: tuple[str, ...] | None = None
 
@@ -45,9 +46,7 @@ class Map(UnaryNode):
         row = self.child.spec
         if self.columns is not None:
             return Site(row.having(self.columns), self.columns, True, self.child.draws)
-        has_image = any(spec.role == "image" for spec in row.values())
-        if not has_image and row.get("image", Spec()).role is None and ("image" in row or row.open):
-            row = row.updated({"image": replace(row.get("image", Spec()), role="image")})
+        row = row.with_image()
         columns = tuple(name for name, spec in row.items() if spec.role)
         return Site(row, columns, False, self.child.draws)
 
@@ -95,6 +94,11 @@ class _MapReader(UnaryReader):
             return 1
         return max(1, _SPAN_BYTES // max(1, sum(math.prod(shape or ()) for shape in shapes)))
 
+    @cached_property
+    def _images_only(self) -> bool:
+        row = self.site.row
+        return not row.batched and all(row[n].role in (None, "image") for n in self.site.columns)
+
     def _check_columns(self, sample: Sample) -> None:
         for name in self.site.columns:
             if name not in sample.values:
@@ -102,7 +106,10 @@ class _MapReader(UnaryReader):
                 raise OpError(reason, f"{remedy} as the map's columns")
 
     def read(self, request: Request) -> Iterator[Sample]:
-        samples = self.child.read(replace(request, sinks=None, columns=None))
+        # Ops use other columns only along with a mask or boxes, or after the batch.
+        alone = request.columns is not None and self._images_only
+        columns = frozenset({*(request.columns or ()), *self.site.columns}) if alone else None
+        samples = self.child.read(replace(request, sinks=None, columns=columns))
         length = 1 if request.faults.careful else self._span_length
         done = 0
         while span := list(islice(samples, length)):

@@ -6,13 +6,10 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
-from dataflow.errors import ArgumentTypeError, OpError
+from dataflow.errors import ArgumentTypeError
 from dataflow.ops.callable import UserFunction
 from dataflow.plan.node import UnaryNode
 from dataflow.plan.reader import Reader, Request, UnaryReader
-from dataflow.plan.values import plain
 from dataflow.sample import Sample
 from dataflow.spec import RowSpec
 
@@ -22,6 +19,7 @@ class MapSamples(UnaryNode):
     """`fn` takes and returns a row's dict. Columns that keep their names keep their roles."""
 
     method = "map_samples"
+    rowwise = True
     fn: Callable[..., Mapping[str, Any]]
 
     def __post_init__(self) -> None:
@@ -34,9 +32,7 @@ class MapSamples(UnaryNode):
         return self.child.draws + 1
 
     def infer(self) -> RowSpec:
-        row = self.child.spec
-        kept = {name: spec.forgotten() for name, spec in row.items() if spec.role}
-        return RowSpec(kept, row.batched, open=True)
+        return self.child.spec.rewritten()
 
     def open(self) -> Reader:
         return _MapSamplesReader(self.child.open(), UserFunction(self.fn), self.child.draws)
@@ -52,16 +48,7 @@ class _MapSamplesReader(UnaryReader):
         self.draw_id = draw_id
 
     def _apply(self, sample: Sample) -> None:
-        row = {
-            name: value.copy()
-            if isinstance(value, np.ndarray) and not value.flags.writeable
-            else value
-            for name, value in sample.values.items()
-        }
-        result = self.function.call(sample, self.draw_id, row)
-        if not isinstance(result, Mapping):
-            raise OpError(f"it returned {type(result).__name__}", "return the row's dict")
-        sample.values = {name: plain(value) for name, value in result.items()}
+        sample.values = self.function.call_for_row(sample, self.draw_id, sample.values)
 
     def read(self, request: Request) -> Iterator[Sample]:
         name = self.function.name

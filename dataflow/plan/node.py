@@ -6,11 +6,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 from dataflow import checks
 from dataflow.plan.reader import Reader
 from dataflow.spec import RowSpec
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,7 @@ class Node(ABC):
     """
 
     method: ClassVar[str] = ""  # The `Dataset` method that adds this node.
+    rowwise: ClassVar[bool] = False  # It works on each row alone, and keeps their order.
     workers: int = field(default=0, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -54,6 +57,16 @@ class Node(ABC):
         """How many draw ids the ops in and below this node take."""
         return sum(child.draws for child in self.children)
 
+    @property
+    def drops(self) -> bool:
+        """Whether this node rejects rows as they pass, so that its reader's length is a bound."""
+        return False
+
+    @property
+    def sized(self) -> bool:
+        """Whether the number of rows is known before they are read."""
+        return not self.drops and all(child.sized for child in self.children)
+
     def describe(self) -> str:
         """The node's line in `explain()`."""
         return self.name
@@ -75,6 +88,13 @@ class UnaryNode(Node):
     def infer(self) -> RowSpec:
         return self.child.spec
 
+    def stream(self, rows: Iterator[T], key: int) -> Iterator[T]:
+        """What an ordering step makes of an iterable's rows, if it can work without a length."""
+        raise NotImplementedError
+
+    def can_stream(self) -> bool:
+        return type(self).stream is not UnaryNode.stream
+
 
 def walk(node: Node) -> Iterator[Node]:
     """Every node of the tree, parents first."""
@@ -84,7 +104,7 @@ def walk(node: Node) -> Iterator[Node]:
 
 
 def rewrite(node: Node, rule: Callable[[Node], Node]) -> Node:
-    """Apply `rule` to every node, children first. What it returns unchanged stays the same object."""
+    """Apply `rule` to every node, children first. Unchanged subtrees stay the same objects."""
     children = tuple(rewrite(child, rule) for child in node.children)
     if any(new is not old for new, old in zip(children, node.children, strict=True)):
         node = node.with_children(children)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -11,11 +11,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dataflow.errors import SampleError
+from dataflow.plan.blocks import Blocks
 from dataflow.rng import derive, derive_all
 from dataflow.sample import Array, Context, Sample
 
 Indices = NDArray[np.int64]
+FedRow = tuple[dict[str, Any], str | None, int]  # Its values, path and index in its source.
 OnError = Literal["raise", "skip", "replace"]
+
+
+class Skipped(SampleError):
+    """The `error` of a row that is to be left out without stopping the run."""
+
+    def __init__(self, reason: str = "left out", remedy: str | None = None) -> None:
+        super().__init__(reason, remedy)
 
 
 @dataclass
@@ -32,7 +41,7 @@ class Faults:
 
 @dataclass(frozen=True)
 class Request:
-    """Asks a reader for rows. Readers pass it down with other `indices` and the same `positions`."""
+    """Asks a reader for rows. It goes down the tree with new `indices`, the same `positions`."""
 
     indices: Indices  # Into the rows of the reader that is asked.
     positions: Indices  # In the epoch's final order: they alone decide the draws.
@@ -43,6 +52,9 @@ class Request:
     sinks: Sequence[dict[str, Array]] | None = None  # Where each row's columns are wanted.
     members: Indices | None = None  # The samples of the one batch asked for, if the loader deals.
     columns: frozenset[str] | None = None  # If given, a source need only read these.
+    fed: Mapping[int, FedRow] = field(default_factory=dict)  # Rows from the driver, by index.
+    blocks: Indices | None = None  # The stored blocks that the order needs now and next.
+    ahead: bool = False  # Only start fetching, for a task that waits: every sample is `Skipped`.
 
     def samples(self) -> Iterator[Sample]:
         """A sample without values for each row, for a reader to fill."""
@@ -52,7 +64,9 @@ class Request:
             keys.tolist(), self.positions.tolist(), self.indices.tolist(), strict=True
         ):
             sample = Sample({}, key, self.context, position, index)
-            if known:
+            if self.ahead:
+                sample.error = Skipped()
+            elif known:
                 sample.error = known.get((position, index))
             yield sample
 
@@ -61,7 +75,7 @@ class Request:
         return derive(self.seed, 1, self.epoch, salt)
 
     def branch(self, number: int) -> Request:
-        """The request for one of a node's inputs, which shuffles and draws apart from the others."""
+        """The request for one of a node's inputs, which shuffles and draws on its own."""
         return replace(self, seed=derive(self.seed, 2, number)) if number else self
 
     def as_one_batch(self) -> Request:
@@ -94,6 +108,13 @@ class Reader(ABC):
     """Produces any of a node's rows on request. Large state belongs in NumPy arrays, which the
     workers share; descriptors and other things that cannot be pickled are made on first use."""
 
+    remote = False  # It gains from hearing of a task early.
+    lanes: int | None = None  # Of an order that interleaves stored blocks.
+
+    @property
+    def inputs(self) -> tuple[Reader, ...]:
+        return ()
+
     @abstractmethod
     def __len__(self) -> int: ...
 
@@ -109,12 +130,44 @@ class Reader(ABC):
         """Set if the rows are batches that can be asked for by `Request.members`."""
         return None
 
+    def gather(self, request: Request, table: Callable[[Reader], Array]) -> Array:
+        """For each row, its entry in a table of the source that it comes from. Reads no row."""
+        entries: Array = table(self)[request.indices]
+        return entries
+
+    def blocks(self) -> Blocks | None:
+        """How the rows fall into stored blocks, if they do."""
+        return None
+
+    def image_sizes(self) -> Array | None:
+        """Each row's (height, width), from a source that knows them without opening the images."""
+        return None
+
+    def cautions(self, world_size: int) -> list[str]:
+        """What the user should be warned of."""
+        return []
+
+    def release(self) -> None:
+        """Give back memory that was kept for reading."""
+        return
+
+
+def readers(reader: Reader) -> Iterator[Reader]:
+    """`reader` and every reader below it."""
+    yield reader
+    for below in reader.inputs:
+        yield from readers(below)
+
 
 class UnaryReader(Reader):
     """A reader over one other, whose length and order it keeps unless it says otherwise."""
 
     def __init__(self, child: Reader) -> None:
         self.child = child
+
+    @property
+    def inputs(self) -> tuple[Reader, ...]:
+        return (self.child,)
 
     def __len__(self) -> int:
         return len(self.child)
@@ -124,6 +177,12 @@ class UnaryReader(Reader):
 
     def batching(self) -> Batching | None:
         return self.child.batching()
+
+    def blocks(self) -> Blocks | None:
+        return self.child.blocks()
+
+    def gather(self, request: Request, table: Callable[[Reader], Array]) -> Array:
+        return self.child.gather(request, table)
 
 
 class OrderReader(UnaryReader):
@@ -138,6 +197,12 @@ class OrderReader(UnaryReader):
 
     def batching(self) -> None:
         return None
+
+    def blocks(self) -> Blocks | None:
+        return None
+
+    def gather(self, request: Request, table: Callable[[Reader], Array]) -> Array:
+        return self.child.gather(request.at(self.locate(request)), table)
 
     def read(self, request: Request) -> Iterator[Sample]:
         return self.child.read(request.at(self.locate(request)))

@@ -8,22 +8,15 @@ from dataclasses import replace
 import numpy as np
 
 from dataflow.errors import SampleError
-from dataflow.plan.reader import Reader, Request
+from dataflow.plan.reader import Reader, Request, Skipped
 from dataflow.rng import derive
 from dataflow.sample import Sample
 
 _MOST_ATTEMPTS = 100
 
 
-class Skipped(SampleError):
-    """The `error` of a row that is to be left out without stopping the run."""
-
-    def __init__(self, reason: str = "left out", remedy: str | None = None) -> None:
-        super().__init__(reason, remedy)
-
-
 def recovered(reader: Reader, request: Request) -> Iterator[Sample]:
-    """The requested rows after `on_error`: sound, `Skipped`, or with an error that stops the run."""
+    """The requested rows after `on_error`: sound, `Skipped`, or with an error to raise."""
     faults = request.faults
     for row, sample in enumerate(reader.read(request)):
         error = sample.error
@@ -41,11 +34,12 @@ def recovered(reader: Reader, request: Request) -> Iterator[Sample]:
 def replacement(reader: Reader, request: Request, row: int) -> Sample:
     """Another sample for a row's position. It has an error only if every attempt failed."""
     single = replace(request.part(np.array([row])), sinks=None)
-    length = len(reader)
+    choices = list(request.fed) or range(len(reader))  # An iterable has only the task's rows.
+    length = len(choices)
     attempts = min(length, _MOST_ATTEMPTS)
     start = derive(request.order_key(-1), int(single.positions[0])) % length
     for attempt in range(attempts):
-        index = (start + attempt * (length // attempts)) % length
+        index = choices[(start + attempt * (length // attempts)) % length]
         sample = next(reader.read(single.at(np.array([index], np.int64))))
         if sample.error is None:
             return sample

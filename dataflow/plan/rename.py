@@ -21,6 +21,7 @@ class Rename(UnaryNode):
     """`names` maps old names to new ones. A column keeps its place and its role."""
 
     method = "rename"
+    rowwise = True
     names: Mapping[str, str]
 
     def __post_init__(self) -> None:

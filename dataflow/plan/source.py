@@ -44,6 +44,7 @@ class Origin(ABC):
     """Where a source's rows come from. The fields are the arguments of its public class."""
 
     name: ClassVar[str]
+    sized: ClassVar[bool] = True
 
     @abstractmethod
     def infer(self) -> RowSpec: ...
@@ -86,6 +87,10 @@ class Source(Node):
     @property
     def children(self) -> tuple[Node, ...]:
         return ()
+
+    @property
+    def sized(self) -> bool:
+        return self.origin.sized
 
     def with_children(self, children: tuple[Node, ...]) -> Node:
         return self

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 from dataflow import checks
 from dataflow.errors import ArgumentError, OpError, PlanError
+from dataflow.plan.blocks import Blocks
 from dataflow.plan.node import Node
 from dataflow.plan.reader import Reader, Request
-from dataflow.sample import Sample
+from dataflow.sample import Array, Sample
 from dataflow.spec import RowSpec, Spec
 
 
@@ -68,6 +69,17 @@ def _used_twice(name: str) -> tuple[str, str]:
 class _ZipReader(Reader):
     def __init__(self, readers: list[Reader]) -> None:
         self.readers = readers
+
+    @property
+    def inputs(self) -> tuple[Reader, ...]:
+        return tuple(self.readers)
+
+    def blocks(self) -> Blocks | None:
+        found = (reader.blocks() for reader in self.readers)
+        return next((blocks.span(0, len(self)) for blocks in found if blocks is not None), None)
+
+    def gather(self, request: Request, table: Callable[[Reader], Array]) -> Array:
+        return self.readers[0].gather(request, table)
 
     def __len__(self) -> int:
         return min(map(len, self.readers))

@@ -4,23 +4,31 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from dataflow import checks
 from dataflow.errors import ArgumentError, ArgumentTypeError
-from dataflow.plan.reader import Reader
+from dataflow.plan.reader import Reader, readers
 
 STATE_VERSION = 1
 
 
-def fingerprint(reader: Reader) -> str:
-    """A digest of the rows and their order. It ignores the root folder, file times and ops."""
-    # Without a `Batching` the cursor counts the reader's own rows, so their number matters.
-    batching = reader.batching()
-    identity = [len(reader) if batching is None else batching.samples, reader.identity()]
-    return hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:32]
+class Identity(NamedTuple):
+    """What a state must agree with, to be loaded."""
+
+    fingerprint: str  # Of the rows and their order, not of the root folder, file times or ops.
+    lanes: int | None
+
+    @classmethod
+    def of(cls, reader: Reader, streamed: Sequence[str] = ()) -> Identity:
+        """`streamed` describes the steps that order an iterable's rows."""
+        # Without a `Batching` the cursor counts the reader's own rows, so their number matters.
+        batching = reader.batching()
+        parts = [len(reader) if batching is None else batching.samples, reader.identity()]
+        digest = hashlib.sha256(json.dumps([*parts, *streamed]).encode()).hexdigest()
+        return cls(digest[:32], next((r.lanes for r in readers(reader) if r.lanes), None))
 
 
 @dataclass
@@ -32,28 +40,31 @@ class Cursor:
     position: int = 0
     begun: bool = False  # A loop has taken this epoch, so the next loop takes the next.
     restored: bool = False  # The position was loaded, and `set_epoch` to this epoch keeps it.
+    loop: object = None  # Stands for the one loop that may move the cursor on.
 
     def begin(self) -> None:
         if self.begun:
             self.finish()
-        self.begun, self.restored = True, False
+        self.begun, self.restored, self.loop = True, False, object()
 
     def finish(self) -> None:
         self.move(self.epoch + 1)
 
     def move(self, epoch: int, position: int = 0, restored: bool = False) -> None:
         self.epoch, self.position, self.begun, self.restored = epoch, position, False, restored
+        self.loop = None
 
-    def save(self, fingerprint: str) -> dict[str, Any]:
+    def save(self, identity: Identity) -> dict[str, Any]:
         return {
             "version": STATE_VERSION,
             "seed": self.seed,
             "epoch": self.epoch,
             "position": self.position,
-            "fingerprint": fingerprint,
+            "fingerprint": identity.fingerprint,
+            **({"lanes": identity.lanes} if identity.lanes else {}),
         }
 
-    def load(self, state: Mapping[str, Any], fingerprint: str) -> None:
+    def load(self, state: Mapping[str, Any], identity: Identity) -> None:
         if not isinstance(state, Mapping) or "version" not in state:
             raise ArgumentTypeError("this is no loader state", "pass what state_dict() returned")
         if state["version"] != STATE_VERSION:
@@ -62,7 +73,13 @@ class Cursor:
                 f"version {STATE_VERSION}",
                 "upgrade dataflow",
             )
-        if state.get("fingerprint") != fingerprint:
+        if identity.lanes and (lanes := state.get("lanes", identity.lanes)) != identity.lanes:
+            raise ArgumentError(
+                f"the loader state was saved with lanes={lanes}, and this pipeline has "
+                f"{identity.lanes}",
+                f"use shuffle(lanes={lanes})",
+            )
+        if state.get("fingerprint") != identity.fingerprint:
             raise ArgumentError(
                 "the loader state is of another dataset: its files, labels or the steps that "
                 "order them have changed",

@@ -46,10 +46,14 @@ class InlineExecutor:
     """Runs each task when its result is asked for."""
 
     program: Program
-    prefetch: int = 0
     restarts: int = 0
 
+    @property
+    def prefetch(self) -> int:
+        return 2 if self.program.remote else 0
+
     def submit(self, task: Task) -> Ticket:
+        self.program.announce(task)
         return _Deferred(self.program, task)
 
     def close(self) -> None:

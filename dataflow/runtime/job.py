@@ -45,7 +45,7 @@ class Job:
         return worker, outcome
 
     def lost(self, activity: Activity | None, how: str) -> None:
-        """Note that a worker was lost on this task, and blame a place where that keeps happening."""
+        """Note a worker's loss on this task, and blame a place where that keeps happening."""
         place = activity and (activity.position, activity.index_in_source)
         self._losses[place] += 1
         self.task = replace(self.task, careful=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import signal
 import threading
 import time
 import warnings
@@ -46,9 +45,6 @@ class Lane(threading.Thread):
             worker.stop()
 
     def run(self) -> None:
-        # Workers inherit this, so Ctrl-C reaches the user's thread alone, even while they start.
-        if hasattr(signal, "pthread_sigmask"):
-            signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         try:
             while not self._pool.closed:
                 self._use_worker()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal, get_args
 
 from dataflow import checks
@@ -13,25 +13,33 @@ from dataflow.plan.reader import OnError
 ExecutorName = Literal["process", "thread", "ray"]
 
 
+def _option(default: Any, text: str) -> Any:
+    return field(default=default, metadata={"help": text})
+
+
 @dataclass(frozen=True)
 class Options:
     """Checked when made. docs/loader.md says what each does."""
 
-    seed: int = 0
-    num_workers: int | Literal["auto"] = "auto"
-    executor: ExecutorName = "process"
-    optimize: bool = True
-    on_error: OnError = "raise"
-    timeout: float | None = None
-    rank: int | None = None
-    world_size: int | None = None
-    max_errors: int | None = 1000
-    seek_index: bool | int = True
-    cache_dir: str | os.PathLike[str] | None = None
+    seed: int = _option(0, "Decides every order and draw.")
+    num_workers: int | Literal["auto"] = _option("auto", "0 runs in the caller.")
+    executor: ExecutorName = _option("process", "What the workers are.")
+    optimize: bool = _option(True, "Run the passes that fuse ops.")
+    on_error: OnError = _option("raise", "What to do with a sample that fails.")
+    timeout: float | None = _option(None, "The most seconds that a step may spend on a sample.")
+    rank: int | None = _option(None, "This process's number among world_size.")
+    world_size: int | None = _option(None, "How many processes share an epoch.")
+    max_errors: int | None = _option(1000, "Stop once more samples than this have failed.")
+    seek_index: bool | int = _option(
+        True, "Index JPEGs for later epochs; a number is its size in bytes."
+    )
+    cache_dir: str | os.PathLike[str] | None = _option(
+        None, "Where the seek index is kept between runs."
+    )
 
     @classmethod
     def of(cls, *values: Any, **named: Any) -> Options:
-        known = [field.name for field in fields(cls)]
+        known = [option.name for option in fields(cls)]
         if unknown := [name for name in named if name not in known]:
             raise ArgumentTypeError(
                 f"a loader has no option {unknown[0]!r}", f"use one of {', '.join(known)}"

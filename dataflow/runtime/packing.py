@@ -5,10 +5,9 @@ from __future__ import annotations
 import io
 import pickle
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cloudpickle
-import numpy as np
 
 from dataflow.errors import PlanError, SampleError
 from dataflow.plan.map import Map
@@ -26,7 +25,7 @@ class Packed(NamedTuple):
 def pack_program(program: Program, tree: Node) -> Packed:
     """`tree` is searched for the part to name if the program cannot be pickled."""
     try:
-        return _pack(program, cloudpickle.Pickler)
+        return _pack(program)
     except Exception as error:
         culprit = next((name for name, part in _parts(tree) if not _travels(part)), "the pipeline")
         raise PlanError(
@@ -35,13 +34,20 @@ def pack_program(program: Program, tree: Node) -> Packed:
         ) from None
 
 
+def pack_rows(rows: object) -> Packed:
+    try:
+        return _pack(rows)
+    except Exception as error:
+        raise PlanError(f"the iterable's rows cannot be sent to the workers: {error}") from None
+
+
 def pack_outcome(outcome: Outcome) -> Packed:
     for delivery in outcome.deliveries:
         for error in (*delivery.handled, delivery.error):
             if error is not None and not _travels(error.cause, back=True):
                 error.cause = None
     try:
-        return _pack(outcome, _OutcomePickler)
+        return _pack(outcome)
     except Exception as error:
         for delivery in outcome.deliveries:
             if not _travels(delivery.values):
@@ -51,18 +57,10 @@ def pack_outcome(outcome: Outcome) -> Packed:
                     "keep to arrays, numbers, text and other values that can be pickled",
                     op="sending it from the worker",
                 )
-        return _pack(outcome, _OutcomePickler)
+        return _pack(outcome)
 
 
-class _OutcomePickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def reducer_override(self, value: Any) -> Any:
-        # NumPy would pickle a strided array's pixels, and keep a read-only one read-only.
-        if type(value) is np.ndarray and not (value.flags.c_contiguous and value.flags.writeable):
-            return value.copy().__reduce_ex__(5)
-        return super().reducer_override(value)
-
-
-def _pack(value: object, pickler: Any) -> Packed:
+def _pack(value: object) -> Packed:
     buffers: list[memoryview] = []
 
     def stays_inside(buffer: pickle.PickleBuffer) -> bool:
@@ -72,7 +70,7 @@ def _pack(value: object, pickler: Any) -> Packed:
         return data.nbytes < SMALL
 
     file = io.BytesIO()
-    pickler(file, 5, stays_inside).dump(value)
+    cloudpickle.Pickler(file, 5, stays_inside).dump(value)
     return Packed(file.getvalue(), buffers)
 
 
@@ -86,7 +84,7 @@ def _parts(tree: Node) -> Iterator[tuple[str, object]]:
 
 def _travels(value: object, back: bool = False) -> bool:
     try:
-        data, buffers = _pack(value, cloudpickle.Pickler)
+        data, buffers = _pack(value)
         if back:  # Many exceptions can be pickled but not unpickled.
             pickle.loads(data, buffers=buffers)
     except Exception:

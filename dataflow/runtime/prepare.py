@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from textwrap import indent
 
-from dataflow.errors import printable
+from dataflow.errors import ArgumentTypeError, printable
 from dataflow.kernels import native
 from dataflow.kernels.decode import decoder_name
 from dataflow.optim.auto_worker import AutoWorkerPass
@@ -18,7 +19,8 @@ from dataflow.plan.node import Node, walk
 from dataflow.plan.reader import Batching
 from dataflow.runtime.options import Options
 from dataflow.runtime.schedule import Schedule
-from dataflow.runtime.task import Program
+from dataflow.runtime.task import Program, Task
+from dataflow.runtime.unsized import Feed, Regrouper, split_feed, split_regrouper
 from dataflow.spec import Spec
 
 _LONGEST_SPAN = 16
@@ -35,6 +37,13 @@ class Prepared:
     schedule: Schedule
     workers: int  # 0 runs in the caller.
     task_bytes: int  # The output of one task, as far as the specs tell.
+    feed: Feed | None
+    regrouper: Regrouper | None
+
+    def tasks(self, seed: int, epoch: int, cursor: int) -> Iterator[Task]:
+        if self.feed is not None:
+            return self.feed.tasks(self.schedule, seed, epoch, cursor)
+        return self.schedule.tasks(seed, epoch, cursor)
 
     def explain(self) -> str:
         rewrites = [f"{name}: {printable(note)}" for name, note in self.notes]
@@ -59,22 +68,30 @@ def prepare(written: Node, options: Options) -> Prepared:
         notes.extend((step.name, note) for note in said)
         return tree
 
-    batched = written.spec.batched  # Checked as written, so that errors name the user's ops.
+    _ = written.spec  # Checked as written, so that errors name the user's ops.
     tree = written
     for step in passes(options.optimize):
         tree = run(step, tree)
-    reader = tree.open()
+    work, feed = split_feed(tree)
+    work, regrouper = (work, None) if (options.world_size or 1) > 1 else split_regrouper(work)
+    reader, batched = work.open(), work.spec.batched
     batching = reader.batching() or Batching(len(reader), 1)
     schedule = Schedule(batching, rank=options.rank or 0, world_size=options.world_size or 1)
     if not batched:
-        schedule = replace(schedule, span=min(_LONGEST_SPAN, 1 + schedule.steps() // 64))
-    task_bytes = _task_bytes(tree, schedule.span)
+        span = _LONGEST_SPAN if feed else min(_LONGEST_SPAN, 1 + schedule.steps() // 64)
+        schedule = replace(schedule, span=span)
+    task_bytes = _task_bytes(work, schedule.span)
     requested = None if options.num_workers == "auto" else options.num_workers
     tree = run(AutoWorkerPass(requested, task_bytes, schedule.steps(), schedule.world_size), tree)
     workers = min(node.workers for node in walk(tree))
     workers = workers if requested is None else min(workers, requested)
     program = Program(reader, batched, options.on_error)
-    return Prepared(written, tree, notes, program, schedule, workers, task_bytes)
+    return Prepared(written, tree, notes, program, schedule, workers, task_bytes, feed, regrouper)
+
+
+def require_length(tree: Node) -> None:
+    if not tree.sized:
+        raise ArgumentTypeError("a pipeline that reads an iterable or filters on pixels has no len")
 
 
 def _task_bytes(tree: Node, span: int) -> int:

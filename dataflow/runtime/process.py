@@ -13,6 +13,7 @@ import sys
 import time
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
 from multiprocessing.connection import Pipe
 from typing import Any
 
@@ -22,7 +23,8 @@ from dataflow.errors import DataflowError
 from dataflow.runtime import progress
 from dataflow.runtime.executor import Starter
 from dataflow.runtime.options import Options
-from dataflow.runtime.packing import Packed, pack_program
+from dataflow.runtime.packing import pack_program, pack_rows
+from dataflow.runtime.parcel import Parcel
 from dataflow.runtime.pool import Pool, prefetch_for
 from dataflow.runtime.prepare import Prepared
 from dataflow.runtime.serve import STACK_SIGNAL, Answer, Start
@@ -47,12 +49,16 @@ ONE_THREAD = dict.fromkeys(
     ),
     "1",
 )
-# Without this glibc returns each decoded image's pages to the system and faults them in again.
-_KEEP_HEAP = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
+_DEFAULTS = {
+    # Without these glibc returns each decoded image's pages to the system and faults them in again.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+    "NO_ALBUMENTATIONS_UPDATE": "1",  # Or each worker would ask the network for news of a release.
+}
 
 
 def starter(prepared: Prepared, options: Options) -> Starter:
-    program = _SharedProgram(pack_program(prepared.program, prepared.written))
+    program = Parcel(pack_program(prepared.program, prepared.written))
 
     def start() -> Pool:
         slots = Slots(prefetch_for(prepared.workers), prepared.task_bytes)
@@ -67,34 +73,19 @@ def starter(prepared: Prepared, options: Options) -> Starter:
     return start
 
 
-class _SharedProgram:
-    """A program in shared memory, so that its arrays exist once however many workers there are."""
-
-    def __init__(self, packed: Packed) -> None:
-        parts = [memoryview(packed.data), *packed.buffers]
-        self.pieces = []
-        size = 0
-        for part in parts:
-            self.pieces.append((size, part.nbytes))
-            size += part.nbytes + -part.nbytes % 64
-        self.segment = Segment.create(
-            size, "the pipeline's arrays", "keep less in memory, or pass executor='thread'"
-        )
-        for part, (offset, length) in zip(parts, self.pieces, strict=True):
-            self.segment.memory[offset : offset + length] = part
-
-
 class _ProcessWorker:
-    def __init__(self, program: _SharedProgram, slots: Slots) -> None:
+    def __init__(self, program: Parcel, slots: Slots) -> None:
         self._program = program
         self._slots = slots
-        self._leases: deque[Lease | None] = deque()
+        self._sent: deque[tuple[Lease | None, Parcel | None]] = deque()
         self._cell = Segment.create(progress.SIZE, "the workers", "use fewer", reserve=False)
         self._progress = progress.Progress(memoryview(self._cell.memory))
         self._connection, their_connection = Pipe()
         self._stack_pipe, their_pipe = os.pipe()
         os.set_blocking(self._stack_pipe, False)
         ends = [their_connection.fileno(), their_pipe]
+        # The worker inherits this thread's mask, so these cannot kill it before it is set for them.
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, STACK_SIGNAL})
         try:
             self._process = subprocess.Popen(
                 [
@@ -105,7 +96,7 @@ class _ProcessWorker:
                 ],
                 stdin=subprocess.DEVNULL,
                 pass_fds=ends,
-                env={**_KEEP_HEAP, **os.environ, **ONE_THREAD},
+                env={**_DEFAULTS, **os.environ, **ONE_THREAD},
             )
         except OSError as error:
             os.close(self._stack_pipe)
@@ -118,7 +109,7 @@ class _ProcessWorker:
         self._poll = select.poll()
         self._poll.register(self._connection, select.POLLIN)
         with contextlib.suppress(OSError):  # `ready` reports a worker that is gone already.
-            self._connection.send(Start(self._cell.handle, program.segment.handle, program.pieces))
+            self._connection.send(Start(self._cell.handle, program.label))
 
     def ready(self, timeout: float) -> bool:
         if not self._has_message(timeout):
@@ -128,24 +119,28 @@ class _ProcessWorker:
 
     def send(self, task: Task) -> None:
         lease = self._slots.lease()
-        self._leases.append(lease)
+        # Sending rows through the socket would block until the worker had time to read them.
+        rows = Parcel(pack_rows(task.fed)) if task.fed else None
+        self._sent.append((lease, rows))
         with self._talking():
-            self._connection.send((task, lease and lease.place))
+            self._connection.send(
+                (replace(task, fed={}), lease and lease.place, rows and rows.label)
+            )
 
     def receive(self, timeout: float) -> Reply | None:
         if not self._has_message(timeout):
             return None
         answer: Answer = self._message()
+        lease, slots = self._sent[0][0], self._slots
         buffers = []
         for offset, size in answer.buffers:
-            lease = self._leases[0]
             if offset is None or lease is None:
                 buffers.append(np.empty(size, np.uint8))
                 with self._talking():
                     self._connection.recv_bytes_into(buffers[-1])
             else:
                 buffers.append(lease.memory[offset : offset + size])
-        lease, slots = self._leases.popleft(), self._slots
+        self._sent.popleft()
         slots.grow(answer.needed)
 
         def reply() -> Outcome:
@@ -178,7 +173,7 @@ class _ProcessWorker:
     def close(self) -> None:
         self.stop()
         self._process.wait()
-        self._leases.clear()  # Only now can nothing write to them.
+        self._sent.clear()  # Only now can nothing write to their slots.
         self._connection.close()
         os.close(self._stack_pipe)
 

@@ -62,7 +62,9 @@ class Schedule:
             valid = bool(positions) if padded else None
             filler = self.rank % self.batching.samples
             positions = positions or range(filler, filler + 1)
-            yield Task(seed, epoch, positions, ends, stop == end, valid, never_empty=world > 1)
+            yield Task(
+                seed, epoch, cursor, positions, ends, stop == end, valid, never_empty=world > 1
+            )
             cursor = stop
 
     def _step_end(self, cursor: int) -> int:

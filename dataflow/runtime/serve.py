@@ -7,18 +7,21 @@ import ctypes
 import faulthandler
 import gc
 import os
-import pickle
+import queue
 import signal
 import sys
 import threading
 import time
 import traceback
+from collections.abc import Callable
+from dataclasses import replace
 from multiprocessing.connection import Connection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dataflow.runtime.packing import pack_outcome
+from dataflow.runtime.parcel import Label
 from dataflow.runtime.progress import Progress
 from dataflow.runtime.slots import Place, SlotWriter
 from dataflow.runtime.task import Program, Task
@@ -33,8 +36,7 @@ class Start(NamedTuple):
     """The first message to a worker."""
 
     progress: Handle
-    program: Handle
-    pieces: list[tuple[int, int]]  # Where the program's pickle lies, and then each of its buffers.
+    program: Label
 
 
 class Answer(NamedTuple):
@@ -53,6 +55,7 @@ def main(socket: int, stack_pipe: int, parent: int) -> None:
         os.set_inheritable(descriptor, False)
     faulthandler.enable(stack_pipe, all_threads=False)
     faulthandler.register(STACK_SIGNAL, stack_pipe, all_threads=False)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT, STACK_SIGNAL})
     connection = Connection(socket)
     try:
         _serve(connection)
@@ -66,16 +69,17 @@ def main(socket: int, stack_pipe: int, parent: int) -> None:
 def _serve(connection: Connection) -> None:
     start: Start = connection.recv()
     progress = Progress(memoryview(Segment.attach(start.progress).memory))
-    shared = memoryview(Segment.attach(start.program, private=True).memory)
-    data, *buffers = (shared[offset : offset + size] for offset, size in start.pieces)
-    program: Program = pickle.loads(data, buffers=buffers)
+    program: Program = start.program.unpack()
     gc.freeze()  # What is alive now stays alive, so the collector need not look at it again.
     connection.send(None)
     arena: Segment | None = None
+    receive = _announcing(connection, program) if program.remote else connection.recv
     while True:
         task: Task
         place: Place | None
-        task, place = connection.recv()
+        task, place, rows = receive()
+        if rows is not None:
+            task = replace(task, fed=rows.unpack())
         slot = np.empty(0, np.uint8)
         if place is not None:
             if arena is None or arena.handle != place.arena:
@@ -84,10 +88,27 @@ def _serve(connection: Connection) -> None:
         _answer(connection, program, task, SlotWriter(slot), progress)
 
 
+def _announcing(connection: Connection, program: Program) -> Callable[[], Any]:
+    """Like `connection.recv`, but a task's fetches start while the task before it still runs."""
+    messages: queue.SimpleQueue[Any] = queue.SimpleQueue()
+
+    def listen() -> None:
+        try:
+            while True:
+                message = connection.recv()
+                program.announce(message[0])
+                messages.put(message)
+        finally:
+            os._exit(0)  # The driver has gone.
+
+    threading.Thread(target=listen, daemon=True).start()
+    return messages.get
+
+
 def _answer(
     connection: Connection, program: Program, task: Task, writer: SlotWriter, progress: Progress
 ) -> None:
-    outcome = program.run(task, Context(writer.allocate, watch=progress.watch))
+    outcome = program.run(task, Context(writer.allocate, in_worker=True, watch=progress.watch))
     progress.clear()
     for stream in (sys.stdout, sys.stderr):  # Workers are killed, so nothing may wait in a buffer.
         with contextlib.suppress(OSError, AttributeError):

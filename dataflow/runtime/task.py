@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
+from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from dataflow.errors import SampleError
-from dataflow.plan.reader import Faults, OnError, Reader, Request
-from dataflow.plan.recovery import Skipped, recovered, replacement
+from dataflow.ops.callable import owned
+from dataflow.plan.reader import Faults, FedRow, OnError, Reader, Request, Skipped, readers
+from dataflow.plan.recovery import recovered, replacement
 from dataflow.runtime.seeking import SharedSeekIndex
 from dataflow.sample import Context, Sample
 
@@ -24,14 +28,16 @@ class Task:
 
     seed: int
     epoch: int
+    start: int  # The cursor before it.
     positions: range
     ends: range  # The cursor after each of the task's deliveries.
     last: bool = False  # It ends the epoch.
     valid: bool | None = None  # In a padded epoch, whether these are real samples.
     never_empty: bool = False
+    fed: Mapping[int, FedRow] = field(default_factory=dict)  # An iterable's rows, by position.
     # What earlier attempts taught us; see `Faults`.
-    careful: bool = field(default=False, compare=False)
-    known: Mapping[tuple[int, int], SampleError] = field(default_factory=dict, compare=False)
+    careful: bool = False
+    known: Mapping[tuple[int, int], SampleError] = field(default_factory=dict)
 
 
 @dataclass
@@ -42,6 +48,9 @@ class Delivery:
     samples: int = 0
     handled: list[SampleError] = field(default_factory=list)  # By `on_error`.
     error: SampleError | None = None  # To raise when this delivery is due.
+    position: int = 0
+    path: str | None = None
+    index: int = 0
 
 
 @dataclass
@@ -64,21 +73,40 @@ class Program:
     trace: bool = False
     seeking: SharedSeekIndex | None = None
 
+    @cached_property
+    def remote(self) -> bool:
+        return any(reader.remote for reader in readers(self.reader))
+
+    def announce(self, task: Task) -> None:
+        """Start the fetches of a task that will run in this process. Any thread may call it."""
+        if self.remote:
+            positions = np.array(task.positions, np.int64)
+            request = Request(positions, positions, task.seed, task.epoch, ahead=True)
+            with contextlib.suppress(Exception):  # The task itself will report it.
+                deque(self.rows(request), maxlen=0)
+
     def run(self, task: Task, context: Context) -> Outcome:
         began = time.perf_counter()
         context.events = [] if self.trace else None
         context.seek_index = self.seeking and self.seeking.index
         faults = Faults(self.on_error, task.never_empty, task.known, task.careful)
         positions = np.array(task.positions, np.int64)
-        request = Request(positions, positions, task.seed, task.epoch, context, faults)
+        request = Request(
+            positions, positions, task.seed, task.epoch, context, faults, fed=task.fed
+        )
         deliveries = []
         for sample in self.rows(request):
             delivery = Delivery(None, handled=faults.errors)
+            delivery.position, delivery.path, delivery.index = (
+                sample.position,
+                sample.path,
+                sample.index,
+            )
             faults.errors = []
             if sample.error is None:
-                delivery.values, delivery.samples = sample.values, sample.count
+                delivery.values, delivery.samples = owned(sample.values), sample.count
                 if task.valid is not None:
-                    sample.values[VALID] = (
+                    delivery.values[VALID] = (
                         np.full(sample.count, task.valid) if self.batched else task.valid
                     )
             elif not isinstance(sample.error, Skipped):

@@ -57,6 +57,7 @@ class _ThreadWorker:
         return True
 
     def send(self, task: Task) -> None:
+        self._program.announce(task)
         self._tasks.put(task)
 
     def receive(self, timeout: float) -> Reply | None:

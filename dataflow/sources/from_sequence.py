@@ -11,10 +11,9 @@ import numpy as np
 
 from dataflow.dataset import Dataset
 from dataflow.errors import ArgumentTypeError, OpError
-from dataflow.ops.callable import UserFunction
+from dataflow.ops.callable import UserFunction, plain
 from dataflow.plan.reader import Reader, Request
 from dataflow.plan.source import Origin, Source, SourceReader
-from dataflow.plan.values import plain
 from dataflow.sample import Sample, read_only
 from dataflow.spec import RowSpec, Spec
 
@@ -59,7 +58,7 @@ class _SequenceOrigin(Origin):
         return isinstance(other, _SequenceOrigin) and other.rows is self.rows
 
     def infer(self) -> RowSpec:
-        # Only plain containers are looked into: other `[i]`s are user code, which may be slow or fail.
+        # Only plain containers are looked into: another `[i]` is user code, and may be slow.
         if not isinstance(self.rows, list | tuple | np.ndarray) or not len(self.rows):
             return RowSpec(open=True)
         try:

@@ -1,0 +1,46 @@
+"""RepeatSamples: repeated augmentation."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from dataflow import checks
+from dataflow.plan.node import UnaryNode
+from dataflow.plan.reader import Indices, OrderReader, Reader, Request
+
+
+@dataclass(frozen=True)
+class RepeatSamples(UnaryNode):
+    """Each row `k` times running. The copies have positions, and so draws and ranks, of their own."""
+
+    method = "repeat_samples"
+    k: int
+    keep_length: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "k", checks.whole_number("repeat_samples' k", self.k, 1))
+        checks.flag("repeat_samples' keep_length", self.keep_length)
+
+    def open(self) -> Reader:
+        return _RepeatedReader(self.child.open(), self.k, self.keep_length)
+
+    def describe(self) -> str:
+        return f"RepeatSamples({self.k}{', keep_length=True' if self.keep_length else ''})"
+
+
+class _RepeatedReader(OrderReader):
+    def __init__(self, child: Reader, copies: int, keep_length: bool) -> None:
+        super().__init__(child)
+        self.copies = copies
+        self.keep_length = keep_length
+
+    def __len__(self) -> int:
+        return len(self.child) * (1 if self.keep_length else self.copies)
+
+    def locate(self, request: Request) -> Indices:
+        return request.indices // self.copies
+
+    def identity(self) -> Any:
+        return ["repeat_samples", self.copies, self.child.identity()]

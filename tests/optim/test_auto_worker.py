@@ -1,0 +1,94 @@
+import pytest
+
+import dataflow as df
+from dataflow import machine, ops
+from dataflow.optim import AutoWorkerPass
+from dataflow.plan.node import walk
+
+
+@pytest.fixture
+def host(monkeypatch, tmp_path):
+    """64 cores and ample memory, with control groups that a test writes."""
+    monkeypatch.setattr(machine, "affinity", lambda: 64)
+    monkeypatch.setattr("psutil.virtual_memory", lambda: type("M", (), {"available": 1 << 40}))
+    monkeypatch.setattr(machine, "CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr(machine, "CGROUP_MEMBERSHIP", tmp_path / "self")
+    monkeypatch.delenv("LOCAL_WORLD_SIZE", raising=False)
+
+    def write(files):
+        for name, text in files.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(text)
+
+    return write
+
+
+def chosen():
+    notes = []
+    tree = AutoWorkerPass().apply(df.ImageFolder("dir").batch(2).node, notes)
+    return tree.workers, notes[0]
+
+
+def test_every_node_gets_a_count_without_a_file_or_a_spec():
+    sources = [df.ImageFolder("dir"), df.RandomData(44, {"label": ("uint32", ())})]
+    tree = df.Zip(sources).batch(1).map(ops.NoOp()).node
+    after, modified = AutoWorkerPass().run(tree)
+    assert modified
+    assert [node.name for node in walk(after)] == [
+        "Map",
+        "Batch",
+        "Zip",
+        "ImageFolder",
+        "RandomData",
+    ]
+    assert all(node.workers >= 1 for node in walk(after))
+    assert all(node.workers == 0 for node in walk(tree))
+    assert AutoWorkerPass().run(after) == (after, False)
+
+
+def test_counts_that_were_set_are_kept_and_the_lowest_sizes_the_pool(folder):
+    dataset = df.ImageFolder(folder, workers=3).map(ops.NoOp(), workers=5).batch(1)
+    after, _ = AutoWorkerPass().run(dataset.node)
+    assert [node.workers for node in walk(after)] == [3, 5, 3]
+    assert [dataset.loader(num_workers=n).stats()["workers"] for n in ("auto", 2, 8)] == [3, 2, 3]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"self": "0::/a/b", "a/b/cpu.max": "max 100000", "a/cpu.max": "400000 100000"},
+        {"self": "0::/", "cpu.max": "200000 50000"},
+        {
+            "self": "4:memory:/x\n3:cpu,cpuacct:/docker/1",
+            "cpu/cpu.cfs_quota_us": "400000",
+            "cpu/cpu.cfs_period_us": "100000",
+        },
+    ],
+)
+def test_a_quota_is_shared_among_the_hosts_ranks(host, monkeypatch, files):
+    host(files)
+    count, why = chosen()
+    assert count == 4
+    assert "CPU quota 4" in why
+    for ranks, share in ("2", 2), ("8", 1):
+        monkeypatch.setenv("LOCAL_WORLD_SIZE", ranks)
+        assert chosen()[0] == share
+
+
+def test_affinity_limits_it(host, monkeypatch):
+    assert chosen()[0] > 4
+    monkeypatch.setattr(machine, "affinity", lambda: 4)
+    assert chosen()[0] == 4
+
+
+def test_memory_limits_it(host):
+    host(
+        {
+            "self": "0::/",
+            "memory.max": str(1 << 30),
+            "memory.stat": "anon 400000000\nfile 9999999999",
+        }
+    )
+    count, why = chosen()
+    assert count == 3
+    assert "limited by memory" in why
