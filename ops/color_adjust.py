@@ -46,30 +46,18 @@ def compute(picture: Picture, kernel: Callable[..., Array], *arguments: Any) -> 
         picture.replace(result, owned=True)
 
 
-def _scale(picture: Picture, level: float, factor: float, deferred: bool) -> None:
-    if deferred:
-        _map_values(picture, lambda values: color.blend_level(values, level, factor))
-    else:
-        compute(picture, color.blend_level, level, factor)
+def brightness(picture: Picture, factor: float) -> None:
+    _map_values(picture, lambda values: color.blend_level(values, 0, factor))
 
 
-def brightness(picture: Picture, factor: float, deferred: bool = True) -> None:
-    """Not `deferred`, it skips the table: arithmetic is faster if the pixels are needed next."""
-    _scale(picture, 0, factor, deferred)
-
-
-def contrast(picture: Picture, factor: float, deferred: bool = True) -> None:
-    pixels = picture.array()
-    if pixels.size:
-        _scale(picture, color.mean_level(pixels), factor, deferred)
+def contrast(picture: Picture, factor: float) -> None:
+    if (pixels := picture.array()).size:
+        mean = color.mean_level(pixels)
+        _map_values(picture, lambda values: color.blend_level(values, mean, factor))
 
 
 def saturation(picture: Picture, factor: float) -> None:
     compute(picture, color.saturate, factor)
-
-
-def hue(picture: Picture, turns: float) -> None:
-    compute(picture, color.shift_hue, turns)
 
 
 def sharpness(picture: Picture, factor: float) -> None:

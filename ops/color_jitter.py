@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
+from dataflow.kernels import color
 from dataflow.ops import color_adjust
 from dataflow.ops.arguments import (
     Check,
@@ -18,12 +20,15 @@ from dataflow.ops.arguments import (
 from dataflow.ops.color import ColorOp
 from dataflow.ops.picture import Picture
 from dataflow.rng import Rng
+from dataflow.sample import Array
 from dataflow.warp import Size
 
 Range: TypeAlias = tuple[float, float]
 Jitter: TypeAlias = list[tuple[str, float]]  # Adjustments and their factors, in order.
 
 _ADJUSTMENTS = ("brightness", "contrast", "saturation", "hue")
+_ORDERS = tuple(itertools.permutations(_ADJUSTMENTS))
+_TABLES = {"brightness": color_adjust.brightness, "contrast": color_adjust.contrast}
 _FACTORS = interval(between(0))
 _TURNS = interval(between(-0.5, 0.5))
 
@@ -48,15 +53,23 @@ def _spread(centre: float, most: float, check: Check[Range]) -> Check[Range | No
 
 
 def _jitter(picture: Picture, steps: Jitter) -> None:
-    for done, (name, factor) in enumerate(steps, 1):
-        if name == "brightness":
-            color_adjust.brightness(picture, factor, deferred=done == len(steps))
-        elif name == "contrast":
-            color_adjust.contrast(picture, factor, deferred=done == len(steps))
+    if all(name in _TABLES for name, _ in steps):
+        for name, factor in steps:
+            _TABLES[name](picture, factor)
+    else:  # The pixels have to be computed anyway, and arithmetic is then faster than a table.
+        color_adjust.compute(picture, _jittered, steps)
+
+
+def _jittered(pixels: Array, steps: Jitter) -> Array:
+    for name, factor in steps:
+        if name == "hue":
+            pixels = color.shift_hue(pixels, factor)
         elif name == "saturation":
-            color_adjust.saturation(picture, factor)
+            pixels = color.saturate(pixels, factor)
         else:
-            color_adjust.hue(picture, factor)
+            level = color.mean_level(pixels) if name == "contrast" else 0
+            pixels = color.blend_level(pixels, level, factor)
+    return pixels
 
 
 @dataclass(frozen=True)
@@ -78,7 +91,7 @@ class ColorJitter(ColorOp):
         settle(self, brightness=factors, contrast=factors, saturation=factors, hue=turns)
 
     def draw(self, rng: Rng, size: Size) -> Jitter:
-        names = [_ADJUSTMENTS[index] for index in shuffled(4, rng)]
+        names = _ORDERS[rng.integers(len(_ORDERS))]
         return [(name, rng.uniform(*span)) for name in names if (span := getattr(self, name))]
 
     def adjust(self, picture: Picture, params: Jitter) -> None:

@@ -5,7 +5,10 @@ import pytest
 from PIL import Image
 
 from dataflow.kernels import native
+from dataflow.ops.base import Site
 from dataflow.rng import Rng, derive
+from dataflow.sample import Context, Sample
+from dataflow.spec import RowSpec, Spec
 from dataflow.warp import Size
 
 SIZES = [(1, 1), (1, 7), (5, 1), (2, 2), (3, 3), (9, 11), (37, 53)]
@@ -89,3 +92,12 @@ def assert_shares(draws, expected):
     for outcome, share in expected.items():
         spread = np.sqrt(share * (1 - share) / len(draws))
         assert abs(draws.count(outcome) / len(draws) - share) <= 4 * spread, outcome
+
+
+def with_mask(op, image, mask, seed):
+    """The image and its mask after `op`."""
+    specs = {"image": Spec(role="image"), "mask": Spec(role="mask")}
+    sample = Sample({"image": image.copy(), "mask": mask.copy()}, derive(seed, 0), Context())
+    op.bind(Site(RowSpec(specs), tuple(specs)))(sample)
+    assert sample.error is None
+    return sample.values["image"], sample.values["mask"]

@@ -15,8 +15,8 @@ _RANKS = np.array([[2, 1, 0], [1, 2, 0], [0, 2, 1], [0, 1, 2], [1, 0, 2], [2, 0,
 
 
 def _luma(rgb: Array) -> Array:
-    weighted: Array = rgb @ np.array([[19595], [38470], [7471]], np.int32)
-    return (weighted + 32768) >> 16
+    luma: Array = (rgb @ np.array([[19595], [38470], [7471]], np.int32) + 32768) >> 16
+    return luma
 
 
 def _blend(base: Any, values: Array, factor: float) -> Array:

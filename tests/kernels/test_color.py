@@ -61,7 +61,9 @@ class TestAgainstPillow:
                 np.testing.assert_array_equal(look_up(image, table(image)), expected)
 
 
-def test_hue_and_grey_equal_pillow_on_every_colour():
+@pytest.mark.parametrize("path", ["auto", "portable"])
+def test_hue_and_grey_equal_pillow_on_every_colour(path, use_kernels):
+    use_kernels(path)
     image = np.empty((256, 256, 3), np.uint8)
     image[..., 1], image[..., 2] = np.mgrid[:256, :256]
     for red in range(256):

@@ -12,6 +12,7 @@ from tests.colors import (
     noise_image,
     to_float,
     to_tensor,
+    with_mask,
 )
 
 CASES = [
@@ -125,3 +126,13 @@ def test_an_image_that_does_not_fit_is_refused_whatever_is_drawn(op, image, mess
     unknown = df.FromSequence([{"image": image}]).map_samples(lambda row: row).map(op)
     with pytest.raises(df.SampleError, match=message):
         list(unknown.loader(num_workers=0))
+
+
+@pytest.mark.parametrize(
+    "op", [op for op in EVERY_OP if "Augment" not in op.name], ids=lambda op: op.name
+)
+def test_a_mask_is_left_alone(op):
+    image, mask = noise_image(), noise_image(seed=1)[..., 0]
+    recoloured, kept = with_mask(op, image, mask, seed=0)
+    np.testing.assert_array_equal(recoloured, op(image, seed=0))
+    np.testing.assert_array_equal(kept, mask)

@@ -43,8 +43,9 @@ def test_hue_follows_torchvision(turns, channels):
     assert_follows(op, noise_image(channels=channels), replay([("hue", turns)]), tensor=20)
 
 
-def test_a_whole_jitter_equals_pillow():
-    op = ops.ColorJitter(0.8, 0.8, 0.8, 0.2)
+@pytest.mark.parametrize("amounts", [(0.8, 0.8, 0.8, 0.2), (0.8, 0.8)])
+def test_a_whole_jitter_equals_pillow(amounts):
+    op = ops.ColorJitter(*amounts)
     for seed in range(40):
         steps = replay(draw_of(op, seed))
         assert_follows(

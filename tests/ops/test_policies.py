@@ -19,6 +19,7 @@ from tests.colors import (
     to_float,
     to_pillow,
     to_tensor,
+    with_mask,
 )
 
 GEOMETRIC = ("ShearX", "ShearY", "TranslateX", "TranslateY", "Rotate")
@@ -183,3 +184,11 @@ def test_timms_default_fill_is_mid_grey_in_the_images_units():
 def test_a_bad_argument_is_refused(build):
     with pytest.raises(ValueError, match="must be"):
         build()
+
+
+def test_a_mask_follows_the_geometric_steps_only():
+    op, mask = ops.TrivialAugmentWide(fill=255), noise_image()[..., 0]
+    for seed in range(60):
+        image, result = with_mask(op, mask, mask, seed)
+        moved = draw_of(op, seed)[0].name in GEOMETRIC
+        np.testing.assert_array_equal(result, image if moved else mask)

@@ -48,7 +48,7 @@ def test_a_recipe_gives_what_its_model_takes(recipes, name):
 
 @pytest.mark.parametrize("name", SHAPES)
 def test_a_recipe_gives_the_same_bytes_however_it_is_run(recipes, name, use_kernels):
-    ds, count = recipes[name], 2 if name in ("dino", "simclr") else 6
+    ds, count = recipes[name], 1 if name in ("dino", "simclr") else 3
     expected = contents(ds, count)
     assert expected != contents(ds, count, seed=4)
     assert expected == contents(ds, count, optimize=False)

@@ -49,6 +49,7 @@ void to_grey(Source rgb, Target out, ptrdiff_t count, int out_channels);
 void saturate(Source rgb, Target out, ptrdiff_t count, float factor);
 void blend_level(Source values, Target out, ptrdiff_t count, uint8_t level, float factor);
 void shift_hue(Source rgb, Target out, ptrdiff_t count, uint8_t shift);
+ptrdiff_t shift_hue_avx2(Source rgb, Target out, ptrdiff_t count, uint8_t shift);
 
 void sum_grey(Source pixels, ptrdiff_t count, int channels, uint64_t *total);
 void find_extrema(Source values, ptrdiff_t count, int channels, Target low, Target high);

@@ -72,14 +72,17 @@ INLINE void to_rgb(const Block *restrict block, Target out, ptrdiff_t count) {
     }
 }
 
-INLINE void shift_hue_loop(Source rgb, Target out, ptrdiff_t count, uint8_t shift) {
+void shift_hue(Source rgb, Target out, ptrdiff_t count, uint8_t shift) {
     Block block;
-    for (ptrdiff_t start = 0; start < count; start += BLOCK) {
+    ptrdiff_t done = 0;
+#if HAVE_AVX2
+    if (vectors_in_use)
+        done = shift_hue_avx2(rgb, out, count, shift);
+#endif
+    for (ptrdiff_t start = done; start < count; start += BLOCK) {
         ptrdiff_t length = SMALLER(count - start, BLOCK);
         sort_channels(rgb + 3 * start, &block, length);
         to_hsv(&block, length, shift);
         to_rgb(&block, out + 3 * start, length);
     }
 }
-DISPATCH(shift_hue, (Source rgb, Target out, ptrdiff_t count, uint8_t shift),
-         (rgb, out, count, shift))
