@@ -60,6 +60,9 @@ class Blocks:
     def counts(self) -> Numbers:
         return np.diff(self.ends, prepend=0)
 
+    def rows_of(self, number: int) -> range:
+        return range(self.ends[number - 1] if number else 0, self.ends[number])
+
     def find(self, rows: Numbers) -> Numbers:
         """The number of the block that holds each row."""
         return np.searchsorted(self.ends, rows, "right").astype(np.int64, copy=False)

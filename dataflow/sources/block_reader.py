@@ -88,8 +88,7 @@ class BlockReader(Reader):
         if self._state is None or self._state.process != os.getpid():
             self._state = _State(self._handle, self.stored.sizes, 8 if self._distant else 1)
         state = self._state
-        wanted = request.columns
-        columns = tuple(name for name in self.columns if wanted is None or name in wanted)
+        columns = wanted(self.columns, request)
         memory = state.memory(columns)
         numbers = self.stored.find(request.indices)
         needed, spare = self._needed(request, numbers)
@@ -104,7 +103,7 @@ class BlockReader(Reader):
             memory.hold(held if number in held else held | {number}, spare)
             if not memory.has(number):
                 memory.fill(number, load)
-            offset = sample.index - (int(self.stored.ends[number - 1]) if number else 0)
+            offset = sample.index - self.stored.rows_of(number).start
             sample.values = self.values(memory.row(number, offset), sample, columns)
 
         for number, sample in zip(numbers.tolist(), request.samples(), strict=True):
@@ -137,7 +136,7 @@ class BlockReader(Reader):
         when, failure = state.failures.get(number, (0.0, None))
         if failure is not None and time.monotonic() < when + _FAILURE_LASTS:
             raise OpError(*failure)
-        first = int(self.stored.ends[number - 1]) if number else 0
+        rows = self.stored.rows_of(number)
         if (
             epoch is not None
             and not state.warned
@@ -145,7 +144,7 @@ class BlockReader(Reader):
         ):
             state.warned = True
             message = (
-                f"The block of {printable(self.path(first))} is read again and again, since rows "
+                f"The block of {printable(self.path(rows[0]))} is read again and again, since rows "
                 "are asked for in an order that jumps between blocks. Order them with one "
                 "shuffle(), and put steps that pick rows before it."
             )
@@ -155,12 +154,18 @@ class BlockReader(Reader):
             for row in self.load(number, columns):
                 count += 1
                 yield row
-            if count != self.stored.ends[number] - first:
+            if count != len(rows):
                 raise changed()
         except (OSError, OpError) as cause:
             error = unreadable(cause) if isinstance(cause, OSError) else cause
             state.failures[number] = time.monotonic(), (error.reason, error.remedy)
             raise error from None
+
+
+def wanted(columns: Columns, request: Request) -> Columns:
+    if request.columns is None:
+        return columns
+    return tuple(name for name in columns if name in request.columns)
 
 
 def changed() -> OpError:

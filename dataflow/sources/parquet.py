@@ -70,7 +70,7 @@ class _ParquetOrigin(Origin):
         table = parquet_columns.describe(
             files.schemas, files.partitions, self.columns, self.image, self.masks or ()
         )
-        files.schemas = []
+        files.schemas = []  # Workers have no use for them.
         return files, table
 
     def infer(self) -> RowSpec:
@@ -97,7 +97,7 @@ class _ParquetReader(BlockReader):
 
     def path(self, index: int) -> str:
         file, row = self.files.place(index)
-        return f"{locations.public(self.files.location(file))}, row {row}"
+        return f"{self.files.public[file]}, row {row}"
 
     def load(self, number: int, columns: Columns) -> Iterator[Row]:
         import pyarrow as pa
@@ -147,7 +147,7 @@ class _ParquetReader(BlockReader):
 
     def _linked(self, index: int, path: str) -> bytes:
         """An image of which the file holds only the path."""
-        file = self.files.location(self.files.place(index)[0])
+        file = self.files.locations[self.files.place(index)[0]]
         remedy = "write the file with its images embedded, as push_to_hub does"
         if locations.is_url(file):  # What a server sends does not choose which local files we read.
             raise OpError(f"the image is only the path {locations.shown(path)}", remedy)

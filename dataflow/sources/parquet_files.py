@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
+from bisect import bisect_right
 from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple
 from urllib.parse import unquote
@@ -29,7 +30,7 @@ class _Footer(NamedTuple):
 
 
 class ParquetFiles:
-    """Flat arrays that workers share. With the footers here, a worker fetches only row groups."""
+    """The footers are kept, in memory that workers share, so that they fetch only row groups."""
 
     def __init__(self, storage: Storage, patterns: str | tuple[str, ...]) -> None:
         found = storage.find(patterns, SUFFIXES)
@@ -41,27 +42,23 @@ class ParquetFiles:
             raise PlanError(f"{locations.shown(found[0])} has no rows", "check the path")
         self.schemas = [(locations.shown(file), footer.schema) for file, footer in filled]
         self.partitions = _partitions([file for file, _ in filled], patterns)
-        self._locations = Strings(os.fsencode(file) for file, _ in filled)
+        self.locations = [file for file, _ in filled]
+        self.public = list(map(locations.public, self.locations))
         self._footers = Strings(footer.data for _, footer in filled)
         self._sizes = np.array([footer.size for _, footer in filled])
         groups = [(n, *group) for n, (_, footer) in enumerate(filled) for group in footer.groups]
         self.files, self.groups, counts, sizes = np.array(groups, np.int64).T.copy()
         self.stored = Blocks.of_source(counts, sizes)
-        self._firsts = (self.stored.ends - counts)[np.searchsorted(self.files, range(len(filled)))]
+        firsts = (self.stored.ends - counts)[np.searchsorted(self.files, range(len(filled)))]
+        self._firsts: list[int] = firsts.tolist()
         # A footer has each column's sizes and extremes, so it changes with almost any row.
         digest = hashlib.sha256(f"{self._footers.digest()}{self.partitions}".encode())
         self.digest = digest.hexdigest()
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "schemas": []}
-
-    def location(self, file: int) -> str:
-        return os.fsdecode(self._locations[file])
-
     def place(self, index: int) -> tuple[int, int]:
         """The file that holds a row, and the row's number in it."""
-        file = int(self._firsts.searchsorted(index, "right")) - 1
-        return file, index - int(self._firsts[file])
+        file = bisect_right(self._firsts, index) - 1
+        return file, index - self._firsts[file]
 
     def metadata(self, file: int) -> Any:
         return _parse(self._footers[file])
@@ -71,7 +68,7 @@ class ParquetFiles:
         """The file for pyarrow to read, or None if it is not the one whose footer we have."""
         import pyarrow as pa
 
-        location, size = self.location(file), int(self._sizes[file])
+        location, size = self.locations[file], int(self._sizes[file])
         if locations.is_url(location):
             yield self.storage.open(location, size)
             return

@@ -16,8 +16,6 @@ from dataflow.sources.tar_index import LABELS
 from dataflow.spec import ENCODED_IMAGE, RowSpec, Spec, no_such_column
 from dataflow.text import decode_text
 
-KEY = "/key"  # No extension has a slash.
-
 _MOST_COLUMNS = 64
 _SORT = "write the files of a sample next to each other, as tar --sort=name does"
 
@@ -55,7 +53,9 @@ class TarColumns:
         self.with_path = with_path
         self.row = RowSpec({**specs, **({"path": Spec(kind="text")} if with_path else {})})
 
-    def values(self, kept: Mapping[str, Any], path: str, columns: Iterable[str]) -> dict[str, Any]:
+    def values(
+        self, kept: Mapping[str, Any], path: str | None, columns: Iterable[str]
+    ) -> dict[str, Any]:
         """`kept` has the bytes of each column's file."""
         row: dict[str, Any] = {}
         for name in columns:

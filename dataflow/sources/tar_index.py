@@ -8,19 +8,21 @@ import io
 import json
 import os
 import tempfile
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, cast
 
-from dataflow.errors import OpError, PlanError
+from dataflow.errors import DataflowWarning, OpError, PlanError
 from dataflow.sources import locations, tar_members
-from dataflow.sources.storage import Stat, Storage, unopenable
+from dataflow.sources.storage import Stat, Storage, concurrently, unopenable
 
 VERSION = 1
 LABELS = ("cls", "cls2", "class")
 
 _REMOTE_BUFFER = 4 << 20
+_SLOW_TO_READ = 2 << 30
 _QUICK_TO_WALK = 64 << 20  # A plain local shard of fewer bytes is not worth a file in the cache.
 
 
@@ -28,19 +30,43 @@ _QUICK_TO_WALK = 64 << 20  # A plain local shard of fewer bytes is not worth a f
 class ShardIndex:
     size: int  # Of the file.
     codec: str | None
-    offsets: list[int]  # Where each sample starts and the last ends, once decompressed.
-    kinds: dict[str, int]  # How many samples have each set of extensions, joined by slashes.
+    keys: list[str]  # Of the samples.
+    kinds: list[str]  # Each sequence of extensions that a sample has, joined by slashes.
+    kind_of_sample: list[int]
+    members: list[int]  # For each file, where its data starts once decompressed, and its size.
     digest: str  # Of the names, sizes and labels.
 
 
-def status(storage: Storage, location: str) -> Stat:
+def indexes(storage: Storage, files: list[str]) -> Iterator[ShardIndex]:
+    stats = list(concurrently(lambda file: _status(storage, file), files))
+    unread = 0
+    for file, stat in zip(files, stats, strict=True):
+        kept = cache_file(file, stat)
+        slow = locations.is_url(file) or not file.endswith(".tar")
+        unread += (stat.size or 0) if slow and not (kept and kept.exists()) else 0
+    if unread > _SLOW_TO_READ:
+        message = (
+            f"Reading {unread / 2**30:,.0f} GiB of shards to count their samples. The result is "
+            "kept under $XDG_CACHE_HOME or ~/.cache, so that later runs start at once."
+        )
+        warnings.warn(message, DataflowWarning, stacklevel=2)
+
+    def index(n: int) -> ShardIndex:
+        return _remembered(files[n], stats[n]) or _made(storage, files[n], stats[n])
+
+    # Local headers are walked at the pace of Python, which more threads would only slow.
+    waits = any(locations.is_url(file) or not file.endswith(".tar") for file in files)
+    return concurrently(index, range(len(files)), 8 if waits else 1)
+
+
+def _status(storage: Storage, location: str) -> Stat:
     try:
         return storage.stat(location)
     except OSError as error:
         raise unopenable("the shard", location, error) from None
 
 
-def remembered(location: str, stat: Stat) -> ShardIndex | None:
+def _remembered(location: str, stat: Stat) -> ShardIndex | None:
     """The index that an earlier run made of this very file."""
     if (file := cache_file(location, stat)) is not None:
         with contextlib.suppress(OSError, ValueError, TypeError, KeyError, AttributeError):
@@ -50,7 +76,7 @@ def remembered(location: str, stat: Stat) -> ShardIndex | None:
     return None
 
 
-def made(storage: Storage, location: str, stat: Stat) -> ShardIndex:
+def _made(storage: Storage, location: str, stat: Stat) -> ShardIndex:
     try:
         with storage.open(location, stat.size) as file:
             size = file.seek(0, os.SEEK_END)
@@ -58,7 +84,7 @@ def made(storage: Storage, location: str, stat: Stat) -> ShardIndex:
             buffered = buffer(file, location)
             codec = tar_members.codec(buffered.peek(tar_members.RECORD))
             with unpacked(cast(BinaryIO, buffered), codec) as stream:
-                index = ShardIndex(size, codec, *_walk(stream))
+                index = _walk(stream, size, codec)
     except OSError as error:
         raise unopenable("the shard", location, error) from None
     except OpError as error:
@@ -85,31 +111,27 @@ def unpacked(file: BinaryIO, codec: str | None) -> Iterator[BinaryIO]:
         raise tar_members.damaged(f"it is damaged or cut short ({error})") from None
 
 
-def _walk(file: BinaryIO) -> tuple[list[int], dict[str, int], str]:
-    offsets, kinds, digest = [0], dict[str, int](), hashlib.sha256()
-    key, extensions = None, list[str]()
-
-    def close_sample() -> None:
-        if extensions:
-            kind = "/".join(extensions)
-            kinds[kind] = kinds.get(kind, 0) + 1
-            extensions.clear()
-
+def _walk(file: BinaryIO, size: int, codec: str | None) -> ShardIndex:
+    keys: list[bytes] = []
+    extensions: list[list[str]] = []
+    members: list[int] = []
+    digest = hashlib.sha256()
     for member in tar_members.members(file):
-        if member.key != key or member.extension in extensions:
-            close_sample()
-            key = member.key
-            offsets.append(0)
-        offsets[-1] = member.end
-        extensions.append(member.extension)
+        if not keys or member.key != keys[-1] or member.extension in extensions[-1]:
+            keys.append(member.key)
+            extensions.append([])
+        extensions[-1].append(member.extension)
+        members += member.start, member.size
         digest.update(b"%b.%b\0%d\0" % (member.key, member.extension.encode(), member.size))
         if member.extension in LABELS:
             digest.update(file.read(min(member.size, 64)))
-    close_sample()
     while not isinstance(file, io.BufferedReader):
         if not file.read(1 << 20):  # A decompressor checks its sum only at the very end.
             break
-    return offsets, kinds, digest.hexdigest()
+    kinds: dict[str, int] = {}
+    numbers = [kinds.setdefault("/".join(own), len(kinds)) for own in extensions]
+    names = list(map(os.fsdecode, keys))
+    return ShardIndex(size, codec, names, list(kinds), numbers, members, digest.hexdigest())
 
 
 def cache_file(location: str, stat: Stat) -> Path | None:

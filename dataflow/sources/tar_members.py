@@ -1,6 +1,6 @@
-"""Walks the members of a tar file, and groups them into samples as WebDataset does.
+"""Walks the members of a tar file, and names them as WebDataset does.
 
-`tarfile` takes ten times as long over each header, which is minutes for a large dataset.
+`tarfile` takes several times as long over each header, which is minutes for a large dataset.
 """
 
 from __future__ import annotations
@@ -30,8 +30,7 @@ class Member(NamedTuple):
     key: bytes  # The path up to the first dot of the file's name. A sample's members share it.
     extension: str
     size: int
-    start: int  # Of its first header.
-    end: int
+    start: int  # Of its data.
 
 
 def damaged(why: str) -> OpError:
@@ -77,14 +76,14 @@ class _Forward(io.BufferedIOBase):
         return self._position
 
 
-def members(file: BinaryIO, start: int = 0, stop: int | None = None) -> Iterator[Member]:
-    """The samples' files from `start` to `stop` or the archive's end.
+def members(file: BinaryIO) -> Iterator[Member]:
+    """The files that belong to samples.
 
     `file` stands at each one's data when it is given, and is only ever moved forwards.
     """
-    position = start
+    position = 0
     extended: dict[bytes, bytes] = {}
-    while stop is None or position < stop:
+    while True:
         file.seek(position)
         header = file.read(RECORD)
         if header == _END:  # Archives that were joined with `cat` go on after their end.
@@ -100,7 +99,7 @@ def members(file: BinaryIO, start: int = 0, stop: int | None = None) -> Iterator
             raise damaged("it is cut short" if position else "it is not a tar file")
         kind, name, size = _parse(header, position)
         if kind in (b"x", b"X", b"L", b"K", b"g"):
-            data = read_exactly(file, size) if size <= _LONGEST_HEADER else b""
+            data = _read_exactly(file, size) if size <= _LONGEST_HEADER else b""
             if kind == b"L":
                 extended[b"path"] = data.rstrip(b"\0")
             elif kind in b"xX" and (b" path=" in data or b" size=" in data or b"sparse" in data):
@@ -111,7 +110,8 @@ def members(file: BinaryIO, start: int = 0, stop: int | None = None) -> Iterator
             name, size = extended.get(b"path", name), int(extended.get(b"size", size))
             kind = b"S" if any(key.startswith(b"GNU.sparse") for key in extended) else kind
             extended = {}
-        position += RECORD + (size + -size % RECORD if kind not in b"12345" else 0)
+        start = position + RECORD
+        position = start + (size + -size % RECORD if kind not in b"12345" else 0)
         folder, slash, base = name.removeprefix(b"./").rpartition(b"/")
         stem, dot, extension = base.partition(b".")
         if not dot or not stem or kind == b"5" or _is_litter(folder, base):
@@ -122,11 +122,18 @@ def members(file: BinaryIO, start: int = 0, stop: int | None = None) -> Iterator
                 "write the shard with tar --dereference --hard-dereference, and without --sparse",
             )
         text = extension.decode(errors="replace").lower()
-        yield Member(folder + slash + stem, text, size, start, position)
-        start = position
+        yield Member(folder + slash + stem, text, size, start)
 
 
-def read_exactly(file: BinaryIO, size: int) -> bytes:
+def describes(header: bytes, size: int) -> bool:
+    """A quick check that this is the header of a file of that size."""
+    try:
+        return size >= 8**11 or _number(header[124:136]) == size  # A larger size lies elsewhere.
+    except (ValueError, IndexError):
+        return False
+
+
+def _read_exactly(file: BinaryIO, size: int) -> bytes:
     data = file.read(size)
     if len(data) < size:
         raise damaged("it is cut short")
