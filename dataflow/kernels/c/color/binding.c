@@ -110,7 +110,8 @@ FUNCTION(sum_grey) {
     uint64_t total = 0;
     if (!PyArg_ParseTuple(args, "y*i", &src, &channels))
         return NULL;
-    RUN(has_channels(&src, channels), sum_grey(src.buf, src.len / channels, channels, &total), &src);
+    RUN(has_channels(&src, channels), sum_grey(src.buf, src.len / channels, channels, &total),
+        &src);
     return PyLong_FromUnsignedLongLong(total);
 }
 
@@ -120,7 +121,8 @@ FUNCTION(find_extrema) {
     if (!PyArg_ParseTuple(args, "y*iw*", &src, &channels, &out))
         return NULL;
     RUN(has_channels(&src, channels) && out.len == 2 * channels,
-        find_extrema(src.buf, src.len, channels, out.buf, (uint8_t *)out.buf + channels), &src, &out);
+        find_extrema(src.buf, src.len, channels, out.buf, (uint8_t *)out.buf + channels), &src,
+        &out);
     Py_RETURN_NONE;
 }
 
@@ -199,7 +201,8 @@ FUNCTION(convolve) {
     }
     RUN((is_packed_pair(pair, 1) || is_packed_pair(pair, 4)) && is_filter(&weights[0]) &&
             is_filter(&weights[1]),
-        done = run_convolve(images, weights, reflect), &pair[0], &pair[1], &weights[0], &weights[1]);
+        done = run_convolve(images, weights, reflect), &pair[0], &pair[1], &weights[0],
+        &weights[1]);
     return done ? Py_NewRef(Py_None) : PyErr_NoMemory();
 }
 
@@ -227,14 +230,14 @@ FUNCTION(fill_noise) {
 #define METHOD(name) {#name, py_##name, METH_VARARGS, NULL}
 
 static PyMethodDef methods[] = {
-    METHOD(use_vectors), METHOD(to_grey),      METHOD(saturate),     METHOD(blend_level),
-    METHOD(shift_hue),   METHOD(sum_grey),     METHOD(find_extrema), METHOD(count_levels),
-    METHOD(sharpen),     METHOD(box_blur),     METHOD(convolve),     METHOD(mix),
+    METHOD(use_vectors), METHOD(to_grey),       METHOD(saturate),     METHOD(blend_level),
+    METHOD(shift_hue),   METHOD(sum_grey),      METHOD(find_extrema), METHOD(count_levels),
+    METHOD(sharpen),     METHOD(box_blur),      METHOD(convolve),     METHOD(mix),
     METHOD(fill_noise),  {NULL, NULL, 0, NULL},
 };
 
-static struct PyModuleDef definition = {
-    PyModuleDef_HEAD_INIT, .m_name = "_color", .m_size = -1, .m_methods = methods};
+static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_color", .m_size = -1,
+                                        .m_methods = methods};
 
 PyMODINIT_FUNC PyInit__color(void) {
     vectors_in_use = cpu_has_avx2();

@@ -12,7 +12,8 @@ INLINE void to_grey_loop(Source rgb, Target out, ptrdiff_t count, int out_channe
         return;
     }
     for (ptrdiff_t i = 0; i < count; i++)
-        out[3 * i] = out[3 * i + 1] = out[3 * i + 2] = luma(rgb[3 * i], rgb[3 * i + 1], rgb[3 * i + 2]);
+        out[3 * i] = out[3 * i + 1] = out[3 * i + 2] =
+            luma(rgb[3 * i], rgb[3 * i + 1], rgb[3 * i + 2]);
 }
 DISPATCH(to_grey, (Source rgb, Target out, ptrdiff_t count, int out_channels),
          (rgb, out, count, out_channels))

@@ -14,7 +14,8 @@ AVX2 INLINE __m256i blend_shorts(__m256i bases, __m256i values, __m256 factor) {
     __m256i zero = _mm256_setzero_si256();
     return _mm256_packs_epi32(
         blend_ints(_mm256_unpacklo_epi16(bases, zero), _mm256_unpacklo_epi16(values, zero), factor),
-        blend_ints(_mm256_unpackhi_epi16(bases, zero), _mm256_unpackhi_epi16(values, zero), factor));
+        blend_ints(_mm256_unpackhi_epi16(bases, zero), _mm256_unpackhi_epi16(values, zero),
+                   factor));
 }
 
 AVX2 ptrdiff_t blend_avx2(Source bases, Source values, Target out, ptrdiff_t count, float factor) {

@@ -19,7 +19,8 @@ static ptrdiff_t plane_size(const Image *src, Box box) {
 }
 
 size_t box_blur_scratch(const Image *src, Box box) {
-    return rounded_length(src) * sizeof(uint32_t) + 2 * (padded_length(src, box) + plane_size(src, box));
+    return rounded_length(src) * sizeof(uint32_t) +
+           2 * (padded_length(src, box) + plane_size(src, box));
 }
 
 INLINE uint8_t weigh(uint32_t inside, uint16_t beyond, Box box) {

@@ -60,7 +60,8 @@ void sharpen(const Image *src, const Image *out, float factor);
 /* `*_scratch` gives the bytes of working memory that a filter needs. */
 typedef struct {
     ptrdiff_t radius;
-    uint32_t inner, outer; /* In 2^24ths: each pixel within the radius, and the next on each side. */
+    uint32_t inner,
+        outer; /* In 2^24ths: each pixel within the radius, and the next on each side. */
 } Box;
 size_t box_blur_scratch(const Image *src, Box box);
 void box_blur(const Image *src, const Image *out, Box box, void *scratch);
@@ -72,9 +73,11 @@ typedef struct {
     ptrdiff_t radius;
 } Taps;
 size_t convolve_scratch(const Image *src, Taps across);
-void convolve(const Image *src, const Image *out, Taps across, Taps down, int reflect, void *scratch);
+void convolve(const Image *src, const Image *out, Taps across, Taps down, int reflect,
+              void *scratch);
 
-void mix(float *restrict own, float *restrict other, ptrdiff_t count, float keep, float take, int both);
+void mix(float *restrict own, float *restrict other, ptrdiff_t count, float keep, float take,
+         int both);
 void fill_noise(uint64_t key, const float *quantiles, float *out, ptrdiff_t count);
 
 #endif

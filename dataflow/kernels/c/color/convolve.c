@@ -16,7 +16,8 @@ INLINE ptrdiff_t inside(ptrdiff_t index, ptrdiff_t count, int reflect) {
     return index;
 }
 
-INLINE void start_floats(float *restrict sums, const float *values, ptrdiff_t length, float weight) {
+INLINE void start_floats(float *restrict sums, const float *values, ptrdiff_t length,
+                         float weight) {
     for (ptrdiff_t i = 0; i < length; i++)
         sums[i] = values[i] * weight;
 }
@@ -27,7 +28,8 @@ INLINE void add_floats(float *restrict sums, const float *before, const float *a
         sums[i] += (before[i] + after[i]) * weight;
 }
 
-INLINE void filter_down(const Image *src, ptrdiff_t y, Taps taps, int reflect, float *restrict sums) {
+INLINE void filter_down(const Image *src, ptrdiff_t y, Taps taps, int reflect,
+                        float *restrict sums) {
     ptrdiff_t length = src->width * src->channels, stride = length * src->item_size;
     const uint8_t *centre = src->data + y * stride;
     float weight = taps.weights[0];
@@ -60,7 +62,8 @@ INLINE void convolve_loop(const Image *src, const Image *out, Taps across, Taps 
     for (ptrdiff_t y = 0; y < src->height; y++) {
         filter_down(src, y, down, reflect, row);
         for (ptrdiff_t x = 1; x <= across.radius; x++) {
-            ptrdiff_t left = inside(-x, width, reflect), right = inside(width - 1 + x, width, reflect);
+            ptrdiff_t left = inside(-x, width, reflect),
+                      right = inside(width - 1 + x, width, reflect);
             for (ptrdiff_t channel = 0; channel < step; channel++) {
                 row[-x * step + channel] = row[left * step + channel];
                 row[(width - 1 + x) * step + channel] = row[right * step + channel];

@@ -19,7 +19,8 @@ INLINE void smooth(Source values, Target out, ptrdiff_t count, ptrdiff_t step, p
 INLINE void sharpen_loop(const Image *src, const Image *out, float factor) {
     enum { BLOCK = 2048 };
     uint8_t smoothed[BLOCK];
-    ptrdiff_t step = src->channels, stride = src->width * step, last_row = (src->height - 1) * stride;
+    ptrdiff_t step = src->channels, stride = src->width * step,
+              last_row = (src->height - 1) * stride;
     for (ptrdiff_t start = stride + step; start < last_row - step; start += BLOCK) {
         ptrdiff_t length = SMALLER(last_row - step - start, BLOCK);
         smooth(src->data + start, smoothed, length, step, stride);
