@@ -42,7 +42,8 @@ class WindowOp(GeometricOp):
         if self.random:
             return False
         size = span.size
-        window = self.warp(size, self.draw(Rng(0), size))
+        window = self.fixed_move(size)
+        assert isinstance(window, Window)
         if not window.inside(size) and not (window.mode == "constant" and span.pad(window.fill)):
             return False
         output = window.output(size)

@@ -171,10 +171,14 @@ class GeometricOp(ImageOp):
     def warp(self, size: Size, params: Any) -> Move:
         """The move for an image of `size` and what `draw` gave."""
 
+    def fixed_move(self, size: Size) -> Move:
+        """The move of an op that is not random."""
+        return self.warp(size, self.draw(_NO_DRAWS, size))
+
     def infer(self, spec: ImageSpec) -> ImageSpec:
         if spec.size is None or self.random:
             return replace(spec, size=None)
-        move = self.warp(spec.size, self.draw(_NO_DRAWS, spec.size))
+        move = self.fixed_move(spec.size)
         if spec.dtype is not None and isinstance(move, Stretch | Warp | Bend):
             sampling.check(move, spec.dtype, spec.size)
         return replace(spec, size=move.output(spec.size))

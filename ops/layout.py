@@ -28,7 +28,8 @@ class Conversion(NamedTuple):
 def _check_batch_axis(source: str, target: str) -> None:
     if ("N" in source) != ("N" in target):
         raise OpError(
-            f"it cannot {'drop' if 'N' in source else 'add'} N to turn {source} into {target}",
+            f"it cannot {'drop' if 'N' in source else 'add'} N: {target} needs rank "
+            f"{axes.rank_of(target)}, but the array is {source}",
             "use a layout with N after .batch, and one without it before",
         )
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import TypeAlias, TypeGuard
 
 from dataflow.ops.sampling import Resizer, Sampler, Warper
@@ -28,7 +27,7 @@ def may_merge(move: Move) -> bool:
 def merged(history: History) -> Sampler | None:
     """One sampler for the whole history, or None if its steps must stay apart."""
     interpolations, fills = set(), set()
-    shrunk = False
+    shrunk = smoothed = False
     for move, size in history:
         if not may_merge(move):
             return None
@@ -39,10 +38,17 @@ def merged(history: History) -> Sampler | None:
             zoom = _zoom(move, size)
             if shrunk and max(zoom) > 1:
                 return None  # The user asked to lose that detail.
+            if smoothed and isinstance(move, Warp):
+                return None  # Warping the large image instead is slower, and blurs across axes.
             shrunk = shrunk or min(zoom) < 1
+            smoothed = smoothed or (min(zoom) < 1 and _antialiases(move))
     if len(interpolations) > 1 or len(fills) > 1:
         return None
     return _sampler(history, interpolations.pop(), fills.pop() if fills else None)
+
+
+def _antialiases(move: Stretch | Warp) -> bool:
+    return isinstance(move, Stretch) and move.antialias and move.interpolation != "nearest"
 
 
 def _zoom(move: Stretch | Warp, size: Size) -> tuple[float, float]:
@@ -52,23 +58,15 @@ def _zoom(move: Stretch | Warp, size: Size) -> tuple[float, float]:
 
 
 def _widening(history: History) -> tuple[float, float]:
-    """How much the antialiased steps shrink the source, along the output's rows and columns."""
+    """How much the antialiased steps shrink, along the output's rows and columns."""
     down = across = 1.0
     for move, size in history:
-        if isinstance(move, Warp):
-            m = move.to_input
-            down, across = (
-                math.hypot(x * across, y * down) / (math.hypot(x, y) or 1.0)
-                for x, y in ((m.xy, m.yy), (m.xx, m.yx))
-            )
-        if isinstance(move, Stretch | Warp):
-            most = math.inf if isinstance(move, Stretch) and move.antialias else 1.0
-            zoom = _zoom(move, size)
-            down, across = down * min(most, 1 / zoom[0]), across * min(most, 1 / zoom[1])
+        if isinstance(move, Stretch) and _antialiases(move):
+            down *= max(1.0, move.shrink(0, size.height))
+            across *= max(1.0, move.shrink(1, size.width))
         elif isinstance(move, Turn) and move.transpose:
             down, across = across, down
-    # A rounding error must not switch antialiasing on.
-    return max(1.0, round(down, 9)), max(1.0, round(across, 9))
+    return down, across
 
 
 def _sampler(history: History, interpolation: str, fill: Fill | None) -> Sampler:
@@ -81,8 +79,8 @@ def _sampler(history: History, interpolation: str, fill: Fill | None) -> Sampler
     (_, source), (last, size) = history[0], history[-1]
     widen = _widening(history)
     if fill is None and interpolation != "nearest" and matrix.xy == matrix.yx == 0:
-        rows = source.height, matrix.yy, matrix.y0, widen[0]
-        columns = source.width, matrix.xx, matrix.x0, widen[1]
+        rows = source.height, matrix.yy, matrix.y0, min(widen[0], abs(matrix.yy))
+        columns = source.width, matrix.xx, matrix.x0, min(widen[1], abs(matrix.xx))
         return Resizer(rows, columns, (interpolation, True))
     border = "replicate" if fill is None else "constant"
     move = Warp(matrix, last.output(size), interpolation, border, fill or 0)

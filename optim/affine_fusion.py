@@ -5,13 +5,15 @@ A run with at most one interpolating step keeps its bytes. With more it does not
 
 from __future__ import annotations
 
-from dataflow.ops.base import Op, Site, placed
+from dataflow.ops.base import Op, Site, past, placed
 from dataflow.ops.control import NoOp
 from dataflow.ops.decoding import Decode
 from dataflow.ops.frame import Frame
 from dataflow.ops.fused import Fused, MergedWarps, Ops, fused, runs
 from dataflow.ops.image import GeometricOp
+from dataflow.ops.merging import History, merged
 from dataflow.optim.maps import MapPass, names
+from dataflow.warp import Size, Stretch, Warp
 
 
 def _merges(op: Op) -> bool:
@@ -29,7 +31,12 @@ class AffineFusionPass(MapPass):
         # The origin and boxes do not come back from a turn and its inverse to the last bit.
         if site.columns == site.images and not any(op.reads_origin for op in ops):
             ops = _without_inverse_turns(ops, site, notes) or (NoOp(),)
-        ops = tuple(op for run in runs(ops, site, _merges) for op in _merged(run, notes))
+        warps: Ops = ()
+        at = site
+        for run in runs(ops, site, _merges):
+            warps += _merged(run, at, notes)
+            at = past(run, at)
+        ops = warps
         cut = runs(ops, site, _is_geometric)
         for run in cut:
             if len(run) > 1:
@@ -38,14 +45,37 @@ class AffineFusionPass(MapPass):
         return tuple(map(fused, cut))
 
 
-def _merged(run: Ops, notes: list[str]) -> Ops:
-    if sum(op.interpolations for op in run) < 2 or not _merges(run[0]):
+def _merged(run: Ops, site: Site, notes: list[str]) -> Ops:
+    if sum(op.interpolations for op in run) < 2 or not _merges(run[0]) or _stay_apart(run, site):
         return run
     notes.append(
         f"merged {names(run)} (inexact): their matrices are multiplied and the image is sampled "
         "once, where a sample's draws allow; CacheImage() between them prevents it"
     )
     return (MergedWarps(run),)
+
+
+def _stay_apart(run: Ops, site: Site) -> bool:
+    """Whether it is known in advance that no sample's steps can be merged."""
+    spec = site.row[site.columns[0]]
+    if len(site.columns) > 1 or spec.fixed_shape is None or spec.layout not in (None, "HWC"):
+        return False
+    if site.row.batched or len(spec.fixed_shape) > 3:
+        return False
+    size, history = Size(*spec.fixed_shape[:2]), History()
+    for op in run:
+        if not isinstance(op, GeometricOp) or op.draws or op.reads_origin:
+            return False
+        move = op.fixed_move(size)
+        history.append((move, size))
+        if isinstance(move, Stretch | Warp):
+            if move.output(size) == size and isinstance(move, Stretch):
+                return False  # It may be skipped, which lets its neighbours meet.
+            if isinstance(history[0][0], Stretch | Warp) and history[1:] and merged(history):
+                return False
+            history = history[-1:]
+        size = move.output(size)
+    return True
 
 
 def _without_inverse_turns(ops: Ops, site: Site, notes: list[str]) -> Ops:
