@@ -1,4 +1,5 @@
 import functools
+import re
 import struct
 import sys
 import tracemalloc
@@ -102,6 +103,15 @@ def test_any_sampling_restart_interval_and_huffman_table(use_kernels, path):
         data = crafted_jpeg(int(height), int(width), sampling, restart=restart, seed=seed)
         for reduce in 1, int(rng.choice([2, 4, 8])):
             check_regions(data, rng, 12, seed, reduce)
+
+
+@pytest.mark.parametrize("decoder", ["auto", "library"], indirect=True)
+@pytest.mark.parametrize("luma", [(4, 2), (2, 4), (3, 2), (2, 3), (1, 4)])
+def test_rare_samplings_at_every_scale(decoder, luma):
+    for interleaved in True, False:
+        data = crafted_jpeg(70, 150, [luma, (1, 1), (1, 1)], interleaved=interleaved)
+        for reduce in 1, 2, 4, 8:
+            check_regions(data, np.random.default_rng(0), 20, reduce=reduce)
 
 
 def test_a_photograph_sized_file():
@@ -214,6 +224,27 @@ def test_fill_keeps_what_is_there(decoder):
             assert (pixels[-1] == 128).all()
         region = random_region(rng, 120, 203)
         assert_array_equal(image.decode(region), cut(pixels, region))
+
+
+@pytest.mark.parametrize("decoder", ["auto", "library"], indirect=True)
+def test_regions_of_an_unfinished_progression_are_slices_of_the_whole(decoder):
+    data = kinds(120, 203)["progressive"]
+    starts = [match.start() for match in re.finditer(b"\xff\xda", data)]
+    refinement = data[starts[6] : data.index(b"\xff\xc4", starts[6])]
+    rng = np.random.default_rng(0)
+    for repeats in 0, 70:  # The repeats count for as many coefficients as a whole progression.
+        image = open_image(data[: starts[1]] + refinement * repeats + data[-2:], truncated="fill")
+        whole = image.decode()
+        for _ in range(10):
+            region = random_region(rng, 120, 203)
+            assert_array_equal(image.decode(region), cut(whole, region))
+
+
+def test_fill_bytes_within_coded_data_are_left_to_the_library():
+    data, index = kinds(120, 203)["best"], SeekIndex(bytearray(1 << 16))
+    at = data.index(b"\xff\x00", len(data) // 2)
+    open_image(data[:at] + b"\xff" + data[at:], seek_index=index).decode()
+    assert index.stats().entries == 0
 
 
 def with_size(data, height, width):

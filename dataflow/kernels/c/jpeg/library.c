@@ -109,9 +109,15 @@ Span span_with_margin(int first, int count, int mcu, int size, int reduce) {
     return span;
 }
 
-/* The library smooths the blocks of an unfinished progression, and then a crop's edges differ. */
-static int crops_exactly(const Jpeg *jpeg, const Walk *walk) {
-    return !jpeg->progressive || walk->all_scans;
+static int crops_exactly(j_decompress_ptr info) {
+    /* The library can misjudge a crop's chroma where it both scales and upsamples that. */
+    if (info->scale_denom > 1 && (info->max_h_samp_factor > 2 || info->max_v_samp_factor > 2))
+        return 0;
+    /* It smooths the blocks of an unfinished progression, and then a crop's edges differ. */
+    for (int c = 0; info->progressive_mode && c < info->num_components; c++)
+        for (int i = 0; i < DCTSIZE2; i++)
+            if (info->coef_bits[c][i]) return 0;
+    return 1;
 }
 
 static void read_cropped(Library *library, const Jpeg *jpeg, const Request *request) {
@@ -147,7 +153,7 @@ Outcome decode_with_library(const Jpeg *jpeg, Request *request, int suspect) {
     Library library;
     if (setjmp(library.on_error)) return library_failure(&library, request);
     start_library(&library, jpeg, walk.usable, jpeg->height, jpeg->width, request);
-    if (walk.ended && !suspect && crops_exactly(jpeg, &walk))
+    if (walk.ended && !suspect && crops_exactly(&library.info))
         read_cropped(&library, jpeg, request);
     else
         read_to_end(&library, request);

@@ -38,7 +38,7 @@ MODERN static void copy_quickly(Copy *copy) {
 }
 #endif
 
-/* Returns the marker that ends this run of data, or 0 at the file's end. */
+/* Returns the marker that ends this run of data, 0 at the file's end, or -1 for damage. */
 static int copy_to_marker(Copy *copy) {
 #if HAVE_AVX2
     if (vectors_in_use) copy_quickly(copy);
@@ -48,10 +48,12 @@ static int copy_to_marker(Copy *copy) {
         if (!stop) stop = copy->end;
         memcpy(copy->to, copy->from, stop - copy->from);
         copy->to += stop - copy->from;
-        while (stop < copy->end && *stop == 0xFF) stop++;
+        size_t run = 0;
+        for (; stop < copy->end && *stop == 0xFF; stop++) run++;
         if (stop == copy->end) return 0;
         copy->from = stop + 1;
         if (*stop) return *stop;
+        if (run > 1) return -1; /* Only a marker may have fill bytes before it. */
         *copy->to++ = 0xFF;
     }
 }
@@ -66,7 +68,7 @@ int unstuff(const Jpeg *jpeg, size_t intervals, size_t slack, Stream *stream) {
     restarts[0] = 0;
     for (size_t i = 0; i < intervals; i++) {
         int marker = copy_to_marker(&copy);
-        if (i + 1 < intervals && marker != 0xD0 + (int)(i & 7)) return 0;
+        if (marker < 0 || (i + 1 < intervals && marker != 0xD0 + (int)(i & 7))) return 0;
         restarts[i + 1] = 8 * (copy.to - data);
     }
     memset(copy.to, 0, ZEROED);
