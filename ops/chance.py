@@ -6,24 +6,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from dataflow.ops import arguments
-from dataflow.ops.base import Op, Site, Step, infer
+from dataflow.ops.base import Op, Site, infer
 from dataflow.ops.color_jitter import shuffled
 from dataflow.ops.control import (
     Choice,
     Compose,
-    Container,
     Either,
     NoOp,
     OpLike,
     check_ops,
-    run_steps,
 )
-from dataflow.ops.decoding import decoded, decoding_first
-from dataflow.ops.picture import blame
-from dataflow.ops.scene import Scene, bind_scene
+from dataflow.ops.decoding import decoded
 from dataflow.rng import Rng
-from dataflow.sample import Sample
-from dataflow.spec import RowSpec
 
 
 @dataclass(frozen=True)
@@ -43,7 +37,7 @@ class RandomApply(Choice):
 
 
 @dataclass(frozen=True)
-class RandomOrder(Container):
+class RandomOrder(Choice):
     """Run all of `transforms`, in an order drawn uniformly."""
 
     transforms: Sequence[OpLike]
@@ -52,48 +46,16 @@ class RandomOrder(Container):
         arguments.settle(self, transforms=check_ops)
         object.__setattr__(self, "parts", self.transforms)
 
-    @property
-    def draws(self) -> int:
-        return 1 + super().draws
+    def chosen(self, rng: Rng) -> Sequence[int]:
+        return shuffled(len(self.parts), rng)
 
     @property
-    def wants_pixels(self) -> bool:
-        return any(part.wants_pixels for part in self.parts)
+    def interpolations(self) -> int:
+        return sum(part.interpolations for part in self.parts)
 
-    def _anywhere(self, site: Site) -> Site:
-        """A site that says only what is true after any number of the parts."""
+    def _sites(self, site: Site) -> list[tuple[Op, Site]]:
+        """They say only what is true after any number of the parts."""
         site = decoded(site) if self.wants_pixels else site
         while (row := infer(Either(*self.parts, NoOp()), site)) != site.row:
             site = replace(site, row=row)
-        return site
-
-    def _sites(self, site: Site) -> list[tuple[Op, Site]]:
-        site = self._anywhere(site)
-        first = site.draw_id + 1
-        return [(part, replace(site, draw_id=first + offset)) for part, offset in self.numbered]
-
-    def infer_row(self, site: Site) -> RowSpec:
-        return infer(Either(*self.parts), self._anywhere(site))
-
-    def joins(self, site: Site) -> bool:
-        return all(part.joins(at) for part, at in self._sites(site))
-
-    def push(self, scene: Scene, draw_id: int) -> None:
-        for index in shuffled(len(self.parts), Rng(scene.key, draw_id)):
-            part, offset = self.numbered[index]
-            try:
-                part.push(scene, draw_id + 1 + offset)
-            except Exception as error:
-                blame(error, part.name)
-                raise
-
-    def bind(self, site: Site) -> Step:
-        if self.wants_pixels and self.joins(site):
-            return bind_scene(self, site)
-        steps = [(part.name, part.bind(at)) for part, at in self._sites(site)]
-
-        def step(sample: Sample) -> None:
-            order = shuffled(len(steps), Rng(sample.key, site.draw_id))
-            run_steps([steps[index] for index in order], sample)
-
-        return decoding_first(site, step) if self.wants_pixels else step
+        return super()._sites(site)

@@ -94,15 +94,19 @@ class Chain(Container):
         return all(part.joins(at) for part, at in placed(self.parts, site))
 
     def push(self, scene: Scene, draw_id: int) -> None:
-        for part, offset in self.numbered:
-            try:
-                part.push(scene, draw_id + offset)
-            except Exception as error:
-                blame(error, part.name)
-                raise
+        _push_all(self.numbered, scene, draw_id)
 
     def push_span(self, span: Span, draw_id: int) -> bool:
         return all(part.push_span(span, draw_id + offset) for part, offset in self.numbered)
+
+
+def _push_all(numbered: Sequence[tuple[Op, int]], scene: Scene, draw_id: int) -> None:
+    for part, offset in numbered:
+        try:
+            part.push(scene, draw_id + offset)
+        except Exception as error:
+            blame(error, part.name)
+            raise
 
 
 def run_steps(steps: Sequence[tuple[str, Step]], sample: Sample) -> None:
@@ -147,8 +151,9 @@ class Choice(Container):
 
     _edges: list[float]
 
-    def _index(self, key: int, draw_id: int) -> int:
-        return bisect.bisect_right(self._edges, Rng(key, draw_id).random())
+    def chosen(self, rng: Rng) -> Sequence[int]:
+        """The parts that run for one draw, in order."""
+        return (bisect.bisect_right(self._edges, rng.random()),)
 
     @property
     def draws(self) -> int:
@@ -175,12 +180,8 @@ class Choice(Container):
         return all(part.joins(at) for part, at in self._sites(site))
 
     def push(self, scene: Scene, draw_id: int) -> None:
-        part, offset = self.numbered[self._index(scene.key, draw_id)]
-        try:
-            part.push(scene, draw_id + 1 + offset)
-        except Exception as error:
-            blame(error, part.name)
-            raise
+        chosen = [self.numbered[index] for index in self.chosen(Rng(scene.key, draw_id))]
+        _push_all(chosen, scene, draw_id + 1)
 
     def bind(self, site: Site) -> Step:
         if self.wants_pixels and self.joins(site):
@@ -188,7 +189,7 @@ class Choice(Container):
         steps = [(part.name, part.bind(at)) for part, at in self._sites(site)]
 
         def step(sample: Sample) -> None:
-            run_steps([steps[self._index(sample.key, site.draw_id)]], sample)
+            run_steps([steps[i] for i in self.chosen(Rng(sample.key, site.draw_id))], sample)
 
         return decoding_first(site, step) if self.wants_pixels else step
 

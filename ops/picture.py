@@ -45,7 +45,7 @@ class Picture:
 
     __slots__ = (
         *("_frame", "_inner", "_maps", "_owned", "_patches", "_reduce", "_sampler", "_source"),
-        *("_table", "history", "layout", "reducible", "size"),
+        *("_table", "_moved", "history", "layout", "reducible", "size"),
     )
 
     def __init__(self, source: Array | EncodedImage, layout: str = "HWC") -> None:
@@ -61,6 +61,7 @@ class Picture:
         self._source = source
         self._owned = owned
         self._reduce = 1
+        self._moved = False
         self._frame = self._inner = Frame(shape[0], shape[1])
         self._sampler: sampling.Sampler | None = None
         self._table: Array | None = None
@@ -79,6 +80,9 @@ class Picture:
 
     def array(self) -> Array:
         """The (H, W, C) pixels, with any strides. They must not be written to."""
+        pending = self._moved or self._maps or self._patches or self._table is not None
+        if not pending and isinstance(self._source, np.ndarray):
+            return self._source
         pixels = self._view()
         if pixels is None:
             self.replace(pixels := self._compute(np.empty), owned=True)
@@ -135,7 +139,7 @@ class Picture:
         elif self._table is None:
             self._table = table
         else:
-            self._table = np.take_along_axis(table, self._table.astype(np.intp), axis=1)
+            self._table = np.array([row.take(i) for row, i in zip(table, self._table, strict=True)])
 
     def map(self, function: PixelMap) -> None:
         """Map (h, w, C) parts of the image through a function that treats each pixel alone."""
@@ -165,7 +169,9 @@ class Picture:
             self.size = Size(move.height, move.width)
         else:
             self._sample(move)
+            self._moved = True
             return
+        self._moved = True
         if self.history:
             self.history.append((move, size))
 
