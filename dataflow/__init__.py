@@ -12,6 +12,7 @@ from dataflow.sources.image_folder import ImageFolder
 from dataflow.sources.parquet import Parquet
 from dataflow.sources.random_data import RandomData
 from dataflow.sources.tar_shards import TarShards
+from dataflow.version import __version__
 
 __all__ = [
     "ConfigError",
@@ -28,6 +29,7 @@ __all__ = [
     "SampleError",
     "TarShards",
     "Zip",
+    "__version__",
     "from_yaml",
     "ops",
 ]

@@ -24,6 +24,7 @@ class AutoWorkerPass(Pass):
     task_bytes: int = 0  # The output of one task, where it is known.
     tasks: int | None = None  # In an epoch, where it is known.
     world_size: int = 1
+    cluster_cpus: int | None = None  # Those that are free, if the workers run on a cluster.
 
     def apply(self, tree: Node, notes: list[str]) -> Node:
         count, reason = self._choose(tree)
@@ -38,6 +39,12 @@ class AutoWorkerPass(Pass):
         if counted := [node for node in walk(tree) if node.workers]:
             lowest = min(counted, key=lambda node: node.workers)
             return lowest.workers, f"{lowest.name} has the lowest count that was set"
+        if self.cluster_cpus is not None:
+            count = min(self.cluster_cpus // self.world_size, self.tasks or self.cluster_cpus)
+            return max(1, count), (
+                f"the cluster has {self.cluster_cpus} free CPUs for {self.world_size} "
+                f"rank{'s' * (self.world_size > 1)}, and an epoch {self.tasks or 'many'} tasks"
+            )
         # Without word from a launcher, assume that ranks fill hosts of eight GPUs.
         ranks = machine.local_ranks() or min(self.world_size, 8)
         cores, memory = machine.usable_cores(), machine.free_memory()

@@ -108,6 +108,7 @@ class Reader(ABC):
     """Produces any of a node's rows on request. Large state belongs in NumPy arrays, which the
     workers share; descriptors and other things that cannot be pickled are made on first use."""
 
+    reads_files = False  # It is a source whose files another host may lack.
     remote = False  # It gains from hearing of a task early.
     lanes: int | None = None  # Of an order that interleaves stored blocks.
 

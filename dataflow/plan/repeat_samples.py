@@ -12,7 +12,7 @@ from dataflow.plan.reader import Indices, OrderReader, Reader, Request
 
 @dataclass(frozen=True)
 class RepeatSamples(UnaryNode):
-    """Each row `k` times running. The copies have positions, and so draws and ranks, of their own."""
+    """Each row `k` times running. Each copy has its own position, and so draws and rank."""
 
     method = "repeat_samples"
     k: int

@@ -13,28 +13,37 @@ from dataflow.plan.reader import OnError
 ExecutorName = Literal["process", "thread", "ray"]
 
 
-def _option(default: Any, text: str) -> Any:
-    return field(default=default, metadata={"help": text})
-
-
 @dataclass(frozen=True)
 class Options:
     """Checked when made. docs/loader.md says what each does."""
 
-    seed: int = _option(0, "Decides every order and draw.")
-    num_workers: int | Literal["auto"] = _option("auto", "0 runs in the caller.")
-    executor: ExecutorName = _option("process", "What the workers are.")
-    optimize: bool = _option(True, "Run the passes that fuse ops.")
-    on_error: OnError = _option("raise", "What to do with a sample that fails.")
-    timeout: float | None = _option(None, "The most seconds that a step may spend on a sample.")
-    rank: int | None = _option(None, "This process's number among world_size.")
-    world_size: int | None = _option(None, "How many processes share an epoch.")
-    max_errors: int | None = _option(1000, "Stop once more samples than this have failed.")
-    seek_index: bool | int = _option(
-        True, "Index JPEGs for later epochs; a number is its size in bytes."
+    seed: int = field(default=0, metadata={"help": "Decides every order and draw."})
+    num_workers: int | Literal["auto"] = field(
+        default="auto", metadata={"help": "0 runs in the caller."}
     )
-    cache_dir: str | os.PathLike[str] | None = _option(
-        None, "Where the seek index is kept between runs."
+    executor: ExecutorName = field(default="process", metadata={"help": "What the workers are."})
+    optimize: bool = field(default=True, metadata={"help": "Run the passes that fuse ops."})
+    on_error: OnError = field(
+        default="raise", metadata={"help": "What to do with a sample that fails."}
+    )
+    timeout: float | None = field(
+        default=None, metadata={"help": "The most seconds that a step may spend on a sample."}
+    )
+    rank: int | None = field(
+        default=None, metadata={"help": "This process's number among world_size."}
+    )
+    world_size: int | None = field(
+        default=None, metadata={"help": "How many processes share an epoch."}
+    )
+    max_errors: int | None = field(
+        default=1000, metadata={"help": "Stop once more samples than this have failed."}
+    )
+    seek_index: bool | int = field(
+        default=True,
+        metadata={"help": "Index JPEGs for later epochs; a number is its size in bytes."},
+    )
+    cache_dir: str | os.PathLike[str] | None = field(
+        default=None, metadata={"help": "Where the seek index is kept between runs."}
     )
 
     @classmethod

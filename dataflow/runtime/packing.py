@@ -42,10 +42,9 @@ def pack_rows(rows: object) -> Packed:
 
 
 def pack_outcome(outcome: Outcome) -> Packed:
-    for delivery in outcome.deliveries:
-        for error in (*delivery.handled, delivery.error):
-            if error is not None and not _travels(error.cause, back=True):
-                error.cause = None
+    for failure in outcome.errors():
+        if not _travels(failure.cause, back=True):
+            failure.cause = None
     try:
         return _pack(outcome)
     except Exception as error:

@@ -18,6 +18,7 @@ from dataflow.plan.explain import render
 from dataflow.plan.node import Node, walk
 from dataflow.plan.reader import Batching
 from dataflow.runtime.options import Options
+from dataflow.runtime.ray_cluster import free_cpus
 from dataflow.runtime.schedule import Schedule
 from dataflow.runtime.task import Program, Task
 from dataflow.runtime.unsized import Feed, Regrouper, split_feed, split_regrouper
@@ -82,7 +83,9 @@ def prepare(written: Node, options: Options) -> Prepared:
         schedule = replace(schedule, span=span)
     task_bytes = _task_bytes(work, schedule.span)
     requested = None if options.num_workers == "auto" else options.num_workers
-    tree = run(AutoWorkerPass(requested, task_bytes, schedule.steps(), schedule.world_size), tree)
+    cluster = free_cpus() if options.executor == "ray" and requested is None else None
+    sizing = AutoWorkerPass(requested, task_bytes, schedule.steps(), schedule.world_size, cluster)
+    tree = run(sizing, tree)
     workers = min(node.workers for node in walk(tree))
     workers = workers if requested is None else min(workers, requested)
     program = Program(reader, batched, options.on_error)

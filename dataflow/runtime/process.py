@@ -30,31 +30,13 @@ from dataflow.runtime.prepare import Prepared
 from dataflow.runtime.serve import STACK_SIGNAL, Answer, Start
 from dataflow.runtime.slots import Lease, Slots
 from dataflow.runtime.task import Outcome, Task
-from dataflow.runtime.worker import Reply, WorkerLost
+from dataflow.runtime.worker import ONE_THREAD, WORKER_ENVIRONMENT, Reply, WorkerLost
 from dataflow.shm import Segment
 
 _BOOT = (
     "import sys, json; sys.path[:], ends = json.loads(sys.argv.pop());"
     "from dataflow.runtime.serve import main; main(*ends)"
 )
-# Workers are the parallelism. Libraries that each start a thread a core would fight over them.
-ONE_THREAD = dict.fromkeys(
-    (
-        "OMP_NUM_THREADS",
-        "OPENBLAS_NUM_THREADS",
-        "MKL_NUM_THREADS",
-        "VECLIB_MAXIMUM_THREADS",
-        "NUMEXPR_NUM_THREADS",
-        "OPENCV_FOR_THREADS_NUM",
-    ),
-    "1",
-)
-_DEFAULTS = {
-    # Without these glibc returns each decoded image's pages to the system and faults them in again.
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
-    "NO_ALBUMENTATIONS_UPDATE": "1",  # Or each worker would ask the network for news of a release.
-}
 
 
 def starter(prepared: Prepared, options: Options) -> Starter:
@@ -96,7 +78,7 @@ class _ProcessWorker:
                 ],
                 stdin=subprocess.DEVNULL,
                 pass_fds=ends,
-                env={**_DEFAULTS, **os.environ, **ONE_THREAD},
+                env={**WORKER_ENVIRONMENT, **os.environ, **ONE_THREAD},
             )
         except OSError as error:
             os.close(self._stack_pipe)

@@ -17,7 +17,7 @@ from dataflow.kernels.decode import SeekIndex
 from dataflow.plan.node import Node, walk
 from dataflow.plan.source import Source
 from dataflow.runtime.options import Options
-from dataflow.shm import Segment, has_memfd
+from dataflow.shm import Handle, Segment, has_memfd
 
 
 class SharedSeekIndex:
@@ -41,15 +41,24 @@ class SharedSeekIndex:
         if options.seek_index is True:
             budget = machine.free_memory() // 4 // (machine.local_ranks() or 1)
             size = min(budget, SeekIndex.bytes_for(sum(map(len, readers))))
-        # Pages are taken as entries arrive, except from /dev/shm, where running out is a bus error.
-        remedy = "give seek_index a smaller number of bytes, or False"
-        segment = Segment.create(size, "the seek index's entries", remedy, reserve=not has_memfd())
         if options.cache_dir is None:
-            return cls(segment)
+            return cls.blank(size)
         name = hashlib.sha256(json.dumps([r.identity() for r in readers]).encode()).hexdigest()
-        shared = cls(segment, Path(options.cache_dir).expanduser().absolute() / f"{name[:16]}.seek")
+        shared = cls.blank(
+            size, Path(options.cache_dir).expanduser().absolute() / f"{name[:16]}.seek"
+        )
         shared._sync(save=False)
         return shared
+
+    @classmethod
+    def blank(cls, size: int, file: Path | None = None) -> SharedSeekIndex:
+        # Pages are taken as entries arrive, except from /dev/shm, where running out is a bus error.
+        remedy = "give seek_index a smaller number of bytes, or False"
+        return cls(Segment.create(size, "the seek index's entries", remedy, not has_memfd()), file)
+
+    @property
+    def handle(self) -> Handle:
+        return self._segment.handle
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SharedSeekIndex, (self._segment,)

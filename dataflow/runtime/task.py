@@ -62,6 +62,10 @@ class Outcome:
     seconds: dict[str, float]
     events: list[tuple[str, float, float]] | None
 
+    def errors(self) -> list[SampleError]:
+        found = (error for one in self.deliveries for error in (*one.handled, one.error))
+        return [error for error in found if error is not None]
+
 
 @dataclass
 class Program:

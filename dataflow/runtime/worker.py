@@ -11,6 +11,25 @@ from dataflow.runtime.task import Outcome, Task
 # An answer that the consumer opens when it is due.
 Reply = Callable[[], Outcome]
 
+# Workers are the parallelism. Libraries that each start a thread a core would fight over them.
+ONE_THREAD = dict.fromkeys(
+    (
+        "OMP_NUM_THREADS",
+        "OPENBLAS_NUM_THREADS",
+        "MKL_NUM_THREADS",
+        "VECLIB_MAXIMUM_THREADS",
+        "NUMEXPR_NUM_THREADS",
+        "OPENCV_FOR_THREADS_NUM",
+    ),
+    "1",
+)
+WORKER_ENVIRONMENT = {
+    # Without these glibc returns each decoded image's pages to the system and faults them in again.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+    "NO_ALBUMENTATIONS_UPDATE": "1",  # Or each worker would ask the network for news of a release.
+}
+
 
 class WorkerLost(Exception):
     """The worker is gone. The text says how, as in "was killed by SIGKILL"."""

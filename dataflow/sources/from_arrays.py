@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dataflow.dataset import Dataset
 from dataflow.errors import ArgumentError, ArgumentTypeError
@@ -24,7 +25,7 @@ class FromArrays(Dataset):
     `image` is (N, H, W, C), or (N, H, W) for grey.
     """
 
-    def __init__(self, *, workers: int = 0, **columns: Any) -> None:
+    def __init__(self, *, workers: int = 0, **columns: ArrayLike) -> None:
         arrays = {name: _checked(name, values) for name, values in columns.items()}
         lengths = {name: len(array) for name, array in arrays.items()}
         if len(set(lengths.values())) != 1:

@@ -132,7 +132,7 @@ def test_a_stuck_sample_is_warned_of_and_then_times_out(monkeypatch, executor):
     monkeypatch.setattr(lane, "WARN_AFTER", 0.5)
     with (
         pytest.warns(df.DataflowWarning, match=r"(?s)stuck.* in misbehave on sample 5.*<lambda>"),
-        pytest.raises(df.SampleError, match="sample 5: misbehave failed: .*timeout of 2 s"),
+        pytest.raises(df.SampleError, match=r"sample 5: misbehave failed: .*timeout of 2 s"),
     ):
         epochs(misbehaving(lambda: time.sleep(4)), num_workers=1, executor=executor, timeout=2)
 

@@ -1,0 +1,90 @@
+"""Joins a Ray cluster, and defines the actors that dataflow starts on it."""
+
+from __future__ import annotations
+
+import functools
+import os
+from typing import Any
+
+from dataflow.errors import DataflowError
+
+
+def connect() -> Any:
+    """Ray, connected to the program's cluster, to that of RAY_ADDRESS, or to a new local one."""
+    try:
+        import ray
+    except ImportError:
+        raise DataflowError(
+            "executor='ray' needs Ray", "install dataflow with its `ray` extra"
+        ) from None
+    if ray.is_initialized():
+        return ray
+    if address := os.environ.get("RAY_ADDRESS"):
+        try:
+            ray.init(address)
+        except ConnectionError as error:
+            raise DataflowError(
+                f"the Ray cluster at {address} cannot be reached: {error}", "check RAY_ADDRESS"
+            ) from None
+    else:
+        os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+        ray.init("local", include_dashboard=False)
+    return ray
+
+
+def free_cpus() -> int:
+    return int(connect().available_resources().get("CPU", 0))
+
+
+@functools.cache
+def actor_classes() -> tuple[Any, Any]:
+    """The worker's class and the notebook's. Being local, they are sent as code, and so run on a
+    node that lacks dataflow or has another version of it, and can say so."""
+    ray = connect()
+
+    class DataflowWorker:
+        server: Any
+
+        def introduce(self) -> tuple[str, str, str | None]:
+            """The node's id and name, and its version of dataflow."""
+            import socket
+
+            import ray
+
+            node = ray.get_runtime_context().get_node_id()
+            name = f"{socket.gethostname()} ({ray.util.get_node_ip_address()}, {node[:8]})"
+            try:
+                from dataflow.version import __version__
+            except ImportError:
+                return node, name, None
+            return node, name, __version__
+
+        def load(self, program: Any, name: str, seek_bytes: int, neighbour: Any) -> Any:
+            from dataflow.runtime.ray_actor import Server
+
+            self.server = Server(program, name)
+            handle = self.server.share_seek_index(seek_bytes, neighbour) if seek_bytes else None
+            return handle, self.server.first_rows()
+
+        def run(self, task: Any, notebook: Any) -> Any:
+            import ray
+
+            return self.server.run(task, lambda activity: ray.get(notebook.write.remote(activity)))
+
+        @ray.method(concurrency_group="watch")  # type: ignore[untyped-decorator]
+        def ask(self, method: str, *arguments: Any) -> Any:
+            return getattr(self.server, method)(*arguments)
+
+    class DataflowNotebook:
+        """Remembers what a worker did last, somewhere that outlives it."""
+
+        entry: Any = None
+
+        def write(self, entry: Any) -> None:
+            self.entry = entry
+
+        def read(self) -> Any:
+            return self.entry
+
+    worker = ray.remote(concurrency_groups={"watch": 1})(DataflowWorker)
+    return worker, ray.remote(num_cpus=0)(DataflowNotebook)
