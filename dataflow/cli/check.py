@@ -96,7 +96,7 @@ def _findings(source: Source, inspect: Inspect, options: Any) -> Iterator[Findin
     with Dataset(source).map(inspect).batch(_BATCH).loader(**options) as loader:
         total = None if length(loader) is None else len(source.open())
         try:
-            with progress("checking", total, "samples") as bar:
+            with progress("checking", total, "sample") as bar:
                 for batch in loader:
                     yield from batch["finding"]
                     bar.update(len(batch["finding"]))
@@ -150,9 +150,8 @@ def report(result: dict[str, Any], everything: bool) -> str:
     parts = []
     for one in [result] if "name" in result else [result["first"], result["second"]]:
         counts = sorted(one["class_counts"].items(), key=lambda entry: entry[1])
-        title = (
-            f"Classes (of {counts[0][1]:,} to {counts[-1][1]:,} samples)" if counts else "Classes"
-        )
+        ends = " to ".join(dict.fromkeys(f"{n:,}" for _, n in counts[:1] + counts[-1:]))
+        title = f"Classes ({ends} samples each)" if counts else "Classes"
         sections = [
             f"{printable(one['name'])}: {counted(one['samples'], 'sample')}",
             section(title, ((name, f"{count:,}") for name, count in counts), (1,)),

@@ -23,6 +23,7 @@ from dataflow.kernels import native
 from dataflow.plan import Node
 from dataflow.runtime.loader import Loader
 from dataflow.runtime.prepare import prepare
+from dataflow.version import __version__
 
 _DEMO_EPOCHS = 10
 _COUNT = click.IntRange(min=1)
@@ -42,7 +43,7 @@ class _Group(click.Group):
 @click.group(
     cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
 )
-@click.version_option(package_name=machine_info.DISTRIBUTION, message="dataflow %(version)s")
+@click.version_option(__version__, message="dataflow %(version)s")
 @click.option("--debug", is_flag=True, help="Show the traceback of an error.")
 def dataflow(debug: bool) -> None:
     """Run and look into image pipelines.

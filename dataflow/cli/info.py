@@ -10,8 +10,8 @@ from dataflow import machine
 from dataflow.cli.terminal import table
 from dataflow.kernels import native
 from dataflow.kernels.decode import decoder_name
+from dataflow.version import __version__
 
-DISTRIBUTION = "dataflow-loader"
 _LIBRARIES = ("numpy", "pillow", "turbojpeg", "pyarrow", "fsspec", "torch", "ray")
 
 
@@ -25,7 +25,7 @@ def _version(name: str) -> str | None:
 def facts() -> dict[str, Any]:
     return {
         "versions": {
-            "dataflow": _version(DISTRIBUTION),
+            "dataflow": __version__,
             "python": platform.python_version(),
             **{name: _version(name) for name in _LIBRARIES},
         },
@@ -41,7 +41,7 @@ def facts() -> dict[str, Any]:
 
 def report(found: dict[str, Any]) -> str:
     quota = "none" if found["cpu_quota"] is None else f"{found['cpu_quota']:g}"
-    versions = [(name, version or "not installed") for name, version in found["versions"].items()]
+    versions = [(name, text or "not installed") for name, text in found["versions"].items()]
     rows = [
         ("platform", found["platform"]),
         ("decoder", found["decoder"]),

@@ -30,7 +30,7 @@ def measure(loader: Loader, seconds: float, step_seconds: float) -> dict[str, An
     batches, asked = _endless(loader), time.perf_counter()
     next(batches)
     before, began = loader.stats(), time.perf_counter()
-    with progress("profiling", None, "batches") as bar:
+    with progress("profiling", None, "batch") as bar:
         while True:
             time.sleep(step_seconds)
             next(batches)

@@ -23,7 +23,7 @@ def epochs(loader: Loader, count: int, most_batches: int | None) -> Iterator[dic
     lengths = [n for n in (length(loader), most_batches) if n is not None]
     for epoch in range(count):
         before, began, first = loader.stats(), time.perf_counter(), None
-        with progress(f"epoch {epoch + 1}/{count}", min(lengths, default=None), "batches") as bar:
+        with progress(f"epoch {epoch + 1}/{count}", min(lengths, default=None), "batch") as bar:
             for _ in islice(loader, most_batches):
                 now = time.perf_counter()
                 first = now - began if first is None else first
@@ -74,4 +74,6 @@ def closing_line(result: dict[str, Any]) -> str:
         line += f", and {rate:,.0f} after the first epoch"
     if result["errors"]:
         line += f". {counted(len(result['errors']), 'sample')} failed"
+    if not later and (result["epochs"][0]["first_batch_seconds"] or 0) > result["seconds"] / 5:
+        line += ". The start weighs on so short a run: add --epochs 5 to see the steady rate"
     return line + "."

@@ -18,6 +18,7 @@ from dataflow.config import ConfigError, catalog, forms
 from dataflow.config.calls import Parameter
 from dataflow.config.document import Scalar
 from dataflow.config.errors import Place
+from dataflow.config.paths import Location
 from dataflow.config.reading import read_config
 from dataflow.errors import ArgumentError, printable
 from dataflow.runtime.options import Options
@@ -65,7 +66,7 @@ class Target:
                 ops.Normalize(MEAN, STD),
                 ops.ToLayout("CHW"),
             ]
-            dataset = _images(path or _generated()).shuffle().map(recipe).batch(32)
+            dataset = df.ImageFolder(path or _generated()).shuffle().map(recipe).batch(32)
         dataset._loader_defaults = {**dataset._loader_defaults, **self.options}
         return dataset
 
@@ -83,14 +84,6 @@ def is_folder(path: str) -> bool:
     return False
 
 
-def _images(folder: str) -> df.Dataset:
-    if not locations.is_url(folder):
-        folders, files = listing.entries(os.fsencode(os.path.expanduser(folder)))
-        if not folders and any(map(listing.is_image, files)):
-            return df.ImageFiles(folder)
-    return df.ImageFolder(folder)
-
-
 def _generated() -> str:
     from dataflow.cli.photos import write_photos
 
@@ -101,7 +94,7 @@ def _generated() -> str:
     return folder
 
 
-class _Typed(click.ParamType):
+class _Typed(click.ParamType):  # type: ignore[type-arg]  # It is generic only in later clicks.
     """Reads a flag as the same option is read in a config."""
 
     name = "value"
@@ -121,7 +114,7 @@ def _metavar(form: forms.Form) -> str:
         return "|".join(_metavar(f) for f in form.forms if not isinstance(f, forms.Null))
     if isinstance(form, forms.Choice):
         return "|".join(form.options)
-    names = {forms.Flag: "true|false", forms.Whole: "N", forms.Location: "PATH"}
+    names = {forms.Flag: "true|false", forms.Whole: "N", Location: "PATH"}
     return names.get(type(form), "NUMBER" if isinstance(form, forms.Number) else "VALUE")
 
 

@@ -59,9 +59,7 @@ def counted(count: int, noun: str, plural: str = "") -> str:
 
 def progress(label: str, total: int | None, unit: str) -> tqdm[Any]:
     """A bar that is drawn on a terminal, and not into a log."""
-    return tqdm(
-        desc=label, total=total, unit=f" {unit}", leave=False, disable=None, dynamic_ncols=True
-    )
+    return tqdm(desc=label, total=total, unit=unit, leave=False, disable=None, dynamic_ncols=True)
 
 
 @contextmanager

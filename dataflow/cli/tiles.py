@@ -13,7 +13,7 @@ import numpy as np
 from dataflow import checks
 from dataflow.dataset import Dataset
 from dataflow.errors import ArgumentError, PlanError
-from dataflow.ops import Normalize, axes
+from dataflow.ops import Normalize, Views, axes
 from dataflow.ops.base import Op
 from dataflow.ops.decoding import Decode
 from dataflow.plan import Map, Node, Rename
@@ -77,11 +77,12 @@ def _normalizers(node: Node) -> dict[str, list[Normalize]]:
 def _note(value: Any, columns: list[str], found: dict[str, list[Normalize]]) -> None:
     if isinstance(value, Normalize):
         found.update({name: [*found.get(name, []), value] for name in columns})
-    elif isinstance(value, Mapping):  # The ops of views, by the column that they make.
-        for name, ops in value.items():
-            found[name] = found.get(columns[0], []) if columns else []
-            _note(ops, [name], found)
-        columns += value
+    elif isinstance(value, Views):
+        before = found.get(columns[0], []) if columns else []
+        for name, ops in value.views.items():
+            found[name] = before
+            _note(ops[0] if ops and isinstance(ops[0], list | tuple) else ops, [name], found)
+        columns[:] = value.views
     elif isinstance(value, list | tuple):
         for part in value:
             _note(part, columns, found)
@@ -159,7 +160,52 @@ class _Maker:
         return ", ".join(dict.fromkeys(map(self._name, label.ravel().tolist()[:20])))
 
     def _annotate(self, tile: Tile, row: dict[str, Any]) -> None:
-        pass
+        """Add the masks, boxes and keypoints that lie on the image."""
+        for name, value in row.items():
+            spec = self.spec(name)
+            role, _, variant = (spec.role or "").partition(":")
+            if role in ("mask", "masks"):
+                mask = _class_map(value, spec)
+                if mask.shape == tile.pixels.shape[:2]:
+                    tile.masks.append((mask, spec.fill))
+            elif role == "boxes":
+                boxes = _corners(np.asarray(value, float).reshape(-1, 4), variant)
+                names = self._box_names(row, len(boxes))
+                tile.boxes += [
+                    (box, label)
+                    for box, label in zip(boxes, names, strict=True)
+                    if np.isfinite(box).all()
+                ]
+            elif role == "keypoints" and np.size(value):
+                objects = np.asarray(value, float).reshape(-1, *np.shape(value)[-2:])
+                tile.points += [p[(p[:, 2:] > 0).all(axis=1), :2] for p in objects]
+
+    def _box_names(self, row: dict[str, Any], count: int) -> list[str]:
+        for name in (self.label, "labels"):
+            if np.shape(row.get(name, 0)) == (count,):
+                return [self._name(label) for label in np.asarray(row[name]).tolist()]
+        return [""] * count
+
+
+def _class_map(value: Any, spec: Spec) -> Array:
+    """A mask as (H, W) numbers. A stack of instance masks is numbered from 1."""
+    if isinstance(value, bytes):
+        opened = Decode().open(value, None, indices=True)
+        value = (opened if isinstance(opened, np.ndarray) else opened.decode())[..., 0]
+    mask = np.asarray(value)
+    if mask.ndim == 3 and mask.shape[2] == 1:
+        return mask[..., 0]
+    if mask.ndim == 3:
+        numbers = np.arange(1, len(mask) + 1)[:, None, None]
+        return np.asarray((((mask != 0) & (mask != spec.fill)) * numbers).max(axis=0, initial=0))
+    return mask
+
+
+def _corners(boxes: Array, variant: str) -> Array:
+    first, second = boxes[:, :2], boxes[:, 2:]
+    if variant == "xywh":
+        return np.hstack([first, first + second])
+    return np.hstack([first - second / 2, first + second / 2]) if variant == "cxcywh" else boxes
 
 
 def _looks_like_image(value: Any) -> bool:

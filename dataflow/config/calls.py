@@ -15,6 +15,7 @@ from dataflow.config.document import Given, Item, Listing, Table, is_null
 from dataflow.config.errors import ConfigError, Place
 from dataflow.config.forms import Form, Json, Scope
 from dataflow.config.hints import form_of
+from dataflow.config.paths import Location
 from dataflow.errors import DataflowError
 
 REQUIRED = inspect.Parameter.empty
@@ -99,7 +100,7 @@ class Call:
 
     def _entries(self, item: Item) -> Mapping[str, Item]:
         first = self.first
-        home = first and isinstance(first.form, forms.Location) and first.form.fits(item)  # `~`
+        home = first and isinstance(first.form, Location) and first.form.fits(item)  # `~`
         if is_null(item) and not home:
             return {}
         if isinstance(item, Table):

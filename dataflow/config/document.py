@@ -121,9 +121,13 @@ def _line(marked: Any) -> int:
     return int(marked.start_mark.line) + 1
 
 
+def _end(marked: Any) -> int:
+    return int(marked.end_mark.index)
+
+
 def _measure(text: str, file: str) -> set[int]:
     """Check the size and depth that the text has with its aliases expanded, without expanding
-    them. Returns the offsets of its anchors."""
+    them. Returns an offset within each value that has an anchor."""
     size = 0
     offsets = set()
     anchors: dict[str, tuple[int, int]] = {}  # The size and the height of each.
@@ -141,7 +145,7 @@ def _measure(text: str, file: str) -> set[int]:
             if size > MOST_BYTES:
                 raise too_large(Place(file, _line(event)), "its aliases expand past")
         elif anchor is not None:
-            offsets.add(event.start_mark.index)
+            offsets.add(_end(event) - 1)
         if isinstance(event, yaml.ScalarEvent):
             size += len(event.value) + 1
         elif isinstance(event, yaml.CollectionStartEvent):
@@ -187,7 +191,7 @@ def _item(node: yaml.Node, place: Place, anchors: set[int] | None = None) -> Ite
                 "keep one of the two",
             )
         table.entries[key.value] = _item(value, here)
-        if anchors and not anchors.isdisjoint(range(key.end_mark.index, value.end_mark.index)):
+        if anchors and not anchors.isdisjoint(range(_end(key), _end(value))):
             table.anchored.add(key.value)
     return Table(place, {**merged, **table.entries}, table.anchored)
 

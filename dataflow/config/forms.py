@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
-from unicodedata import normalize
 
 from dataflow.config.document import Given, Item, Listing, Scalar, Table
 from dataflow.config.errors import ConfigError, nearest, suggestion
-from dataflow.sources import locations
 
 Json = dict[str, Any]
 
@@ -113,7 +110,7 @@ class Number(Form):
         return number(item)
 
     def schema(self) -> Json:
-        return {"type": "number"}
+        return {"type": ["number", "string"], "pattern": f"^{_REAL}( */ *{_REAL})?$"}
 
     def hint(self, item: Item) -> str | None:
         if isinstance(item, Scalar) and re.fullmatch(r"[-+]?\d+,\d+", item.text):
@@ -145,30 +142,6 @@ class Text(Form):
 
     def schema(self) -> Json:
         return {"type": ["string", "number", "boolean"]}
-
-
-class Location(Text):
-    """A URL or a path. A relative path starts at the config, unless the caller gave its start."""
-
-    wanted = "a path"
-
-    def convert(self, item: Scalar, scope: Scope) -> str:
-        if not item.text or "\0" in item.text:
-            raise item.place.error(f"{item} is not a path")
-        if locations.is_url(item.text) or item.text.startswith("pipe:"):
-            return item.text
-        path, folder = os.path.expanduser(item.text), scope.folder
-        if item.outside and (
-            os.path.exists(item.outside) or not os.path.exists(os.path.join(folder, item.outside))
-        ):
-            folder = ""
-        # Windows writes backslashes, and macOS writes accents apart from their letters.
-        slashed = path.replace("\\", os.sep)
-        spellings = [path, slashed, *(normalize(form, slashed) for form in ("NFC", "NFD"))]
-        paths = [os.path.abspath(os.path.join(folder, spelling)) for spelling in spellings]
-        if len(set(paths)) == 1:
-            return paths[0]
-        return next(filter(os.path.lexists, paths), paths[1])
 
 
 @dataclass
@@ -294,8 +267,8 @@ class AnyOf(Form):
 
     def __init__(self, forms: list[Form]) -> None:
         # Text fits any scalar, and Whole would turn 1.0 into an int.
-        ranks = {Choice: -3, Null: -2, Number: -1, Text: 1, Location: 1}
-        self.forms = sorted(forms, key=lambda form: ranks.get(type(form), 0))
+        ranks: dict[type, int] = {Choice: -3, Null: -2, Number: -1}
+        self.forms = sorted(forms, key=lambda form: ranks.get(type(form), isinstance(form, Text)))
         self.drawn = any(form.drawn for form in forms)
         self.wanted = " or ".join(dict.fromkeys(form.wanted for form in forms))
 

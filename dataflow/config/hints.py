@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from dataflow.config import forms, objects
 from dataflow.config.forms import Form
+from dataflow.config.paths import Location
 from dataflow.dataset import Dataset
 from dataflow.ops.base import Op
 
@@ -50,7 +51,7 @@ def form_of(hint: Any) -> Form:
 
 def _class_form(origin: type, arguments: tuple[Any, ...]) -> Form:
     if issubclass(origin, os.PathLike):
-        return forms.Location()
+        return Location()
     if issubclass(origin, Op | Dataset):
         return objects.Nested("op" if issubclass(origin, Op) else "dataset")
     if origin in (dict, abc.Mapping):
@@ -67,7 +68,7 @@ def _class_form(origin: type, arguments: tuple[Any, ...]) -> Form:
 def _union(options: list[Form]) -> Form:
     options = [part for form in options for part in getattr(form, "forms", [form])]
     kinds = {type(form) for form in options}
-    if forms.Location in kinds or objects.Dtype in kinds:
+    if Location in kinds or objects.Dtype in kinds:
         options = [form for form in options if type(form) is not forms.Text]
     if objects.Nested in kinds:  # An op may be named by a dotted path as it is.
         options = [form for form in options if type(form) is not objects.Function]

@@ -14,6 +14,7 @@ from dataflow.config import forms
 from dataflow.config.document import Item, Listing, Scalar, Table, is_null
 from dataflow.config.errors import ConfigError, Place
 from dataflow.config.forms import Form, Json, Scope
+from dataflow.config.paths import Location
 from dataflow.errors import printable
 
 DOTTED = r"^\w+([.:]\w+)+$"
@@ -140,12 +141,12 @@ class Array(Form):
     def fits(self, item: Item) -> bool:
         if isinstance(item, Table):
             return "values" in item.entries or "shape" in item.entries
-        return isinstance(item, Listing) or forms.Location().fits(item)
+        return isinstance(item, Listing) or Location().fits(item)
 
     def convert(self, item: Item, scope: Scope) -> Any:
         try:
             if isinstance(item, Scalar):
-                return _mapped(forms.Location().read(item, scope), item.place)
+                return _mapped(Location().read(item, scope), item.place)
             if not isinstance(item, Table):
                 return np.array(Anything().read(item, scope))
             item.allow(

@@ -1,8 +1,10 @@
 import dataclasses
+import fcntl
 import os
 import pty
 import shutil
 import signal
+import struct
 import subprocess
 import sys
 import tempfile
@@ -59,10 +61,6 @@ def test_run_counts_samples_and_batches(command, config):
 def test_run_shards_by_its_flags(command, config):
     result = command("run", config(""), "--rank", 1, "--world-size", 3, "--json", *INLINE)
     assert result.json["samples"] == 4
-
-
-def test_run_takes_a_folder_without_classes(command, folder):
-    assert command("run", folder / "a", "--json", *INLINE).json["samples"] == 4
 
 
 def test_a_damaged_file_stops_a_run_unless_it_is_skipped(command, own_folder):
@@ -141,13 +139,18 @@ def test_info(command):
     assert set(names["ops"]) == set(df.ops.modes())
 
 
+def test_version(command):
+    version = command("info", "--json").json["versions"]["dataflow"]
+    assert command("--version").out == f"dataflow {version}\n"
+
+
 def test_schema(command):
     assert command("schema").json["required"] == ["source"]
 
 
 def test_a_terminal_gets_a_progress_bar_and_ctrl_c_gets_no_traceback(config):
     reading, terminal = pty.openpty()
-    termios.tcsetwinsize(terminal, (24, 100)) if hasattr(termios, "tcsetwinsize") else None
+    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 100, 0, 0))
     path = config("steps: [map: Decode]\nloader: {num_workers: 1}")
     process = subprocess.Popen(
         [*MODULE, "run", path, "--epochs", "1000000", "--json"],

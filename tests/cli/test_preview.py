@@ -4,8 +4,11 @@ from PIL import Image
 
 import dataflow as df
 from dataflow import ops
-from dataflow.cli.sheet import CAPTION, GAP
+from dataflow.cli.sheet import CAPTION, GAP, color
 from dataflow.cli.tiles import first_samples
+from dataflow.plan.source import Source
+from dataflow.sources.from_sequence import _SequenceOrigin
+from dataflow.spec import RowSpec, Spec
 from tests.pipelines import MEAN, STD
 
 NORMALIZE, CHW = ops.Normalize(MEAN, STD), ops.ToLayout("CHW")
@@ -59,6 +62,47 @@ def test_encoded_grey_and_unknown_scales_are_shown(folder):
 def test_mixed_labels_show_their_shares():
     row = {"image": np.zeros((4, 4, 3), np.uint8), "label": np.array([0.3, 0, 0.7])}
     assert captions(df.FromSequence([row]), 1) == [["2 70%, 0 30%"]]
+
+
+def annotated(roles, **row):
+    """One grey 60x60 image, with columns that have these roles."""
+
+    class Origin(_SequenceOrigin):
+        def infer(self):
+            return RowSpec({name: Spec(role=roles.get(name)) for name in self.rows[0]})
+
+    return df.Dataset(Source(Origin([{"image": np.full((60, 60, 3), 100, np.uint8), **row}])))
+
+
+def tinted(tint):
+    return [(100 + level) // 2 for level in tint]
+
+
+def test_masks_are_tinted_by_class_and_by_instance():
+    mask = np.zeros((60, 60), np.uint8)
+    mask[:10], mask[50:] = 3, 255
+    shown = cell(annotated({"m": "mask"}, m=mask).preview(tile=60), 60, 0, 0)
+    assert shown[[0, 30, 55], 0].tolist() == [tinted(color(3)), [100] * 3, tinted([128] * 3)]
+    instances = np.stack([mask == 3, mask == 255])
+    shown = cell(annotated({"m": "mask"}, m=instances).preview(tile=60), 60, 0, 0)
+    assert shown[[0, 30, 55], 0].tolist() == [tinted(color(1)), [100] * 3, tinted(color(2))]
+
+
+@pytest.mark.parametrize(
+    ("form", "box"),
+    [("xyxy", [10, 20, 40, 50]), ("xywh", [10, 20, 30, 30]), ("cxcywh", [25, 35, 30, 30])],
+)
+def test_boxes_are_outlined_at_the_tiles_scale(form, box):
+    dataset = annotated({"b": f"boxes:{form}"}, b=np.array([box]), label=np.array([7]))
+    assert [name for _, name in first_samples(dataset, 1, {})[0][0].boxes] == ["7"]
+    rows, columns = np.nonzero((cell(dataset.preview(tile=120), 120, 0, 0) != 100).any(axis=2))
+    assert (columns.min(), rows.min(), columns.max() + 1, rows.max() + 1) == (20, 40, 80, 100)
+
+
+def test_only_visible_keypoints_are_drawn():
+    dataset = annotated({"k": "keypoints"}, k=np.array([[[10, 20, 2], [40, 40, 0]]]))
+    shown = cell(dataset.preview(tile=60), 60, 0, 0)
+    assert (tuple(shown[20, 10]), tuple(shown[40, 40])) == (color(1), (100, 100, 100))
 
 
 def test_a_notebook_can_show_it(folder):

@@ -109,6 +109,8 @@ def pipelines():
         df.Zip([folder, random.shuffle()], strict=True).zip(random, random.batch(2)),
         df.FromSequence([{"x": 1, "y": "010", "z": [0.5, None, True]}]),
         df.FromIterable(rows),
+        df.Parquet(["/a.parquet", "/b-*.parquet"], ["img", "seg"], image="img", masks="seg"),
+        df.TarShards("s3://bucket/{00..09}.tar", masks=["seg.png"], with_path=True),
         df.FromArrays(image=np.ones((2, 3, 3), "u1"), name=np.array(["no", "1"]), workers=1),
         folder.repeat_samples(3, keep_length=True).shuffle(lanes=4, window=100),
         folder.batch(2, pad={"image": 0.5}, lists="label", group_by=[0.5, 2]),

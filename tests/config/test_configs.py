@@ -1,0 +1,72 @@
+"""Runs each file of configs/ on generated data."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import dataflow as df
+from tests.pipelines import assert_same, write_folder
+
+CONFIGS = Path(__file__).parents[2] / "configs"
+BATCH = 4
+
+
+def images(side):
+    return "float32", (BATCH, 3, side, side)
+
+
+LABELS, SHARES = ("int64", (BATCH,)), ("float32", (BATCH, 1000))
+# The dtype and shape of each column of the first batch.
+EXPECTED = {
+    "demo": {"image": ("float32", (32, 3, 224, 224)), "label": ("uint8", (32,))},
+    "imagenet-train": {"image": images(224), "label": LABELS},
+    "imagenet-eval": {"image": images(224), "label": LABELS},
+    "resnet50-v2-train": {"image": images(176), "label": SHARES},
+    "resnet50-v2-eval": {"image": images(224), "label": LABELS},
+    "deit-train": {"image": images(224), "label": SHARES},
+    "deit-eval": {"image": images(224), "label": LABELS},
+    "dino": {"global": [images(224)] * 2, "local": [images(96)] * 8, "label": LABELS},
+    "simclr-train": {"views": [images(224)] * 2, "label": LABELS},
+    "simclr-eval": {"image": images(224), "label": LABELS},
+    "simclr-cifar10": {"views": [images(32)] * 2, "label": LABELS},
+    "cifar10-train": {"image": images(32), "label": LABELS},
+    "cifar10-eval": {"image": images(32), "label": LABELS},
+}
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    root = tmp_path_factory.mktemp("data")
+    for split in ("train", "val"):
+        write_folder(root / split, 6)
+    for split in ("train", "test"):
+        pixels = np.random.default_rng(0).integers(0, 256, (6, 32, 32, 3), np.uint8)
+        np.save(root / f"{split}_images.npy", pixels)
+        np.save(root / f"{split}_labels.npy", np.arange(6))
+    return root
+
+
+def outline(value):
+    if isinstance(value, list):
+        return [outline(part) for part in value]
+    return value.dtype.name, value.shape
+
+
+def first_batch(dataset, **options):
+    with dataset.loader(num_workers=0, **options) as loader:
+        return next(iter(loader))
+
+
+@pytest.mark.parametrize("path", sorted(CONFIGS.glob("*.yaml")), ids=lambda path: path.stem)
+def test_a_config_runs_and_its_written_form_gives_the_same_bytes_unfused(path, data, load):
+    dataset = df.from_yaml(path, **{} if path.stem == "demo" else {"data": data, "batch": BATCH})
+    batch = first_batch(dataset)
+    assert {name: outline(column) for name, column in batch.items()} == EXPECTED[path.stem]
+    assert_same([batch], [first_batch(load(dataset.to_yaml()), optimize=False)])
+    assert dataset.preview(2, 32).width > 64
+
+
+def test_mapped_arrays_are_written_as_their_files(data):
+    text = df.from_yaml(CONFIGS / "cifar10-eval.yaml", data=data).to_yaml()
+    assert f"{data}/test_images.npy" in text and "values" not in text
