@@ -79,7 +79,7 @@ class Blocks:
 
     def numbers(self, ids: Numbers) -> Numbers:
         """For a source's own blocks: the numbers of those among `ids`."""
-        first = self.ids[0]
+        first = int(self.ids[0])
         return ids[ids >> _SOURCE_BITS == first >> _SOURCE_BITS] - first
 
     def _ending(self, ends: Numbers) -> Blocks:

@@ -153,11 +153,12 @@ def _binary(column: Any) -> Iterator[memoryview | bytes | None]:
     """The cells, where they lie if that is possible: copying each image is a cost that shows."""
     width = {"binary": np.int32, "large_binary": np.int64}.get(str(column.type))
     if width is None or column.null_count:
-        return iter(column.to_pylist())
+        yield from column.to_pylist()
+        return
     _, offsets, data = column.buffers()
     ends = np.frombuffer(offsets, width, column.offset + len(column) + 1)[column.offset :]
     view = memoryview(data or b"").cast("B")
-    return (view[start:stop] for start, stop in itertools.pairwise(ends.tolist()))
+    yield from (view[start:stop] for start, stop in itertools.pairwise(ends.tolist()))
 
 
 def number(name: str, cell: Any, spec: Spec) -> Any:

@@ -105,7 +105,7 @@ def unpacked(file: BinaryIO, codec: str | None) -> Iterator[BinaryIO]:
     """The tar within a file. What its decompressor raises becomes an `OpError`."""
     try:
         yield tar_members.decompressed(file, codec)
-    except (OSError, *tar_members.decompression_errors()) as error:
+    except tar_members.decompression_errors() as error:
         if getattr(error, "errno", None) is not None:
             raise
         raise tar_members.damaged(f"it is damaged or cut short ({error})") from None

@@ -53,10 +53,10 @@ def decompressed(file: BinaryIO, name: str | None) -> BinaryIO:
 
 
 def decompression_errors() -> tuple[type[Exception], ...]:
-    """What the decompressors raise, besides an `OSError` without a number."""
+    """What the decompressors raise, though an `OSError` with a number is the file's."""
     import lzma
 
-    return EOFError, zlib.error, lzma.LZMAError
+    return OSError, EOFError, zlib.error, lzma.LZMAError
 
 
 class _Forward(io.BufferedIOBase):
