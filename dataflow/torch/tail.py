@@ -15,7 +15,7 @@ from dataflow.sample import Array
 from dataflow.spec import RowSpec, Spec
 
 # Steps that choose and order rows without looking into them.
-_ORDERING = ("shuffle", "take", "skip", "repeat")
+_ORDERING = ("shuffle", "take", "skip", "repeat", "repeat_samples")
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def _cut_last_op(node: plan.Node) -> _Cut | None:
             return None
         return _Cut(replace(node, ops=tuple(kept)) if kept else node.child, op, node.site.images)
     # Padding that is added after normalising has another value than padding added before.
-    stacks = isinstance(node, plan.Batch) and getattr(node, "pad", None) is None
+    stacks = isinstance(node, plan.Batch) and node.pad is None and node.collate is None
     if not (stacks or isinstance(node, plan.Rename) or node.method in _ORDERING):
         return None
     if (cut := _cut_last_op(node.children[0])) is None:

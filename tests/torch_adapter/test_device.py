@@ -36,6 +36,7 @@ def assert_equal_batches(loader, dataset, count=1):
         (lambda rows: rows.map([CROP, ops.Normalize(0.5, 0.2, dtype="float16")]), 1),
         (lambda rows: rows.map([ops.Decode("L"), CROP, FLOATS, CHW]).batch(4), 2),
         (lambda rows: rows.map([CROP, CHW]).batch(4), 0),
+        (lambda rows: rows.map([NORMALIZE, CHW]).batch(4, pad=0), 0),
         (lambda rows: rows.map([CROP, NORMALIZE, ops.FlipX(0.5), CHW]).batch(4), 0),
         (lambda rows: rows.map([CROP, NORMALIZE, ops.ToLayout("C4HW4")]).batch(4), 0),
         (lambda rows: rows.map([CROP, NORMALIZE]).batch(4).map_samples(dict), 0),

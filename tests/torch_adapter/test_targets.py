@@ -1,0 +1,72 @@
+"""Masks and other targets under transforms that run as they are."""
+
+from dataclasses import dataclass
+
+import albumentations as A
+import numpy as np
+import pytest
+from torchvision import transforms as v1
+from torchvision.transforms import v2
+
+import dataflow as df
+from dataflow import ops
+from dataflow.spec import Spec
+from dataflow.torch.as_is import AsIs
+
+
+@dataclass(frozen=True)
+class Labelled(ops.Op):
+    """Adds a column that equals the image's first channel."""
+
+    column: str
+    role: str = "mask"
+
+    def infer_row(self, site):
+        return site.row.updated({self.column: Spec.array("uint8", (None, None), role=self.role)})
+
+    def bind(self, site):
+        return lambda sample: sample.values.update({self.column: sample.values["image"][..., 0]})
+
+
+def rows(*steps):
+    image = np.random.default_rng(0).integers(0, 20, (24, 32, 3), np.uint8)
+    return df.FromSequence([image] * 4).map(steps)
+
+
+@pytest.mark.parametrize("batched", [False, True])
+@pytest.mark.parametrize(
+    "transform",
+    [
+        v2.Compose([v2.ToImage(), v2.RandomRotation((10, 80))]),
+        v2.ElasticTransform(200, interpolation=v1.InterpolationMode.NEAREST),
+        A.Compose([A.RandomCrop(8, 8), A.HorizontalFlip()]),
+    ],
+)
+def test_masks_move_with_the_image(transform, batched):
+    before = rows(Labelled("mask"), Labelled("other"))
+    dataset = before.batch(4).map(transform) if batched else before.map(transform).batch(4)
+    assert "as it is" in dataset.explain()
+    batch = dataset[0]
+    red = batch["image"].take(0, axis=batch["image"].shape.index(3))
+    assert np.array_equal(batch["mask"], red) and np.array_equal(batch["other"], red)
+    assert len({mask.tobytes() for mask in red}) == 4
+
+
+def test_a_colour_transform_leaves_targets_alone():
+    before = rows(Labelled("mask"))
+    after = before.map([v1.PILToTensor(), v1.RandomEqualize(1)])
+    assert isinstance(after.node.ops[0], AsIs)
+    assert np.array_equal(after[0]["mask"], before[0]["mask"]) and after[0]["image"].max() > 20
+
+
+@pytest.mark.parametrize(
+    ("transform", "role"),
+    [
+        (v1.ElasticTransform(), "mask"),
+        (v2.ElasticTransform(), "boxes"),
+        (A.Compose([A.CLAHE(), A.ElasticTransform()]), "keypoints"),
+    ],
+)
+def test_a_transform_that_would_leave_a_target_behind_is_refused(transform, role):
+    with pytest.raises(df.DataflowError, match=f"ElasticTransform would move .* {role} 'target'"):
+        rows(Labelled("target", role)).map(transform).loader()
