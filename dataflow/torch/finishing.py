@@ -10,9 +10,9 @@ import torch
 from dataflow import checks
 from dataflow.errors import ArgumentError, ArgumentTypeError
 from dataflow.ops.axes import permutation
+from dataflow.runtime.tail import Lookup
 from dataflow.spec import RowSpec
 from dataflow.torch.rows import Row, as_tensor, each
-from dataflow.torch.tail import Lookup
 
 
 class Finisher:

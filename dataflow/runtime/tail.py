@@ -1,4 +1,4 @@
-"""Cuts the trailing normalise and layout change off a tree, so that a device can do them."""
+"""Cuts the trailing normalise and layout change off a tree, for a device or a receiver to do."""
 
 from __future__ import annotations
 
