@@ -15,6 +15,7 @@ from dataflow.dataset import Dataset
 from dataflow.errors import ArgumentError, PlanError
 from dataflow.ops import Normalize, Views, axes
 from dataflow.ops.base import Op
+from dataflow.ops.coordinates import to_corners
 from dataflow.ops.decoding import Decode
 from dataflow.plan import Map, Node, Rename
 from dataflow.plan.node import walk
@@ -163,20 +164,19 @@ class _Maker:
         """Add the masks, boxes and keypoints that lie on the image."""
         for name, value in row.items():
             spec = self.spec(name)
-            role, _, variant = (spec.role or "").partition(":")
-            if role in ("mask", "masks"):
+            if spec.role in ("mask", "instances"):
                 mask = _class_map(value, spec)
                 if mask.shape == tile.pixels.shape[:2]:
-                    tile.masks.append((mask, spec.fill))
-            elif role == "boxes":
-                boxes = _corners(np.asarray(value, float).reshape(-1, 4), variant)
+                    tile.masks.append((mask, spec.fill if spec.role == "mask" else -1))
+            elif spec.role == "boxes":
+                boxes = to_corners(np.asarray(value, float).reshape(-1, 4), spec.format)
                 names = self._box_names(row, len(boxes))
                 tile.boxes += [
                     (box, label)
                     for box, label in zip(boxes, names, strict=True)
                     if np.isfinite(box).all()
                 ]
-            elif role == "keypoints" and np.size(value):
+            elif spec.role == "keypoints" and np.size(value):
                 objects = np.asarray(value, float).reshape(-1, *np.shape(value)[-2:])
                 tile.points += [p[(p[:, 2:] > 0).all(axis=1), :2] for p in objects]
 
@@ -193,19 +193,10 @@ def _class_map(value: Any, spec: Spec) -> Array:
         opened = Decode().open(value, None, indices=True)
         value = (opened if isinstance(opened, np.ndarray) else opened.decode())[..., 0]
     mask = np.asarray(value)
-    if mask.ndim == 3 and mask.shape[2] == 1:
-        return mask[..., 0]
-    if mask.ndim == 3:
+    if spec.role == "instances":
         numbers = np.arange(1, len(mask) + 1)[:, None, None]
-        return np.asarray((((mask != 0) & (mask != spec.fill)) * numbers).max(axis=0, initial=0))
-    return mask
-
-
-def _corners(boxes: Array, variant: str) -> Array:
-    first, second = boxes[:, :2], boxes[:, 2:]
-    if variant == "xywh":
-        return np.hstack([first, first + second])
-    return np.hstack([first - second / 2, first + second / 2]) if variant == "cxcywh" else boxes
+        return np.asarray(((mask != 0) * numbers).max(axis=0, initial=0))
+    return mask[..., 0] if mask.ndim == 3 else mask
 
 
 def _looks_like_image(value: Any) -> bool:

@@ -6,9 +6,6 @@ import dataflow as df
 from dataflow import ops
 from dataflow.cli.sheet import CAPTION, GAP, color
 from dataflow.cli.tiles import first_samples
-from dataflow.plan.source import Source
-from dataflow.sources.from_sequence import _SequenceOrigin
-from dataflow.spec import RowSpec, Spec
 from tests.pipelines import MEAN, STD
 
 NORMALIZE, CHW = ops.Normalize(MEAN, STD), ops.ToLayout("CHW")
@@ -66,12 +63,7 @@ def test_mixed_labels_show_their_shares():
 
 def annotated(roles, **row):
     """One grey 60x60 image, with columns that have these roles."""
-
-    class Origin(_SequenceOrigin):
-        def infer(self):
-            return RowSpec({name: Spec(role=roles.get(name)) for name in self.rows[0]})
-
-    return df.Dataset(Source(Origin([{"image": np.full((60, 60, 3), 100, np.uint8), **row}])))
+    return df.FromSequence([{"image": np.full((60, 60, 3), 100, np.uint8), **row}]).roles(roles)
 
 
 def tinted(tint):
@@ -84,7 +76,7 @@ def test_masks_are_tinted_by_class_and_by_instance():
     shown = cell(annotated({"m": "mask"}, m=mask).preview(tile=60), 60, 0, 0)
     assert shown[[0, 30, 55], 0].tolist() == [tinted(color(3)), [100] * 3, tinted([128] * 3)]
     instances = np.stack([mask == 3, mask == 255])
-    shown = cell(annotated({"m": "mask"}, m=instances).preview(tile=60), 60, 0, 0)
+    shown = cell(annotated({"m": "instances"}, m=instances).preview(tile=60), 60, 0, 0)
     assert shown[[0, 30, 55], 0].tolist() == [tinted(color(1)), [100] * 3, tinted(color(2))]
 
 
