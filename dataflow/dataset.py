@@ -57,6 +57,16 @@ class Dataset:
         """Run a function that takes and returns a row's dict."""
         return self._then(plan.MapSamples(self.node, fn, workers=workers))
 
+    def roles(self, columns: Mapping[str, str] | None = None, **more: str) -> Dataset:
+        """Say what columns are, so that they move with the image: `roles(boxes="boxes:xywh")`.
+
+        The roles are "image", "mask", "instances", "boxes", "keypoints", "size", "per_box" and
+        "per_image". A colon adds a mask's fill, the format of boxes, or the pairs of keypoints.
+        """
+        if columns is None or isinstance(columns, Mapping):
+            columns = {**(columns or {}), **more}
+        return self._then(plan.Roles(self.node, columns))
+
     def rename(self, names: Mapping[str, str] | None = None, **more: str) -> Dataset:
         """Rename columns, old to new: `rename(image="pixel_values")`, or a dict."""
         if names is None or isinstance(names, Mapping):

@@ -30,6 +30,9 @@ class Spec:
     channels: int | None = None  # The true count, where a packed layout pads it.
     item: Spec | None = None
     fill: float = 255  # What a mask holds where its image is padded.
+    format: str | None = None  # Of boxes.
+    pairs: tuple[tuple[int, int], ...] = ()  # The keypoints that a mirror swaps.
+    owner: str | None = None  # The boxes that it has one entry for each of. "" is "none".
 
     @classmethod
     def array(cls, dtype: Any, shape: Iterable[int | None] | None = (), **parts: Any) -> Spec:
@@ -71,12 +74,21 @@ class Spec:
             parts.append("(...)" if self.shape is None else f"({lengths})")
         if self.layout:
             parts.append(self.layout)
+        if self.item is not None and self.item.role == self.role:
+            return " ".join(parts)
         if self.role not in (None, "image"):
-            parts.append(f"as {self.role}")
+            parts.append(f"as {self.role}" + (f":{self.format}" if self.format else ""))
+        if self.owner:
+            parts.append(f"of {printable(self.owner)}")
         return " ".join(parts)
 
 
 ENCODED_IMAGE = Spec(role="image", kind="encoded")
+
+# Columns of these names belong to a row's boxes unless the user says otherwise.
+PER_BOX_NAMES = frozenset(
+    {"label", "labels", "classes", "category_id", "category_ids", "area", "areas", "iscrowd"}
+)
 
 
 @dataclass(frozen=True)
@@ -104,6 +116,21 @@ class RowSpec(Mapping[str, Spec]):
         """This row with `columns` replaced or added."""
         return replace(self, columns={**self.columns, **columns})
 
+    def named(self, role: str) -> list[str]:
+        """The columns that have `role`."""
+        return [name for name, spec in self.columns.items() if spec.role == role]
+
+    def owner(self, name: str) -> str | None:
+        """The boxes that a column's entries belong to: "" for none, and None if nobody has said.
+
+        A single number or a single set of keypoints is the image's, whatever this gives.
+        """
+        spec = self.columns.get(name) or Spec()
+        usual = spec.role in ("instances", "keypoints") if spec.role else name in PER_BOX_NAMES
+        if spec.owner is None and usual and len(boxes := self.named("boxes")) == 1:
+            return boxes[0]
+        return spec.owner
+
     def with_image(self) -> RowSpec:
         """This row, in which a column named `image` is the image unless another one is."""
         column = self.get("image", Spec() if self.open else None)
@@ -113,7 +140,9 @@ class RowSpec(Mapping[str, Spec]):
 
     def rewritten(self) -> RowSpec:
         """This row after user code has made it anew. Names that had a role keep it."""
-        kept = {name: spec.forgotten() for name, spec in self.items() if spec.role}
+        kept = {
+            n: spec.forgotten() for n, spec in self.items() if spec.role or spec.owner is not None
+        }
         return RowSpec(kept, self.batched, open=True)
 
     def having(self, names: Iterable[str]) -> RowSpec:

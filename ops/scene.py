@@ -13,7 +13,7 @@ from dataflow.errors import OpError
 from dataflow.ops import axes
 from dataflow.ops.base import Op, Site, Step
 from dataflow.ops.picture import Picture, blame
-from dataflow.ops.targets import TARGETS, Target
+from dataflow.ops.targets import Annotations, Target, rank_of
 from dataflow.rng import derive
 from dataflow.sample import Allocate, Array, Sample
 from dataflow.spec import Spec
@@ -100,10 +100,7 @@ class _Runner:
         self.specs = {name: site.row[name].leaf for name in site.columns}
         self.lead = (self.images or site.columns)[0]
         self.lone = len(self.images) == 1 and not self.targets and site.scope is None
-        self.columns = list(site.columns)
-        for name in self.targets:
-            companions = TARGETS[site.row[name].role or ""].companions(name, site.row)
-            self.columns += [other for other in companions if other not in self.columns]
+        self.has_boxes = any(site.row[name].role == "boxes" for name in self.targets)
 
     def run(self, sample: Sample) -> None:
         values, name = sample.values, self.lead
@@ -138,12 +135,23 @@ class _Runner:
         return self._scenes(sample, values, key, outputs, False)
 
     def _row(self, values: Values, index: int) -> Values:
-        return {name: values[name][index] for name in self.columns}
+        return {name: values[name][index] for name in self._columns(values)}
+
+    def _columns(self, values: Values) -> list[str]:
+        """The map's columns, and with boxes all others that have an entry for each image."""
+        if not self.has_boxes:
+            return list(self.site.columns)
+        count = len(values[self.lead])
+        return [
+            name
+            for name, value in values.items()
+            if name in self.specs or (rank_of(value) and len(value) == count)
+        ]
 
     def _stack(self, sample: Sample, values: Values, key: int, outputs: Outputs) -> Values:
         stacks = {
             name: _Stack(values[name], self.specs.get(name, Spec()), outputs.get(name, np.empty))
-            for name in self.columns
+            for name in self._columns(values)
         }
         items = {name: stack.items for name, stack in stacks.items()}
         if not len(items[self.lead]):
@@ -166,18 +174,18 @@ class _Runner:
             if name is not None:
                 scene.images.append(self._open(sample, values[name], self.specs[name]))
             if self.targets:
-                shared, opener = dict(values), partial(self._open, sample)
-                for target in self.targets:
-                    spec = self.specs[target]
-                    scene.targets.append(TARGETS[spec.role or ""](target, spec, shared, opener))
+                opener = partial(self._open, sample)
+                annotations = Annotations(self.targets, self.site.row, values, opener)
+                scene.targets += annotations.targets.values()
+                if name is not None and isinstance(values[name], bytes):
+                    for target in scene.targets:
+                        target.check(scene.size)
             if self.site.scope is None:
                 self.op.push(scene, self.site.draw_id)
             else:
                 self._push_natively(sample, scene, (self.site.scope, key, name))
             if self.targets and not results:
-                for follower in scene.targets:
-                    follower.store(outputs.get(follower.name))
-                results = {n: shared[n] for n in self.columns if n not in self.images}
+                results = annotations.results(outputs)
             if name is not None:
                 results[name] = scene.images[0].finish(outputs.get(name))
         return results

@@ -7,6 +7,7 @@ from dataflow.plan.map_samples import MapSamples
 from dataflow.plan.node import Node
 from dataflow.plan.rename import Rename
 from dataflow.plan.repeat_samples import RepeatSamples
+from dataflow.plan.roles import Roles
 from dataflow.plan.shuffle import Shuffle
 from dataflow.plan.source import Source
 from dataflow.plan.zip import Zip
@@ -19,6 +20,7 @@ __all__ = [
     "Node",
     "Rename",
     "RepeatSamples",
+    "Roles",
     "Shuffle",
     "Source",
     "Zip",

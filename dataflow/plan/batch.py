@@ -22,8 +22,6 @@ from dataflow.rng import derive
 from dataflow.sample import Allocate, Sample
 from dataflow.spec import RowSpec
 
-_MASK_FILL = 255
-
 
 @dataclass(frozen=True)
 class Batch(UnaryNode):
@@ -96,7 +94,7 @@ class Batch(UnaryNode):
             return Collation(row, {}, lists)
         row = row.with_image()
         fills = {name: self.pad for name, spec in row.items() if spec.role == "image"}
-        fills |= {name: _MASK_FILL for name, spec in row.items() if spec.role == "mask"}
+        fills |= {name: spec.fill for name, spec in row.items() if spec.role == "mask"}
         if not fills:
             raise PlanError("batch's pad finds no image", "name the columns, as in pad={'x': 0}")
         return Collation(row, {n: fill for n, fill in fills.items() if n not in lists}, lists)

@@ -10,6 +10,7 @@ import numpy as np
 
 from dataflow.errors import OpError, PlanError, sample_name
 from dataflow.ops.callable import UserFunction
+from dataflow.ops.targets import rank_of
 from dataflow.plan import columns
 from dataflow.plan.columns import Column
 from dataflow.sample import Allocate, Array, Sample
@@ -24,10 +25,20 @@ class Collation:
     fills: Mapping[str, float] = field(default_factory=dict)  # The padded columns.
     lists: frozenset[str] = frozenset()
 
+    def is_listed(self, name: str, rank: int | None) -> bool:
+        """Whether a column is a list: by request, or because it has an entry for each object."""
+        if name in self.lists or name in self.fills:
+            return name in self.lists
+        role = self.row[name].role if name in self.row else None
+        if role == "keypoints":
+            return rank == 3
+        return role in ("boxes", "instances") or bool(rank and self.row.owner(name))
+
     def spec(self) -> RowSpec:
         specs = {}
         for name, spec in self.row.items():
-            specs[name] = _listed(spec) if name in self.lists else _stacked(spec)
+            listed = self.is_listed(name, None if spec.shape is None else len(spec.shape))
+            specs[name] = _listed(spec) if listed else _stacked(spec)
         for name in self.fills:
             if specs[name].kind not in ("array", "unknown"):
                 raise PlanError(
@@ -78,7 +89,7 @@ class Collator:
         one = spec.item if spec.kind == "views" and spec.item else spec
         if not one.fixed_shape or one.dtype is None:
             return None
-        if name in self._collation.lists or name in self._collation.fills:
+        if self._collation.is_listed(name, len(one.fixed_shape)) or name in self._collation.fills:
             return None
         shape = (self._size, *one.fixed_shape)
         if one is spec:
@@ -117,7 +128,7 @@ class Collator:
                 batch.values[f"{name}_size"] = column.sizes()
 
     def _column(self, name: str, spec: Spec, value: Any) -> Column:
-        if name in self._collation.lists:
+        if self._collation.is_listed(name, rank_of(value)):
             return columns.Listed()
         if name in self._collation.fills:
             return columns.Padded(name, self._collation.fills[name], spec.layout, self._allocate)

@@ -33,6 +33,9 @@ class Rename(UnaryNode):
 
     def infer(self) -> RowSpec:
         row = self.child.spec.having(self.names)
+        owners = {name: row.owner(name) for name in row}
+        links = {name: self.names.get(owner, owner) for name, owner in owners.items() if owner}
+        row = row.updated({name: replace(row[name], owner=link) for name, link in links.items()})
         try:
             return replace(row, columns=_renamed(row, self.names))
         except OpError as error:
