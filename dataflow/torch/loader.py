@@ -13,8 +13,9 @@ import torch
 from dataflow import plan
 from dataflow.dataset import Dataset
 from dataflow.errors import ArgumentTypeError, SampleError
+from dataflow.runtime import tail
 from dataflow.runtime.loader import Loader as CoreLoader
-from dataflow.torch import ranks, tail
+from dataflow.torch import ranks
 from dataflow.torch.finishing import Finisher
 from dataflow.torch.loop import Loop
 from dataflow.torch.rows import Selection, require_dataset

@@ -7,7 +7,8 @@ import torch
 
 import dataflow as df
 from dataflow import ops
-from dataflow.torch import Loader, tail
+from dataflow.runtime import tail
+from dataflow.torch import Loader
 from tests.pipelines import MEAN, STD, epochs, training_ops
 
 CROP, NORMALIZE, CHW = ops.RandomResizedCrop(16), ops.Normalize(MEAN, STD), ops.ToLayout("CHW")
