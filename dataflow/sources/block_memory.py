@@ -38,6 +38,7 @@ class PrivateBlocks(BlockMemory):
     def __init__(self, sizes: Numbers) -> None:
         self._sizes = sizes
         self._blocks: dict[int, list[Row]] = {}
+        self._total = 0
         self._held = weakref.WeakKeyDictionary[threading.Thread, set[int]]()
         self._loading = weakref.WeakValueDictionary[int, threading.Semaphore]()
         self._lock = threading.Lock()
@@ -51,11 +52,14 @@ class PrivateBlocks(BlockMemory):
                 if number in self._blocks:
                     self._blocks[number] = self._blocks.pop(number)
             self._held[thread] = numbers
+            if self._total <= spare:
+                return
             held = set().union(*(own for t, own in self._held.items() if t.is_alive()))
             for number in [n for n in reversed(self._blocks) if n not in held]:
                 spare -= int(self._sizes[number])
                 if spare < 0:
                     del self._blocks[number]
+                    self._total -= int(self._sizes[number])
 
     def has(self, number: int) -> bool:
         return number in self._blocks
@@ -73,6 +77,7 @@ class PrivateBlocks(BlockMemory):
                 ]
                 with self._lock:
                     self._blocks[number] = rows
+                    self._total += int(self._sizes[number])
         finally:
             turn.release()
 

@@ -38,10 +38,12 @@ _LOADS_TO_WARN = 5
 class BlockReader(Reader):
     """Keeps the blocks in use. Copies that are pickled to other processes keep them together."""
 
+    reads_files = True
     classes: list[str] | None = None
 
     def __init__(self, stored: Blocks, columns: Columns, distant: bool) -> None:
-        self.stored = stored
+        # Ids of its own, since a tree may hold two readers of one source that need other blocks.
+        self.stored = Blocks.of_source(stored.counts, stored.sizes)
         self.columns = columns
         self._distant = distant
         self._handle: Handle | None = None  # Set in a copy.

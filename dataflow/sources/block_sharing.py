@@ -27,6 +27,7 @@ from dataflow.sources.block_memory import BlockMemory, Load, Row
 
 _ROOM = 1 << 38  # Between the starts of two blocks. Only what is written takes memory.
 _MOST_BLOCKS = 1 << 24
+_LEAST_SIZE = 1 << 17  # What a block counts as, since each one kept costs time as well.
 _INLINE = 2048  # A shorter value goes into its row's pickle.
 _PUNCH_HOLE = 3  # FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE
 _SET_LOCK, _SET_LOCK_AND_WAIT = 37, 38  # F_OFD_SETLK, F_OFD_SETLKW
@@ -126,6 +127,8 @@ class SharedBlocks(BlockMemory):
             file.holding(number, fcntl.F_UNLCK)
         file.held = numbers
         used = np.flatnonzero(self._sizes)
+        if self._sizes[used].sum() <= spare:
+            return
         for number in used[np.argsort(-self._released[used])].tolist():
             if number not in numbers and file.holding(number, fcntl.F_WRLCK, wait=False):
                 spare -= int(self._sizes[number])
@@ -166,7 +169,7 @@ class SharedBlocks(BlockMemory):
                         record[name] = bytes(value) if isinstance(value, memoryview) else value
                 records.extend((end, end := end + out.write(pickle.dumps(record))))
             size = end + out.write(records)
-        self._sizes[number], self._released[number] = size, time.monotonic()
+        self._sizes[number], self._released[number] = max(size, _LEAST_SIZE), time.monotonic()
         self._directories[number] = end
 
     def row(self, number: int, offset: int) -> Row:

@@ -14,13 +14,13 @@ from dataflow.errors import ArgumentTypeError, OpError, printable
 from dataflow.plan.reader import Reader
 from dataflow.plan.source import Origin, Source
 from dataflow.sample import Sample
-from dataflow.sources import locations, parquet_columns
+from dataflow.sources import locations, parquet_columns, parquet_pages
 from dataflow.sources.block_memory import Row
 from dataflow.sources.block_reader import BlockReader, Columns, changed
 from dataflow.sources.locations import Location
 from dataflow.sources.parquet_columns import Table
 from dataflow.sources.parquet_files import ParquetFiles
-from dataflow.sources.storage import Options, Storage, checked_options
+from dataflow.sources.storage import Options, Storage, checked_options, unreadable
 from dataflow.spec import RowSpec
 
 _BYTES_AT_ONCE = 1 << 20  # Of rows decoded together, so that they stay in the processor's cache.
@@ -95,36 +95,34 @@ class _ParquetReader(BlockReader):
     def identity(self) -> Any:
         return ["parquet", self.files.digest]
 
+    def stamps(self, remote: bool) -> Iterator[str]:
+        return self.files.storage.stamps(self.files.locations, remote)
+
     def path(self, index: int) -> str:
         file, row = self.files.place(index)
         return f"{self.files.public[file]}, row {row}"
 
     def load(self, number: int, columns: Columns) -> Iterator[Row]:
         import pyarrow as pa
-        import pyarrow.parquet as pq
 
         file, group = int(self.files.files[number]), int(self.files.groups[number])
         metadata = self.files.metadata(file)
-        rows = metadata.row_group(group).num_rows
+        rows = len(self.stored.rows_of(number))
         stored = set(metadata.schema.to_arrow_schema().names)
-        names = [name for name in columns if name in stored]
-        fixed = {n: self.files.partitions[n][file] for n in columns if n not in stored}
-        if not names:
-            yield from (dict(fixed) for _ in range(rows))
-            return
-        at_once = max(1, rows * _BYTES_AT_ONCE // int(self.stored.sizes[number]))
-        buffer = _REMOTE_BUFFER if self.files.distant else 1 << 16
+        known = {n: [self.files.partitions[n][file]] * rows for n in columns if n not in stored}
         try:
             with self.files.opened(file) as source:
                 if source is None:
                     raise changed()
-                opened = pq.ParquetFile(
-                    source, metadata=metadata, buffer_size=buffer, pre_buffer=False
-                )
-                for batch in opened.iter_batches(at_once, [group], names, use_threads=False):
-                    cells = [parquet_columns.cells(batch.column(n), self.specs[n]) for n in names]
-                    for values in zip(*cells, strict=True):
-                        yield dict(zip(names, values, strict=True), **fixed)
+                for name in () if self.files.distant else stored.intersection(columns):
+                    if self.specs[name].kind == "encoded" and (
+                        spans := parquet_pages.spans(source.read_at, metadata, group, name)
+                    ):
+                        known[name] = spans
+                names = [name for name in columns if name not in known]
+                decoded = self._decoded(source, metadata, number, names) if names else [()] * rows
+                for cells, *others in zip(decoded, *known.values(), strict=False):
+                    yield dict(zip([*names, *known], [*cells, *others], strict=True))
         except (pa.ArrowException, OSError) as error:
             if getattr(error, "errno", None) is not None:
                 raise
@@ -133,17 +131,44 @@ class _ParquetReader(BlockReader):
                 "copy or write the file again, or pass on_error='skip' to the loader",
             ) from None
 
+    def _decoded(
+        self, source: Any, metadata: Any, number: int, names: list[str]
+    ) -> Iterator[tuple[Any, ...]]:
+        import pyarrow.parquet as pq
+
+        rows, size = len(self.stored.rows_of(number)), int(self.stored.sizes[number])
+        at_once = max(1, rows * _BYTES_AT_ONCE // size)
+        buffer = _REMOTE_BUFFER if self.files.distant else 1 << 16
+        opened = pq.ParquetFile(source, metadata=metadata, buffer_size=buffer, pre_buffer=False)
+        groups = [int(self.files.groups[number])]
+        for batch in opened.iter_batches(at_once, groups, names, use_threads=False):
+            cells = [parquet_columns.cells(batch.column(n), self.specs[n]) for n in names]
+            yield from zip(*cells, strict=True)
+
     def values(self, kept: Row, sample: Sample, columns: Columns) -> Row:
         row = {name: kept[name] for name in columns}
         for name, cell in row.items():
             spec = self.specs[name]
             if spec.kind == "array":
                 row[name] = parquet_columns.number(name, cell, spec)
+            elif isinstance(cell, range):
+                row[name] = self._in_place(sample.index, cell)
             elif spec.kind == "encoded" and isinstance(cell, str):
                 row[name] = self._linked(sample.index, cell)
             elif cell is None and spec.role:
                 raise parquet_columns.empty_cell(name)
         return row
+
+    def _in_place(self, index: int, span: range) -> bytes:
+        try:
+            with open(self.files.locations[self.files.place(index)[0]], "rb", buffering=0) as file:
+                file.seek(span.start - parquet_pages.LENGTH_BYTES)
+                length, data = file.read(parquet_pages.LENGTH_BYTES), file.read(len(span))
+        except OSError as error:
+            raise unreadable(error) from error
+        if not int.from_bytes(length, "little") == len(data) == len(span):
+            raise changed()
+        return data
 
     def _linked(self, index: int, path: str) -> bytes:
         """An image of which the file holds only the path."""

@@ -30,7 +30,9 @@ class _Links(HTMLParser):
     def __init__(self) -> None:
         super().__init__()
         self.targets: list[str] = []
+        self.folders: set[str] = set()  # Some servers show the slash only in a link's text.
         self.next: str | None = None
+        self._open: str | None = None
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         values = dict(attrs)
@@ -39,6 +41,15 @@ class _Links(HTMLParser):
                 self.next = target
             elif tag == "a":
                 self.targets.append(target)
+                self._open = target
+
+    def handle_data(self, data: str) -> None:
+        if self._open is not None and data.rstrip().endswith("/"):
+            self.folders.add(self._open)
+
+    def handle_endtag(self, tag: str) -> None:
+        if tag == "a":
+            self._open = None
 
 
 async def index_page(system: Any, folder: str, following: str | None) -> Page:
@@ -63,7 +74,7 @@ async def index_page(system: Any, folder: str, following: str | None) -> Page:
     for target in parser.targets:
         name, slash, deeper = (within(target) or "").partition("/")
         if name and not deeper:
-            entries.append((name, bool(slash)))
+            entries.append((name, bool(slash) or target in parser.folders))
     if parser.next is None or within(parser.next) is None:
         return entries, None
     return entries, urljoin(url, parser.next)

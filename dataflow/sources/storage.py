@@ -73,6 +73,18 @@ class Storage:
         status = os.stat(location)
         return Stat(status.st_size, str(status.st_mtime_ns))
 
+    def stamps(self, files: Iterable[str], remote: bool) -> Iterator[str]:
+        """For each file, text that changes when it does. URLs are asked only if `remote`."""
+
+        def stamp(location: str) -> str:
+            try:
+                state = tuple(self.stat(location)) if remote or not is_url(location) else ()
+            except OSError:
+                state = None
+            return f"{location} {state}"
+
+        return concurrently(stamp, files) if remote else map(stamp, files)
+
     def open(self, location: str, size: int | None) -> BinaryIO:
         """The file, unbuffered. `size` is from `stat`. Raises `OSError`."""
         if is_url(location):

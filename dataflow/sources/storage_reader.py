@@ -21,6 +21,8 @@ _ROWS_AHEAD = 64
 class FileReader(SourceReader):
     """`row` gets its bytes from `fetch`. If `remote`, they were asked for some rows earlier."""
 
+    reads_files = True
+
     def __init__(self, storage: Storage, remote: bool) -> None:
         self.storage = storage
         self.remote = remote
@@ -32,6 +34,11 @@ class FileReader(SourceReader):
 
     def path(self, index: int) -> str:
         return locations.public(self.files(index, None)[0])
+
+    def stamps(self, remote: bool) -> Iterator[Any]:
+        yield self  # Labels and other columns, which it holds itself.
+        files = (file for index in range(len(self)) for file in self.files(index, None))
+        yield from self.storage.stamps(files, remote and self.remote)
 
     def fetch(self, location: str) -> bytes:
         try:

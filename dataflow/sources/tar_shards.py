@@ -81,6 +81,8 @@ class _TarOrigin(Origin):
 class _SeekingTarReader(SourceReader):
     """Plain local shards, in which any sample is as near as a file of its own."""
 
+    reads_files = True
+
     def __init__(self, table: TarTable) -> None:
         self.table = table
         self.columns = tuple(table.columns.row)
@@ -93,6 +95,9 @@ class _SeekingTarReader(SourceReader):
 
     def path(self, index: int) -> str:
         return self.table.path(index)
+
+    def stamps(self, remote: bool) -> Iterator[str]:
+        return self.table.storage.stamps(self.table.files, remote)
 
     def row(self, sample: Sample, request: Request) -> Row:
         table, columns = self.table, wanted(self.columns, request)
@@ -117,6 +122,9 @@ class _BlockTarReader(BlockReader):
 
     def path(self, index: int) -> str:
         return self.table.path(index)
+
+    def stamps(self, remote: bool) -> Iterator[str]:
+        return self.table.storage.stamps(self.table.files, remote)
 
     def load(self, number: int, columns: Columns) -> Iterator[Row]:
         table, rows = self.table, self.stored.rows_of(number)
