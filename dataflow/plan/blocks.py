@@ -80,7 +80,8 @@ class Blocks:
     def numbers(self, ids: Numbers) -> Numbers:
         """For a source's own blocks: the numbers of those among `ids`."""
         first = int(self.ids[0])
-        return ids[ids >> _SOURCE_BITS == first >> _SOURCE_BITS] - first
+        own: Numbers = ids[ids >> _SOURCE_BITS == first >> _SOURCE_BITS]
+        return own - first
 
     def _ending(self, ends: Numbers) -> Blocks:
         kept = np.diff(ends, prepend=0) > 0
