@@ -3,14 +3,22 @@
 from __future__ import annotations
 
 import contextlib
+import errno
+import hashlib
 import mmap
 import os
+import re
+import socket
 import sys
+import time
 import weakref
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from dataflow import machine
 from dataflow.errors import DataflowError
+
+_LONGEST_TURN = 5  # Seconds that one process waits for another to find or make a segment.
 
 
 class Handle(NamedTuple):
@@ -27,9 +35,10 @@ class Segment:
     On Linux it is a memfd, which needs no room in /dev/shm and has no name to leave behind.
     """
 
-    def __init__(self, handle: Handle, memory: mmap.mmap) -> None:
+    def __init__(self, handle: Handle, memory: mmap.mmap, descriptor: int = -1) -> None:
         self.handle = handle
         self.memory = memory
+        self.descriptor = descriptor  # Open while the segment lives, if it came from `of_host`.
 
     @classmethod
     def create(cls, size: int, purpose: str, remedy: str, reserve: bool = True) -> Segment:
@@ -62,6 +71,45 @@ class Segment:
         finally:
             os.close(descriptor)
 
+    @classmethod
+    def of_host(
+        cls, name: str, size: Callable[[], int], purpose: str, known: Handle | None = None
+    ) -> Segment:
+        """The one segment of that name among this user's processes on this host. Needs memfd.
+
+        The first to ask makes it, with pages that are taken as they are written, and it lasts
+        until the last has let go or died. `known` may be where another process has it.
+
+        Each holder binds an abstract socket, never listened on, whose address says where its
+        descriptor is. The kernel lists those, drops them with their owners, and lets only the
+        same user open the descriptors.
+        """
+        label = "dataflow-" + hashlib.sha256(f"{os.geteuid()} {name}".encode()).hexdigest()[:40]
+        with contextlib.ExitStack() as cleanup, contextlib.ExitStack() as turn:
+            try:
+                descriptor = known and _open_labelled(known.name, label)
+                if descriptor is None:
+                    _wait_for_turn(label, turn)
+                    found = (_open_labelled(path, label) for path in _holders(label))
+                    descriptor = next((d for d in found if d is not None), None)
+                new = descriptor is None
+                descriptor = os.memfd_create(label) if descriptor is None else descriptor
+                cleanup.callback(os.close, descriptor)
+                if new:
+                    os.fchmod(descriptor, 0o600)
+                    os.ftruncate(descriptor, max(size(), 1))
+                status, place = os.fstat(descriptor), f"{os.getpid()}/fd/{descriptor}"
+                handle = Handle(f"/proc/{place}", status.st_size, status.st_ino)
+                segment = cls(handle, mmap.mmap(descriptor, handle.size), descriptor)
+            except OSError as error:
+                raise DataflowError(
+                    f"{purpose} need shared memory: {error.strerror}", "set a smaller budget"
+                ) from None
+            with contextlib.suppress(OSError):  # Then others make their own.
+                _bind(f"{label}/{place}", cleanup)
+            weakref.finalize(segment, cleanup.pop_all().close)
+        return segment
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Segment.attach, (self.handle,)
 
@@ -72,6 +120,45 @@ def has_memfd() -> bool:
         return hasattr(os, "memfd_create") and os.stat("/proc/self/fd").st_uid == os.geteuid()
     except OSError:
         return False
+
+
+def _bind(address: str, cleanup: contextlib.ExitStack) -> None:
+    with contextlib.ExitStack() as own:
+        own.enter_context(socket.socket(socket.AF_UNIX)).bind(f"\0{address}")
+        cleanup.push(own.pop_all())
+
+
+def _wait_for_turn(label: str, turn: contextlib.ExitStack) -> None:
+    """Keeps ranks that start together from each making a segment. Giving up costs only memory."""
+    deadline = time.monotonic() + _LONGEST_TURN
+    while time.monotonic() < deadline:
+        try:
+            _bind(label, turn)
+            return
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE:
+                return
+        time.sleep(0.005)
+
+
+def _holders(label: str) -> Iterator[str]:
+    with contextlib.suppress(OSError), open("/proc/net/unix", errors="replace") as sockets:
+        for place in re.findall(rf"@{label}/(\d+/fd/\d+)$", sockets.read(), re.MULTILINE):
+            yield f"/proc/{place}"
+
+
+def _open_labelled(path: str, label: str) -> int | None:
+    """Anyone can bind an address, and descriptors' numbers are reused, so neither is trusted."""
+    link = f"/memfd:{label} (deleted)"
+    with contextlib.suppress(OSError):
+        if os.readlink(path) == link:
+            descriptor = os.open(path, os.O_RDWR | os.O_NONBLOCK)
+            status = os.fstat(descriptor)
+            ours = status.st_uid == os.geteuid() and status.st_size
+            if ours and os.readlink(f"/proc/self/fd/{descriptor}") == link:
+                return descriptor
+            os.close(descriptor)
+    return None
 
 
 def _new_file(size: int, cleanup: contextlib.ExitStack) -> tuple[str, int]:

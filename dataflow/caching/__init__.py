@@ -1,0 +1,1 @@
+"""Where `.cache()` keeps rows, and how it knows which rows are its own."""
