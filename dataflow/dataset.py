@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import operator
+import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from dataflow import plan
+from dataflow import checks, plan
 from dataflow.errors import ArgumentTypeError
 from dataflow.ops.base import Op
 from dataflow.ops.callable import as_op
 from dataflow.plan.block_order import LANES, WINDOW
+from dataflow.plan.concat import classes_of
 from dataflow.plan.node import Node, walk
 from dataflow.plan.reader import Reader, Request
 from dataflow.runtime.error_log import with_cause
@@ -77,6 +81,83 @@ class Dataset:
         """The rows for which `fn` is true. It gets the values of `columns`, or the row's dict."""
         names: Any = columns
         return self._then(plan.Filter(self.node, fn, names))
+
+    def select(self, columns: str | Sequence[str], *more: str) -> Dataset:
+        """Only these columns. The source reads no others, unless an earlier step needs them."""
+        names = checks.names("select's columns", [columns, *more] if more else columns)
+        return self._then(plan.Select(self.node, names))
+
+    def take(self, n: int) -> Dataset:
+        """The first `n` rows. After a shuffle they are others in each epoch; see `split`."""
+        return self._then(plan.Take(self.node, n))
+
+    def skip(self, n: int) -> Dataset:
+        """The rows after the first `n`."""
+        return self._then(plan.Skip(self.node, n))
+
+    @overload
+    def split(
+        self, fractions: Sequence[float], seed: int = 0, stratify: str | None = None
+    ) -> list[Dataset]: ...
+
+    @overload
+    def split(
+        self, fractions: Mapping[str, float], seed: int = 0, stratify: str | None = None
+    ) -> dict[str, Dataset]: ...
+
+    def split(
+        self,
+        fractions: Sequence[float] | Mapping[str, float],
+        seed: int = 0,
+        stratify: str | None = None,
+    ) -> list[Dataset] | dict[str, Dataset]:
+        """Random parts that share no row and never change: a list, or a dict for named fractions.
+
+        `stratify` names a column, each of whose values is divided in these fractions.
+        """
+        given: Any = fractions  # Split checks them.
+        named = isinstance(fractions, Mapping)
+        first = plan.Split(self.node, given, seed, stratify, next(iter(given), 0) if named else 0)
+        parts: dict[Any, Dataset] = {p: self._then(replace(first, part=p)) for p in first.parts}
+        return parts if named else list(parts.values())
+
+    def sample(
+        self,
+        weights: str | ArrayLike | None = None,
+        balanced: bool | str = False,
+        length: int | None = None,
+    ) -> Dataset:
+        """Rows drawn anew in each epoch, in random order: by a weight for each row or a column of
+        them, or `balanced` so that each label is as frequent."""
+        given: Any = weights  # Sample checks them.
+        return self._then(plan.Sample(self.node, given, balanced, length))
+
+    def repeat(self, count: int) -> Dataset:
+        """All rows `count` times in one epoch. An earlier shuffle gives a new order each time."""
+        return self._then(plan.Repeat(self.node, count))
+
+    def concat(self, *others: Dataset) -> Dataset:
+        """These rows, then those of other datasets. Their classes are merged by name."""
+        return self._then(plan.Concat(self._and("concat", others)))
+
+    def mix(
+        self, *others: Dataset, weights: Sequence[float] | None = None, length: int | None = None
+    ) -> Dataset:
+        """Rows of this and other datasets in random order, each dataset with its share by weight.
+
+        An epoch has `length` rows: by default, as many as the datasets together.
+        """
+        given: Any = weights  # Mix checks them.
+        return self._then(plan.Mix(self._and("mix", others), given, length))
+
+    def cache(
+        self, path: str | os.PathLike[str] | None = None, max_bytes: int | None = None
+    ) -> Dataset:
+        """Compute each row once, and keep it in the host's shared memory or in the folder `path`.
+
+        What does not fit in `max_bytes`, by default half of what is free, is computed each time.
+        """
+        return self._then(plan.Cache(self.node, path, max_bytes))
 
     def shuffle(self, lanes: int = LANES, window: int = WINDOW) -> Dataset:
         """A new order in every epoch. `lanes` and `window`, in bytes, concern stored blocks."""
@@ -144,10 +225,8 @@ class Dataset:
 
     @property
     def classes(self) -> list[str] | None:
-        """The name of each label, from the first source that has them."""
-        sources = (node for node in walk(self.node) if isinstance(node, plan.Source))
-        found = (getattr(source.open(), "classes", None) for source in sources)
-        return next((list(classes) for classes in found if classes is not None), None)
+        """The name of each label, where a source has them."""
+        return classes_of(self.node)
 
     def __len__(self) -> int:
         require_length(self.node)
@@ -187,6 +266,10 @@ class Dataset:
     def loader_options(self, *values: Any, **options: Any) -> Options:
         """For adapters: `loader`'s arguments over this dataset's defaults."""
         return Options.of(*values, **{**self._loader_defaults, **options})
+
+    def _and(self, what: str, others: Sequence[Any]) -> tuple[Node, ...]:
+        listed = len(others) == 1 and isinstance(others[0], list | tuple)
+        return nodes_of(what, [self, *(others[0] if listed else others)])
 
     def _then(self, node: Node) -> Dataset:
         dataset = Dataset(node)

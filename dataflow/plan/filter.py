@@ -4,20 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property, partial, wraps
 from typing import Any
 
+import numpy as np
+
 from dataflow import checks
-from dataflow.errors import ArgumentTypeError, OpError
+from dataflow.errors import ArgumentTypeError, DataflowError, OpError
 from dataflow.ops.callable import UserFunction
-from dataflow.plan.node import UnaryNode
+from dataflow.plan.lineage import is_image, works_on_pixels
+from dataflow.plan.node import Node, walk
+from dataflow.plan.picking import Picker, settled
 from dataflow.plan.reader import Reader, Request, Skipped, UnaryReader
-from dataflow.sample import Sample
+from dataflow.plan.scan import narrowed, scan
+from dataflow.sample import Array, Context, Sample
 from dataflow.spec import RowSpec, no_such_column
 
 
 @dataclass(frozen=True)
-class Filter(UnaryNode):
-    """`fn` gets the values of `columns`, or without them the row's dict."""
+class Filter(Picker):
+    """`fn` gets the values of `columns`, or without them the row's dict.
+
+    Where no pixels are involved it is asked once, and the length is known. Otherwise it is asked
+    as each row passes.
+    """
 
     method = "filter"
     rowwise = True
@@ -32,19 +42,51 @@ class Filter(UnaryNode):
             object.__setattr__(self, "columns", checks.names("filter's columns", self.columns))
 
     @property
+    def reads(self) -> tuple[str, ...]:
+        return self.columns or ()
+
+    @property
     def drops(self) -> bool:
-        return True
+        return not self._asked_once
+
+    @cached_property
+    def _asked_once(self) -> bool:
+        if not (self.reads and self.child.sized) or self.spec.batched:
+            return False
+        if any(is_image(self.spec, name) for name in self.reads):
+            return False
+        tree = settled(self.child)
+        return tree is not None and not any(map(works_on_pixels, walk(narrowed(tree, self.reads))))
 
     @property
     def draws(self) -> int:
-        return self.child.draws + 1
+        return self.child.draws + self.drops
 
     def infer(self) -> RowSpec:
         return self.child.spec.having(self.columns or ())
 
     def open(self) -> Reader:
+        if not self.drops:
+            return super().open()
         function = UserFunction(self.fn)
         return _SieveReader(self.child.open(), function, self.columns, self.child.draws)
+
+    def kept(self, tree: Node) -> Array:
+        @wraps(self.fn, updated=())  # So it is given an `rng` if the function takes one.
+        def ask_all(**keywords: Any) -> Array:
+            kept = np.zeros(len(tree.open()), bool)
+            for index, values in enumerate(scan(tree, self.reads)):
+                try:
+                    kept[index] = bool(self.fn(*values, **keywords))
+                except Exception as cause:
+                    raise DataflowError(
+                        f"{self.describe()} failed on row {index}: {type(cause).__name__}: {cause}"
+                    ) from cause
+            return kept
+
+        # The generators are seeded once, so that every rank keeps the same rows.
+        seeded = partial(UserFunction(ask_all).call, Sample({}, 0, Context()), 0)
+        return self.once(tree, seeded, self.fn)
 
     def describe(self) -> str:
         columns = "" if self.columns is None else " " + ", ".join(self.columns)

@@ -37,6 +37,7 @@ class Faults:
     known: Mapping[tuple[int, int], SampleError] = field(default_factory=dict)
     careful: bool = False  # Run one sample at a time, so that a crash can be blamed on one.
     errors: list[SampleError] = field(default_factory=list)
+    padded: bool = False  # A sample stands in only to keep the ranks in step.
 
 
 @dataclass(frozen=True)
@@ -136,6 +137,10 @@ class Reader(ABC):
         entries: Array = table(self)[request.indices]
         return entries
 
+    def column(self, request: Request, name: str) -> Array | None:
+        """The rows' values in one column, if they can be had without reading row by row."""
+        return None
+
     def blocks(self) -> Blocks | None:
         """How the rows fall into stored blocks, if they do."""
         return None
@@ -147,6 +152,14 @@ class Reader(ABC):
     def cautions(self, world_size: int) -> list[str]:
         """What the user should be warned of."""
         return []
+
+    def stamps(self, remote: bool) -> Iterator[Any]:
+        """Values that change when a source's files do. Servers are asked only if `remote`."""
+        return iter(())
+
+    def acquire(self) -> None:
+        """Take hold of what the workers will share, before they start."""
+        return
 
     def release(self) -> None:
         """Give back memory that was kept for reading."""
@@ -204,6 +217,9 @@ class OrderReader(UnaryReader):
 
     def gather(self, request: Request, table: Callable[[Reader], Array]) -> Array:
         return self.child.gather(request.at(self.locate(request)), table)
+
+    def column(self, request: Request, name: str) -> Array | None:
+        return self.child.column(request.at(self.locate(request)), name)
 
     def read(self, request: Request) -> Iterator[Sample]:
         return self.child.read(request.at(self.locate(request)))

@@ -115,4 +115,9 @@ def pipelines():
         folder.repeat_samples(3, keep_length=True).shuffle(lanes=4, window=100),
         folder.batch(2, pad={"image": 0.5}, lists="label", group_by=[0.5, 2]),
         folder.batch(2, collate=same),
+        folder.select("image", "label").take(5).skip(2).repeat(3).concat(folder, folder.take(0)),
+        folder.mix(folder.shuffle(), weights=[3, 0.5], length=7).mix([folder]),
+        folder.split([0.9, 0.1], seed=2, stratify="label")[1].split({"a": 0.5, "no": 0.5})["no"],
+        folder.sample([1, 0.5, 0], length=9).sample("weight").sample(balanced=True),
+        folder.cache().map(same).cache("/scratch/a ${b}", max_bytes=1 << 40),
     ]

@@ -1,0 +1,100 @@
+"""Mix: rows from several inputs, in fixed proportions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dataflow import checks
+from dataflow.errors import ArgumentError, PlanError
+from dataflow.plan.concat import ConcatReader, Union
+from dataflow.plan.node import walk
+from dataflow.plan.picking import is_random
+from dataflow.plan.reader import Indices, OrderReader, Reader, Request
+from dataflow.plan.repeat import RepeatReader
+from dataflow.plan.shares import MOST_ROWS, apportion, checked_length
+from dataflow.plan.shuffle import shuffle_reader
+from dataflow.rng import derive_all
+
+_ROUND = 64  # Positions, among which each input has its share.
+
+
+@dataclass(frozen=True)
+class Mix(Union):
+    """Each input gives its share of `length` rows, in random order, and starts anew if it ends."""
+
+    method = "mix"
+    random = True
+    weights: tuple[float, ...] | None = None
+    length: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "length", checked_length("mix's length", self.length))
+        if self.weights is None:
+            return
+        given = self.weights.tolist() if isinstance(self.weights, np.ndarray) else self.weights
+        if not isinstance(given, list | tuple) or len(given) != len(self.inputs):
+            raise ArgumentError(
+                f"mix needs a weight for each of its {len(self.inputs)} datasets, not {given!r}"
+            )
+        weights = tuple(checks.number("a weight of mix", weight, 0) for weight in given)
+        if not any(weights):
+            raise ArgumentError("mix needs a weight above 0")
+        object.__setattr__(self, "weights", weights)
+
+    def open(self) -> Reader:
+        readers, salt = self.open_inputs(), len(list(walk(self)))
+        length = self.length or sum(map(len, readers))
+        if length > MOST_ROWS:
+            raise PlanError(f"Mix can give at most {MOST_ROWS:,} rows", "give it a smaller length")
+        counts = apportion(length, self.weights or [1] * len(readers))
+        runs = []
+        for number, (node, reader) in enumerate(zip(self.inputs, readers, strict=True)):
+            if counts[number] and not len(reader):
+                raise PlanError(f"input {number} of Mix has no rows", "give it a weight of 0")
+            walked = reader if is_random(node) else shuffle_reader(reader, -salt - 1)
+            runs.append(RepeatReader(walked, -(-counts[number] // max(1, len(reader))), -salt))
+        return _MixReader(ConcatReader(runs, salt), counts)
+
+    def describe(self) -> str:
+        given = {"weights": self.weights and list(self.weights), "length": self.length}
+        return f"Mix({', '.join(f'{name}={value}' for name, value in given.items() if value)})"
+
+
+class _MixReader(OrderReader):
+    """The inputs take turns at random, since a fixed pattern could give one rank one input.
+    Each is still read from its start onwards, which stored blocks need."""
+
+    child: ConcatReader
+
+    def __init__(self, child: ConcatReader, counts: list[int]) -> None:
+        super().__init__(child)
+        self.counts = counts
+
+    def __len__(self) -> int:
+        return sum(self.counts)
+
+    def identity(self) -> Any:
+        return ["mix", self.counts, self.child.identity()]
+
+    def locate(self, request: Request) -> Indices:
+        rounds, which = np.unique(request.indices // _ROUND, return_inverse=True)
+        positions = rounds[:, None] * _ROUND + np.arange(_ROUND)
+        keys = derive_all(request.order_key(self.child.salt), positions) >> np.uint64(1)
+        keys[positions >= len(self)] = 1 << 63
+        tickets = keys.argsort(kind="stable").argsort()
+        rows = np.zeros_like(positions)
+        # Each input takes an even share of what those before it have left.
+        start, left = positions[:, :1], len(self)
+        stop = np.minimum(start + _ROUND, left)
+        for count, first in zip(self.counts, self.child.starts, strict=False):
+            before, after = start * count // max(1, left), stop * count // max(1, left)
+            mine = (tickets >= 0) & (tickets < after - before)
+            rows += mine * (first + before + mine.cumsum(axis=1) - 1)
+            tickets -= after - before
+            start, stop, left = start - before, stop - after, left - count
+        located: Indices = rows[which, request.indices % _ROUND]
+        return located
