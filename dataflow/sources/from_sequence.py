@@ -15,6 +15,7 @@ from dataflow.ops.callable import UserFunction, plain
 from dataflow.plan.reader import Reader, Request
 from dataflow.plan.source import Origin, Source, SourceReader
 from dataflow.sample import Sample, read_only
+from dataflow.sources import hugging_face
 from dataflow.spec import RowSpec, Spec
 
 
@@ -22,6 +23,7 @@ class FromSequence(Dataset):
     """`rows` has `len` and `[i]`, as a list or a map-style torch dataset does.
 
     A dict is a row as it is, a tuple becomes `image` and `label`, and anything else is the `image`.
+    The images of a Hugging Face dataset are left encoded.
     """
 
     def __init__(self, rows: Any, workers: int = 0) -> None:
@@ -58,6 +60,8 @@ class _SequenceOrigin(Origin):
         return isinstance(other, _SequenceOrigin) and other.rows is self.rows
 
     def infer(self) -> RowSpec:
+        if (table := hugging_face.table_of(self.rows)) is not None:
+            return table.row
         # Only plain containers are looked into: another `[i]` is user code, and may be slow.
         if not isinstance(self.rows, list | tuple | np.ndarray) or not len(self.rows):
             return RowSpec(open=True)
@@ -68,6 +72,8 @@ class _SequenceOrigin(Origin):
         return RowSpec({name: _guess(name, value) for name, value in first.items()})
 
     def open(self) -> Reader:
+        if (table := hugging_face.table_of(self.rows)) is not None:
+            return hugging_face.HuggingFaceReader(self.rows, table)
         return _SequenceReader(self.rows)
 
 

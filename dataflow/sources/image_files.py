@@ -1,0 +1,151 @@
+"""ImageFiles: images without labels, and optionally a mask for each."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from dataflow import checks
+from dataflow.dataset import Dataset
+from dataflow.errors import PlanError, printable
+from dataflow.plan.reader import Reader, Request
+from dataflow.plan.source import Origin, Source
+from dataflow.sample import Sample
+from dataflow.sources import listing, locations
+from dataflow.sources.locations import Location, shown
+from dataflow.sources.storage import Options, Storage, checked_options
+from dataflow.sources.storage_reader import FileReader
+from dataflow.sources.strings import Strings
+from dataflow.spec import ENCODED_IMAGE, RowSpec, Spec
+
+
+class ImageFiles(Dataset):
+    """The column `image`, from every image below a folder or matched by a glob, sorted by path.
+
+    `masks` is another folder or glob, which gives each image the `mask` with its file stem.
+    """
+
+    def __init__(
+        self,
+        images: Location,
+        masks: Location | None = None,
+        with_path: bool = False,
+        workers: int = 0,
+        storage_options: Options | None = None,
+    ) -> None:
+        origin = _FilesOrigin(
+            locations.checked("ImageFiles' images", images),
+            None if masks is None else locations.checked("ImageFiles' masks", masks),
+            checks.flag("ImageFiles' with_path", with_path),
+            checked_options(storage_options),
+        )
+        super().__init__(Source(origin, workers=workers))
+
+
+@dataclass(frozen=True)
+class _FilesOrigin(Origin):
+    name = "ImageFiles"
+    images: str
+    masks: str | None = None
+    with_path: bool = False
+    storage_options: Options | None = field(default=None, repr=False)
+
+    def infer(self) -> RowSpec:
+        mask = {"mask": Spec(kind="encoded", role="mask")} if self.masks else {}
+        path = {"path": Spec(kind="text")} if self.with_path else {}
+        return RowSpec({"image": ENCODED_IMAGE, **mask, **path})
+
+    def open(self) -> Reader:
+        storage = Storage(self.storage_options)
+        root, images = _find(storage, self.images)
+        if self.masks is None:
+            return _FilesReader(storage, {"image": (root, images)}, self.with_path)
+        mask_root, masks = _find(storage, self.masks)
+        taken = {locations.join(mask_root, path) for path in masks}
+        if not (images := [path for path in images if locations.join(root, path) not in taken]):
+            raise PlanError(
+                f"every image at {shown(self.images)} is among the masks",
+                "tell them apart with globs, as in ImageFiles('x/*.jpg', masks='x/*.png')",
+            )
+        found = {"image": (root, images), "mask": (mask_root, self._paired(root, images, masks))}
+        return _FilesReader(storage, found, self.with_path)
+
+    def _paired(self, root: str, images: list[str], masks: list[str]) -> list[str]:
+        """Each image's mask: the one in the same subfolder, or else the only one of its name."""
+        by_path, by_name = defaultdict(list), defaultdict(list)
+        for mask in masks:
+            by_path[_stem(mask)].append(mask)
+            by_name[posixpath.basename(_stem(mask))].append(mask)
+        stems: dict[str, str] = {}
+        paired = []
+        for image in images:
+            stem = _stem(image)
+            found = by_path.get(stem) or by_name.get(posixpath.basename(stem), [])
+            if len(found) == 1 and stems.setdefault(found[0], stem) == stem:
+                paired.append(found[0])
+                continue
+            problem = f"several masks ({printable(', '.join(found[:3]))})" if found else "no mask"
+            raise PlanError(
+                f"the image {shown(locations.join(root, image))} has "
+                f"{'no mask of its own' if len(found) == 1 else problem} "
+                f"at {shown(self.masks or '')}",
+                "give each image one mask with the same name before the extension",
+            )
+        return paired
+
+
+def _stem(path: str) -> str:
+    return path.rpartition(".")[0]
+
+
+def _find(storage: Storage, place: str) -> tuple[str, list[str]]:
+    """A root, and the images' paths below it."""
+    if storage.is_pattern(place):
+        root, paths = storage.glob(place)
+    elif not locations.is_url(place) and os.path.isfile(place):
+        root, paths = locations.parent(place), [locations.name(place)]
+    else:
+        root, paths = place, sorted(map(os.fsdecode, storage.files_below(place)))
+    if not (paths := [path for path in paths if listing.is_image(os.fsencode(path))]):
+        raise PlanError(f"no image is found at {shown(place)}", "check the path")
+    return root, paths
+
+
+class _FilesReader(FileReader):
+    def __init__(
+        self, storage: Storage, found: dict[str, tuple[str, list[str]]], with_path: bool
+    ) -> None:
+        self.roots = {name: root for name, (root, _) in found.items()}
+        super().__init__(storage, any(map(locations.is_url, self.roots.values())))
+        self.paths = {name: Strings(map(os.fsencode, paths)) for name, (_, paths) in found.items()}
+        self.with_path = with_path
+
+    def __len__(self) -> int:
+        return len(self.paths["image"])
+
+    def identity(self) -> Any:
+        return ["files", *(paths.digest() for paths in self.paths.values())]
+
+    def _files(self, index: int, columns: frozenset[str] | None) -> dict[str, str]:
+        return {
+            name: locations.join(root, os.fsdecode(self.paths[name][index]))
+            for name, root in self.roots.items()
+            if columns is None or name in columns
+        }
+
+    def files(self, index: int, columns: frozenset[str] | None) -> list[str]:
+        return list(self._files(index, columns).values())
+
+    def row(self, sample: Sample, request: Request) -> dict[str, Any]:
+        row: dict[str, Any] = {}
+        image = sample.path
+        for name, file in self._files(sample.index, request.columns).items():
+            sample.path = locations.public(file)  # An error names the file that failed.
+            row[name] = self.fetch(file)
+        sample.path = image
+        if self.with_path:
+            row["path"] = image
+        return row
