@@ -1,4 +1,4 @@
-"""A loader's JPEG seek index: the memory that its workers share, and its copy on disk."""
+"""A loader's JPEG seek index: the memory that a host's workers share, and its copy on disk."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ from dataflow.plan.source import Source
 from dataflow.runtime.options import Options
 from dataflow.shm import Handle, Segment, has_memfd
 
+_PURPOSE = "the seek index's entries"
+
 
 class SharedSeekIndex:
     """Pickling it gives the same index in another process of this host."""
@@ -32,29 +34,37 @@ class SharedSeekIndex:
 
     @classmethod
     def create(cls, tree: Node, options: Options) -> SharedSeekIndex | None:
-        """None if it is turned off or could not be used."""
+        """None if it is turned off or could not be used. The ranks of a host get the same."""
         sources = [node for node in walk(tree) if isinstance(node, Source) and _may_decode(node)]
         if not (options.seek_index and sources and SeekIndex.available()):
             return None
         readers = [source.open() for source in sources]
-        size: int = options.seek_index
-        if options.seek_index is True:
-            budget = machine.free_memory() // 4 // (machine.local_ranks() or 1)
-            size = min(budget, SeekIndex.bytes_for(sum(map(len, readers))))
-        if options.cache_dir is None:
-            return cls.blank(size)
         name = hashlib.sha256(json.dumps([r.identity() for r in readers]).encode()).hexdigest()
-        shared = cls.blank(
-            size, Path(options.cache_dir).expanduser().absolute() / f"{name[:16]}.seek"
+
+        def size(ranks: int = 1) -> int:
+            if options.seek_index is not True:
+                return options.seek_index
+            budget = machine.free_memory() // 4 // ranks
+            return min(budget, SeekIndex.bytes_for(sum(map(len, readers))))
+
+        folder = options.cache_dir
+        file = (
+            None if folder is None else Path(folder).expanduser().absolute() / f"{name[:16]}.seek"
         )
-        shared._sync(save=False)
+        ranks = machine.local_ranks() or 1
+        if has_memfd() and max(ranks, options.world_size or 1) > 1:
+            shared = cls(Segment.of_host(f"seek {name} {options.seek_index}", size, _PURPOSE), file)
+        else:
+            shared = cls.blank(size(ranks), file)
+        if file is not None:
+            shared._sync(save=False)
         return shared
 
     @classmethod
     def blank(cls, size: int, file: Path | None = None) -> SharedSeekIndex:
         # Pages are taken as entries arrive, except from /dev/shm, where running out is a bus error.
         remedy = "give seek_index a smaller number of bytes, or False"
-        return cls(Segment.create(size, "the seek index's entries", remedy, not has_memfd()), file)
+        return cls(Segment.create(size, _PURPOSE, remedy, not has_memfd()), file)
 
     @property
     def handle(self) -> Handle:
