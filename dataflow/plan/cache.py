@@ -83,12 +83,9 @@ class Cache(UnaryNode):
         return not any(part.startswith(".") for part in Path(self.path).relative_to(root).parts)
 
     def open(self) -> Reader:
-        child, folder = self.child.open(), self.path and Path(self.path)
-        images = frozenset(name for name, spec in self.child.spec.items() if spec.role == "image")
+        child, folder = self.child.open(), None if self.path is None else Path(self.path)
         return CacheReader(
-            child,
-            images,
-            lambda rows: self._stores.open(self.child, child, rows, folder or None, self.max_bytes),
+            child, lambda rows: self._stores.open(self.child, child, rows, folder, self.max_bytes)
         )
 
     def describe(self) -> str:

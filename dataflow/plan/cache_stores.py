@@ -75,15 +75,15 @@ def _steps(tree: Node) -> Iterator[Any]:
     for node in walk(tree):
         yield node.name, len(node.children)
         for field in fields(node):
-            if field.name not in ("workers", "child", "inputs"):
+            if field.compare and field.name not in ("workers", "child", "inputs"):
                 yield getattr(node, field.name)
 
 
 def _files(reader: Reader, remote: bool) -> Iterator[Any]:
     for source in readers(reader):
         if not source.inputs:
-            yield source.identity()
             yield from source.stamps(remote)
+    yield reader.identity()  # Also says which rows the steps have picked.
 
 
 def _in_memory(name: str, rows: int, max_bytes: int | None) -> Store:
