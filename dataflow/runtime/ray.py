@@ -148,7 +148,9 @@ class _RayWorker:
             activity = self._ask(self._notebook.read.remote()) if careful else None
             return activity
         activity = self._ask(self._actor.ask.remote("activity"))
-        return activity and activity._replace(since=activity.since + time.monotonic())
+        if activity is not None:
+            activity = activity._replace(since=activity.since + time.monotonic())
+        return activity
 
     def stack(self) -> str:
         if self._node is None:
@@ -169,15 +171,11 @@ class _RayWorker:
             return self._ray.get(reference, timeout=timeout)
         except errors.GetTimeoutError:
             return None
-        except errors.RayTaskError as error:
-            raise DataflowError(
-                f"the node {self._node} could not run the pipeline:\n{error}",
-                "install what the pipeline uses on every node",
-            ) from None
         except errors.RayError as error:
+            # A task's own exception counts too, because a dying node raises in its tasks first.
             self._lost = True
             where = f" on the node {self._node}" if self._node else ""
-            raise WorkerLost(f"was lost{where} ({type(error).__name__})") from None
+            raise WorkerLost(f"was lost{where}\n{error}") from None
 
     def _ask(self, reference: Any) -> Any:
         with contextlib.suppress(self._ray.exceptions.RayError):

@@ -34,7 +34,7 @@ def first_rows(reader: Reader) -> list[str | None]:
     first = np.zeros(1, np.int64)
     sources = [r for r in readers(reader) if r.reads_files and len(r)]
     errors = [next(source.read(Request(first, first))).error for source in sources]
-    return [error and str(error).partition("\nTo fix")[0] for error in errors]
+    return [str(error).partition("\nTo fix")[0] if error else None for error in errors]
 
 
 class Server:

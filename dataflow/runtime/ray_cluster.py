@@ -52,7 +52,8 @@ def actor_classes() -> tuple[Any, Any]:
             import ray
 
             node = ray.get_runtime_context().get_node_id()
-            name = f"{socket.gethostname()} ({ray.util.get_node_ip_address()}, {node[:8]})"
+            address = ray.util.get_node_ip_address()  # type: ignore[no-untyped-call]
+            name = f"{socket.gethostname()} ({address}, {node[:8]})"
             try:
                 from dataflow.version import __version__
             except ImportError:
