@@ -1,7 +1,9 @@
 """Memory figures, taken from inside a contender's process. Linux only."""
 
+import contextlib
 import ctypes
 import gc
+import os
 
 import psutil
 
@@ -14,6 +16,20 @@ def worker_megabytes() -> float:
     """
     sizes = [child.memory_info() for child in psutil.Process().children(recursive=True)]
     return max(size.rss - size.shared for size in sizes) / 1e6
+
+
+def total_megabytes() -> float:
+    """The private memory of this process and its workers, and all that they share."""
+    driver, private, shared = psutil.Process(), 0, {}
+    for process in (driver, *driver.children(recursive=True)):
+        with contextlib.suppress(psutil.Error):
+            size = process.memory_info()
+            private += size.rss - size.shared
+    for name in os.listdir("/proc/self/fd"):
+        with contextlib.suppress(OSError):
+            if "memfd:" in os.readlink(link := f"/proc/self/fd/{name}"):
+                shared[os.stat(link).st_ino] = os.stat(link).st_blocks * 512
+    return (private + sum(shared.values())) / 1e6
 
 
 def resident_bytes() -> int:

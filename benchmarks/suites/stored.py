@@ -42,28 +42,16 @@ def write_tar(folder, target):
                     archive.addfile(member, io.BytesIO(data))
 
 
-def _megabytes():
-    """The private memory of the driver and the workers, and all that they share, mapped or not."""
-    import psutil
-
-    driver = psutil.Process()
-    sizes = [process.memory_info() for process in (driver, *driver.children(recursive=True))]
-    shared = {}
-    for name in os.listdir("/proc/self/fd"):
-        link = f"/proc/self/fd/{name}"
-        if os.path.exists(link) and "memfd:" in os.readlink(link):
-            shared[os.stat(link).st_ino] = os.stat(link).st_blocks * 512
-    return (sum(size.rss - size.shared for size in sizes) + sum(shared.values())) / 1e6
-
-
 def memory(source, folder, times, batches):
     """The peak over some batches, with the folder's files listed `times` times."""
+    from benchmarks.harness.memory import total_megabytes
+
     files = sorted(f"{folder}/{name}" for name in os.listdir(folder)) * times
     peak, measured = 0, 0
     images = stored.stream(source, files)
     for _ in itertools.islice(images, batches):
         if time.monotonic() > measured + 0.1:
-            peak, measured = max(peak, _megabytes()), time.monotonic()
+            peak, measured = max(peak, total_megabytes()), time.monotonic()
     images.close()
     return {MEMORY: peak}
 
