@@ -66,7 +66,7 @@ class Target:
                 ops.Normalize(MEAN, STD),
                 ops.ToLayout("CHW"),
             ]
-            dataset = df.ImageFolder(path or _generated()).shuffle().map(recipe).batch(32)
+            dataset = _images(path or _generated()).shuffle().map(recipe).batch(32)
         dataset._loader_defaults = {**dataset._loader_defaults, **self.options}
         return dataset
 
@@ -82,6 +82,14 @@ def is_folder(path: str) -> bool:
     if listing.is_image(os.fsencode(path)):
         raise ArgumentError(f"{printable(path)} is one image", "give the folder that holds it")
     return False
+
+
+def _images(folder: str) -> df.Dataset:
+    if not locations.is_url(folder):
+        folders, files = listing.entries(os.fsencode(os.path.expanduser(folder)))
+        if not folders and any(map(listing.is_image, files)):
+            return df.ImageFiles(folder)
+    return df.ImageFolder(folder)
 
 
 def _generated() -> str:

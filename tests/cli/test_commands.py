@@ -172,3 +172,7 @@ def test_a_terminal_gets_a_progress_bar_and_ctrl_c_gets_no_traceback(config):
         process.kill()
         os.close(reading)
     assert b"0/12" in shown and b"Interrupted." in shown and b"Traceback" not in shown
+
+
+def test_a_folder_without_subfolders_is_unlabelled_images(command, folder):
+    assert command("run", folder / "a", "--json", *INLINE).json["samples"] == 4
