@@ -70,7 +70,10 @@ def actor_classes() -> tuple[Any, Any]:
         def run(self, task: Any, notebook: Any) -> Any:
             import ray
 
-            return self.server.run(task, lambda activity: ray.get(notebook.write.remote(activity)))
+            # Waiting, unlike getting, lets the task go on if the notebook has been lost.
+            return self.server.run(
+                task, lambda at: ray.wait([notebook.write.remote(at)], timeout=1)
+            )
 
         @ray.method(concurrency_group="watch")  # type: ignore[untyped-decorator]
         def ask(self, method: str, *arguments: Any) -> Any:
