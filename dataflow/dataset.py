@@ -11,7 +11,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from dataflow import checks, plan
 from dataflow.errors import ArgumentTypeError
@@ -123,7 +122,7 @@ class Dataset:
 
     def sample(
         self,
-        weights: str | ArrayLike | None = None,
+        weights: str | Sequence[float] | np.ndarray[Any, Any] | None = None,
         balanced: bool | str = False,
         length: int | None = None,
     ) -> Dataset:

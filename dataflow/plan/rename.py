@@ -10,7 +10,7 @@ from dataflow import checks
 from dataflow.errors import ArgumentTypeError, OpError, PlanError
 from dataflow.plan.node import UnaryNode
 from dataflow.plan.reader import Reader, Request, UnaryReader
-from dataflow.sample import Sample
+from dataflow.sample import Array, Sample
 from dataflow.spec import RowSpec, no_such_column
 
 T = TypeVar("T")
@@ -64,6 +64,10 @@ class _RenameReader(UnaryReader):
 
     def _rename(self, sample: Sample) -> None:
         sample.values = _renamed(sample.values, self.names)
+
+    def column(self, request: Request, name: str) -> Array | None:
+        old = {new: old for old, new in self.names.items()}
+        return self.child.column(request, old.get(name, name))
 
     def read(self, request: Request) -> Iterator[Sample]:
         old = {new: old for old, new in self.names.items()}

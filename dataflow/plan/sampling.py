@@ -30,8 +30,8 @@ _SALT = 1 << 20  # No shuffle has it.
 class Sample(Chooser):
     """`length` rows in random order, each as often as its weight says.
 
-    `weights` has a number for each row, or names a column. `balanced` gives each label, or each
-    value of the column that it names, the same weight in all.
+    `weights` has a number for each row, or names a column or a .npy file. `balanced` gives each
+    label, or each value of the column that it names, the same weight in all.
     """
 
     method = "sample"
@@ -61,7 +61,7 @@ class Sample(Chooser):
     @property
     def reads(self) -> tuple[str, ...]:
         column = "label" if self.balanced is True else self.balanced or self.weights
-        return (column,) if isinstance(column, str) else ()
+        return (column,) if isinstance(column, str) and not column.endswith(".npy") else ()
 
     def infer(self) -> RowSpec:
         return self.child.spec.having(self.reads)
@@ -78,14 +78,14 @@ class Sample(Chooser):
         if self.weights is None:
             classes = groups(tree, self.reads[0])
             weights = (1 / np.bincount(classes))[classes]
-        elif isinstance(self.weights, str):
+        elif self.reads:
             try:
                 values = (value for (value,) in scan(tree, self.reads))
                 weights = _checked(np.fromiter(values, np.float64, length))
             except (TypeError, ValueError) as error:
                 reason = error.reason if isinstance(error, DataflowError) else "it needs numbers"
                 raise PlanError(f"sample cannot weigh by {self.weights!r}: {reason}") from None
-        elif len(weights := self.weights) != length:
+        elif len(weights := _loaded(self.weights)) != length:
             raise PlanError(
                 f"sample got {len(weights):,} weights for {length:,} rows",
                 "give a weight for each row, in its order before any shuffle or repeat",
@@ -99,6 +99,13 @@ class Sample(Chooser):
         weights = repr(self.weights) if isinstance(self.weights, str) else "<array>"
         how = f"balanced={self.balanced!r}" if self.balanced else f"weights={weights}"
         return f"Sample({how}{f', length={self.length}' if self.length else ''})"
+
+
+def _loaded(weights: Array | str) -> Array:
+    try:
+        return _checked(np.load(weights)) if isinstance(weights, str) else weights
+    except (OSError, EOFError, TypeError, ValueError) as error:
+        raise PlanError(f"sample cannot weigh by {weights!r}: {error}") from None
 
 
 def _checked(given: Any) -> Array:

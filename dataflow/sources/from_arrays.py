@@ -81,6 +81,10 @@ class _ArraysReader(Reader):
         labels = self.columns.get("label")
         return ["arrays", len(self), None if labels is None else digest(labels)]
 
+    def column(self, request: Request, name: str) -> Array | None:
+        values = self.columns[name]
+        return values[request.indices] if values.ndim == 1 else None
+
     def read(self, request: Request) -> Iterator[Sample]:
         columns = [(name, read_only(array)) for name, array in self.columns.items()]
         text = [name for name, array in columns if array.dtype.kind == "U"]

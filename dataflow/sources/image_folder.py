@@ -17,7 +17,7 @@ from dataflow.dataset import Dataset
 from dataflow.errors import DataflowWarning, PlanError, printable
 from dataflow.plan.reader import Reader, Request
 from dataflow.plan.source import Origin, Source
-from dataflow.sample import Sample
+from dataflow.sample import Array, Sample
 from dataflow.sources import classes as class_lists
 from dataflow.sources import listing, locations
 from dataflow.sources.storage import Options, Storage, checked_options
@@ -145,6 +145,9 @@ class FolderReader(FileReader):
         if columns is not None and "image" not in columns:
             return []
         return [locations.join(self.root, os.fsdecode(self.paths[index]))]
+
+    def column(self, request: Request, name: str) -> Array | None:
+        return self.labels[request.indices].astype(np.int64) if name == "label" else None
 
     def row(self, sample: Sample, request: Request) -> dict[str, Any]:
         row: dict[str, Any] = {}

@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+import dataflow as df
+from dataflow import ops
+from dataflow.errors import PlanError
+from tests.pipelines import picture
+from tests.sources.servers import FileServer
+
+
+def write(root, *names):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(name)
+
+
+def read(dataset):
+    return [b" ".join(row.values()).decode() for row in dataset.loader(num_workers=0)]
+
+
+def test_a_folder_or_a_glob_gives_its_visible_images_in_order(tmp_path):
+    write(tmp_path, "b.JPG", "a/c.png", "a/d.jpg", "notes.txt", ".cache/e.jpg", "._b.JPG")
+    assert read(df.ImageFiles(tmp_path)) == ["a/c.png", "a/d.jpg", "b.JPG"]
+    assert read(df.ImageFiles(tmp_path / "**/*.jpg")) == ["a/d.jpg"]
+    assert df.ImageFiles(tmp_path / "b.JPG", with_path=True)[0]["path"] == f"{tmp_path}/b.JPG"
+    with pytest.raises(PlanError, match="no image is found"):
+        df.ImageFiles(tmp_path / "*.txt").loader()
+
+
+def test_masks_pair_by_stem_and_not_by_order(tmp_path):
+    write(tmp_path, "x/1.jpg", "y/1.jpg", "y/2.v2.jpg")
+    write(tmp_path, "m/0.png", "m/x/1.png", "m/y/1.png", "m/2.v2.png")
+    expected = ["x/1.jpg m/x/1.png", "y/1.jpg m/y/1.png", "y/2.v2.jpg m/2.v2.png"]
+    assert read(df.ImageFiles(tmp_path, masks=tmp_path / "m")) == expected
+    with FileServer(tmp_path) as server:
+        assert read(df.ImageFiles(server.url, masks=f"{server.url}/m")) == expected
+
+
+@pytest.mark.parametrize(
+    ("masks", "words"),
+    [
+        (["m/2.png"], "x/1.jpg has no mask at"),
+        (["m/x/1.png", "m/x/1.bmp"], "x/1.jpg has several masks"),
+        (["m/x/1.png"], "y/1.jpg has no mask of its own"),
+    ],
+)
+def test_an_image_needs_exactly_one_mask(tmp_path, masks, words):
+    write(tmp_path, "x/1.jpg", "y/1.jpg", *masks)
+    with pytest.raises(PlanError, match=words):
+        df.ImageFiles(tmp_path, masks=tmp_path / "m").loader()
+
+
+def test_a_mask_moves_with_its_image(tmp_path):
+    mask = np.arange(12, dtype=np.uint8).reshape(3, 4)
+    Image.fromarray(mask).save(tmp_path / "a.png")
+    picture(0, 3, 4).save(tmp_path / "a.jpg")
+    dataset = df.ImageFiles(tmp_path / "*.jpg", masks=tmp_path / "*.png")
+    assert np.array_equal(dataset.map(ops.RandomHorizontalFlip(1))[0]["mask"], mask[:, ::-1])
+    (tmp_path / "a.png").unlink()
+    with pytest.raises(df.SampleError, match=r"a\.png"):
+        dataset[0]

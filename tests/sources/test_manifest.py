@@ -1,0 +1,168 @@
+import json
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import dataflow as df
+from dataflow.errors import PlanError
+from tests.pipelines import epochs, fingerprint
+from tests.sources.servers import FileServer
+
+FILES = ["a/1.jpg", "a/é 2.jpg", "b/3.jpg"]
+TEXT = "path,label,score,note\na/1.jpg,007,1.5,x\na/é 2.jpg,NA,2,\nb/3.jpg,café,-3.25,01\n"
+
+
+@pytest.fixture
+def manifest(tmp_path):
+    for name in FILES:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(name.encode())
+
+    def write(content, **options):
+        (tmp_path / "m.csv").write_bytes(content.encode() if isinstance(content, str) else content)
+        return df.Manifest(tmp_path / "m.csv", **options)
+
+    return write
+
+
+def check(dataset):
+    (batch,) = epochs(dataset.batch(9), num_workers=0)
+    assert dataset.classes == ["007", "NA", "café"]
+    assert fingerprint(batch) == fingerprint(
+        {
+            "image": [name.encode() for name in FILES],
+            "label": np.arange(3),
+            "score": np.array([1.5, 2, -3.25]),
+            "note": ["x", "", "01"],
+        }
+    )
+
+
+FORMS = {
+    "plain": TEXT,
+    "mark": TEXT.encode("utf-8-sig"),
+    "utf-16": TEXT.encode("utf-16"),
+    "windows-1252": TEXT.encode("cp1252"),
+    "semicolons": TEXT.replace(",", ";"),
+    "decimal commas": "sep=;\n" + TEXT.replace(",", ";").replace(".5", ",5").replace(".25", ",25"),
+    "tabs": TEXT.replace(",", "\t"),
+    "crlf": TEXT.replace("\n", "\r\n"),
+    "cr": TEXT.replace("\n", "\r"),
+    "blank rows": "\n" + TEXT.replace("\n", "\n\n , ,,\n"),
+    "title": 'Our "photos; path, by date\n,,,\n' + TEXT,
+    "case": TEXT.replace("path,label,score", "Path,LABEL,Score"),
+    "spaces": TEXT.replace(",", " , "),
+    "backslashes": TEXT.replace("/", "\\"),
+    "quotes": "".join('"' + line.replace(",", '", "') + '"\n' for line in TEXT.splitlines()),
+    "last commas": TEXT.replace("\n", ",,\n").strip(),
+    "joined": TEXT.replace("b/3", "\ufeffpath,label,score,note\nb/3"),
+    "decomposed": TEXT.replace("é", "e\u0301"),
+}
+
+
+@pytest.mark.parametrize("content", FORMS.values(), ids=FORMS)
+def test_every_spelling_gives_the_same_rows(manifest, content):
+    check(manifest(content))
+
+
+def test_what_pandas_writes(manifest):
+    columns = {"label": ["007", "NA", "café"], "score": [1.5, 2, -3.25], "note": ["x", None, "01"]}
+    frame = pd.DataFrame({"path": FILES, **columns})
+    check(manifest(frame.to_csv()))
+    check(manifest(frame.to_csv(sep="\t", index=False)))
+    check(manifest(frame.to_csv(sep=";", decimal=",")))
+    check(manifest(frame.to_json(orient="records", lines=True)))
+
+
+def test_several_labels_become_a_vector(manifest):
+    frame = pd.DataFrame({"path": FILES, "label": [["dog", "cat"], [], ["dog"]]})
+    forms = [
+        (frame.to_csv(), {}),
+        (frame.to_json(orient="records", lines=True), {}),
+        (frame.assign(label=["dog | cat", "", "dog"]).to_csv(), {"separator": "|"}),
+        (frame[["path"]].assign(Dog=[1, 0, 1], cat=[1, 0, 0]).to_csv(), {"label": ["cat", "dog"]}),
+    ]
+    for content, options in forms:
+        dataset = manifest(content, **options)
+        labels = dataset.batch(3)[0]["label"]
+        assert dataset.classes == ["cat", "dog"] and list(dataset.spec) == ["image", "label"]
+        assert labels.dtype == np.float32 and labels.tolist() == [[1, 1], [0, 0], [0, 1]]
+
+
+def test_plain_numbers_are_their_own_labels_unless_classes_are_given(manifest):
+    text = "file,y\na/1.jpg,10\nb/3.jpg,2\n"
+    assert manifest(text, path="file", label="y").batch(2)[0]["label"].tolist() == [10, 2]
+    named = manifest(text, path="file", label="y", classes=["2", "5", "10"])
+    assert named.batch(2)[0]["label"].tolist() == [2, 0]
+
+
+def test_further_columns_keep_their_types(manifest, tmp_path):
+    rows = [
+        {"path": FILES[0], "n": 1, "ok": True, "id": "5"},
+        {"path": FILES[2], "n": 2, "ok": False, "box": [1]},
+    ]
+    dataset = manifest("\n".join(map(json.dumps, rows)), label=None).select("n", "ok", "id", "box")
+    numbers = {"n": np.array([1, 2]), "ok": np.array([True, False])}
+    expected = {**numbers, "id": ["5", ""], "box": [None, [1]]}
+    assert fingerprint(dataset.batch(2)[0]) == fingerprint(expected)
+    chosen = manifest(TEXT, columns=["Note"], with_path=True).filter(lambda n: n == "01", "Note")
+    assert len(chosen) == 1
+    assert chosen[0] == {
+        "image": b"b/3.jpg",
+        "label": 2,
+        "Note": "01",
+        "path": f"{tmp_path}/b/3.jpg",
+    }
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("title\n\npath,label,Label\na/1.jpg,1,2", "line 3: two columns are named 'label'"),
+        ("file,label\na/1.jpg,1", "line 1: there is no column 'path' among 'file', 'label'"),
+        ("path,label\n\na/1.jpg,cat, big", "line 3: the row has 3 cells"),
+        ('path,label,n\na/1.jpg,x,"two\nlines"\nb/3.jpg,,', "line 4: the label is empty"),
+        ('path,label,n\na/1.jpg,x,"open\nb/3.jpg,y,z\n', "line 2: a quote is never closed"),
+        ("path,label\na/1.jpg,x\n,y", "line 3: the path is empty"),
+        ("path;label;n\na/1.jpg;x;7\nb/3.jpg;y;1,234", "line 3: the comma of '1,234'"),
+        ('{"path": "a/1.jpg", "label": 1}\n{"path": ', "line 2: not JSON"),
+        ('{"path": "a/1.jpg", "label": 1}\n\n{"label": 2}', "line 3: there is no column 'path'"),
+        ("path,label\nc/1.jpg,x", r"line 2: there is no image .*c/1.jpg.*\n.*root"),
+        ("path,label\n", "has no rows"),
+        ("", "has no rows"),
+        (b"PK\x03\x04abc", "not a text file"),
+    ],
+)
+def test_a_faulty_file_is_refused_with_its_line(manifest, content, words):
+    with pytest.raises(PlanError, match=rf"m\.csv.*{words}"):
+        manifest(content).loader()
+
+
+def test_an_unknown_class_or_a_missing_image_names_its_line(manifest):
+    with pytest.raises(PlanError, match="line 3: `classes` lacks the label 'NA'"):
+        len(manifest(TEXT, classes=["007", "café"]))
+    dataset = manifest(TEXT.replace("b/3", "\nb/4"))
+    with pytest.raises(df.SampleError, match=r"b/4.jpg.*No such file.*line 5 of .*m\.csv"):
+        epochs(dataset, num_workers=0)
+    with pytest.warns(df.DataflowWarning):
+        assert len(epochs(dataset, num_workers=0, on_error="skip")) == 2
+
+
+def test_a_served_manifest_reads_from_its_server_only(manifest, tmp_path):
+    with FileServer(tmp_path) as server:
+        check(manifest(TEXT, root=server.url))
+        check(df.Manifest(f"{server.url}/m.csv"))
+        check(manifest(TEXT.replace("b/3", f"{server.url}/b/3")))
+        for path in (f"{tmp_path}/b/3.jpg", f"file://{tmp_path}/b/3.jpg"):
+            assert manifest(f"path,label\n{path},x")[0]["image"] == b"b/3.jpg"
+            with pytest.raises(df.SampleError):
+                df.Manifest(f"{server.url}/m.csv")[0]
+
+
+def test_rows_reach_the_workers_as_shared_arrays(manifest):
+    text = "path,label,note\n" + "".join(f"a/1.jpg,c{n % 9},n{n}\n" for n in range(40_000))
+    dataset = manifest(text)
+    assert len(pickle.dumps(dataset.node.open(), 5, buffer_callback=lambda buffer: None)) < 5000
+    assert dataset[39_999] == {"image": b"a/1.jpg", "label": 3, "note": "n39999"}
