@@ -14,9 +14,6 @@ from dataflow.ops.image import PixelOp
 from dataflow.sample import Array
 from dataflow.spec import RowSpec, Spec
 
-# Steps that choose and order rows without looking into them.
-_ORDERING = ("shuffle", "take", "skip", "repeat", "repeat_samples")
-
 
 @dataclass(frozen=True)
 class Lookup:
@@ -64,15 +61,22 @@ def _cut_last_op(node: plan.Node) -> _Cut | None:
         if not (is_table or isinstance(op, ops.ToLayout)):
             return None
         return _Cut(replace(node, ops=tuple(kept)) if kept else node.child, op, node.site.images)
-    # Padding that is added after normalising has another value than padding added before.
-    stacks = isinstance(node, plan.Batch) and node.pad is None and node.collate is None
-    if not (stacks or isinstance(node, plan.Rename) or node.method in _ORDERING):
-        return None
-    if (cut := _cut_last_op(node.children[0])) is None:
+    if not _hands_pixels_on(node) or (cut := _cut_last_op(node.children[0])) is None:
         return None
     names = node.names if isinstance(node, plan.Rename) else {}
     images = tuple(names.get(name, name) for name in cut.images)
     return _Cut(node.with_children((cut.head,)), cut.op, images)
+
+
+def _hands_pixels_on(node: plan.Node) -> bool:
+    """Whether the step neither reads nor changes them, so that an op can move past it."""
+    if isinstance(node, plan.Batch):
+        # Padding that is added after normalising has another value than padding added before.
+        return node.pad is None and node.collate is None
+    if node.rowwise:
+        return isinstance(node, plan.Rename | plan.Select)
+    # The other steps of ours with one input choose and order rows. A user's node has no method.
+    return len(node.children) == 1 and bool(node.method)
 
 
 def _lookup(name: str, before: RowSpec, after: RowSpec, tail: tuple[Op, ...]) -> Lookup | None:
