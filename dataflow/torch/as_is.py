@@ -19,7 +19,7 @@ from dataflow.ops.decoding import decoded, decoding_first
 from dataflow.ops.scene import as_array, through_lists
 from dataflow.sample import Array, Sample
 from dataflow.spec import RowSpec, Spec
-from dataflow.torch.twins import CONTAINERS, RESIZES, is_v2, torchvision_name
+from dataflow.torch.twins import CONTAINERS, RESIZES, Form, is_v2, torchvision_name
 
 # The result's layout: the input's, a named one, or whatever the transforms return.
 Gives = Literal["same", "HWC", "CHW", "any"]
@@ -32,6 +32,11 @@ _MOVE_PIXELS = (
     *("CenterCrop", "FiveCrop", "TenCrop", "RandomCrop", "RandomIoUCrop", "Pad", "RandomZoomOut"),
     *("RandomHorizontalFlip", "RandomVerticalFlip", "RandomRotation", "RandomAffine"),
     *("RandomPerspective", "ElasticTransform"),
+)
+# Given the image alone, these would fail or do nothing.
+_NEED_TARGETS = (
+    *("MixUp", "CutMix", "RandomIoUCrop", "ConvertBoundingBoxFormat"),
+    *("SanitizeBoundingBoxes", "SanitizeKeyPoints", "ClampBoundingBoxes", "ClampKeyPoints"),
 )
 
 
@@ -139,7 +144,8 @@ class AsIs(Op):
                 "it gave bfloat16, which NumPy cannot hold",
                 "pass dtype=torch.bfloat16 to dataflow.torch.Loader instead",
             )
-        if self.gives == "any" or (is_tensor and self.gives == "CHW"):
+        # What was made of a tensor stays as it is: an array, several views, a dict.
+        if self.gives == "any" or (self.gives == "CHW" and not hasattr(result, "getbands")):
             return [result, *masks]
         if getattr(result, "mode", None) == "1":
             result = result.convert("L")
@@ -161,10 +167,10 @@ def _infer_mask(spec: Spec, batched: bool) -> Spec:
 
 @dataclass(frozen=True)
 class Torchvision(AsIs):
-    """Transforms that have no op of ours. Without `tensor`, they get uint8 images from Pillow."""
+    """Transforms that have no op of ours. What Pillow cannot hold is a tensor in any `form`."""
 
     transforms: tuple[Any, ...]
-    tensor: bool = False
+    form: Form = "PIL"
     gives: Gives = "same"
 
     @property
@@ -173,10 +179,26 @@ class Torchvision(AsIs):
         return printable("+".join(names))
 
     def describe(self) -> str:
-        return f"{self.name} [torchvision, as it is, on {'a tensor' if self.tensor else 'PIL'}]"
+        given = "PIL" if self.form == "PIL" else "a tensor"
+        return f"{self.name} [torchvision, as it is, on {given}]"
+
+    def infer_row(self, site: Site) -> RowSpec:
+        for transform in self._of_kinds(_NEED_TARGETS):
+            raise OpError(
+                f"{type(transform).__name__} would run as it is here, without labels or boxes",
+                "use the op of that name in dataflow.ops, or call the transform in .map_samples",
+            )
+        return super().infer_row(site)
+
+    def _of_kinds(self, names: tuple[str, ...]) -> Iterator[Any]:
+        """The transforms that are of those classes of torchvision's, or of subclasses."""
+        for transform in leaves(self.transforms):
+            bases = (c for c in type(transform).__mro__ if c.__module__.startswith("torchvision."))
+            if any(base.__name__ in names for base in bases):
+                yield transform
 
     def leaves_behind(self, role: str) -> Any:
-        moving = (t for t in leaves(self.transforms) if torchvision_name(t) in _MOVE_PIXELS)
+        moving = self._of_kinds(_MOVE_PIXELS)
         return next((t for t in moving if role != "mask" or not is_v2(t)), None)
 
     def result(self, spec: Spec) -> tuple[np.dtype[Any] | None, bool]:
@@ -192,8 +214,10 @@ class Torchvision(AsIs):
 
         def apply(pixels: Array, masks: list[Array], layout: str, rng: Any) -> Any:
             image: Any
-            if self.tensor or layout == "CHW" or pixels.dtype != np.uint8 or pixels.shape[2] > 4:
+            fits_pillow = layout != "CHW" and pixels.dtype == np.uint8 and pixels.shape[2] <= 4
+            if self.form != "PIL" or not fits_pillow:
                 image = torch.from_numpy(np.ascontiguousarray(pixels.transpose(2, 0, 1)))
+                image = tv_tensors.Image(image) if self.form == "Image" else image
             else:
                 image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
             labels = [tv_tensors.Mask(torch.from_numpy(mask)) for mask in masks]

@@ -15,12 +15,11 @@ import numpy as np
 import torch
 import torch.utils.data
 
-from dataflow import plan
 from dataflow.dataset import Dataset
 from dataflow.errors import ArgumentTypeError, DataflowWarning
 from dataflow.kernels import native
-from dataflow.plan.node import walk
-from dataflow.plan.reader import Faults, Request
+from dataflow.plan.picking import is_random
+from dataflow.plan.reader import Faults, Request, readers
 from dataflow.runtime.error_log import ErrorLog, with_cause
 from dataflow.runtime.prepare import prepare, require_length
 from dataflow.runtime.seeking import SharedSeekIndex
@@ -52,16 +51,19 @@ class TorchDataset(torch.utils.data.Dataset[Any]):
         self._dataset = dataset
         self._options = dataset.loader_options(**options, num_workers=0, timeout=None)
         self._program = prepare(dataset.node, self._options).program
+        for reader in readers(self._program.reader):
+            reader.acquire()  # Here, so that a cache outlives the workers of each epoch.
         self._selection = Selection(columns, dataset.spec)
         self._log = ErrorLog(self._options.max_errors)
         self._seeking = SharedSeekIndex.create(dataset.node, self._options)
         if self._seeking is not None:
             weakref.finalize(self, self._seeking.save)
         native.warn_if_missing()
-        if any(isinstance(node, plan.Shuffle) for node in walk(dataset.node)):
+        if is_random(dataset.node):
             warnings.warn(
-                "In a TorchDataset, .shuffle() gives the same order in every epoch. "
-                "Leave it out, and give the DataLoader shuffle=True or a sampler.",
+                "In a TorchDataset, shuffle, sample and mix give the same rows in the same order "
+                "in every epoch. Leave them out, and give the DataLoader shuffle=True or a "
+                "sampler.",
                 DataflowWarning,
                 stacklevel=2,
             )

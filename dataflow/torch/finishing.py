@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import partial
+from typing import Any
 
 import torch
 
@@ -50,6 +51,10 @@ class Finisher:
             elif name in self._images and (self._dtype is not None or self._channels_last):
                 row[name] = each(value, torch.Tensor, partial(self._convert, name))
         return row
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Tables stay behind, or loading them would start CUDA on the sender's device."""
+        return {**vars(self), "_tables": {}}
 
     def _convert(self, name: str, images: torch.Tensor) -> torch.Tensor:
         self._check_dtype(name, images.is_floating_point())

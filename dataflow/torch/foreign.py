@@ -5,8 +5,9 @@ Neither library is imported here: their objects are known by the modules of thei
 
 from __future__ import annotations
 
+import inspect
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, ValuesView
 from typing import Any
 
 from dataflow import ops, plan
@@ -16,6 +17,9 @@ from dataflow.ops.layout import LayoutOp
 from dataflow.torch import vision
 from dataflow.torch.as_is import Albumentations, AsIs
 from dataflow.torch.twins import kept_exact, torchvision_name
+
+# How far an object's attributes are searched for transforms. It may hold a whole dataset.
+_DEEPEST, _WIDEST = 4, 64
 
 
 def translated(steps: Sequence[Any], before: plan.Node | None = None) -> list[Op]:
@@ -64,7 +68,37 @@ def _flattened(steps: Iterable[Any], inside: bool = False) -> Iterator[tuple[Any
         elif (members := _members(step)) is not None:
             yield from _flattened(members, inside=True)
         else:
-            yield step, not isinstance(step, Op) and (inside or _from(step, "torchvision"))
+            yield step, not isinstance(step, Op) and (inside or _is_torchvisions(step))
+
+
+def _is_torchvisions(step: Any) -> bool:
+    """A transform, one of its functions, or a user's object that hands an image to transforms."""
+    module = getattr(getattr(step, "func", step), "__module__", None) or ""
+    if _from(step, "torchvision") or module.startswith("torchvision.transforms."):
+        return True
+    if inspect.isroutine(step) or isinstance(step, type) or not callable(step):
+        return False
+    return _holds_transforms(step, _DEEPEST) and _takes_one_image(step)
+
+
+def _holds_transforms(thing: Any, depth: int) -> bool:
+    if any(base.__module__.startswith("torchvision.transforms.") for base in type(thing).__mro__):
+        return True
+    parts = getattr(thing, "__dict__", ()) if callable(thing) else thing
+    parts = parts.values() if isinstance(parts, dict) else parts
+    if not depth or not isinstance(parts, list | tuple | ValuesView):
+        return False
+    return any(_holds_transforms(part, depth - 1) for part in itertools.islice(parts, _WIDEST))
+
+
+def _takes_one_image(step: Any) -> bool:
+    """One that takes several columns or our `rng` was written for us, and so for arrays."""
+    try:
+        signature = inspect.signature(getattr(step, "forward", step))
+        signature.bind(None)
+    except (TypeError, ValueError):
+        return False
+    return "rng" not in signature.parameters
 
 
 def _chain(node: plan.Node | None) -> Iterator[plan.Node]:

@@ -6,12 +6,15 @@ import enum
 import inspect
 import warnings
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from dataflow import ops
 from dataflow.errors import DataflowError
 from dataflow.ops.base import Op
 from dataflow.ops.layout import LayoutOp
+
+# What torchvision would hold: a Pillow image, a plain tensor, or a `tv_tensors.Image`.
+Form = Literal["PIL", "Tensor", "Image"]
 
 CONTAINERS = ("Compose", "RandomApply", "RandomChoice", "RandomOrder")
 RESIZES = ("Resize", "RandomResizedCrop", "RandomResize", "RandomShortestSize", "ScaleJitter")
@@ -21,6 +24,8 @@ _ALIKE_ON_TENSORS = (
     *CONTAINERS,
     *RESIZES,
     "CenterCrop",
+    "ClampBoundingBoxes",
+    "ConvertBoundingBoxFormat",
     "CutMix",
     "GaussianBlur",
     "Grayscale",
@@ -39,6 +44,7 @@ _ALIKE_ON_TENSORS = (
     "SanitizeBoundingBoxes",
 )
 _PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
+_FORMS = {("PIL", "Image"): "PIL", ("torch", "Tensor"): "Tensor", ("torchvision", "Image"): "Image"}
 _MARK = "from_torchvision"
 
 
@@ -54,18 +60,20 @@ def is_v2(transform: object) -> bool:
     )
 
 
-def twin(transform: Any, on_tensor: bool) -> Op | None:
+def twin(transform: Any, form: Form) -> Op | None:
     """Any op of ours with the transform's name is tried, with the transform's arguments."""
-    name = torchvision_name(transform) or ""
+    name, on_tensor = torchvision_name(transform) or "", form != "PIL"
     ours = ops.builtin_ops().get(name)
     if ours is None or (on_tensor and name not in _ALIKE_ON_TENSORS):
         return None
     if (given := _arguments(transform)) is None:
         return None
     if name in CONTAINERS:
-        if (parts := _parts(name, given["transforms"], on_tensor)) is None:
+        if (parts := _parts(name, given["transforms"], form)) is None:
             return None
         given["transforms"] = parts
+    if isinstance(given.get("fill"), dict):
+        given["fill"] = _fill_of(form, given["fill"])
     if "interpolation" in given:
         given["interpolation"] = _PILLOW_FILTERS.get(given["interpolation"], given["interpolation"])
     if name in RESIZES:
@@ -105,8 +113,18 @@ def _mergeable_warps(steps: Sequence[Op]) -> list[Op]:
     return warps
 
 
-def _parts(name: str, transforms: Iterable[Any], on_tensor: bool) -> list[Op] | None:
-    found = [twin(transform, on_tensor) for transform in transforms]
+def _fill_of(form: Form, fills: dict[Any, Any]) -> Any:
+    """The image's entry in v2's fills by type. A mask's fill belongs to its role."""
+    for kind, fill in fills.items():
+        if isinstance(kind, type):
+            package = kind.__module__.partition(".")[0]
+            if _FORMS.get((package, kind.__name__)) == form:
+                return fill
+    return fills.get("others", 0)
+
+
+def _parts(name: str, transforms: Iterable[Any], form: Form) -> list[Op] | None:
+    found = [twin(transform, form) for transform in transforms]
     parts = [part for part in found if part is not None]
     if len(parts) < len(found):
         return None
@@ -132,7 +150,7 @@ def _arguments(transform: Any) -> dict[str, Any] | None:
             stored["value"] = "random" if value is None else value[0] if len(value) == 1 else value
         if name == "RandomIoUCrop":
             stored["sampler_options"] = stored["options"]
-        if name in ("MixUp", "CutMix"):
+        if "_labels_getter" in stored:  # Our columns say where the labels are.
             stored["labels_getter"] = "default"
     names = inspect.signature(kind).parameters
     if not names.keys() <= stored.keys():
@@ -144,7 +162,8 @@ def _arguments(transform: Any) -> dict[str, Any] | None:
             remade = vars(kind(**given))
     except (TypeError, ValueError):
         return None
-    if name not in CONTAINERS and repr(remade) != repr(vars(transform)):
+    found = {key: value for key, value in vars(transform).items() if "labels_getter" not in key}
+    if name not in CONTAINERS and repr({key: remade.get(key) for key in found}) != repr(found):
         return None
     return {key: v.value if isinstance(v, enum.Enum) else v for key, v in given.items()}
 

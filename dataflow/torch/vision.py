@@ -10,11 +10,12 @@ from typing import Any
 from dataflow import ops
 from dataflow.ops.base import Op
 from dataflow.torch.as_is import Gives, Torchvision, leaves
-from dataflow.torch.twins import torchvision_name, twin
+from dataflow.torch.twins import Form, torchvision_name, twin
 
 _TO_TENSOR = ("ToTensor", "PILToTensor", "ToImage")
 _TO_DTYPE = ("ToDtype", "ConvertImageDtype")
 _NEED_TENSORS = (*_TO_DTYPE, "Normalize", "RandomErasing", "GaussianNoise", "LinearTransformation")
+_PRESETS = ("ObjectDetection", "SemanticSegmentation", "ImageClassification")
 # These may give another type than they get, or several images. None is a user's own code.
 _UNFORESEEABLE = (
     None,
@@ -23,9 +24,7 @@ _UNFORESEEABLE = (
     "Lambda",
     "FiveCrop",
     "TenCrop",
-    "ObjectDetection",
-    "SemanticSegmentation",
-    "ImageClassification",
+    *_PRESETS,
     "VideoClassification",
     "OpticalFlow",
 )
@@ -45,8 +44,12 @@ class _Translation:
         self.result: list[Op] = []
         self.batched = batched
         self.channels_first = channels_first  # How our array is laid out.
-        self.tensor = channels_first or _starts_on_tensors(steps)  # What torchvision would hold.
+        self.form: Form = "Image" if channels_first or _starts_on_tensors(steps) else "PIL"
         self.floats = False  # Whether these steps have made floats.
+
+    @property
+    def tensor(self) -> bool:
+        return self.form != "PIL"
 
     def run(self) -> list[Op]:
         while self.steps:
@@ -67,14 +70,16 @@ class _Translation:
         if name in _TO_TENSOR:
             if name == "ToTensor" and not self.tensor:
                 self._to_floats()
-            self.tensor = True
+            self.form = "Image" if name == "ToImage" else "Tensor"
+        elif name == "ToPureTensor":
+            self.form = "Tensor" if self.tensor else "PIL"
         elif name == "ToPILImage":
             if self.tensor:
                 self._as_is([transform], "HWC")
         elif name in _TO_DTYPE:
             self._to_dtype(transform)
-        elif name not in ("Identity", "ToPureTensor"):
-            op = twin(transform, self.tensor)
+        elif name != "Identity":
+            op = twin(transform, self.form)
             if op is None:
                 self._as_is([transform], "same")
             else:
@@ -109,18 +114,20 @@ class _Translation:
         elif {"ToPILImage", "FiveCrop", "TenCrop"} & set(names):
             self._as_is(group, "any")
         else:
-            tensor = self.tensor or any(name in (*_TO_TENSOR, *_NEED_TENSORS) for name in names)
+            telling = (*_TO_TENSOR, *_NEED_TENSORS, *_PRESETS)
+            tensor = self.tensor or any(name in telling for name in names)
             self._as_is(group, "CHW" if tensor else "any")
 
     def _as_is(self, transforms: list[Any], gives: Gives) -> None:
-        op = Torchvision(tuple(transforms), self.tensor, gives)
+        op = Torchvision(tuple(transforms), self.form, gives)
         last = self.result[-1] if self.result else None
-        if isinstance(last, Torchvision) and (last.gives, last.tensor) == ("same", self.tensor):
+        if isinstance(last, Torchvision) and (last.gives, last.form) == ("same", self.form):
             op = replace(op, transforms=last.transforms + op.transforms)
             self.result.pop()
         self.result.append(op)
         if gives != "same":
-            self.tensor = self.channels_first = gives == "CHW"
+            self.channels_first = gives == "CHW"
+            self.form = "Tensor" if self.channels_first else "PIL"
             self.floats = False
 
 

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import albumentations as A
 import numpy as np
 import pytest
+import torch
 from torchvision import transforms as v1
+from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 import dataflow as df
@@ -64,9 +66,29 @@ def test_a_colour_transform_leaves_targets_alone():
     [
         (v1.ElasticTransform(), "mask"),
         (v2.ElasticTransform(), "boxes"),
+        (type("MyElasticTransform", (v2.ElasticTransform,), {})(), "boxes"),
         (A.Compose([A.CLAHE(), A.ElasticTransform()]), "keypoints"),
     ],
 )
 def test_a_transform_that_would_leave_a_target_behind_is_refused(transform, role):
     with pytest.raises(df.DataflowError, match=f"ElasticTransform would move .* {role} 'target'"):
         rows(Labelled("target", role)).map(transform).loader()
+
+
+def test_a_detection_recipe_on_tensors_is_translated():
+    row = {"image": np.zeros((24, 32, 3), np.uint8), "boxes": np.float32([[2, 3, 12, 9], [0] * 4])}
+    boxed = df.FromSequence([row]).roles(boxes="boxes:xyxy")
+    steps = [
+        v2.ToImage(),
+        v2.RandomZoomOut({tv_tensors.Image: (123, 117, 104), "others": 0}, (2, 2), p=1),
+        v2.ClampBoundingBoxes(),
+        v2.SanitizeBoundingBoxes(),
+        v2.ConvertBoundingBoxFormat("XYWH"),
+        v2.ToDtype(torch.float32, scale=True),
+    ]
+    done = boxed.map(v2.Compose(steps))[0]
+    rows_of, columns_of = np.nonzero(done["image"][0] == 0)
+    assert done["image"].shape == (3, 48, 64) and len(rows_of) == 24 * 32
+    assert done["boxes"].tolist() == [[columns_of[0] + 2, rows_of[0] + 3, 10, 6]]
+    with pytest.raises(df.DataflowError, match="ConvertBoundingBoxFormat would run as it is"):
+        boxed.map(v2.Compose([lambda image: image, steps[-2]])).loader()
