@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -56,6 +57,15 @@ def free_memory() -> int:
             held_v1 = sum(int(use.get(k, 0)) for k in ("total_rss", "total_shmem"))
             free.append(max(0, int(limit[0]) - max(held, held_v1)))
     return min(free)
+
+
+def most_open_files() -> int | None:
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return None if limit == resource.RLIM_INFINITY else limit
 
 
 def local_ranks() -> int | None:

@@ -11,6 +11,7 @@ from dataflow.plan.node import Node, rewrite, walk
 _WORKER_BYTES = 100 << 20  # An interpreter with NumPy, and a large photograph.
 _MOST_WORKERS = 32  # One trainer cannot use more, and each costs memory and start-up time.
 _CORES_TO_SPARE_ONE = 8
+_FILES_A_WORKER = 16  # It takes four. The rest is for other loaders and the user's program.
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class AutoWorkerPass(Pass):
             "the length of an epoch": self.tasks or _MOST_WORKERS,
             "the most that is chosen unasked": _MOST_WORKERS,
         }
+        if files := machine.most_open_files():
+            limits["ulimit -n"] = files // _FILES_A_WORKER
         limit = min(limits, key=limits.__getitem__)
         quota = machine.cpu_quota()
         return max(1, limits[limit]), (

@@ -25,13 +25,19 @@ def recovered(reader: Reader, request: Request) -> Iterator[Sample]:
             continue
         faults.errors.append(error)
         if faults.on_error == "replace":
-            yield replacement(reader, request, row)
+            yield _another(reader, request, row)
         else:
             sample.error = Skipped()
             yield sample
 
 
 def replacement(reader: Reader, request: Request, row: int) -> Sample:
+    """A stand-in for a row that was left out, since other ranks wait for its batch."""
+    request.faults.padded = True
+    return _another(reader, request, row)
+
+
+def _another(reader: Reader, request: Request, row: int) -> Sample:
     """Another sample for a row's position. It has an error only if every attempt failed."""
     single = replace(request.part(np.array([row])), sinks=None)
     choices = list(request.fed) or range(len(reader))  # An iterable has only the task's rows.

@@ -42,10 +42,13 @@ class Cursor:
     restored: bool = False  # The position was loaded, and `set_epoch` to this epoch keeps it.
     loop: object = None  # Stands for the one loop that may move the cursor on.
 
-    def begin(self) -> None:
-        if self.begun:
-            self.finish()
-        self.begun, self.restored, self.loop = True, False, object()
+    def upcoming(self) -> tuple[int, int]:
+        """The epoch and the position at which a new loop begins."""
+        return (self.epoch + 1, 0) if self.begun else (self.epoch, self.position)
+
+    def begin(self, epoch: int, position: int, loop: object) -> None:
+        self.epoch, self.position = epoch, position
+        self.begun, self.restored, self.loop = True, False, loop
 
     def finish(self) -> None:
         self.move(self.epoch + 1)

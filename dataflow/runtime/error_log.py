@@ -25,6 +25,14 @@ def with_cause(error: SampleError) -> SampleError:
     return error
 
 
+def _drop_frames(error: BaseException | None) -> None:
+    """They would keep the sample's pixels alive. The `SampleError` has them as text."""
+    if error is not None and error.__traceback__ is not None:
+        error.__traceback__ = None
+        _drop_frames(error.__cause__)
+        _drop_frames(error.__context__)
+
+
 class ErrorLog:
     """Keeps each sample's error once, however many epochs meet it."""
 
@@ -38,8 +46,7 @@ class ErrorLog:
     def add(self, error: SampleError) -> None:
         if (error.path, error.index) in self._errors:
             return
-        if error.cause is not None:
-            error.cause.__traceback__ = None  # Its frames would keep the sample's pixels alive.
+        _drop_frames(error.cause)
         self._errors[error.path, error.index] = error
         count = len(self._errors)
         if self._limit is not None and count > self._limit:

@@ -17,8 +17,7 @@ class Ticket(Protocol):
     def task(self) -> Task: ...
 
     def result(self) -> tuple[int, Outcome]:
-        """Wait for the outcome, and the number of the worker that made it. It may be interrupted
-        and called again, but gives its outcome once."""
+        """Wait for the outcome, and the number of the worker that made it. Call it once."""
 
     def cancel(self) -> None: ...
 

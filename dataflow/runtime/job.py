@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import threading
+import queue
+import time
 from collections import Counter
 from dataclasses import replace
 
@@ -19,36 +20,35 @@ class Job:
     def __init__(self, task: Task) -> None:
         self.task = task
         self.cancelled = False
-        self._done = threading.Event()
-        self._answer: tuple[int, Reply] | None = None
-        self._error: BaseException | None = None
+        # Unlike an Event, this cannot be left locked by Ctrl-C.
+        self._answer: queue.SimpleQueue[tuple[int, Reply] | BaseException] = queue.SimpleQueue()
         self._losses: Counter[tuple[int, int] | None] = Counter()
+        self._first_loss = float("inf")
 
     def finish(self, worker: int, reply: Reply) -> None:
-        self._answer = worker, reply
-        self._done.set()
+        self._answer.put((worker, reply))
 
     def fail(self, error: BaseException) -> None:
-        self._error = error
-        self._done.set()
+        self._answer.put(error)
 
     def cancel(self) -> None:
         self.cancelled = True
 
     def result(self) -> tuple[int, Outcome]:
-        self._done.wait()
-        if self._answer is None:
-            raise self._error or DataflowError("the task's result was taken twice")
-        worker, reply = self._answer
-        outcome = reply()
-        self._answer = None
-        return worker, outcome
+        answer = self._answer.get()
+        if isinstance(answer, BaseException):
+            raise answer
+        worker, reply = answer
+        return worker, reply()
 
-    def lost(self, activity: Activity | None, how: str) -> None:
+    def lost(self, activity: Activity | None, how: str, born: float) -> None:
         """Note a worker's loss on this task, and blame a place where that keeps happening."""
-        place = activity and (activity.position, activity.index_in_source)
-        self._losses[place] += 1
         self.task = replace(self.task, careful=True)
+        self._first_loss = min(self._first_loss, time.monotonic())
+        place = activity and (activity.position, activity.index_in_source)
+        if activity is None and self._losses and born < self._first_loss:
+            return  # It may have died idle, along with the first.
+        self._losses[place] += 1
         if self._losses[place] >= _LOSSES_TO_BLAME:
             self.blame(
                 activity,

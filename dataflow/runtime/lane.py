@@ -54,6 +54,7 @@ class Lane(threading.Thread):
             del self._pool, self._new_worker
 
     def _use_worker(self) -> None:
+        born = time.monotonic()
         worker = self._worker = self._new_worker()
         try:
             self._await_start(worker)
@@ -64,7 +65,7 @@ class Lane(threading.Thread):
                     worker.receive(0)  # Notices a worker that was lost while idle.
         except WorkerLost as loss:
             if not self._pool.closed:
-                self._report(loss, worker.activity())
+                self._report(loss, worker.activity(), born)
         except _TimedOut:
             self.restarts += 1
         finally:
@@ -88,34 +89,39 @@ class Lane(threading.Thread):
         jobs = self._jobs
         jobs.append(first)
         worker.send(first.task)
-        heard, warned = time.monotonic(), 0.0
+        # The last sign of progress, and whether the stall since then has been warned of.
+        heard, warned = time.monotonic(), False
         while jobs and not self._pool.closed:
             if len(jobs) == 1 and (spare := self._pool.take_spare()):
                 jobs.append(spare)
                 worker.send(spare.task)
+            listening = time.monotonic()
             if (reply := worker.receive(_TICK)) is not None:
                 jobs.popleft().finish(self._number, reply)
-                heard = time.monotonic()
+                heard, warned = time.monotonic(), False
                 if not jobs:
                     self._pool.rest()
                 del reply
                 continue
+            # If this thread overslept, the job was suspended, and the worker with it.
+            heard += max(0.0, time.monotonic() - listening - 4 * _TICK)
             activity = worker.activity()
-            since = max(heard, activity.since if activity else 0.0)
-            stalled = time.monotonic() - since
+            if activity is not None and activity.since > heard:
+                heard, warned = activity.since, warned and activity.since < heard + _TICK
+            stalled = time.monotonic() - heard
             if self._timeout is not None and stalled > self._timeout:
                 reason = f"it took longer than the timeout of {self._timeout:g} s"
                 remedy = "raise the timeout, or pass on_error='skip'"
                 jobs[0].blame(activity, reason, remedy, worker.stack())
                 raise _TimedOut
-            if stalled > WARN_AFTER and since != warned:
-                warned = since
+            if stalled > WARN_AFTER and not warned:
+                warned = True
                 _warn(
                     f"A worker has been stuck for {stalled:.0f} s {_where(activity)}. "
                     f"With timeout= this would be an error.\n{worker.stack()}"
                 )
 
-    def _report(self, loss: WorkerLost, activity: Activity | None) -> None:
+    def _report(self, loss: WorkerLost, activity: Activity | None, born: float) -> None:
         if self._failed_starts >= _FAILED_STARTS:
             raise DataflowError(
                 f"{_FAILED_STARTS} workers in a row could not start. The last {loss}",
@@ -123,7 +129,7 @@ class Lane(threading.Thread):
             )
         self.restarts += 1
         if self._jobs:
-            self._jobs[0].lost(activity, str(loss))
+            self._jobs[0].lost(activity, str(loss), born)
         how, _, details = str(loss).partition("\n")
         _warn(
             f"A worker {how} {_where(activity)}. A new one takes over, and no sample is lost."

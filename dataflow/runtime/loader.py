@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib
-import os
 import warnings
 import weakref
 from collections.abc import Iterator, Mapping
@@ -18,14 +17,14 @@ from dataflow.plan.reader import readers
 from dataflow.runtime.cursor import Cursor, Identity
 from dataflow.runtime.error_log import ErrorLog
 from dataflow.runtime.executor import InlineExecutor, Starter
-from dataflow.runtime.loop import Epoch, Loop, Row
+from dataflow.runtime.loop import Loop, Parts, Row
 from dataflow.runtime.options import Options
 from dataflow.runtime.prefetch import Prefetcher
 from dataflow.runtime.prepare import prepare, require_length
 from dataflow.runtime.schedule import Schedule
 from dataflow.runtime.seeking import SharedSeekIndex
 from dataflow.runtime.stats import Stats
-from dataflow.runtime.task import VALID, Outcome, Task
+from dataflow.runtime.task import VALID
 
 
 class Loader:
@@ -40,17 +39,18 @@ class Loader:
         native.warn_if_missing()
         self._readers = list(readers(prepared.program.reader))
         for reader in self._readers:
+            reader.acquire()
             for caution in reader.cautions(prepared.schedule.world_size):
                 warnings.warn(caution, DataflowWarning, stacklevel=3)
-        self._start: Starter = partial(InlineExecutor, prepared.program)
+        start: Starter = partial(InlineExecutor, prepared.program)
         if prepared.workers:
             module = importlib.import_module(f"dataflow.runtime.{options.executor}")
-            self._start = module.starter(prepared, options)
+            start = module.starter(prepared, options)
         self._schedule = prepared.schedule
         self._cursor = Cursor(options.seed)
         self._log = ErrorLog(options.max_errors)
         self._stats = Stats(events=[] if trace else None)
-        self._prefetcher: Prefetcher | None = None
+        self._prefetcher = Prefetcher(start, prepared.tasks)
 
     def __len__(self) -> int:
         """The batches that this rank gets in a whole epoch."""
@@ -61,7 +61,9 @@ class Loader:
         return True
 
     def __iter__(self) -> Iterator[Row]:
-        return Loop(self._begin_epoch)
+        regrouper = self._prepared.regrouper
+        parts = Parts(self._cursor, self._prefetcher, self._log, self._stats, regrouper)
+        return Loop(parts, self._before_loop)
 
     def __enter__(self) -> Loader:
         return self
@@ -97,8 +99,7 @@ class Loader:
 
     def stats(self) -> dict[str, Any]:
         """The rate, the time spent waiting for batches, and the time in each op, so far."""
-        restarts = self._prefetcher.executor.restarts if self._prefetcher else 0
-        return self._stats.report(self._prepared.workers, restarts)
+        return self._stats.report(self._prepared.workers, self._prefetcher.restarts)
 
     def explain(self) -> str:
         """The tree before and after the passes, each rewrite, the shapes and the workers."""
@@ -106,9 +107,8 @@ class Loader:
 
     def close(self) -> None:
         """Stop the workers. Batches stay valid, and a later loop starts new workers."""
-        prefetcher, self._prefetcher, self._cursor.loop = self._prefetcher, None, None
-        if prefetcher is not None:
-            prefetcher.close()
+        self._cursor.loop = None
+        self._prefetcher.close()
         for reader in self._readers:
             reader.release()
         if self._seeking is not None:
@@ -120,34 +120,17 @@ class Loader:
         streamed = [step.describe() for step in feed.steps] if feed else []
         return Identity.of(self._prepared.program.reader, streamed)
 
-    def _begin_epoch(self) -> Epoch:
-        cursor = self._cursor
-        cursor.begin()
-        self._stats.begin_loop()
+    def _before_loop(self, position: int) -> None:
         if self._seeking is not None:
             self._seeking.save_soon()
-        _warn_of_odd_epoch(self._schedule, cursor.position)
-        if self._prefetcher is None or self._prefetcher.owner != os.getpid():
-            self._prefetcher = Prefetcher(self._start(), self._prepared.tasks)
-        more = self._prefetcher.go_to(cursor.seed, cursor.epoch, cursor.position)
-        if not more:
-            cursor.finish()
-        fetch = partial(self._fetch, self._prefetcher) if more else None
-        return Epoch(fetch, cursor, self._log, self._stats, self._prepared.regrouper)
-
-    def _fetch(self, prefetcher: Prefetcher) -> tuple[Task, int, Outcome]:
-        try:
-            return prefetcher.next()
-        except Exception:
-            self.close()  # The executor is beyond repair; a later loop gets a new one.
-            raise
+        _warn_of_odd_epoch(self._schedule, position)
 
 
 def _warn_of_odd_epoch(schedule: Schedule, position: int) -> None:
     samples = schedule.batching.samples
     if samples and not schedule.steps():
         message = f"drop_last leaves no batch: a step takes {schedule.stride} of {samples} samples."
-    elif schedule.pads(position):
+    elif position < samples and schedule.pads(position):  # An iterable counts no samples.
         message = (
             f"{samples - position} samples cannot give {schedule.world_size} ranks equally many "
             f"batches, so the last is padded. The column {VALID!r} is False for the padding."

@@ -11,104 +11,143 @@ from typing import Any
 from dataflow.errors import DataflowError
 from dataflow.runtime.cursor import Cursor
 from dataflow.runtime.error_log import ErrorLog, with_cause
+from dataflow.runtime.prefetch import Prefetcher
 from dataflow.runtime.stats import Stats
-from dataflow.runtime.task import Delivery, Outcome, Task
+from dataflow.runtime.task import Delivery
 from dataflow.runtime.unsized import Regrouper
 
 Row = dict[str, Any]
 
 
 @dataclass
-class Epoch:
-    """An epoch that has begun, and the parts of its loader that it reports to."""
+class Parts:
+    """What a loader's loops have in common."""
 
-    fetch: Callable[[], tuple[Task, int, Outcome]] | None  # None if it has no batch.
     cursor: Cursor
+    prefetcher: Prefetcher
     log: ErrorLog
     stats: Stats
     regrouper: Regrouper | None
 
 
 class Loop:
-    """Making it changes nothing: the epoch is fixed at the first `next`."""
+    """Making it changes nothing: the epoch is fixed at the first `next`.
 
-    def __init__(self, begin: Callable[[], Epoch]) -> None:
-        self._begin = begin
-        self._epoch: Epoch | None = None
-        self._token: object = None
+    Ctrl-C can come between any two statements. So the cursor moves last, and whatever cuts a
+    `next` short discards all work in progress: the following one goes on from the cursor.
+    """
+
+    def __init__(self, parts: Parts, announce: Callable[[int], None]) -> None:
+        """`announce` is told the position at which the loop is about to begin."""
+        self._parts = parts
+        self._announce = announce
+        self._begun = self._ended = self._all_failed = False
+        self._in_step = False  # With the prefetcher.
+        self._token = object()
         # Each delivery with the cursor after it, or None after the epoch's last.
         self._ready: deque[tuple[Delivery, int | None]] = deque()
         self._rows: list[Delivery] = []  # Waiting for the regrouper.
         self._reached: int | None = 0
-        self._all_failed = False
 
     def __iter__(self) -> Loop:
         return self
 
     def __next__(self) -> Row:
-        asked = time.perf_counter()
-        if self._epoch is None:
-            self._epoch = self._begin()
-            self._token = self._epoch.cursor.loop
-            self._all_failed = self._epoch.cursor.position == 0
-        epoch = self._epoch
-        while epoch.fetch is not None:
-            if epoch.cursor.loop is not self._token:
-                raise DataflowError(
-                    "this loop cannot go on: its loader was closed, moved, or used by a newer loop",
-                    "give loops that run side by side a loader each",
-                )
-            delivery = self._regrouped(epoch, self._take(epoch))
-            if not self._rows:
-                self._advance(epoch)
-            if delivery is not None:
-                self._all_failed = False
-                epoch.stats.add_delivery(delivery.samples, asked)
+        asked, parts = time.perf_counter(), self._parts
+        if self._begun and not self._ended and parts.cursor.loop is not self._token:
+            raise DataflowError(
+                "this loop cannot go on: its loader was closed, moved, or used by a newer loop",
+                "give loops that run side by side a loader each",
+            )
+        try:
+            delivery = self._next_delivery()
+            if delivery is not None and delivery.error is None:
+                parts.stats.add_delivery(delivery.samples, asked)
                 row: Row = delivery.values
+                self._advance()
                 return row
-        if self._all_failed and (errors := epoch.log.errors()):
+        except BaseException:
+            self._in_step = False
+            parts.prefetcher.close()
+            raise
+        if delivery is not None:
+            raise _taken_error(delivery)
+        if self._all_failed and (errors := parts.log.errors()):
             self._all_failed = False
             raise DataflowError(f"every sample of the epoch failed. The first: {errors[0]}")
         raise StopIteration
 
-    def _take(self, epoch: Epoch) -> Delivery | None:
-        if not self._ready and epoch.fetch is not None:
-            task, worker, outcome = epoch.fetch()
-            epoch.stats.add_outcome(worker, outcome)
+    def _next_delivery(self) -> Delivery | None:
+        """A batch or an error, or None at the end. The cursor stays before it."""
+        if not self._ended and not (self._in_step and self._parts.prefetcher.running):
+            self._find_place()
+        while not self._ended:
+            delivery = self._take()
+            if delivery.error is None:
+                delivery = self._regrouped(delivery)
+            if delivery.error is not None or delivery.values is not None:
+                self._all_failed = False
+                return delivery
+            if not self._rows:
+                self._advance()
+        return None
+
+    def _find_place(self) -> None:
+        """A loop that fails to start leaves the cursor alone, so a loaded position is not lost."""
+        parts, cursor = self._parts, self._parts.cursor
+        epoch, position = (cursor.epoch, cursor.position) if self._begun else cursor.upcoming()
+        if not self._begun:
+            parts.stats.begin_loop()
+            self._announce(position)
+            self._all_failed = position == 0
+        self._ready.clear()
+        self._rows = []
+        more = parts.prefetcher.go_to(cursor.seed, epoch, position)
+        cursor.begin(epoch, position, self._token)
+        self._begun = self._in_step = True
+        if not more:
+            self._reached = None
+            self._advance()
+
+    def _take(self) -> Delivery:
+        """A failed delivery is given twice: with its error, and by a further `next` without."""
+        if not self._ready:
+            task, worker, outcome = self._parts.prefetcher.next()
+            self._parts.stats.add_outcome(worker, outcome)
             ends: list[int | None] = [*task.ends[:-1], None if task.last else task.ends[-1]]
             self._ready.extend(zip(outcome.deliveries, ends, strict=True))
         delivery = self._ready[0][0]
         while delivery.handled:
-            epoch.log.add(delivery.handled.pop(0))
-        self._raise_once(delivery)
-        self._reached = self._ready.popleft()[1]
-        return None if delivery.values is None else delivery
+            self._parts.log.add(delivery.handled.pop(0))
+        if delivery.error is None:
+            self._reached = self._ready.popleft()[1]
+        return delivery
 
-    def _raise_once(self, delivery: Delivery) -> None:
-        """The state stays before the failed batch. Only a further `next` goes past it."""
-        if delivery.error is not None:
-            error, delivery.error, self._all_failed = delivery.error, None, False
-            raise with_cause(error)
-
-    def _regrouped(self, epoch: Epoch, row: Delivery | None) -> Delivery | None:
-        if (regrouper := epoch.regrouper) is None:
+    def _regrouped(self, row: Delivery) -> Delivery:
+        if (regrouper := self._parts.regrouper) is None:
             return row
-        self._rows += [row] if row else []
+        self._rows += [] if row.values is None else [row]
         if len(self._rows) < regrouper.size and self._reached is not None:
-            return None
+            return Delivery(None)
         rows, self._rows = self._rows, []
         if not rows or (len(rows) < regrouper.size and regrouper.drop_last):
             self._all_failed &= not rows
-            return None
-        batch = regrouper.batch(rows, epoch.cursor.seed, epoch.cursor.epoch)
+            return Delivery(None)
+        batch = regrouper.batch(rows, self._parts.cursor.seed, self._parts.cursor.epoch)
         if batch.error is not None:
-            self._ready.appendleft((Delivery(None), self._reached))
-        self._raise_once(batch)
+            self._ready.appendleft((batch, self._reached))
         return batch
 
-    def _advance(self, epoch: Epoch) -> None:
+    def _advance(self) -> None:
         if self._reached is None:
-            epoch.cursor.finish()
-            epoch.fetch = None
+            self._parts.cursor.finish()
+            self._ended = True
         else:
-            epoch.cursor.position = self._reached
+            self._parts.cursor.position = self._reached
+
+
+def _taken_error(delivery: Delivery) -> BaseException:
+    """No frame of its traceback may name the error: the cycle would keep the workers alive."""
+    error, delivery.error = delivery.error, None
+    assert error is not None
+    return with_cause(error)

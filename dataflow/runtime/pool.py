@@ -27,12 +27,17 @@ class Pool:
         self.closed = False
         self._owner = os.getpid()
         self._queue: deque[Job] = deque()
-        self._changed = threading.Condition()
+        self._lock = threading.RLock()  # Ctrl-C could leave it held if taken by way of `_changed`.
+        self._changed = threading.Condition(self._lock)
         self._idle = size
         self._failure: BaseException | None = None
         self._lanes = [Lane(self, number, new_worker, timeout) for number in range(size)]
-        for lane in self._lanes:
-            lane.start()
+        try:
+            for lane in self._lanes:
+                lane.start()
+        except BaseException:
+            self.close()
+            raise
 
     @property
     def restarts(self) -> int:
@@ -40,7 +45,7 @@ class Pool:
 
     def submit(self, task: Task) -> Job:
         job = Job(task)
-        with self._changed:
+        with self._lock:
             if self._failure is None:
                 self._queue.append(job)
                 self._changed.notify()
@@ -50,7 +55,7 @@ class Pool:
 
     def take(self, wait: float) -> Job | None:
         """The oldest task for a lane that has none, within `wait` seconds."""
-        with self._changed:
+        with self._lock:
             if not self._queue and not self.closed:
                 self._changed.wait(wait)
             job = self._pop()
@@ -59,12 +64,12 @@ class Pool:
 
     def take_spare(self) -> Job | None:
         """A task to queue behind a lane's running one, unless idle lanes could start it sooner."""
-        with self._changed:
+        with self._lock:
             return self._pop() if len(self._queue) > self._idle else None
 
     def rest(self, unfinished: Iterable[Job] = ()) -> None:
         """A lane that took tasks has none again, and gives back those that it did not finish."""
-        with self._changed:
+        with self._lock:
             self._idle += 1
             self._queue.extendleft(reversed(list(unfinished)))
             if self._failure is not None:
@@ -74,7 +79,7 @@ class Pool:
 
     def fail(self, error: BaseException) -> None:
         """Give `error` to every task that waits, now or later."""
-        with self._changed:
+        with self._lock:
             self._failure = self._failure or error
             while self._queue:
                 self._queue.popleft().fail(self._failure)
@@ -82,7 +87,7 @@ class Pool:
     def close(self) -> None:
         if os.getpid() != self._owner:  # A forked child must leave its parent's workers alone.
             return
-        with self._changed:
+        with self._lock:
             self.closed = True
             self.fail(DataflowError("the loader was closed"))
             self._changed.notify_all()
@@ -91,7 +96,8 @@ class Pool:
         # Garbage collection can close a pool from one of its own threads.
         if threading.current_thread() not in self._lanes:
             for lane in self._lanes:
-                lane.join(5)
+                if lane.is_alive():
+                    lane.join(5)
 
     def _pop(self) -> Job | None:
         while self._queue:

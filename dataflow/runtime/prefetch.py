@@ -8,7 +8,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
 
-from dataflow.runtime.executor import Executor, Ticket
+from dataflow.runtime.executor import Executor, Starter, Ticket
 from dataflow.runtime.task import Outcome, Task
 
 # An epoch's tasks, given the seed, the epoch and the cursor.
@@ -16,37 +16,75 @@ Tasks = Callable[[int, int, int], Iterator[Task]]
 
 
 class Prefetcher:
-    """Owns an executor, which it closes when it is collected or the interpreter exits."""
+    """Starts an executor when it needs one, and closes it when it is collected, or at exit."""
 
-    def __init__(self, executor: Executor, tasks: Tasks) -> None:
-        self.executor = executor
-        self.owner = os.getpid()
-        self.close = weakref.finalize(self, executor.close)
+    def __init__(self, start: Starter, tasks: Tasks) -> None:
+        self._start = start
         self._tasks = tasks
-        self._upcoming: Iterator[Task] = iter(())
-        self._tickets: deque[Ticket] = deque()
+        self._run: _Run | None = None
+        self._earlier_restarts = 0
+
+    @property
+    def restarts(self) -> int:
+        return self._earlier_restarts + (self._run.executor.restarts if self._run else 0)
+
+    @property
+    def running(self) -> bool:
+        """A forked child has its parent's executor, but not the threads that drive it."""
+        return self._run is not None and self._run.owner == os.getpid()
 
     def go_to(self, seed: int, epoch: int, cursor: int) -> bool:
         """Go on from there, keeping what is under way already. False if the epoch has no more."""
-        tickets = self._tickets
+        if self._run is None or not self.running:
+            self._run = _Run(self._start())
+        run, tickets = self._run, self._run.tickets
         while tickets and _start(tickets[0].task) != (seed, epoch, cursor):
             tickets.popleft().cancel()
         if not tickets:
-            self._upcoming = _onwards(self._tasks, seed, epoch, cursor)
-            self._fill(1)
+            run.upcoming, run.failure = _onwards(self._tasks, seed, epoch, cursor), None
+            run.fill(1)
         return bool(tickets) and tickets[0].task.epoch == epoch
 
     def next(self) -> tuple[Task, int, Outcome]:
         """Wait for the next task. Also gives the number of the worker that ran it."""
-        self._fill(max(1, self.executor.prefetch))
-        worker, outcome = self._tickets[0].result()
-        task = self._tickets.popleft().task
-        self._fill(self.executor.prefetch)
+        run = self._run
+        assert run is not None
+        run.fill(max(1, run.executor.prefetch))
+        worker, outcome = run.tickets[0].result()
+        task = run.tickets.popleft().task
+        run.fill(run.executor.prefetch, due=False)
         return task, worker, outcome
 
-    def _fill(self, count: int) -> None:
-        while len(self._tickets) < count and (task := next(self._upcoming, None)):
-            self._tickets.append(self.executor.submit(task))
+    def close(self) -> None:
+        """Stop the executor, and forget all that was under way."""
+        run, self._run = self._run, None
+        if run is not None:
+            self._earlier_restarts += run.executor.restarts
+            run.close()
+
+
+class _Run:
+    """An executor, and the tasks that it has and will get."""
+
+    def __init__(self, executor: Executor) -> None:
+        self.close = weakref.finalize(self, executor.close)
+        self.executor = executor
+        self.owner = os.getpid()
+        self.tickets: deque[Ticket] = deque()
+        self.upcoming: Iterator[Task] = iter(())
+        self.failure: Exception | None = None  # Of an iterable, after the tasks in `tickets`.
+
+    def fill(self, count: int, due: bool = True) -> None:
+        while len(self.tickets) < count:
+            try:
+                task = next(self.upcoming, None)
+            except Exception as error:
+                task, self.failure = None, error
+            if task is None:
+                break
+            self.tickets.append(self.executor.submit(task))
+        if due and self.failure is not None and not self.tickets:
+            raise self.failure
 
 
 def _start(task: Task) -> tuple[int, int, int]:

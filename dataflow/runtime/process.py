@@ -44,7 +44,7 @@ def starter(prepared: Prepared, options: Options) -> Starter:
 
     def start() -> Pool:
         slots = Slots(prefetch_for(prepared.workers), prepared.task_bytes)
-        pool = Pool(lambda: _ProcessWorker(program, slots), prepared.workers, options.timeout)
+        pool = Pool(lambda: _new_worker(program, slots), prepared.workers, options.timeout)
         try:
             slots.reserve()  # While the workers boot.
         except BaseException:
@@ -53,6 +53,15 @@ def starter(prepared: Prepared, options: Options) -> Starter:
         return pool
 
     return start
+
+
+def _new_worker(program: Parcel, slots: Slots) -> _ProcessWorker:
+    try:
+        return _ProcessWorker(program, slots)
+    except OSError as error:
+        raise DataflowError(
+            f"a worker could not be started: {error}", "use fewer workers, or raise that ulimit"
+        ) from None
 
 
 class _ProcessWorker:
@@ -80,11 +89,9 @@ class _ProcessWorker:
                 pass_fds=ends,
                 env={**WORKER_ENVIRONMENT, **os.environ, **ONE_THREAD},
             )
-        except OSError as error:
+        except BaseException:
             os.close(self._stack_pipe)
-            raise DataflowError(
-                f"a worker could not be started: {error}", "use fewer workers"
-            ) from None
+            raise
         finally:
             their_connection.close()
             os.close(their_pipe)

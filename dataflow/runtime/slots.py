@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import mmap
+import os
 import threading
 import weakref
 from collections import deque
@@ -38,6 +39,12 @@ class Lease(NamedTuple):
 class Slots:
     """Equal slots in one arena. When a result outgrows them, a larger arena takes its place."""
 
+    _forks = 0  # Of this process.
+
+    @classmethod
+    def count_fork(cls) -> None:
+        cls._forks += 1
+
     def __init__(self, prefetch: int, size: int) -> None:
         self._count = prefetch + _USER_SLOTS
         self._lock = threading.Lock()
@@ -45,6 +52,7 @@ class Slots:
         self._arena: Segment | None = None
         self._free: deque[int] = deque()
         self._size = 0
+        self._lent_at: int | None = None  # `_forks` when a slot of this arena was first lent.
         self._wanted = size + size // 256 if size >= SMALL else 0
 
     def grow(self, needed: int) -> None:
@@ -54,14 +62,15 @@ class Slots:
 
     def reserve(self) -> None:
         with self._lock:
-            if self._wanted > self._size:
+            # A forked child may be reading a batch, and we cannot tell when it is done.
+            if self._wanted > self._size or self._lent_at not in (None, self._forks):
                 size = _round_up(self._wanted, mmap.PAGESIZE)
                 self._arena = Segment.create(
                     size * self._count,
                     f"{self._count} batches in flight",
                     "use fewer workers or smaller batches, or leave images as uint8",
                 )
-                self._size = size
+                self._size, self._lent_at = size, None
                 self._free = deque(size * n for n in reversed(range(self._count)))
 
     def lease(self) -> Lease | None:
@@ -81,7 +90,13 @@ class Slots:
         if len(self._held) >= _USER_SLOTS:
             return False
         self._held.append(weakref.ref(lease.memory))
+        with self._lock:
+            if lease.arena is self._arena and self._lent_at is None:
+                self._lent_at = self._forks
         return True
+
+
+os.register_at_fork(before=Slots.count_fork)
 
 
 class SlotWriter:

@@ -106,13 +106,12 @@ class Program:
                 sample.path,
                 sample.index,
             )
-            faults.errors = []
+            valid = bool(task.valid) and not faults.padded
+            faults.errors, faults.padded = [], False
             if sample.error is None:
                 delivery.values, delivery.samples = owned(sample.values), sample.count
                 if task.valid is not None:
-                    delivery.values[VALID] = (
-                        np.full(sample.count, task.valid) if self.batched else task.valid
-                    )
+                    delivery.values[VALID] = np.full(sample.count, valid) if self.batched else valid
             elif not isinstance(sample.error, Skipped):
                 delivery.error = sample.error
             deliveries.append(delivery)
