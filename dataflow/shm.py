@@ -181,7 +181,7 @@ def _open(name: str) -> int:
     if name.startswith("/proc/"):
         return os.open(name, os.O_RDWR)
     # SharedMemory would register the block for removal when this process exits.
-    import _posixshmem
+    import _posixshmem  # type: ignore[import-not-found, unused-ignore]
 
     descriptor: int = _posixshmem.shm_open(f"/{name}", os.O_RDWR, mode=0o600)
     return descriptor

@@ -39,7 +39,6 @@ class DiskStore(Store):
         self._descriptor = os.open(file, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
         weakref.finalize(self, os.close, self._descriptor)
         status = os.fstat(self._descriptor)
-        # Records hold pickles, so whoever can write the file could run code in this process.
         if status.st_uid != os.geteuid() or not stat.S_ISREG(status.st_mode):
             raise PermissionError(errno.EPERM, f"{file.name} belongs to another user")
         if status.st_mode & 0o077:
@@ -64,16 +63,18 @@ class DiskStore(Store):
 
     def get(self, number: int) -> Row | None:
         offset, size, checksum = self._entry(number)
-        # Besides a failing disk, a pickled object's class may be gone.
-        with contextlib.suppress(Exception):
+        with contextlib.suppress(Exception):  # The disk has failed, or the record is not ours.
             if offset + size <= os.fstat(self._descriptor).st_size:
                 data = os.pread(self._descriptor, size, offset)
                 if self._checksum(number, [memoryview(data)]) == checksum:
-                    return record.decode(data)
+                    return record.decode(data, plain=True)
         return None
 
     def put(self, number: int, row: Row) -> None:
-        if not self._writing or (parts := record.encode(row)) is None:
+        if not self._writing:
+            return
+        if (parts := record.encode(row, plain=True)) is None:
+            self._warn("keeps only arrays, numbers, text, bytes, and lists and dicts of them")
             return
         size = record.size(parts)
         try:
@@ -83,11 +84,11 @@ class DiskStore(Store):
                 self._write(entry, len(_FORMAT) + number * _ENTRY.size)
         except OSError as error:
             self._writing = False
-            message = (
-                f"The cache in {printable(self._file.parent)} has stopped growing: "
-                f"{error.strerror}. Rows that it lacks are computed each time."
-            )
-            warnings.warn(message, DataflowWarning, stacklevel=1)
+            self._warn(f"has stopped growing: {error.strerror}")
+
+    def _warn(self, what: str) -> None:
+        message = f"The cache in {printable(self._file.parent)} {what}. "
+        warnings.warn(message + "Rows that it lacks are computed each time.", DataflowWarning, 1)
 
     def _entry(self, number: int) -> tuple[int, ...]:
         try:

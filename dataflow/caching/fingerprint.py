@@ -1,7 +1,7 @@
 """A digest of Python values, functions included, that is the same in every process.
 
 A pickle is not: it names functions without their code, and varies with the order of sets and
-with which equal objects are one and the same.
+with which equal strings are one and the same.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ import os
 import site
 import sys
 import sysconfig
+from collections import ChainMap
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
 from types import CodeType, FunctionType, MappingProxyType, ModuleType
@@ -32,21 +33,23 @@ class Opaque(Exception):
 
 def fingerprint(values: Iterable[Any], shallow: bool = False) -> str:
     """Raises `Opaque`. If `shallow`, functions and others' objects count by their `id` alone."""
-    digest = _Digest({}, shallow)
-    try:
-        for value in values:
+    digest = _Digest(shallow, ChainMap())
+    for value in values:
+        try:
             digest.add(value)
-    except RecursionError:
-        raise Opaque("object that is nested too deeply") from None
+        except Opaque:
+            raise
+        except Exception as error:
+            raise Opaque(f"value that raises {type(error).__name__}") from error
     return digest.state.hexdigest()
 
 
 class _Digest:
-    def __init__(self, within: dict[int, int], shallow: bool) -> None:
-        self._shallow = shallow
+    def __init__(self, shallow: bool, seen: ChainMap[int, tuple[int, Any]], count: int = 0) -> None:
         self.state = xxhash.xxh3_128()
-        self._within = within  # The depth of each object that is being added, to end cycles.
-        self._code: dict[int, tuple[int, Any]] = {}  # Functions and classes are added once.
+        self._shallow = shallow
+        self._seen = seen  # Each object is added once, and kept so that its id is not reused.
+        self._count = count
 
     def add(self, value: Any) -> None:
         kind = type(value)
@@ -57,31 +60,30 @@ class _Digest:
         elif isinstance(value, np.ndarray) and kind in (np.ndarray, np.memmap) and _is_flat(value):
             data = np.ascontiguousarray(value).reshape(-1).view(np.uint8).data
             self._feed(f"{value.dtype} {value.shape}", data)
-        elif id(value) in self._code:
-            self._feed(f"code {self._code[id(value)][0]}")
-        elif id(value) in self._within:
-            self._feed(f"cycle {self._within[id(value)]}")
+        elif id(value) in self._seen:
+            self._feed(f"again {self._seen[id(value)][0]}")
         else:
-            if isinstance(value, FunctionType | type):
-                self._code[id(value)] = len(self._code), value
-            self._within[id(value)] = len(self._within)
+            if kind not in (tuple, frozenset):  # Python shares equal ones as it pleases.
+                self._count += 1
+                self._seen[id(value)] = self._count, value
             self._feed("(")
             for part in self._parts(value):
                 self.add(part)
             self._feed(")")
-            del self._within[id(value)]
 
     def _feed(self, tag: str, data: Any = b"") -> None:
         self.state.update(f"{tag} {len(data)}:".encode())
         self.state.update(data)
 
     def _alone(self, value: Any) -> str:
-        digest = _Digest(self._within, self._shallow)
+        digest = _Digest(self._shallow, self._seen.new_child(), self._count)
         digest.add(value)
         return digest.state.hexdigest()
 
     def _parts(self, value: Any) -> Iterable[Any]:
         kind = type(value)
+        if isinstance(value, np.dtype) and value.isbuiltin == 1:
+            return "dtype", value.str
         if kind in (list, tuple):
             return kind.__name__, *value
         if kind in (dict, MappingProxyType):

@@ -1,7 +1,11 @@
-"""A row as bytes: a length, a pickle that describes the row, and then its arrays, aligned."""
+"""A row as bytes: a length, a pickle that describes the row, and then its arrays, aligned.
+
+A `plain` record holds only built-in values and arrays, so that reading one can run no code.
+"""
 
 from __future__ import annotations
 
+import io
 import pickle
 import struct
 from typing import Any
@@ -17,35 +21,42 @@ Parts = list[memoryview]
 _LENGTH = struct.Struct("<Q")
 
 
-def encode(row: Row) -> Parts | None:
+def encode(row: Row, plain: bool = False) -> Parts | None:
     """The pieces of a record, whose total is a multiple of `ALIGNMENT`. None if it has none."""
     values, path, index = row
+    path, index = path and str(path), int(index)
     others = None if values is None else dict(values)
     arrays: list[tuple[str, str, tuple[int, ...], int, bool]] = []
     parts: Parts = []
     offset = 0
     for name, value in (values or {}).items():
-        if others is not None and _is_numeric(value):
+        if others is not None and _is_flat(value, "biufc"):
             others[name] = None  # Keeps the column's place.
             arrays.append((name, value.dtype.str, value.shape, offset, type(value) is np.ndarray))
             parts += _padded(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
             offset += value.nbytes + -value.nbytes % ALIGNMENT
     try:
-        head = cloudpickle.dumps((others, path, index, arrays), 5)
+        file = io.BytesIO()
+        (_PlainPickler if plain else cloudpickle.Pickler)(file, 5).dump(
+            (others, path, index, arrays)
+        )
     except Exception:
         return None
+    head = file.getvalue()
     return [*_padded(memoryview(_LENGTH.pack(len(head)) + head)), *parts]
 
 
-def decode(memory: Any, start: int = 0) -> Row:
+def decode(memory: Any, start: int = 0, plain: bool = False) -> Row:
     """The row whose record begins at `start`. Its arrays are views of `memory`."""
     start += _LENGTH.size
     end = start + _LENGTH.unpack_from(memory, start - _LENGTH.size)[0]
-    values, path, index, arrays = pickle.loads(memory[start:end])
+    head = memory[start:end]
+    values, path, index, arrays = (
+        _PlainUnpickler(io.BytesIO(head)).load() if plain else pickle.loads(head)
+    )
     end += -end % ALIGNMENT
     for name, dtype, shape, offset, is_array in arrays:
-        array = np.ndarray(shape, dtype, memory, end + offset)
-        values[name] = array if is_array else array[()]
+        values[name] = _array(dtype, shape, is_array, memory, end + offset)
     return values, path, index
 
 
@@ -53,10 +64,40 @@ def size(parts: Parts) -> int:
     return sum(map(len, parts))
 
 
-def _is_numeric(value: Any) -> bool:
+def _array(dtype: str, shape: tuple[int, ...], is_array: bool, memory: Any, offset: int = 0) -> Any:
+    if (kind := np.dtype(dtype)).hasobject:
+        raise pickle.UnpicklingError("an array of objects")
+    array = np.ndarray(shape, kind, memory, offset)
+    return array if is_array else array[()]
+
+
+class _PlainPickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        """Called for all but the built-in types that a pickle holds without naming a class."""
+        if value is _array:
+            return NotImplemented
+        if _is_flat(value, "biufcmMSU"):
+            array = np.asarray(value)
+            return _array, (
+                array.dtype.str,
+                array.shape,
+                type(value) is np.ndarray,
+                array.tobytes(),
+            )
+        raise pickle.PicklingError(type(value).__name__)
+
+
+class _PlainUnpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if name != "_array":
+            raise pickle.UnpicklingError(f"{module}.{name}")
+        return _array
+
+
+def _is_flat(value: Any, kinds: str) -> bool:
     if type(value) is not np.ndarray and not isinstance(value, np.generic):
         return False
-    return value.dtype.kind in "biufc" and value.dtype.metadata is None
+    return value.dtype.kind in kinds and value.dtype.metadata is None
 
 
 def _padded(data: memoryview) -> Parts:

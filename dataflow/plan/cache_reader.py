@@ -54,11 +54,10 @@ class CacheReader(UnaryReader):
             yield from request.samples()
             return
         known = request.faults.known
-        keys = self._numbering.keys(request).tolist() if self._numbering.rekeys else None
         for row, sample in enumerate(request.samples()):
             if present[row] and (found := store.get(numbers[row])):
                 values, sample.path, sample.index = found
-                sample.values, sample.key = values or {}, keys[row] if keys else sample.key
+                sample.values = values or {}
                 if values is None:
                     sample.error = Skipped()
                 elif known:

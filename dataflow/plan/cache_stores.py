@@ -94,7 +94,7 @@ def _in_memory(name: str, rows: int, max_bytes: int | None) -> Store:
     # Other shared memory must be reserved in full. A temporary file's pages come as needed.
     folder, maker = tempfile.mkdtemp(prefix="dataflow-"), os.getpid()
     store = _on_disk(Path(folder), "rows", name, rows, max_bytes)
-    weakref.finalize(store, lambda: os.getpid() == maker and shutil.rmtree(folder, True))
+    weakref.finalize(store, lambda: shutil.rmtree(folder, True) if os.getpid() == maker else None)
     return store
 
 

@@ -80,6 +80,16 @@ def test_it_is_the_same_in_every_process(tmp_path):
     assert one == other
 
 
+def test_objects_that_all_refer_to_each_other_are_added_once():
+    def web(size):
+        nodes = [types.SimpleNamespace() for _ in range(size)]
+        for node in nodes:
+            node.others = list(nodes)
+        return fingerprint([nodes])
+
+    assert web(20) == web(20) != web(19)
+
+
 def test_what_cannot_be_looked_into_is_named():
     lock = threading.Lock()
     with pytest.raises(Opaque, match="lock"):

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from dataflow import machine
-from dataflow.caching import memory
+from dataflow.caching import memory, record
 from dataflow.caching.disk import DiskStore
 from dataflow.caching.memory import MemoryStore
 from dataflow.errors import DataflowWarning
@@ -60,7 +60,7 @@ def test_every_kind_of_value_comes_back_as_it_was(new):
         "bytes": b"\0" * 100,
         "nothing": None,
         "words": np.array(["a", "bc"]),
-        "views": [np.ones(3), {"x": 1}],
+        "views": [np.ones(3), {"x": np.int8(1)}, [np.str_("a"), np.zeros((0, 2))]],
     }
     store = new()
     store.put(0, (values, None, 7))
@@ -73,6 +73,7 @@ def test_every_kind_of_value_comes_back_as_it_was(new):
         found["strided"].flags.writeable = True
 
 
+@pytest.mark.filterwarnings("ignore:The cache in")
 def test_a_row_that_cannot_be_pickled_is_not_kept(new):
     store = new()
     store.put(0, ({"x": (n for n in ())}, None, 0))
@@ -139,6 +140,22 @@ def test_version_1_is_read_and_only_under_its_own_name(tmp_path):
         (tmp_path / name).chmod(0o600)
         store = DiskStore(tmp_path / name, 3, None)
         assert [holds(store, number) for number in range(3)] == [expected] * 3
+
+
+def test_a_file_keeps_no_objects_and_runs_no_code(tmp_path, monkeypatch):
+    class Folder:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "made"),)
+
+    store, encode = DiskStore(tmp_path / "rows", 1, None), record.encode
+    with pytest.warns(DataflowWarning, match="keeps only arrays"):
+        store.put(0, ({"x": Folder()}, None, 0))
+    assert not store.has(0)
+    monkeypatch.setattr(record, "encode", lambda row, plain: encode(row))
+    store.put(0, ({"x": Folder()}, None, 0))
+    assert store.has(0)
+    assert store.get(0) is None
+    assert not (tmp_path / "made").exists()
 
 
 def test_no_damage_gives_a_wrong_row_and_the_file_heals(tmp_path):
