@@ -1,12 +1,14 @@
 # Training for DeiT: timm's rand-m9-mstd0.5-inc1, with the label smoothing in the targets.
 # ${data}/train has a folder of images for each class.
+# An epoch has at most `samples`: ImageNet's 1,281,167, rounded down to a multiple of 256.
 version: 1
-variables: {split: train, batch: 128, classes: 1000}
+variables: {split: train, batch: 128, classes: 1000, samples: 1281024}
 source:
   ImageFolder: {root: "${data}/${split}"}
 steps:
   - shuffle
   - repeat_samples: {k: 3, keep_length: true}
+  - take: ${samples}
   - map:
       - Decode
       - RandomResizedCrop: {size: 224, interpolation: bicubic}

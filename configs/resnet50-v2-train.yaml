@@ -1,12 +1,14 @@
 # Training for torchvision's second set of ResNet-50 weights. Smooth the labels by 0.1 in the loss.
 # ${data}/train has a folder of images for each class.
+# An epoch has at most `samples`: ImageNet's 1,281,167, rounded down to a multiple of 256.
 version: 1
-variables: {split: train, batch: 128, classes: 1000}
+variables: {split: train, batch: 128, classes: 1000, samples: 1281024}
 source:
   ImageFolder: {root: "${data}/${split}"}
 steps:
   - shuffle
   - repeat_samples: {k: 4, keep_length: true}
+  - take: ${samples}
   - map:
       - Decode
       - RandomResizedCrop: 176

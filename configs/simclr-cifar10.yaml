@@ -13,7 +13,11 @@ steps:
           counts: 2
           views:
             views:
-              - RandomResizedCrop: {size: 32, scale: [0.1, 1], interpolation: bicubic}
+              - RandomResizedCrop:
+                  size: 32
+                  scale: [0.1, 1]
+                  interpolation: bicubic
+                  antialias: false
               - RandomHorizontalFlip
               - RandomApply:
                   p: 0.8

@@ -7,7 +7,7 @@ source:
 steps:
   - map:
       - Decode
-      - Resize: {size: 256, interpolation: bicubic}
+      - Resize: {size: 256, interpolation: bicubic, antialias: false}
       - CenterCrop: 224
       - ConvertEltype: float32
       - ToLayout: CHW

@@ -12,7 +12,11 @@ steps:
           counts: 2
           views:
             views:
-              - RandomResizedCrop: {size: 224, scale: [0.1, 1], interpolation: bicubic}
+              - RandomResizedCrop:
+                  size: 224
+                  scale: [0.1, 1]
+                  interpolation: bicubic
+                  antialias: false
               - RandomHorizontalFlip
               - RandomApply:
                   p: 0.8

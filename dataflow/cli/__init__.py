@@ -7,6 +7,8 @@ from collections.abc import Sequence
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command line, and exit with its status."""
-    from dataflow.cli.commands import dataflow
-
+    try:
+        from dataflow.cli.commands import dataflow
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None
     dataflow(arguments, prog_name="dataflow")

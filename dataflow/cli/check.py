@@ -16,6 +16,8 @@ from dataflow.errors import DataflowError, DataflowWarning, printable
 from dataflow.ops.decoding import Decode
 from dataflow.plan import Map, Source
 from dataflow.plan.node import walk
+from dataflow.runtime.loader import Loader
+from dataflow.runtime.options import Options
 from dataflow.sources import locations
 
 _BATCH = 16
@@ -56,15 +58,18 @@ def survey(name: str, dataset: Dataset) -> Survey:
             node.origin is s.origin or node == s for s in sources
         ):
             sources.append(node)
+    options = dataset.loader_options(
+        on_error="skip", max_errors=None, seek_index=False, rank=None, world_size=None
+    )
     found = Survey(locations.public(name))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DataflowWarning)  # The report tells all of it.
         for source in sources:
-            _add_source(found, source, Inspect(decode), dataset._loader_defaults)
+            _add_source(found, source, Inspect(decode), options)
     return found
 
 
-def _add_source(found: Survey, source: Source, inspect: Inspect, options: Any) -> None:
+def _add_source(found: Survey, source: Source, inspect: Inspect, options: Options) -> None:
     reader = source.open()
     names = getattr(reader, "classes", None) or []
     counts: Counter[int] = Counter()
@@ -84,16 +89,8 @@ def _add_source(found: Survey, source: Source, inspect: Inspect, options: Any) -
     found.skipped += getattr(reader, "passed_over", [])
 
 
-def _findings(source: Source, inspect: Inspect, options: Any) -> Iterator[Finding]:
-    options = {
-        **options,
-        "on_error": "skip",
-        "max_errors": None,
-        "seek_index": False,
-        "rank": None,
-        "world_size": None,
-    }
-    with Dataset(source).map(inspect).batch(_BATCH).loader(**options) as loader:
+def _findings(source: Source, inspect: Inspect, options: Options) -> Iterator[Finding]:
+    with Loader(Dataset(source).map(inspect).batch(_BATCH).node, options) as loader:
         total = None if length(loader) is None else len(source.open())
         try:
             with progress("checking", total, "sample") as bar:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import textwrap
+from pathlib import Path
 from typing import Any
 
 import click
@@ -14,11 +15,11 @@ from dataflow.cli import check as checking
 from dataflow.cli import info as machine_info
 from dataflow.cli import profile as profiling
 from dataflow.cli import run as running
-from dataflow.cli.target import Target, target_flags
+from dataflow.cli.target import Target, target_flags, trail
 from dataflow.cli.terminal import BAD_DATA, counted, plain_complaints, say, say_json
 from dataflow.config import catalog
 from dataflow.config.schema import json_schema
-from dataflow.errors import ArgumentError, printable
+from dataflow.errors import ArgumentError, PlanError, printable
 from dataflow.kernels import native
 from dataflow.plan import Node
 from dataflow.runtime.loader import Loader
@@ -26,6 +27,7 @@ from dataflow.runtime.prepare import prepare
 from dataflow.version import __version__
 
 _DEMO_EPOCHS = 10
+_PICTURES = ("PNG", "JPEG", "WEBP", "AVIF", "GIF", "BMP", "TIFF", "PPM", "PDF")
 _COUNT = click.IntRange(min=1)
 _path = click.argument("path", required=False, metavar="[CONFIG|FOLDER]")
 _json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
@@ -34,7 +36,12 @@ _json = click.option("--json", "as_json", is_flag=True, help="Print the result a
 class _Group(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         with plain_complaints(ctx.params["debug"]):
-            return super().invoke(ctx)
+            try:
+                return super().invoke(ctx)
+            except PlanError as error:
+                if (located := trail().locate(error)) is None:
+                    raise
+                raise located from error
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
@@ -58,7 +65,9 @@ def dataflow(debug: bool) -> None:
 
 @dataflow.command()
 @_path
-@click.option("--epochs", type=_COUNT, metavar="N", help="How many.  [default: 1]")
+@click.option(
+    "--epochs", type=_COUNT, metavar="N", help="How many: by default 1, and 10 on generated images."
+)
 @click.option("--batches", type=_COUNT, metavar="N", help="End each epoch after this many.")
 @_json
 @target_flags()
@@ -95,6 +104,15 @@ def explain(path: str | None, as_json: bool, **flags: Any) -> None:
     rewrites = [{"pass": name, "note": note} for name, note in prepared.notes]
     before, after = _tree(prepared.written), _tree(prepared.tree)
     say_json({"before": before, "rewrites": rewrites, "after": after, "workers": prepared.workers})
+
+
+def _writable(name: str) -> Path:
+    """The file for a result, checked before the work is done."""
+    file = Path(os.path.expanduser(name))
+    if file.is_dir() or not file.parent.is_dir():
+        cause = "it is a folder" if file.is_dir() else "its folder does not exist"
+        raise ArgumentError(f"{printable(name)} cannot be written: {cause}")
+    return file
 
 
 def _tree(node: Node) -> dict[str, Any]:
@@ -145,12 +163,13 @@ def preview(
 
     from dataflow.cli import sheet, tiles
 
-    if Image.registered_extensions().get(os.path.splitext(output)[1].lower()) not in Image.SAVE:
+    file = _writable(output)
+    if Image.registered_extensions().get(file.suffix.lower()) not in _PICTURES:
         raise ArgumentError(f"{printable(output)} names no image format", "end it in .png or .jpg")
     target = Target.of(**flags)
     samples = tiles.first_samples(target.dataset(path), count, target.options)
     picture = sheet.draw(samples, tile, per_row)
-    picture.save(os.path.expanduser(output))
+    picture.save(file)
     if as_json:
         captions = [sample[0].caption for sample in samples]
         size = {"width": picture.width, "height": picture.height}
@@ -175,12 +194,7 @@ def preview(
     metavar="NUMBER",
     help="Act as a model that takes this long for a batch.",
 )
-@click.option(
-    "--trace",
-    type=click.Path(dir_okay=False),
-    metavar="FILE",
-    help="Write a trace for ui.perfetto.dev.",
-)
+@click.option("--trace", metavar="FILE", help="Write a trace for ui.perfetto.dev.")
 @_json
 @target_flags()
 def profile(
@@ -189,16 +203,16 @@ def profile(
     """Time each op, and name the bottleneck."""
     seconds = checks.number("--seconds", seconds, 0)
     step_ms = checks.number("--step-ms", step_ms, 0, 3.6e6)
+    file = None if trace is None else _writable(trace)
     dataset = Target.of(**flags).dataset(path)
     with Loader(dataset.node, dataset.loader_options(), trace=trace is not None) as loader:
-        result = profiling.measure(loader, seconds, step_ms / 1000)
+        result = profiling.measure(loader, dataset.node, seconds, step_ms / 1000)
     if as_json:
         say_json(result)
     else:
         say(profiling.report(result))
-    if trace is not None:
-        with open(os.path.expanduser(trace), "w", encoding="utf-8") as file:
-            json.dump(profiling.trace(loader), file)
+    if file is not None:
+        file.write_text(json.dumps(profiling.trace(loader)), "utf-8")
         say(f"Wrote {printable(trace)}. Open it at https://ui.perfetto.dev.", err=True)
 
 
@@ -239,7 +253,7 @@ def schema() -> None:
 @click.option("--names", is_flag=True, help="List the sources, steps and ops instead.")
 @_json
 def info(names: bool, as_json: bool) -> None:
-    """Show the versions, the decoder, the vector path and the usable cores."""
+    """Show versions, the decoder, the vector path and usable cores."""
     if names:
         found: dict[str, Any] = {
             "sources": sorted(catalog.sources()),

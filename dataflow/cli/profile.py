@@ -7,14 +7,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from dataflow import machine
+from dataflow.cli.advice import OVERHEAD, diagnose
 from dataflow.cli.terminal import counted, progress, table
-from dataflow.errors import DataflowError
-from dataflow.kernels import native
+from dataflow.errors import PlanError
+from dataflow.plan import Node
 from dataflow.runtime.loader import Loader
-
-_NEGLIGIBLE_WAIT = 0.05
-_BUSY = 0.6
-_OVERHEAD = "(between ops)"
 
 
 def _endless(loader: Loader) -> Iterator[object]:
@@ -22,10 +19,10 @@ def _endless(loader: Loader) -> Iterator[object]:
         before = loader.stats()["batches"]
         yield from loader
         if loader.stats()["batches"] == before:
-            raise DataflowError("the pipeline gives no batch, so there is nothing to measure")
+            raise PlanError("the pipeline gives no batch, so there is nothing to measure")
 
 
-def measure(loader: Loader, seconds: float, step_seconds: float) -> dict[str, Any]:
+def measure(loader: Loader, tree: Node, seconds: float, step_seconds: float) -> dict[str, Any]:
     """Consume batches for a while, as a model that takes `step_seconds` for each would."""
     batches, asked = _endless(loader), time.perf_counter()
     next(batches)
@@ -44,7 +41,7 @@ def measure(loader: Loader, seconds: float, step_seconds: float) -> dict[str, An
     spent = {
         op: total - before["op_seconds"].get(op, 0) for op, total in after["op_seconds"].items()
     }
-    spent[_OVERHEAD] = max(0.0, busy - sum(spent.values()))
+    spent[OVERHEAD] = max(0.0, busy - sum(spent.values()))
     result = {
         "samples": samples,
         "seconds": elapsed,
@@ -60,51 +57,8 @@ def measure(loader: Loader, seconds: float, step_seconds: float) -> dict[str, An
             for op, total in sorted(spent.items(), key=lambda entry: -entry[1])
         ],
     }
-    bottleneck, advice = diagnose(result)
+    bottleneck, advice = diagnose(result, tree)
     return {**result, "bottleneck": bottleneck, "advice": advice}
-
-
-def diagnose(result: dict[str, Any]) -> tuple[str, list[str]]:
-    """The bottleneck, and the changes that would help, best first."""
-    workers, cores = result["workers"], result["usable_cores"]
-    if result["wait_share"] < _NEGLIGIBLE_WAIT:
-        return "the consumer", ["The loader keeps up, so a faster one would not shorten training."]
-    if workers and result["worker_use"] < _BUSY:
-        return "handing batches over", [
-            "The workers are often idle. Make each task larger: batch, or batch more samples.",
-            "Send less: leave out columns that are not used, or keep images as uint8.",
-        ]
-    name = result["ops"][0]["name"]
-    advice = _advice(name)
-    if workers < cores:
-        advice.insert(0, f"Not every usable core has a worker: try --num-workers {cores}.")
-    elif workers > cores and name != "read":
-        advice.append(f"Use fewer workers: {workers} share {counted(cores, 'core')}.")
-    elif name != "read":
-        advice.append("Every usable core has a worker: get more cores, or use --executor ray.")
-    if native.vector_path() == "python":
-        advice.insert(0, f"The C kernels are not in use. To get them, {native.REINSTALL}.")
-    return name, advice
-
-
-def _advice(name: str) -> list[str]:
-    if name == "read":
-        return [
-            "Storage is slow. Copy the data to a local disk, or keep it in memory with `cache`.",
-            "More workers than cores help while they wait for files.",
-        ]
-    if "Decode" in name:
-        return [
-            "If the decoded images fit in memory, put a `cache` step after Decode.",
-            "If they are far larger than the output, Decode(reduce=True) saves time. "
-            "It changes pixels.",
-        ]
-    if name in ("Batch", _OVERHEAD):
-        return ["Copying dominates. Use larger batches of smaller values, such as uint8."]
-    return [
-        f"Give {name} fewer pixels, by cropping or resizing before it.",
-        "If it is your own function, a built-in op may do the same, and would fuse.",
-    ]
 
 
 def report(result: dict[str, Any]) -> str:
@@ -122,7 +76,7 @@ def report(result: dict[str, Any]) -> str:
     ]
     return "\n".join(
         [
-            "Time in each op (--no-optimize times fused ops apart):",
+            "Time in each op:",
             table([("us/sample", "share", "op"), *ops], right=(0, 1)),
             "\nThe run:",
             table(totals),

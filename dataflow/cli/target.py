@@ -20,9 +20,11 @@ from dataflow.config.document import Scalar
 from dataflow.config.errors import Place
 from dataflow.config.paths import Location
 from dataflow.config.reading import read_config
+from dataflow.config.trail import Trail
 from dataflow.errors import ArgumentError, printable
 from dataflow.runtime.options import Options
 from dataflow.sources import listing, locations
+from dataflow.sources.storage import Storage
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -55,7 +57,7 @@ class Target:
     def dataset(self, path: str | None) -> df.Dataset:
         """A config's pipeline, or the usual training recipe on a folder or on generated images."""
         if path is not None and not is_folder(path):
-            dataset = read_config(path, self.variables, self.allow_import)
+            dataset = read_config(path, self.variables, self.allow_import, trail())
         elif self.variables:
             raise ArgumentError("--set is for a config, and a folder has no variables")
         else:
@@ -69,6 +71,12 @@ class Target:
             dataset = _images(path or _generated()).shuffle().map(recipe).batch(32)
         dataset._loader_defaults = {**dataset._loader_defaults, **self.options}
         return dataset
+
+
+def trail() -> Trail:
+    """What this command's configs have made so far."""
+    found: Trail = click.get_current_context().meta.setdefault("dataflow.trail", Trail())
+    return found
 
 
 def is_folder(path: str) -> bool:
@@ -85,9 +93,12 @@ def is_folder(path: str) -> bool:
 
 
 def _images(folder: str) -> df.Dataset:
-    if not locations.is_url(folder):
-        folders, files = listing.entries(os.fsencode(os.path.expanduser(folder)))
-        if not folders and any(map(listing.is_image, files)):
+    """Subfolders are classes, unless only the folder itself has images."""
+    storage, root = Storage(), locations.checked("the folder", folder)
+    subfolders, files = storage.entries(root)
+    if any(map(listing.is_image, files)):
+        below = storage.files_below_each(root, map(os.fsdecode, subfolders))
+        if not any(listing.is_image(path) for paths in below for path in paths):
             return df.ImageFiles(folder)
     return df.ImageFolder(folder)
 

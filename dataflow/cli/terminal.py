@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import os
+import re
 import sys
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,6 +15,7 @@ import click
 from tqdm import tqdm
 
 from dataflow.config import ConfigError
+from dataflow.config.objects import described
 from dataflow.errors import (
     ArgumentError,
     ArgumentTypeError,
@@ -24,6 +27,7 @@ from dataflow.errors import (
 BAD_DATA = 1
 MISTAKE = 2
 INTERRUPTED = 130
+PIPE_CLOSED = 141
 
 
 def say(text: object = "", err: bool = False) -> None:
@@ -53,8 +57,8 @@ def table(rows: Iterable[Sequence[object]], right: Sequence[int] = ()) -> str:
     return "\n".join(f"  {'  '.join(line)}".rstrip() for line in lines)
 
 
-def counted(count: int, noun: str, plural: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def progress(label: str, total: int | None, unit: str) -> tqdm[Any]:
@@ -62,12 +66,30 @@ def progress(label: str, total: int | None, unit: str) -> tqdm[Any]:
     return tqdm(desc=label, total=total, unit=unit, leave=False, disable=None, dynamic_ncols=True)
 
 
+def _complain(kind: str, message: object) -> None:
+    """Remedies that name an option of the loader name its flag here."""
+    text = re.sub(
+        r'\bloader\((\w+)="?(\w+)"?\)',
+        lambda option: f"--{option[1].replace('_', '-')} {option[2]}",
+        str(message),
+    )
+    say(f"{kind}: {text}", err=True)
+
+
+def _told(error: Exception) -> str:
+    if isinstance(error, DataflowError):
+        return str(error)
+    if isinstance(error, OSError) and error.filename is not None:
+        return f"{printable(error.filename)}: {error.strerror}"
+    return f"{described(error)}\n`dataflow --debug ...` shows where it was raised."
+
+
 @contextmanager
 def plain_complaints(debug: bool) -> Iterator[None]:
     """Turns warnings into lines, and errors into a message and an exit status."""
 
     def show(message: Warning | str, *place: Any) -> None:
-        say(f"Warning: {message}", err=True)
+        _complain("Warning", message)
 
     with warnings.catch_warnings():
         warnings.showwarning = show  # type: ignore[assignment]
@@ -76,11 +98,17 @@ def plain_complaints(debug: bool) -> Iterator[None]:
         except KeyboardInterrupt:
             say("Interrupted.", err=True)
             raise click.exceptions.Exit(INTERRUPTED) from None
-        except (DataflowError, OSError, MemoryError) as error:
-            if debug or isinstance(error, BrokenPipeError):
+        except BrokenPipeError:
+            # Python flushes standard output again as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise click.exceptions.Exit(PIPE_CLOSED) from None
+        except (click.ClickException, click.exceptions.Exit, click.Abort):
+            raise
+        except Exception as error:
+            if debug:
                 raise
             mistake = ConfigError | PlanError | ArgumentError | ArgumentTypeError | OSError
-            say(f"Error: {str(error) or type(error).__name__}", err=True)
+            _complain("Error", _told(error))
             raise click.exceptions.Exit(
                 MISTAKE if isinstance(error, mistake) else BAD_DATA
             ) from None

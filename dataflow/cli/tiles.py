@@ -44,7 +44,7 @@ def first_samples(dataset: Dataset, count: int, options: Mapping[str, Any]) -> l
         rows = (row for given in loader for row in _rows(given, dataset.spec))
         samples = [maker.tiles(row) for row in islice(rows, count)]
     if not samples:
-        raise PlanError("the pipeline gives no sample to show")
+        raise PlanError("the pipeline gives no sample to show", "use smaller batches, or more data")
     return samples
 
 

@@ -7,12 +7,12 @@ import sys
 import typing
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from dataflow.config import forms, objects
 from dataflow.config.document import Given, Item, Listing, Table, is_null
-from dataflow.config.errors import ConfigError, Place
+from dataflow.config.errors import ConfigError, Place, shortened
 from dataflow.config.forms import Form, Json, Scope
 from dataflow.config.hints import form_of
 from dataflow.config.paths import Location
@@ -51,13 +51,26 @@ class Call:
 
     name: str
     target: Callable[..., Any]
-    method: bool = False  # It is called on a dataset.
+    method: bool = False  # Its first argument is not the config's to give.
     extra: tuple[Parameter, ...] = ()  # Arguments that the config has and the target lacks.
+
+    @classmethod
+    def of_op(cls, name: str, target: Callable[..., Any], arguments: Item) -> Call:
+        """A function whose first argument is not among the named ones takes the image there."""
+        if isinstance(target, type) or not isinstance(arguments, Table):
+            return cls(name, target)
+        first = cls(name, target).first
+        if first is None or first.default is not REQUIRED or first.name in arguments.entries:
+            return cls(name, target)
+        return _Partial(name, target, method=True)
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
         """By name. `**more` is under the name "**"."""
-        listed = list(inspect.signature(self.target).parameters.values())[self.method :]
+        try:
+            listed = list(inspect.signature(self.target).parameters.values())[self.method :]
+        except (TypeError, ValueError):  # Some C functions do not tell.
+            return {"**": Parameter("more", objects.Anything(), None)}
         found = {}
         for parameter in listed:
             form = form_of(resolved(parameter.annotation, self.target))
@@ -74,6 +87,10 @@ class Call:
         return {name: parameter for name, parameter in self.parameters.items() if name != "**"}
 
     @property
+    def required(self) -> list[str]:
+        return [name for name, parameter in self.named.items() if parameter.default is REQUIRED]
+
+    @property
     def first(self) -> Parameter | None:
         """The argument that may be given without its name."""
         name = next(iter(self.parameters), "**")
@@ -85,18 +102,26 @@ class Call:
         if "**" not in self.parameters:
             for name, value in entries.items():
                 if name not in self.parameters:
-                    raise value.place.unknown(f"{self.name} has no argument", name, self.named)
+                    raise self._no_argument(name, value.place)
         for name, parameter in self.named.items():
             if parameter.default is REQUIRED and name not in entries:
+                shown = ", ".join(f"{needed}: ..." for needed in self.required)
                 raise item.place.error(
                     f"{self.name} needs the argument {name!r}",
-                    f"write `{self.name}: {{{name}: ...}}`, with {parameter.form.wanted}",
+                    f"write `{self.name}: {{{shown}}}`, where {name} is {parameter.form.wanted}",
                 )
         values = {
             name: (self.named.get(name) or self.parameters["**"]).read(value, scope)
             for name, value in entries.items()
         }
         return values, {name: value.place for name, value in entries.items()}
+
+    def _no_argument(self, name: str, place: Place) -> ConfigError:
+        what = f"{self.name} has no argument"
+        if (before := name.partition(":")[0]) in self.named:
+            return place.error(f"{what} {shortened(name)!r}", f"put a space after `{before}:`")
+        drawn = ["range", "choice"] if self.first and self.first.form.drawn else []
+        return place.unknown(what, name, [*self.named, *drawn])
 
     def _entries(self, item: Item) -> Mapping[str, Item]:
         first = self.first
@@ -156,7 +181,7 @@ class Call:
 
     def schema(self) -> Json:
         """The schema of what follows the name."""
-        required = [name for name, p in self.named.items() if p.default is REQUIRED]
+        required = self.required
         table = forms.record({name: p.schema() for name, p in self.named.items()}, required)
         if "**" in self.parameters:
             table["additionalProperties"] = self.parameters["**"].schema()
@@ -164,6 +189,13 @@ class Call:
         if self.first is not None and set(required) <= {self.first.name}:
             options += self.first.schema()["anyOf"]
         return {"description": self.summary, "anyOf": options}
+
+
+class _Partial(Call):
+    """A function of the image, with values for its further arguments."""
+
+    def run(self, item: Item, scope: Scope, *subject: Any) -> Any:
+        return partial(self.target, **self.read(item, scope)[0])
 
 
 def resolved(annotation: Any, owner: Any) -> Any:

@@ -8,7 +8,7 @@ from importlib import metadata
 from typing import Any, get_args
 
 import dataflow
-from dataflow.config import forms
+from dataflow.config import forms, objects
 from dataflow.config.calls import Call, Parameter, resolved
 from dataflow.dataset import Dataset
 from dataflow.ops import builtin_ops
@@ -16,7 +16,7 @@ from dataflow.runtime.options import Options
 
 ENTRY_POINTS = "dataflow.ops"
 # Which of a step's several datasets goes on.
-PART = Parameter("part", forms.AnyOf([forms.Whole(), forms.Text()]))
+PART = Parameter("part", forms.Text())
 LOADER = Call("loader", Options)
 
 
@@ -56,3 +56,7 @@ def plugins() -> dict[str, metadata.EntryPoint]:
     """Other packages' ops. Each is imported only when a config names it."""
     found = metadata.entry_points(group=ENTRY_POINTS)
     return {entry.name: entry for entry in found if entry.name not in ops()}
+
+
+def broken(name: str, error: Exception) -> str:
+    return f"the package that adds {name!r} is broken: {objects.described(error)}"

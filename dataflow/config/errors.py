@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from dataflow.errors import DataflowError, printable
 from dataflow.sources.locations import scrubbed
 
-_MOST_LISTED = 14
+_MOST_LISTED = 24
 _LONGEST_SHOWN = 80
 
 
@@ -89,5 +89,5 @@ def suggestion(name: str, known: Iterable[str], otherwise: str = "") -> str | No
         return f"write {close!r}, the nearest valid name"
     if otherwise or not names:
         return otherwise or None
-    more = ", ..." * (len(names) > _MOST_LISTED)
+    more = " and others" * (len(names) > _MOST_LISTED)
     return f"use one of {printable(', '.join(names[:_MOST_LISTED]))}{more}"

@@ -35,6 +35,7 @@ class Form(ABC):
 
     wanted: str  # As in "it must be ...".
     drawn = False  # Whether a tuple is a range, and a list a choice.
+    only_npy = False  # Whether the only text that it reads is the path of a .npy file.
 
     @abstractmethod
     def fits(self, item: Item) -> bool: ...
@@ -279,6 +280,8 @@ class AnyOf(Form):
         fitting = [form for form in self.forms if form.fits(item)]
         if isinstance(item, Scalar) and item.quoted:
             fitting.sort(key=lambda form: not isinstance(form, Choice | Text))
+        if isinstance(item, Scalar):
+            fitting.sort(key=lambda form: form.only_npy != item.text.endswith(".npy"))
         errors = []
         for form in fitting:
             try:

@@ -28,6 +28,7 @@ _PLAIN: dict[Any, type[Form]] = {
     np.dtype: objects.Dtype,
     np.ndarray: objects.Array,
 }
+_ARRAYS = get_args(ArrayLike)
 
 
 def form_of(hint: Any) -> Form:
@@ -41,6 +42,9 @@ def form_of(hint: Any) -> Form:
     if origin is typing.Literal:
         return forms.Choice(arguments)
     if origin in (typing.Union, types.UnionType):
+        others = [argument for argument in arguments if argument not in _ARRAYS]
+        if _ARRAYS and len(arguments) - len(others) == len(_ARRAYS):  # ArrayLike, dissolved.
+            return _union([forms.Text(), objects.Array(), *map(form_of, others)])
         return _union([form_of(argument) for argument in arguments])
     if hasattr(origin, "__value__"):  # An alias made by a `type` statement.
         return form_of(origin.__value__)

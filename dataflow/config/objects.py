@@ -137,6 +137,7 @@ class Array(Form):
     """A .npy file, which is mapped and not read; a list; or a mapping that gives the dtype."""
 
     wanted = "the path of a .npy file, a list, or a mapping of dtype and either values or shape"
+    only_npy = True
 
     def fits(self, item: Item) -> bool:
         if isinstance(item, Table):

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from dataflow.config import catalog, forms, objects
 from dataflow.config.calls import Call
 from dataflow.config.document import Given, Item, Listing, Scalar, Table, is_null, read_document
-from dataflow.config.errors import ConfigError, Place, nearest
+from dataflow.config.errors import ConfigError, Place, nearest, shortened
+from dataflow.config.trail import Trail
 from dataflow.config.variables import Variables
 from dataflow.dataset import Dataset
 from dataflow.errors import ArgumentTypeError
@@ -17,13 +20,20 @@ from dataflow.errors import ArgumentTypeError
 VERSION = 1
 _PIPELINE = ["source", "steps"]
 _FILE = ["version", "variables", *_PIPELINE, "loader"]
+# What people bring from torchvision, and no near name would find.
+_FOREIGN = {
+    "ToTensor": "write `ToLayout: CHW`; Normalize or `ConvertEltype: float32` scales to 0..1",
+    "ToDtype": "write `ConvertEltype: float32`, or leave it out before Normalize",
+}
 
 
-def read_config(path: Any, given: Mapping[str, Any], allow_import: bool) -> Dataset:
+def read_config(
+    path: Any, given: Mapping[str, Any], allow_import: bool, trail: Trail | None = None
+) -> Dataset:
     if not isinstance(path, str | os.PathLike):
         raise ArgumentTypeError(f"from_yaml takes the path of a file, not {path!r}")
     file = os.path.expanduser(os.fsdecode(path))
-    scope = _Reading(os.path.dirname(os.path.abspath(file)), allow_import is True)
+    scope = _Reading(os.path.dirname(os.path.abspath(file)), allow_import is True, trail or Trail())
     blocks = _blocks(read_document(file))
     defaults = _mapping(blocks.entries.pop("variables", None), blocks.place)
     variables = Variables(given, defaults.entries)
@@ -94,11 +104,18 @@ def _flat(item: Item) -> list[Item]:
     return [item]
 
 
+@dataclass(frozen=True)
 class _Reading(forms.Scope):
+    trail: Trail = field(default_factory=Trail)
+
     def nested(self, kind: str, item: Item) -> Any:
         if objects.Import().fits(item):
             return objects.Import().read(item, self)
-        return self.op(item) if kind == "op" else self.dataset(item)
+        if kind != "op":
+            return self.dataset(item)
+        op = self.op(item)
+        self.trail.add(op, item.place)
+        return op
 
     def dataset(self, item: Item) -> Dataset:
         """A source, or a whole pipeline."""
@@ -116,6 +133,7 @@ class _Reading(forms.Scope):
         if name not in catalog.sources():
             raise _unknown("source", name, arguments.place, list(catalog.sources()))
         source: Dataset = catalog.sources()[name].run(arguments, self)
+        self.trail.add(source.node, arguments.place)
         return source
 
     def pipeline(self, table: Table) -> Dataset:
@@ -131,6 +149,7 @@ class _Reading(forms.Scope):
             raise steps.place.error(f"it must be a list, not {steps}", "start each step with `- `")
         for step in _flat(steps):
             dataset = self.step(dataset, step)
+            self.trail.add(dataset.node, step.place)
         return dataset
 
     def step(self, dataset: Dataset, item: Item) -> Any:
@@ -140,12 +159,12 @@ class _Reading(forms.Scope):
         if not call.extra:
             return call.run(arguments, self, dataset)
         values, places = call.read(arguments, self)
-        part = values.pop(catalog.PART.name)
+        part = str(values.pop(catalog.PART.name))
         parts = call.invoke(values, places, arguments.place, dataset)
-        parts = parts if isinstance(parts, Mapping) else dict(enumerate(parts))
+        if not isinstance(parts, Mapping):
+            parts = {str(number): each for number, each in enumerate(parts)}
         if part not in parts:
-            known = map(str, parts)
-            raise places[catalog.PART.name].unknown(f"{name} has no part", str(part), known)
+            raise places[catalog.PART.name].unknown(f"{name} has no part", part, parts)
         return parts[part]
 
     def op(self, item: Item) -> Any:
@@ -157,8 +176,9 @@ class _Reading(forms.Scope):
             try:
                 target = plugins[name].load()
             except Exception as error:
-                reason = f"the package that adds {name!r} is broken: {objects.described(error)}"
-                raise arguments.place.error(reason) from error
+                raise arguments.place.error(catalog.broken(name, error)) from error
+        elif (bare := re.sub(r"^((dataflow|df)\.)?ops\.", "", name)) in catalog.ops():
+            raise arguments.place.error(f"{name!r} is built in", f"write just {bare!r}")
         elif objects.Function().fits(Scalar(item.place, name)):
             target = objects.imported(name, arguments.place, self)
         else:
@@ -167,7 +187,7 @@ class _Reading(forms.Scope):
             raise arguments.place.error(f"{name!r} is neither an op nor a function")
         if is_null(arguments) and not isinstance(target, type):
             return target
-        return Call(name, target).run(arguments, self)
+        return Call.of_op(name, target, arguments).run(arguments, self)
 
 
 def _unknown(what: str, name: str, place: Place, known: list[str]) -> ConfigError:
@@ -179,5 +199,10 @@ def _unknown(what: str, name: str, place: Place, known: list[str]) -> ConfigErro
     for names, remedy in homes:
         if name in names:
             return place.error(f"there is no {what} {name!r}", remedy)
+    if (call := re.match(r"(\w+)[ (]", name)) and call[1] in known:
+        remedy = f"write its arguments after a colon, as in `{call[1]}: {{argument: value}}`"
+        return place.error(f"there is no {what} {shortened(name)!r}", remedy)
+    if what == "op" and name in _FOREIGN:
+        return place.error(f"there is no op {name!r}", _FOREIGN[name])
     otherwise = "`dataflow info --names` lists them" if what == "op" else ""
     return place.unknown(f"there is no {what}", name, known, otherwise)

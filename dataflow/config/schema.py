@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 
 from dataflow.config import catalog, objects
-from dataflow.config.calls import REQUIRED, Call
+from dataflow.config.calls import Call
 from dataflow.config.forms import Json, record, reference
 from dataflow.config.reading import VERSION
+from dataflow.errors import DataflowWarning
 
 
 def json_schema() -> Json:
-    plugins = {name: Call(name, entry.load()) for name, entry in catalog.plugins().items()}
-    op = _one_of({**catalog.ops(), **plugins})
+    classes, others = _plugins()
+    op = _one_of({**catalog.ops(), **classes})
+    op["anyOf"][-1]["properties"].update({name: {} for name in others})
     op["anyOf"][-1]["patternProperties"] = {objects.DOTTED: {}}
+    op["anyOf"][0]["enum"] += others
     op["anyOf"] += [objects.Function().schema(), reference("import")]
     op["anyOf"].append({"type": "array", "items": reference("op")})
     step = _one_of(catalog.steps())
@@ -46,13 +50,25 @@ def json_schema() -> Json:
     }
 
 
+def _plugins() -> tuple[dict[str, Call], list[str]]:
+    """Other packages' classes, and the names of their functions, whose arguments are not told."""
+    classes, others = {}, []
+    for name, entry in catalog.plugins().items():
+        try:
+            target = entry.load()
+        except Exception as error:
+            warnings.warn(catalog.broken(name, error), DataflowWarning, stacklevel=2)
+            continue
+        if isinstance(target, type):
+            classes[name] = Call(name, target)
+        else:
+            others.append(name)
+    return classes, others
+
+
 def _one_of(calls: Mapping[str, Call]) -> Json:
     """A bare name, a variable, or a mapping of one name to its arguments."""
-    bare = [
-        name
-        for name, call in calls.items()
-        if all(parameter.default is not REQUIRED for parameter in call.named.values())
-    ]
+    bare = [name for name, call in calls.items() if not call.required]
     named = record({name: call.schema() for name, call in calls.items()})
     options = [reference("variable"), {**named, "minProperties": 1, "maxProperties": 1}]
     return {"anyOf": [{"enum": bare}, *options] if bare else options}

@@ -96,6 +96,11 @@ class Variables:
         return replace(item, text=text + item.text[end:], outside=outside)
 
     def _value(self, name: str, place: Place, depth: int, whole: bool) -> Item:
+        if ":" in name.removeprefix("env:") and name not in {*self._given, *self._defaults}:
+            raise place.error(
+                f"{shortened(name)!r} is not a variable's name",
+                "write ${name} or ${env:NAME}, and give defaults under `variables:`",
+            )
         if name.startswith("env:"):
             if (variable := name[4:].strip()) not in os.environ:
                 what = "the environment has no variable"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import os
 import sys
 from collections.abc import Mapping
@@ -132,16 +133,27 @@ def _value(value: Any) -> Any:
 
 def _op(op: Op) -> Any:
     if isinstance(op, Function):
-        return _dotted(op.fn)
+        fn = op.fn
+        if isinstance(fn, functools.partial) and fn.keywords and not fn.args:
+            return {_op_name(fn.func): _Flow(_value(fn.keywords))}
+        return _op_name(fn)
     kind = type(op)
     call = catalog.ops().get(kind.__name__)
     if call is None or call.target is not kind:
         if kind.__module__.startswith("dataflow.") or not dataclasses.is_dataclass(op):
             raise _unwritable(f"the op {op.name}", "write the pipeline as it was before the passes")
-        path = _dotted(kind)
-        added = (n for n, e in catalog.plugins().items() if e.value.replace(":", ".") == path)
-        call = Call(next(added, path), kind)
+        call = Call(_op_name(kind), kind)
     return _call(call, _fields(call, op, []))
+
+
+def _op_name(target: Any) -> str:
+    """The name that an entry point gives a class or a function, or else its dotted path."""
+    path = _dotted(target)
+    for name, entry in catalog.plugins().items():
+        # A package often exports it from another module than the one that defines it.
+        if getattr(sys.modules.get(entry.module), entry.attr or "", None) is target:
+            return name
+    return path
 
 
 def _array(array: np.ndarray[Any, Any]) -> Any:
@@ -172,10 +184,11 @@ def _dotted(value: Any) -> str:
     for part in (name or "").split("."):
         found = getattr(found, part, None)
     if found is not value:
-        raise _unwritable(
-            f"the Python object {name or type(value).__name__}",
-            "define it at the top level of a module that can be imported",
-        )
+        if name is None:
+            remedy = "give a function, or an Op that is a dataclass"
+            raise _unwritable(f"an instance of {type(value).__name__}", remedy)
+        remedy = "define it at the top level of a module that can be imported"
+        raise _unwritable(f"the Python object {name}", remedy)
     return f"{module}.{name}"
 
 

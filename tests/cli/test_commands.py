@@ -67,6 +67,7 @@ def test_a_damaged_file_stops_a_run_unless_it_is_skipped(command, own_folder):
     (own_folder / "a" / "\x1b[31m\nred.jpg").write_text("not a picture")
     result = command("run", own_folder, *INLINE)
     assert result.status == 1 and r"a/\x1b[31m\nred.jpg: Decode failed" in result.err
+    assert "--on-error skip" in result.err and "loader(" not in result.err
     result = command("run", own_folder, "--on-error", "skip", "--json", *INLINE)
     assert (result.status, result.json["samples"], len(result.json["errors"])) == (0, 12, 1)
 
@@ -112,7 +113,10 @@ def test_import_needs_its_flag(command, config):
         ("preview {folder} -o {tmp}/absent/sheet.png", "absent/sheet.png"),
         ("preview {folder} -n 5000", "at most"),
         ("preview {folder} --tile 99999", "smaller tiles"),
+        ("preview {folder} -o {tmp}/sheet.h5", "no image format"),
         ("profile {folder} --seconds nan", "seconds"),
+        ("profile {folder} --trace {tmp}/absent/t.json", "its folder does not exist"),
+        ("profile {folder} --trace {tmp}", "it is a folder"),
     ],
 )
 def test_a_mistake_gets_a_message_and_status_2(command, config, folder, tmp_path, arguments, words):
@@ -121,6 +125,54 @@ def test_a_mistake_gets_a_message_and_status_2(command, config, folder, tmp_path
     places = {"tmp": tmp_path, "folder": folder, "config": config("steps: [shufle]")}
     result = command(*(word.format(**places) for word in arguments.split()))
     assert (result.status, result.out) == (2, "") and words in result.err
+
+
+@pytest.mark.parametrize("name", ["run", "explain", "preview", "profile"])
+@pytest.mark.parametrize(
+    ("steps", "words"),
+    [
+        ("- rename: {imgae: x}", "line 4, at steps[1]: there is no column 'imgae'"),
+        ("- concat: {ImageFolder: absent}", "line 4, at steps[1].concat.ImageFolder: the folder"),
+        (
+            "- map:\n  - Decode\n  - Normalize: {mean: [0, 0], std: [1, 1]}\n  - FlipX",
+            "line 6, at steps[1].map[1]: Normalize",
+        ),
+        ("- map: {ops: [Decode], columns: photo}", "line 4, at steps[1]: there is no column"),
+    ],
+)
+def test_a_plan_that_cannot_run_is_traced_to_its_line(command, config, name, steps, words):
+    result = command(name, config(f"steps:\n- shuffle\n{steps}"))
+    assert result.status == 2 and words in result.err
+
+
+class Unmeasurable:
+    def __len__(self):
+        raise RuntimeError("no length")
+
+    def __getitem__(self, index):
+        return {"x": index}
+
+
+def test_an_exception_in_imported_code_is_a_message(command, tmp_path):
+    path = tmp_path / "config.yaml"
+    path.write_text(f"source: {{FromSequence: {{import: {__name__}.Unmeasurable, args: {{}}}}}}")
+    result = command("run", path, "--allow-import")
+    assert result.status != 0 and "RuntimeError: no length" in result.err
+
+
+def test_subfolders_without_images_make_no_classes(command, folder, tmp_path):
+    shutil.copy(folder / "a" / "000.jpg", tmp_path)
+    (tmp_path / "labels").mkdir()
+    (tmp_path / "labels" / "000.txt").touch()
+    assert command("run", tmp_path, "--json", *INLINE).json["samples"] == 1
+
+
+def test_a_closed_pipe_ends_the_command_quietly():
+    reading, writing = os.pipe()
+    os.close(reading)
+    done = subprocess.run([*MODULE, "schema"], stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    assert (done.returncode, done.stderr) == (141, b"")
 
 
 def test_debug_lets_the_error_out(command, config):

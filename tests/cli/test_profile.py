@@ -3,8 +3,6 @@ import time
 
 import pytest
 
-from dataflow.cli.profile import diagnose
-
 SLOW = "steps: [map: [Decode, tests.cli.test_profile.dawdle, Resize: [8, 8]], batch: 2]"
 
 
@@ -45,22 +43,4 @@ def test_a_model_step_is_no_wait(command, config):
 
 def test_a_pipeline_without_a_batch_ends(command, config):
     result = command("profile", config("steps: [batch: {n: 99, drop_last: true}]"))
-    assert result.status != 0 and "nothing to measure" in result.err
-
-
-@pytest.mark.parametrize(
-    ("op", "changes", "bottleneck", "words"),
-    [
-        ("Decode", {"wait_share": 0.01}, "the consumer", "keeps up"),
-        ("Decode", {"worker_use": 0.2}, "handing batches over", "often idle"),
-        ("Decode", {"workers": 2}, "Decode", "--num-workers 8"),
-        ("Decode", {"workers": 32}, "Decode", "fewer workers"),
-        ("RandomCropDecodeResize", {}, "RandomCropDecodeResize", "cache"),
-        ("read", {}, "read", "local disk"),
-        ("blur", {}, "blur", "fewer pixels"),
-    ],
-)
-def test_diagnosis(op, changes, bottleneck, words):
-    result = {"workers": 8, "usable_cores": 8, "wait_share": 0.9, "worker_use": 1, **changes}
-    found, advice = diagnose({**result, "ops": [{"name": op}]})
-    assert found == bottleneck and words in " ".join(advice)
+    assert result.status == 2 and "nothing to measure" in result.err

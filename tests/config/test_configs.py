@@ -70,3 +70,14 @@ def test_a_config_runs_and_its_written_form_gives_the_same_bytes_unfused(path, d
 def test_mapped_arrays_are_written_as_their_files(data):
     text = df.from_yaml(CONFIGS / "cifar10-eval.yaml", data=data).to_yaml()
     assert f"{data}/test_images.npy" in text and "values" not in text
+
+
+@pytest.mark.parametrize("name", ["deit-train", "resnet50-v2-train"])
+def test_repeated_augmentation_stops_at_a_multiple_of_256(name):
+    text = df.from_yaml(CONFIGS / f"{name}.yaml", data="/x").to_yaml()
+    assert f"- take: {1_281_167 // 256 * 256}\n" in text
+
+
+@pytest.mark.parametrize("path", sorted(CONFIGS.glob("simclr-*.yaml")), ids=lambda path: path.stem)
+def test_simclr_resizes_without_antialiasing(path):
+    assert "antialias: false" in df.from_yaml(path, data="/x").to_yaml()

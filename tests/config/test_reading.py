@@ -1,19 +1,26 @@
 import pickle
 import sys
 
+import numpy as np
 import pytest
 
 import dataflow as df
 from dataflow import ops
+from dataflow.config.schema import json_schema
+from dataflow.errors import DataflowWarning
 from tests.pipelines import assert_same, epochs, run_script, training_ops
 
 SOURCE = "source: {ImageFolder: x}\n"
+OP = "steps[0].map[0]"
 MODULE = """
 from dataclasses import dataclass
 from dataflow import ops
 
 def invert(image):
     return 255 - image
+
+def divide(image, by: int = 2):
+    return image // by
 
 @dataclass(frozen=True)
 class Shift(ops.PixelOp):
@@ -107,6 +114,14 @@ def test_combiners_nest(load):
         (SOURCE + "loader:\n  workers: 2", 3, "loader.workers", "write 'num_workers'"),
         (SOURCE + "loader:\n  seed: 1\n  num_workers: -1", 4, "loader.num_workers", "at least 0"),
         (SOURCE + "loader:\n  executor: threads", 3, "loader.executor", "write 'thread'"),
+        (SOURCE + "steps: [map: [Rotate: {rang: [1, 2]}]]", 2, OP + ".Rotate.rang", "'range'"),
+        (SOURCE + "steps: [map: [Resize: {size:3}]]", 2, OP + ".Resize.size:3", "a space after"),
+        (SOURCE + "steps: [map: [Resize(3)]]", 2, OP, "`Resize: {argument: value}`"),
+        (SOURCE + "steps: [map: [ops.FlipX]]", 2, OP, "write just 'FlipX'"),
+        (SOURCE + "steps: [map: [ToTensor]]", 2, OP, "ToLayout: CHW"),
+        (SOURCE + "steps: [split: [0.5, 0.5]]", 2, "steps[0].split", "{fractions: ..., part: ...}"),
+        (SOURCE + "steps: [xyz]", 2, "steps[0]", "batch"),
+        (SOURCE + "loader: {seed: '${env:SEED:-1}'}", 2, "loader.seed", "defaults under"),
         (SOURCE + "loader: 3", 2, "loader", "a mapping"),
     ],
 )
@@ -152,6 +167,28 @@ def test_imported_code_runs_in_workers_and_is_written_back(load, module, folder)
     assert load(dataset.to_yaml(), allow_import=True).node == dataset.node
 
 
+def test_a_function_of_the_image_takes_its_further_arguments(load, refusal, module):
+    text = "source: {FromArrays: {image: [[[9]]]}}\nsteps: [map: [own_ops.divide: {by: '3'}]]"
+    dataset = load(text, allow_import=True)
+    assert dataset[0]["image"].item() == 3
+    assert load(dataset.to_yaml(), allow_import=True)[0]["image"].item() == 3
+    assert "write 'by'" in str(refusal(text.replace("by", "bye"), allow_import=True))
+
+
+@pytest.mark.parametrize("fractions", ["[0.75, 0.25]", "{0: 0.75, 1: 0.25}"])
+@pytest.mark.parametrize("part", ["1", "'1'"])
+def test_a_part_is_found_however_it_is_spelled(load, fractions, part):
+    text = "source: {FromArrays: {x: [0, 1, 2, 3]}}\n"
+    assert len(load(text + f"steps: [split: {{fractions: {fractions}, part: {part}}}]")) == 1
+
+
+@pytest.mark.parametrize("weights", ["w", "[0, 0, 1]", "w.npy", "'w.npy'", "{values: [0, 0, 1]}"])
+def test_weights_are_a_column_or_an_array(load, tmp_path, weights):
+    np.save(tmp_path / "w.npy", [0, 0, 1])
+    text = f"source: {{FromArrays: {{x: [5, 6, 7], w: [0, 0, 1]}}}}\nsteps: [sample: {weights}]"
+    assert [load(text)[position]["x"] for position in range(3)] == [7, 7, 7]
+
+
 def test_a_failed_import_is_a_mistake_in_the_config(refusal, module):
     error = refusal(SOURCE + "steps: [map: own_ops.absent]", allow_import=True)
     assert error.line == 2 and "AttributeError" in error.reason
@@ -163,6 +200,7 @@ def test_a_package_adds_ops_through_an_entry_point(load, refusal, module, tmp_pa
     (package / "METADATA").write_text("Metadata-Version: 2.1\nName: own-ops\nVersion: 1.0\n")
     (package / "entry_points.txt").write_text(
         "[dataflow.ops]\nShifted = own_ops:Shift\nBroken = own_ops:Absent\nFlipX = own_ops:Shift\n"
+        "divided = own_ops:divide\n"
     )
     sys.path.append(str(tmp_path))
     assert load(SOURCE + "steps: [map: FlipX]").node.ops == (ops.FlipX(),)
@@ -172,6 +210,10 @@ def test_a_package_adds_ops_through_an_entry_point(load, refusal, module, tmp_pa
     assert dataset.node.ops == (sys.modules["own_ops"].Shift(4),)
     assert "- Shifted: 4" in dataset.to_yaml()
     assert "is broken" in str(refusal(SOURCE + "steps: [map: Broken]"))
+    assert "- divided: {by: 3}" in load(SOURCE + "steps: [map: [divided: {by: 3}]]").to_yaml()
+    with pytest.warns(DataflowWarning, match="'Broken' is broken"):
+        names = json_schema()["definitions"]["op"]["anyOf"][0]["enum"]
+    assert {"Shifted", "divided"} <= set(names) and "Broken" not in names
 
 
 def test_importing_dataflow_loads_neither_yaml_nor_the_command_line(tmp_path):

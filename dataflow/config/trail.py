@@ -1,0 +1,44 @@
+"""Finds the line of a config behind an error that shows only when the pipeline is prepared."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from dataflow.config.errors import ConfigError, Place
+from dataflow.errors import PlanError
+from dataflow.plan import Map, Node, Source
+
+
+class Trail:
+    """The nodes and ops that configs made, inputs first, and where each stands."""
+
+    def __init__(self) -> None:
+        self._made: list[tuple[Any, Place]] = []
+
+    def add(self, made: Any, place: Place) -> None:
+        self._made.append((made, place))
+
+    def locate(self, error: PlanError) -> ConfigError | None:
+        """`error` at the first source, step or op that gives it."""
+        for node, place in self._made:
+            if isinstance(node, Node) and _gives(node, error):
+                blamed = self._op_place(node, error) if isinstance(node, Map) else None
+                return (blamed or place).error(error.reason, error.remedy)
+        return None
+
+    def _op_place(self, node: Map, error: PlanError) -> Place | None:
+        for count, op in enumerate([None, *node.ops]):
+            if _gives(replace(node, ops=node.ops[:count]), error):
+                return next((place for made, place in self._made if made is op), None)
+        return None
+
+
+def _gives(node: Node, error: PlanError) -> bool:
+    try:
+        _ = node.spec
+        if isinstance(node, Source):
+            node.open()
+    except PlanError as found:
+        return found.reason == error.reason
+    return False
