@@ -85,7 +85,8 @@ def test_importing_loads_no_heavy_library(tmp_path):
     result = run_script(
         tmp_path,
         """
-        import sys, dataflow
+        import sys
+        from dataflow import *
         print({"torch", "ray", "pyarrow", "fsspec", "PIL", "yaml", "click"} & set(sys.modules))
         """,
     )
