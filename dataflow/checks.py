@@ -10,7 +10,7 @@ from dataflow.errors import ArgumentError, ArgumentTypeError
 
 
 def whole_number(what: str, value: object, minimum: int | None = None) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+    if isinstance(value, bool) or not isinstance(value, int | numbers.Integral):
         raise ArgumentTypeError(f"{what} must be a whole number, not {value!r}")
     if minimum is not None and int(value) < minimum:
         raise ArgumentError(f"{what} must be at least {minimum}, not {value}")
@@ -44,12 +44,10 @@ def flag(what: str, value: object) -> bool:
 
 
 def one_of(what: str, value: object, options: Collection[str]) -> str:
-    message = f"{what} must be one of {', '.join(map(repr, options))}, not {value!r}"
-    if not isinstance(value, str):
-        raise ArgumentTypeError(message)
-    if value not in options:
-        raise ArgumentError(message)
-    return value
+    if isinstance(value, str) and value in options:
+        return value
+    error = ArgumentError if isinstance(value, str) else ArgumentTypeError
+    raise error(f"{what} must be one of {', '.join(map(repr, options))}, not {value!r}")
 
 
 def names(what: str, value: object) -> tuple[str, ...]:

@@ -55,6 +55,7 @@ class Sample:
         "index",
         "key",
         "origins",
+        "packed_channels",
         "path",
         "position",
         "sinks",
@@ -80,6 +81,7 @@ class Sample:
         self.origins: dict[Any, tuple[int, int]] | None = (
             None  # Where a map needs native positions.
         )
+        self.packed_channels: dict[str, int] | None = None  # By column, where no spec knows them.
         self.sinks: dict[str, Array] | None = None
         self.error: SampleError | None = None
 

@@ -58,10 +58,12 @@ class Affine(NamedTuple):
 
     def __matmul__(self, other: Affine) -> Affine:
         """The map that applies `other` first."""
-        return Affine._make(
-            self[row] * other[k] + self[row + 1] * other[k + 3] + self[row + 2] * other[k + 6]
-            for row in (0, 3, 6)
-            for k in (0, 1, 2)
+        a, b, c, d, e, f, g, h, i = self
+        r, s, t, u, v, w, x, y, z = other
+        return Affine(
+            *(a * r + b * u + c * x, a * s + b * v + c * y, a * t + b * w + c * z),
+            *(d * r + e * u + f * x, d * s + e * v + f * y, d * t + e * w + f * z),
+            *(g * r + h * u + i * x, g * s + h * v + i * y, g * t + h * w + i * z),
         )
 
     def inverse(self) -> Affine:

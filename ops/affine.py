@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Literal
 
 from dataflow import checks
-from dataflow.errors import ArgumentError
+from dataflow.errors import ArgumentError, OpError
 from dataflow.ops import arguments, sampling
 from dataflow.ops.arguments import Drawn, Interpolation
 from dataflow.ops.image import GeometricOp, ImageSpec
@@ -197,7 +197,10 @@ class Scale(_FactorOp):
         return super().infer(spec)
 
     def warp(self, size: Size, params: tuple[float, float]) -> Stretch:
-        height, width = (max(1, math.floor(n * f + 0.5)) for n, f in zip(size, params, strict=True))
+        lengths = [n * factor for n, factor in zip(size, params, strict=True)]
+        if max(lengths) > arguments.LONGEST_SIDE:
+            raise OpError(f"it would make a side of {size} longer than {arguments.LONGEST_SIDE}")
+        height, width = (max(1, math.floor(length + 0.5)) for length in lengths)
         return Stretch(Size(height, width), self.interpolation, self.antialias, keeps_origin=True)
 
     @property

@@ -22,6 +22,8 @@ SizeLike: TypeAlias = int | tuple[int, int]
 Interpolation: TypeAlias = Literal["nearest", "bilinear", "bicubic", "lanczos", "area"]
 
 INTERPOLATIONS = ("nearest", "bilinear", "bicubic", "lanczos", "area")
+# The numbers of Pillow's filters, which torchvision takes too.
+_PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
 # Past this many pixels a side, a size is a mistake, and the kernels' indices would overflow.
 LONGEST_SIDE = 1 << 24
 
@@ -99,8 +101,8 @@ def interval(check: Check[T]) -> Check[tuple[T, T]]:
     return pair
 
 
-def side(what: str, value: Any) -> int:
-    length = checks.whole_number(what, value, 1)
+def side(what: str, value: Any, shortest: int = 1) -> int:
+    length = checks.whole_number(what, value, shortest)
     if length > LONGEST_SIDE:
         raise ArgumentError(f"{what} must be at most {LONGEST_SIDE}, not {value}")
     return length
@@ -132,10 +134,12 @@ def fill(what: str, value: Any) -> Fill:
 
 
 def interpolation(options: Collection[str] = INTERPOLATIONS) -> Check[str]:
-    """A check of a name, or of a member of torchvision's `InterpolationMode`."""
+    """A check of a name, or of one of torchvision's `InterpolationMode` or Pillow's filters."""
 
     def check(what: str, value: Any) -> str:
         name = getattr(value, "value", value)
+        if type(name) is int:
+            name = _PILLOW_FILTERS.get(name, name)
         return checks.one_of(what, "nearest" if name == "nearest-exact" else name, options)
 
     return check

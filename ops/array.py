@@ -44,19 +44,26 @@ class ArrayOp(Op):
     def bind(self, site: Site) -> Step:
         row = decoded(site).row
 
-        def change(value: Any, spec: Spec, batched: bool) -> Any:
+        def change(value: Any, spec: Spec, batched: bool) -> tuple[Any, int | None]:
+            """The result, and its true channels if it is packed and the plan may not know them."""
             if isinstance(value, list):
-                item = spec.item or replace(spec, kind="unknown")
-                return [change(each, item, batched and spec.kind == "views") for each in value]
-            array = as_array(value)
+                item, views = spec.item or replace(spec, kind="unknown"), spec.kind == "views"
+                return [change(each, item, batched and views)[0] for each in value], None
+            array, channels = as_array(value), None
             if spec.fixed_shape is None:
                 spec = replace(spec, dtype=array.dtype, shape=array.shape)
-                self.infer_array(spec, batched)
-            return self.apply_array(array, spec, batched)
+                channels = self.infer_array(spec, batched).channels
+            return self.apply_array(array, spec, batched), channels
 
         def step(sample: Sample) -> None:
+            learnt = sample.packed_channels = sample.packed_channels or {}
             for name in site.images or site.columns:
-                sample.values[name] = change(sample.values[name], row[name], row.batched)
+                spec, channels = row[name], learnt.pop(name, None)
+                if spec.layout in axes.PACKED and not spec.channels:
+                    spec = replace(spec, channels=channels)
+                sample.values[name], channels = change(sample.values[name], spec, row.batched)
+                if channels:
+                    learnt[name] = channels
 
         return decoding_first(site, step)
 

@@ -41,6 +41,18 @@ def assumed_layout(rank: int, batched: bool = False) -> str:
     return "N" * batched + layout
 
 
+def layout_from_shape(shape: tuple[Any, ...], batched: bool = False) -> str:
+    """`assumed_layout` for what users' code made: an image shaped like torch's is refused."""
+    layout, last = assumed_layout(len(shape), batched), shape[-3:]
+    if "C" in layout and None not in last and last[0] <= 4 and min(last[1:]) >= 16:
+        first = layout.replace("HWC", "CHW")
+        raise OpError(
+            f"the layout of the image is not known, and its shape {shape} looks like {first}",
+            f'name it with ToLayout("{first}", "{first}") before this op',
+        )
+    return layout
+
+
 @functools.cache
 def permutation(source: str, target: str) -> tuple[int, ...]:
     """The axes for `np.transpose` between two orders of the same letters."""

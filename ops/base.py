@@ -8,7 +8,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 
 Step = Callable[[Sample], None]
 SpanStep = Callable[[Sequence[Sample]], None]
+# An array's dtype and shape, or whether something else is bytes.
+_Form: TypeAlias = "tuple[np.dtype[Any], tuple[int, ...]] | bool"
 
 _IMPLIED_MODES = (("view", "stepview"), ("affine", "affineview"), ("affineview", "affinemap"))
 
@@ -101,13 +104,13 @@ class Op(ABC):
     def __call__(self, image: Any, *, seed: int | None = None) -> Any:
         """Run the op alone. Without a seed, its draws come from Python's `random` module."""
         key = random.getrandbits(64) if seed is None else checks.whole_number("seed", seed)
+        form: _Form
         if isinstance(image, np.ndarray):
-            given, spec = read_only(image), Spec.array(image.dtype, image.shape, role="image")
+            given, form = read_only(image), (image.dtype, image.shape)
         else:
-            given, spec = image, ENCODED_IMAGE if isinstance(image, bytes) else Spec(role="image")
-        ((_, site),) = placed([self], Site(RowSpec({"image": spec}), ("image",)))
+            given, form = image, isinstance(image, bytes)
         sample = Sample({"image": given}, derive(key, 0), Context())
-        sample.run(self.name, self.bind(site))
+        sample.run(self.name, self._alone.step(self, form))
         if (error := sample.error) is not None:
             if error.cause is not None and not isinstance(error.cause, DataflowError):
                 raise error.cause
@@ -115,6 +118,10 @@ class Op(ABC):
         if len(sample.values) > 1:
             return {**sample.values, "image": _released(sample.values["image"], given, image)}
         return _released(next(iter(sample.values.values())), given, image)
+
+    @cached_property
+    def _alone(self) -> _Alone:
+        return _Alone()
 
     # What follows is read by the passes.
 
@@ -164,6 +171,26 @@ class Op(ABC):
     def push_span(self, span: Span, draw_id: int) -> bool:
         """`push` for many images of one size at once. False if the op has no such form."""
         return False
+
+
+class _Alone:
+    """The step of an op's last call on a bare image, since binding costs as much as a resize."""
+
+    last: tuple[Op, _Form, Step] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), ()
+
+    def step(self, op: Op, form: _Form) -> Step:
+        last = self.last
+        if last is None or last[0] is not op or last[1] != form:
+            if isinstance(form, bool):
+                spec = ENCODED_IMAGE if form else Spec(role="image")
+            else:
+                spec = Spec.array(*form, role="image")
+            ((_, site),) = placed([op], Site(RowSpec({"image": spec}), ("image",)))
+            last = self.last = op, form, op.bind(site)
+        return last[2]
 
 
 def _show(value: object) -> str:

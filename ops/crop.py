@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal, TypeAlias
 
 from dataflow import checks
@@ -20,7 +21,7 @@ from dataflow.warp import Fill, Size, Window
 Padding: TypeAlias = int | tuple[int, ...]
 PaddingMode: TypeAlias = Literal["constant", "edge", "reflect", "symmetric"]
 
-_check_padding = arguments.one_or_several(arguments.at_least(0), 1, 2, 4)
+_check_padding = arguments.one_or_several(partial(arguments.side, shortest=0), 1, 2, 4)
 _check_padding_mode = arguments.option(("constant", "edge", "reflect", "symmetric"))
 
 

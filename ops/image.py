@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from dataflow.errors import OpError
-from dataflow.ops import axes, sampling
+from dataflow.ops import axes, moves, sampling
 from dataflow.ops.base import Op, Site, Step
 from dataflow.ops.decoding import decoded
 from dataflow.ops.picture import Picture, blame
@@ -56,12 +56,23 @@ class ImageSpec:
         return self.require(channels=len(fill)) if isinstance(fill, tuple) and fill[1:] else self
 
 
+def _check_result(inferred: ImageSpec, result: Array) -> None:
+    """Later steps are planned on what `infer` says, so it must be true."""
+    found = ImageSpec(Size(*result.shape[:2]), result.shape[2], result.dtype)
+    for field, value in vars(inferred).items():
+        if value is not None and getattr(found, field) != value:
+            raise OpError(
+                f"its infer gives {value} as the {field}, but its apply {getattr(found, field)}",
+                "make them agree, or let infer give None for what it cannot know",
+            )
+
+
 class ImageOp(Op):
     """An op on one image at a time. Give `apply`, and `infer` and `draw` where they are needed."""
 
     def infer(self, spec: ImageSpec) -> ImageSpec:
-        """What comes out. Raises `OpError` if the image cannot work."""
-        return spec
+        """What comes out, as far as it is known. Raises `OpError` if the image cannot work."""
+        return ImageSpec()
 
     def draw(self, rng: Rng, size: Size) -> Any:
         """All of the op's random choices for one image of `size`."""
@@ -90,13 +101,14 @@ class ImageOp(Op):
         """`push`, with the draw given."""
         for picture in scene.images:
             image = picture.array()
-            self.infer(ImageSpec(picture.size, image.shape[2], image.dtype))
+            inferred = self.infer(ImageSpec(picture.size, image.shape[2], image.dtype))
             result = self.apply(given := read_only(image), params)
             if not isinstance(result, np.ndarray) or result.ndim not in (2, 3):
                 got = f"shape {result.shape}" if isinstance(result, np.ndarray) else repr(result)
                 raise OpError(f"its apply must give an (H, W, C) array, but gave {got}")
             if result is not given:
-                picture.replace(np.atleast_3d(result))
+                _check_result(inferred, result := np.atleast_3d(result))
+                picture.replace(result)
 
     @property
     def wants_pixels(self) -> bool:
@@ -173,7 +185,7 @@ class GeometricOp(ImageOp):
 
     def fixed_move(self, size: Size) -> Move:
         """The move of an op that is not random."""
-        return self.warp(size, self.draw(_NO_DRAWS, size))
+        return moves.checked(self.warp(size, self.draw(_NO_DRAWS, size)), size)
 
     def infer(self, spec: ImageSpec) -> ImageSpec:
         if spec.size is None or self.random:
@@ -184,7 +196,8 @@ class GeometricOp(ImageOp):
         return replace(spec, size=move.output(spec.size))
 
     def perform(self, scene: Scene, params: Any) -> None:
-        scene.move(self.warp(scene.size, params))
+        size = scene.size
+        scene.move(moves.checked(self.warp(size, params), size))
 
     @property
     def interpolations(self) -> int:
@@ -209,6 +222,9 @@ class PixelOp(ImageOp):
 
     per_channel: ClassVar[bool] = False
 
+    def infer(self, spec: ImageSpec) -> ImageSpec:
+        return ImageSpec(spec.size, spec.channels if self.per_channel else None)
+
     def table(self, params: Any, channels: int) -> Array | None:
         """The (channels, 256) results for every uint8 value, or None if the op is not a table."""
         if not self.per_channel:
@@ -225,21 +241,22 @@ class PixelOp(ImageOp):
         return np.ascontiguousarray(self._checked(params, table.T[None])[0].T)
 
     @cached_property
-    def _accepted(self) -> set[tuple[np.dtype[Any], int]]:
-        return set()
+    def _accepted(self) -> dict[tuple[np.dtype[Any], int], ImageSpec]:
+        return {}
 
     @cached_property
     def _fixed_tables(self) -> dict[int, Array | None]:
         return {}
 
-    def _check(self, dtype: np.dtype[Any], channels: int) -> None:
+    def _check(self, dtype: np.dtype[Any], channels: int) -> ImageSpec:
+        """`infer` for pixels of one type, which is asked once."""
         if (dtype, channels) not in self._accepted:
-            self.infer(ImageSpec(None, channels, dtype))
-            self._accepted.add((dtype, channels))
+            self._accepted[dtype, channels] = self.infer(ImageSpec(None, channels, dtype))
+        return self._accepted[dtype, channels]
 
     def _checked(self, params: Any, pixels: Array) -> Array:
         try:
-            self._check(pixels.dtype, pixels.shape[2])
+            inferred = self._check(pixels.dtype, pixels.shape[2])
             result = np.asarray(self.apply(read_only(pixels), params))
             if result.shape[:2] != pixels.shape[:2] or result.ndim > 3:
                 raise OpError(
@@ -247,10 +264,11 @@ class PixelOp(ImageOp):
                     f"but gave {result.shape}",
                     "treat each pixel alone, or put a plain function into the map",
                 )
+            _check_result(inferred, result := np.atleast_3d(result))
         except Exception as error:
             blame(error, self.name)
             raise
-        return np.atleast_3d(result)
+        return result
 
     def perform(self, scene: Scene, params: Any) -> None:
         for picture in scene.images:

@@ -60,6 +60,8 @@ class LayoutOp(ArrayOp):
             return source
         if source == "HWC" and len(spec.shape) == 2:
             return "HW"
+        if source is None and spec.kind == "unknown":
+            return axes.layout_from_shape(spec.shape, batched)
         return source or axes.assumed_layout(len(spec.shape), batched)
 
     def infer_array(self, spec: Spec, batched: bool) -> Spec:
@@ -68,9 +70,11 @@ class LayoutOp(ArrayOp):
         source, lengths = self._source(spec, batched), {}
         if source is not None:
             _check_batch_axis(source, target)
-            if source in axes.PACKED and target != spec.layout:
-                axes.require_channels(spec.channels or channels)
             shape = (None,) * axes.rank_of(source) if spec.shape is None else spec.shape
+            # A sample that was packed here with its channels unknown brings them along.
+            brought = spec.layout in axes.PACKED and None in shape[-4:-3]
+            if source in axes.PACKED and target != spec.layout and not brought:
+                axes.require_channels(spec.channels or channels)
             lengths = axes.lengths_of(shape, source, spec.channels or channels)
         if channels and lengths.get("C") not in (None, channels):
             raise OpError(f"it needs {channels} channels, but the array has {lengths['C']}")
@@ -88,12 +92,26 @@ class LayoutOp(ArrayOp):
     def joins(self, site: Site) -> bool:
         target, source, _ = self.conversion
         specs = [decoded(site).row[name].leaf for name in site.images]
-        return bool(specs) and all(
-            self.settled(spec)
-            and source in (None, spec.layout or ("NHWC" if "N" in target else "HWC"))
-            and "N" not in target[1:] + (spec.layout or "")[1:]
-            for spec in specs
+        return (
+            bool(specs)
+            and all(
+                self.settled(spec)
+                and source in (None, spec.layout or ("NHWC" if "N" in target else "HWC"))
+                and not (source and spec.kind == "unknown" and spec.layout is None)  # It names one.
+                and "N" not in target[1:] + (spec.layout or "")[1:]
+                and not self._learns_channels(spec)
+                for spec in specs
+            )
         )
+
+    def _learns_channels(self, spec: Spec) -> bool:
+        """Whether it packs or unpacks an array whose channels only the sample can tell."""
+        if self.conversion.target not in axes.PACKED and spec.layout not in axes.PACKED:
+            return False
+        if spec.shape is None:
+            return not spec.channels
+        layout = spec.layout or axes.assumed_layout(len(spec.shape))
+        return not axes.lengths_of(spec.shape, layout, spec.channels)["C"]
 
     def push(self, scene: Scene, draw_id: int) -> None:
         target = self.conversion.target

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import math
+from functools import reduce
+from operator import matmul
 from typing import TypeAlias, TypeGuard
 
+from dataflow.ops.antialiasing import FilteredWarper
 from dataflow.ops.sampling import Resizer, Sampler, Warper
-from dataflow.warp import Affine, Bend, Fill, Move, Size, Stretch, Turn, Warp, Window
+from dataflow.warp import Affine, Bend, Move, Size, Stretch, Turn, Warp, Window
 
 # Each move since the first interpolating one, with the size of its input.
 History: TypeAlias = list[tuple[Move, Size]]
 
 _WITHIN_THE_IMAGE = ("half_pixel", "pytorch_half_pixel", "align_corners")
+# Up to this cosine between its sides, a footprint counts as lying along the source's axes.
+_UPRIGHT = 0.25
 
 
 def may_merge(move: Move) -> bool:
@@ -24,31 +30,71 @@ def may_merge(move: Move) -> bool:
     return move.coordinates in _WITHIN_THE_IMAGE and move.nearest_mode == "round_prefer_ceil"
 
 
-def merged(history: History) -> Sampler | None:
-    """One sampler for the whole history, or None if its steps must stay apart."""
+def can_merge(history: History) -> bool:
+    """Whether one sampling can stand for the whole history."""
     interpolations, fills = set(), set()
-    shrunk = smoothed = False
+    shrunk = False
     for move, size in history:
         if not may_merge(move):
-            return None
+            return False
         if _fills(move, size):
             fills.add(move.fill)
         if isinstance(move, Stretch | Warp):
             interpolations.add(move.interpolation)
             zoom = _zoom(move, size)
             if shrunk and max(zoom) > 1:
-                return None  # The user asked to lose that detail.
-            if smoothed and isinstance(move, Warp):
-                return None  # Warping the large image instead is slower, and blurs across axes.
+                return False  # The user asked to lose that detail.
             shrunk = shrunk or min(zoom) < 1
-            smoothed = smoothed or (min(zoom) < 1 and _antialiases(move))
     if len(interpolations) > 1 or len(fills) > 1:
-        return None
-    return _sampler(history, interpolations.pop(), fills.pop() if fills else None)
+        return False
+    perspective = shrunk and any(_has_perspective(move) for move, _ in history)
+    return not (perspective and any(_antialiases(move, size) for move, size in history))
 
 
-def _antialiases(move: Stretch | Warp) -> bool:
-    return isinstance(move, Stretch) and move.antialias and move.interpolation != "nearest"
+def merged(history: History) -> Sampler:
+    """The one sampler for a history that `can_merge`."""
+    matrices = [move.matrix(size) for move, size in history if not isinstance(move, Bend)]
+    matrix, bounds, fill = Affine(), [], None
+    interpolation = "bilinear"
+    for index in reversed(range(len(history))):
+        (move, size), matrix = history[index], matrices[index] @ matrix
+        if isinstance(move, Stretch | Warp):
+            interpolation = move.interpolation
+        if _fills(move, size):
+            fill = move.fill
+            if index:  # The kernel minds the source's own edges.
+                bounds.append((matrix, size))
+    (_, source), (last, size) = history[0], history[-1]
+    if fill is None and interpolation != "nearest" and matrix.xy == matrix.yx == 0:
+        down, across = _widening(history)
+        rows = source.height, matrix.yy, matrix.y0, min(down, abs(matrix.yy))
+        columns = source.width, matrix.xx, matrix.x0, min(across, abs(matrix.xx))
+        return Resizer(rows, columns, (interpolation, True))
+    border = "replicate" if fill is None else "constant"
+    warp = Warp(matrix, last.output(size), interpolation, border, fill or 0)
+    shrinks = [index for index, (move, size) in enumerate(history) if _antialiases(move, size)]
+    if not shrinks:
+        return Warper(warp, source, bounds=bounds)
+    # What a pixel of the last antialiased shrink covers in the source.
+    xx, xy, _, yx, yy, *_ = reduce(matmul, matrices[: shrinks[-1] + 1])
+    down, across = math.hypot(yx, yy), math.hypot(xx, xy)
+    slanted = abs(xx * yx + xy * yy) > _UPRIGHT * down * across
+    if slanted and not any(isinstance(move, Warp) for move, _ in history[shrinks[0] :]):
+        # Slower, but a filter along the source's axes would blur the direction that is not shrunk.
+        return Warper(warp, source, _widening(history), bounds)
+    return FilteredWarper(warp, source, (down, across), bounds)
+
+
+def _has_perspective(move: Move) -> bool:
+    """Under perspective, no one width of the kernel suits the whole source."""
+    return isinstance(move, Warp) and move.to_input[6:] != (0, 0, 1)
+
+
+def _antialiases(move: Move, size: Size) -> TypeGuard[Stretch]:
+    """Whether `move` is an antialiased shrink."""
+    if not isinstance(move, Stretch) or move.interpolation == "nearest":
+        return False
+    return move.antialias and min(_zoom(move, size)) < 1
 
 
 def _zoom(move: Stretch | Warp, size: Size) -> tuple[float, float]:
@@ -61,30 +107,12 @@ def _widening(history: History) -> tuple[float, float]:
     """How much the antialiased steps shrink, along the output's rows and columns."""
     down = across = 1.0
     for move, size in history:
-        if isinstance(move, Stretch) and _antialiases(move):
+        if _antialiases(move, size):
             down *= max(1.0, move.shrink(0, size.height))
             across *= max(1.0, move.shrink(1, size.width))
         elif isinstance(move, Turn) and move.transpose:
             down, across = across, down
     return down, across
-
-
-def _sampler(history: History, interpolation: str, fill: Fill | None) -> Sampler:
-    matrix, bounds = Affine(), []
-    for index, (move, size) in reversed(list(enumerate(history))):
-        assert not isinstance(move, Bend)
-        matrix = move.matrix(size) @ matrix
-        if index and _fills(move, size):  # The kernel minds the source's own edges.
-            bounds.append((matrix, size))
-    (_, source), (last, size) = history[0], history[-1]
-    widen = _widening(history)
-    if fill is None and interpolation != "nearest" and matrix.xy == matrix.yx == 0:
-        rows = source.height, matrix.yy, matrix.y0, min(widen[0], abs(matrix.yy))
-        columns = source.width, matrix.xx, matrix.x0, min(widen[1], abs(matrix.xx))
-        return Resizer(rows, columns, (interpolation, True))
-    border = "replicate" if fill is None else "constant"
-    move = Warp(matrix, last.output(size), interpolation, border, fill or 0)
-    return Warper(move, source, widen, bounds)
 
 
 def _fills(move: Move, size: Size) -> TypeGuard[Warp | Window]:

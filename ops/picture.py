@@ -63,7 +63,7 @@ class Picture:
         self._reduce = 1
         self._moved = False
         self._frame = self._inner = Frame(shape[0], shape[1])
-        self._sampler: sampling.Sampler | None = None
+        self._sampler: sampling.Sampler | merging.History | None = None
         self._table: Array | None = None
         self._maps: tuple[PixelMap, ...] = ()
         self._patches: tuple[tuple[Region, Array], ...] = ()
@@ -191,10 +191,10 @@ class Picture:
         sampling.check(move, self.pixel_type()[0], size)
         if isinstance(move, Stretch) and sampling.changes_nothing(move, size):
             return
-        sampler = None
-        if self.history and not recoloured:
-            sampler = merging.merged([*self.history, (move, size)])
-        if sampler is None:
+        sampler: sampling.Sampler | merging.History
+        if self.history and not recoloured and merging.can_merge([*self.history, (move, size)]):
+            sampler = [*self.history, (move, size)]  # Multiplied out once no more steps come.
+        else:
             if recoloured or self._sampler is not None or self._frame.shown is not None:
                 self.array()
             self._inner = self._frame
@@ -257,6 +257,8 @@ class Picture:
         if self._sampler is None:
             copy(self._read(region), target, table)
         else:
+            if isinstance(self._sampler, list):
+                self._sampler = merging.merged(self._sampler)
             needed = self._sampler.needs(region)
             pixels = self._inner.displayed(self._read(self._inner.locate(*needed)))
             self._sampler.render(pixels, needed[:2], target, region, table)

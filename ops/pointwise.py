@@ -127,9 +127,6 @@ class MapFun(PixelOp):
     def __post_init__(self) -> None:
         arguments.settle(self, fn=arguments.function)
 
-    def infer(self, spec: ImageSpec) -> ImageSpec:
-        return ImageSpec(spec.size)
-
     def apply(self, image: Array, params: None) -> Array:
         return self.fn(image.copy())
 
@@ -143,9 +140,6 @@ class AggregateThenMapFun(PixelOp):
 
     def __post_init__(self) -> None:
         arguments.settle(self, aggregate=arguments.function, fn=arguments.function)
-
-    def infer(self, spec: ImageSpec) -> ImageSpec:
-        return ImageSpec(spec.size)
 
     def perform(self, scene: Scene, params: None) -> None:
         for picture in scene.images:

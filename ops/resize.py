@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, Literal, TypeAlias, get_args
 
 from dataflow import checks
-from dataflow.errors import ArgumentError, OpError
+from dataflow.errors import ArgumentError, ArgumentTypeError, OpError
 from dataflow.ops import arguments, merging, sampling
 from dataflow.ops.arguments import Interpolation, SizeLike
 from dataflow.ops.image import GeometricOp, ImageSpec
@@ -151,6 +151,11 @@ class RandomResizedCrop(GeometricOp):
     antialias: bool = True
 
     def __post_init__(self) -> None:
+        if isinstance(self.max_attempts, bool):  # Where torchvision has `antialias`.
+            raise ArgumentTypeError(
+                f"{self.name}'s fifth argument is max_attempts, a whole number",
+                f"write antialias={self.max_attempts}",
+            )
         arguments.settle(
             self,
             size=arguments.size,

@@ -202,7 +202,12 @@ class _Runner:
             source = self.default_decoder.open(value, sample.context.seek_index, indices)
             return Picture(source, "HW" if indices else "HWC")
         array = as_array(value)
-        layout = (spec.layout or axes.assumed_layout(array.ndim)).replace("N", "")
+        if not array.size:
+            raise OpError(f"it needs at least one pixel, but the image has shape {array.shape}")
+        if spec.layout is None and spec.kind == "unknown":
+            layout = axes.layout_from_shape(array.shape)
+        else:
+            layout = (spec.layout or axes.assumed_layout(array.ndim)).replace("N", "")
         return Picture(axes.convert(array, layout, "HWC", spec.channels), layout)
 
 

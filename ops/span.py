@@ -64,7 +64,10 @@ def bind_span(op: Op, site: Site) -> SpanStep | None:
         span = Span(keys, size, Picture(pixel, layout))
         return span if op.push_span(span, site.draw_id) else None
 
-    trial = pushed(np.zeros(0, np.uint64))
+    try:
+        trial = pushed(np.zeros(0, np.uint64))
+    except Exception:
+        return None  # One by one, the samples fail with the file and the op named.
     if trial is None or (picture := trial.scene.images[0]).layout in axes.PACKED:
         return None
     dtype, target = picture.pixel_type()[0], picture.layout

@@ -5,13 +5,15 @@ A run with at most one interpolating step keeps its bytes. With more it does not
 
 from __future__ import annotations
 
+from itertools import pairwise
+
 from dataflow.ops.base import Op, Site, past, placed
 from dataflow.ops.control import NoOp
 from dataflow.ops.decoding import Decode
 from dataflow.ops.frame import Frame
 from dataflow.ops.fused import Fused, MergedWarps, Ops, fused, runs
 from dataflow.ops.image import GeometricOp
-from dataflow.ops.merging import History, merged
+from dataflow.ops.merging import History, can_merge
 from dataflow.optim.maps import MapPass, names
 from dataflow.warp import Size, Stretch, Warp
 
@@ -46,13 +48,27 @@ class AffineFusionPass(MapPass):
 
 
 def _merged(run: Ops, site: Site, notes: list[str]) -> Ops:
-    if sum(op.interpolations for op in run) < 2 or not _merges(run[0]) or _stay_apart(run, site):
+    if sum(op.interpolations for op in run) < 2 or not _merges(run[0]):
+        return run
+    if _sample_differently(run) or _stay_apart(run, site):
         return run
     notes.append(
         f"merged {names(run)} (inexact): their matrices are multiplied and the image is sampled "
         "once, where a sample's draws allow; CacheImage() between them prevents it"
     )
     return (MergedWarps(run),)
+
+
+def _sample_differently(run: Ops) -> bool:
+    """Whether each interpolating op differs from the next in an argument that they must share."""
+    steps = [op for op in run if op.interpolations]
+    return not any(op.parts for op in steps) and all(
+        any(
+            hasattr(one, name) and getattr(one, name) != getattr(other, name, getattr(one, name))
+            for name in ("interpolation", "fill")
+        )
+        for one, other in pairwise(steps)
+    )
 
 
 def _stay_apart(run: Ops, site: Site) -> bool:
@@ -71,7 +87,7 @@ def _stay_apart(run: Ops, site: Site) -> bool:
         if isinstance(move, Stretch | Warp):
             if move.output(size) == size and isinstance(move, Stretch):
                 return False  # It may be skipped, which lets its neighbours meet.
-            if isinstance(history[0][0], Stretch | Warp) and history[1:] and merged(history):
+            if isinstance(history[0][0], Stretch | Warp) and history[1:] and can_merge(history):
                 return False
             history = history[-1:]
         size = move.output(size)

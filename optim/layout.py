@@ -11,7 +11,7 @@ from dataflow.ops import axes
 from dataflow.ops.array import PermuteDims
 from dataflow.ops.base import Op, Site, placed
 from dataflow.ops.control import Container, NoOp
-from dataflow.ops.fused import Fused, Ops
+from dataflow.ops.fused import Fused, Ops, flattened
 from dataflow.ops.image import ImageOp
 from dataflow.ops.layout import LayoutOp, ToLayout
 from dataflow.optim.maps import MapPass
@@ -48,7 +48,8 @@ class LayoutPass(MapPass):
         return MapPass.apply(replace(self, _keeps_tracking=any(map(_permutes, ops))), tree, notes)
 
     def rewritten(self, ops: Ops, site: Site, notes: list[str]) -> Ops:
-        ops = tuple(each for op, at in placed(ops, site) for each in _wrapped(op, at, notes))
+        sites = placed(flattened(ops), site)
+        ops = tuple(each for op, at in sites for each in _wrapped(op, at, notes))
         while self.cancel and (shorter := self._shortened(ops, site, notes)) is not None:
             ops = shorter
         return ops or (NoOp(),)

@@ -155,6 +155,10 @@ class _BatchReader(UnaryReader):
         # Steps after the batch draw from its first position, whether or not that sample is in it.
         batch.key = derive(next(request.samples()).key, -1)
         batch.count, batch.sinks = len(members), None
+        if batch.packed_channels and any(
+            m.packed_channels != batch.packed_channels for m in members
+        ):
+            batch.packed_channels = None
         batch.run("Batch", collator.finish)
         return batch
 

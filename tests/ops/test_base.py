@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import dataflow as df
 from dataflow import ops
@@ -16,6 +17,7 @@ BAD_VALUES = """
     CropSize((1, 2, 3)); CropRatio(0); RCropRatio(INF); Rotate([]); Rotate((5, -5)); Rotate(NAN)
     Rotate((1, 2, 3)); Rotate(5, border="wrap"); Rotate(5, interpolation="bicubic"); ShearX(71)
     ShearY((-80, 0)); Rotate(5, fill=INF); Zoom(0); Zoom([1, 2], [1]); Scale(1, -1); Resize(0)
+    Pad(10**12)
     Resize(2**40); Resize(8, "cubic"); Resize(8, coordinates="corner"); Resize(8, max_size=8)
     Resize((8, 8), max_size=9); Resize(8, coordinates="tf_crop_and_resize")
     Resize(8, roi=(0, 0, 1, 1)); Resize(8, nearest_mode="floor")
@@ -39,6 +41,7 @@ BAD_TYPES = """
     FlipX("1"); FlipX(True); Crop(0.5, 0, 1, 1); CropSize(2.0); Rotate("5"); Rotate(5, expand=1)
     Resize(None); MapFun(3); AggregateThenMapFun(np.mean, None); GaussianPyramid(2.0); ToLayout(3)
     Compose(NoOp()); CacheImageInto([1]); Decode(exif="yes"); RandomResizedCrop(8, 0.5)
+    RandomResizedCrop(8, (0.1, 1), (1, 1), "bilinear", True); Resize(8, 5); Resize(8, True)
 """
 
 
@@ -86,6 +89,7 @@ MISFITS = [
     ("GaussianPyramid(2)", (5, 5), "int32", "uint8 or float32"),
     ("CacheImageInto(np.empty((5, 5), 'f4'))", (5, 5), "uint8", "float32.*got uint8"),
     ("CacheImageInto(np.empty((5, 4), 'u1'))", (5, 5), "uint8", r"\(5, 4\).*\(5, 5\)"),
+    ("Scale(1e308)", (5, 5), "uint8", "longer than"),
     ("Decode()", (5, 5, 3), "float32", "encoded bytes"),
 ]
 
@@ -101,6 +105,29 @@ def test_an_image_that_does_not_fit_names_the_op_as_early_as_can_be(call, shape,
     for optimize in (False, True):
         with pytest.raises(df.SampleError, match=pattern):
             through(image, [ops.NoOp(), op, ops.NoOp()], optimize)
+
+
+@pytest.mark.parametrize(
+    "call", ["Rotate(5)", "Resize((2, 2))", "CropRatio()", "PyramidDown()", "MapFun(abs)"]
+)
+@pytest.mark.parametrize("shape", [(0, 3, 3), (3, 3, 0)])
+def test_an_image_without_pixels_is_refused(call, shape):
+    with pytest.raises(df.DataflowError, match=f"{call.split('(')[0]}.*at least one pixel"):
+        build(call)(np.zeros(shape, np.uint8))
+
+
+def test_pillows_filters_are_interpolations():
+    for name in "nearest", "bilinear", "bicubic", "lanczos":
+        assert ops.Resize(8, Image.Resampling[name.upper()]) == ops.Resize(8, name)
+    assert ops.RandomResizedCrop(8, interpolation=3).interpolation == "bicubic"
+
+
+def test_alone_each_call_is_checked_for_its_own_image():
+    op = ops.Crop(0, 0, 4, 4)
+    assert op(noise(4, 4)).shape == (4, 4)
+    assert op(noise(2, 5, 5, 3)).shape == (2, 4, 4, 3)
+    with pytest.raises(df.DataflowError, match="3x3"):
+        op(noise(3, 3))
 
 
 def test_an_image_op_needs_an_image_and_no_op_does_not():

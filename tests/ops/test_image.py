@@ -5,7 +5,7 @@ import pytest
 
 import dataflow as df
 from dataflow import ops
-from tests.chains import assert_equal, assert_exact, known, names, noise, optimized, through
+from tests.chains import assert_equal, assert_exact, images, known, names, noise, optimized, through
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,35 @@ def test_infer_checks_each_sample_whose_spec_was_unknown():
         df.SampleError, match="Darken failed: it needs a uint8 image, but got float32"
     ):
         through(noise(2, 2, dtype=np.float32), [ops.FlipX(), Darken()])
+
+
+class Halve(ops.ImageOp):
+    def apply(self, image, params):
+        return image[::2, ::2]
+
+
+class Share(ops.PixelOp):
+    per_channel = True
+
+    def apply(self, image, params):
+        return image / 255
+
+
+@pytest.mark.parametrize("optimize", [False, True])
+def test_an_op_without_infer_may_change_the_size_or_the_dtype(optimize):
+    source = known(8, 8, 3)
+    (batch,) = images(source.map([Halve(), Share(), ops.FlipY()]).batch(3), optimize)
+    assert_equal(batch, images(source.batch(3))[0][:, 6::-2, ::2] / 255)
+
+
+@pytest.mark.parametrize(("base", "field"), [(Halve, "size"), (Share, "dtype")])
+def test_an_infer_that_is_wrong_is_named(base, field):
+    class Wrong(base):
+        def infer(self, spec):
+            return spec
+
+    with pytest.raises(df.SampleError, match=f"Wrong failed: its infer gives .* as the {field}"):
+        images(known(8, 8, 3).map([Wrong(), ops.FlipX()]).batch(3))
 
 
 def test_apply_cannot_write_to_its_input():

@@ -50,9 +50,32 @@ def test_image_ops_give_back_the_layout_and_see_no_padding(layout, optimize):
     chain = [ops.FlipX(), ops.Resize((4, 5)), ops.Normalize((1, 2, 3), 2)]
     expected = ops.Compose([*chain, ops.ToLayout(layout)])(image)
     for first in ops.ToLayout(layout), ops.ToLayout(layout, channels=3):
-        if first.channels or layout != "C4HW4":
-            assert_equal(through(image, [first, *chain], optimize), expected)
+        assert_equal(through(image, [first, *chain], optimize), expected)
     assert_equal(ops.Compose([ops.ToLayout(layout), *chain])(image), expected)
+
+
+@pytest.mark.parametrize("optimize", [False, True])
+def test_channels_that_no_spec_knows_travel_with_the_sample(optimize):
+    image, source = noise(2, 3, 5), df.FromSequence([noise(2, 3, 5)] * 2)
+    pack, unpack, three = (
+        ops.ToLayout("C4HW4"),
+        ops.ToLayout("HWC"),
+        ops.MapFun(lambda p: p[..., :3]),
+    )
+    for dataset, expected in [
+        (source.map([ops.FlipX(), pack]).map(ops.CacheImage()).map(unpack), image[:, ::-1]),
+        (source.map(ops.Compose([pack, three, ops.FlipY()])).map(unpack), image[::-1, :, :3]),
+        (
+            source.batch(2).map([ops.ToLayout("NC4HW4"), ops.FlipY(), ops.ToLayout("NHWC")]),
+            np.stack([image[::-1]] * 2),
+        ),
+    ]:
+        assert_equal(images(dataset, optimize)[0], expected)
+    unpack = ops.ToLayout("NHWC")
+    assert_equal(images(source.map(pack).batch(2).map(unpack), optimize)[0][1], image)
+    mixed = df.FromSequence([noise(2, 3, 3), noise(2, 3, 4)])
+    with pytest.raises(df.DataflowError, match="give it as channels"):
+        images(mixed.map(pack).batch(2).map(unpack), optimize)
 
 
 def test_a_source_that_contradicts_the_tracked_layout_is_refused():
@@ -81,3 +104,15 @@ def test_feature_encode_and_decode(order, shape, dtype, at, values):
     assert encoded.shape == (2, 3, 4, 5) and encoded[at].tolist() == values
     assert_equal(ops.FeatureDecode(order)(encoded), array)
     assert_equal(through(array, [ops.FeatureEncode(order), ops.FeatureDecode(order)]), array)
+
+
+@pytest.mark.parametrize("optimize", [False, True])
+@pytest.mark.parametrize("op", [ops.CenterCrop(2), ops.ToLayout("CHW"), ops.ToLayout("HWC")])
+def test_a_users_image_that_looks_like_torchs_needs_its_layout_named(op, optimize):
+    planes = noise(3, 16, 20)
+    with pytest.raises(df.DataflowError, match=r'ToLayout\("CHW", "CHW"\)'):
+        through(planes, [op, ops.FlipX()], optimize)
+    for layout, shape in ("CHW", (3, 2, 2)), ("HWC", (2, 2, 20)):
+        named = [ops.ToLayout(layout, layout), ops.CenterCrop(2)]
+        assert through(planes, named, optimize).shape == shape
+    assert op(planes).shape == images(known(3, 16, 20).map(op))[0].shape

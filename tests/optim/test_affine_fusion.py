@@ -6,7 +6,7 @@ import pytest
 
 import dataflow as df
 from dataflow import ops
-from dataflow.ops.fused import Fused, Unmerged
+from dataflow.ops.fused import Fused, MergedWarps, Unmerged
 from dataflow.optim import AffineFusionPass
 from tests.chains import assert_equal, distance, known, names, noise, rewrite, through
 from tests.images import encode
@@ -95,10 +95,47 @@ def test_a_merged_shrink_stays_antialiased():
         assert 124 <= centre.min() <= centre.max() <= 131
 
 
+@pytest.mark.parametrize("factors", [(0.8, 0.8), (0.49, 0.49), (0.25, 0.25), (0.3, 1), (1, 0.6)])
+@pytest.mark.parametrize("warp", [ops.Rotate(30), ops.ShearX(20), ops.Zoom(0.9)])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_shrink_and_a_warp_merge_in_either_order(factors, warp, order):
+    grid = np.dstack(np.mgrid[:160, :192]).astype(np.float32)
+    chain = [ops.Scale(*factors), warp][::order]
+    positions = through(grid, [ops.Scale(*factors, antialias=False), warp][::order], False)
+    truth, inside = waves(positions[..., 0], positions[..., 1]), away_from_fill((160, 192), chain)
+    results = both(waves(grid[..., 0], grid[..., 1]).astype(np.float32), chain)
+    merged, apart = (np.abs(result - truth)[inside].mean() for result in results)
+    assert merged < apart if order == 1 else merged <= apart + 1e-5
+    assert "inexact" in known(160, 192).map(chain).explain()
+
+
+@pytest.mark.parametrize("factor", [0.5, 0.4, 0.25, 0.15])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_stripes_do_not_alias_when_a_warp_follows_the_shrink(factor, axis):
+    stripes = (np.indices((200, 200))[axis] % 2 * 255).astype(np.uint8)
+    scale = ops.Scale(*[factor, 1][:: 1 - 2 * axis])
+    centre = through(stripes, [scale, ops.Rotate(25), ops.Zoom(0.7), ops.CropSize(10)])
+    assert 118 <= centre.min() <= centre.max() <= 137
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.float32])
+@pytest.mark.parametrize("factors", [(0.7, 0.7), (0.2, 0.3), (0.9, 0.2)])
+def test_a_window_on_a_merged_shrink_has_the_bytes_of_the_whole(dtype, factors):
+    image = noise(70, 90, 3, dtype=dtype)[::-1, ::-1]
+    for chain in (ops.Scale(*factors), ops.Rotate(20)), (ops.Rotate(20), ops.Scale(*factors)):
+        whole = MergedWarps(chain)(image)
+        part = MergedWarps((*chain, ops.Crop(5, 6, 7, 8), ops.FlipX()))(image)
+        assert_equal(part, whole[5:12, 6:14][:, ::-1])
+    dot = MergedWarps((ops.Scale(*factors), ops.Rotate(20, expand=False)))(image[:1])
+    assert dot.shape[0] == 1 and dot.any()
+
+
 @pytest.mark.parametrize(
     "chain",
     [
         [ops.Zoom(2, fill=9), ops.Zoom(0.5, fill=9)],
+        [ops.Scale(0.18), ops.Rotate(20, fill=9)],
+        [ops.Rotate(20, fill=9), ops.Scale(0.18)],
         [ops.Rotate(20, fill=9), ops.CropSize(20), ops.Rotate(-20, fill=9)],
         [
             ops.Resize(80),
@@ -119,7 +156,6 @@ def test_what_a_step_cuts_off_stays_cut_off(chain):
     [
         [ops.Resize((8, 8)), ops.Resize((64, 64))],
         [ops.Zoom(0.5), ops.Rotate(90), ops.Scale(1, 2)],
-        [ops.Resize(20), ops.Rotate(30)],
         [ops.Rotate(30), ops.CacheImage(), ops.Rotate(-30)],
         [ops.Rotate(30, expand=False), ops.CacheImageInto(np.empty((64, 64), "u1")), ops.Zoom(2)],
         [ops.Rotate(30), ops.Rotate(-30, fill=1)],
@@ -141,6 +177,8 @@ def test_steps_that_are_known_to_stay_apart_are_not_marked():
     shrink, enlarge = ops.Resize((8, 8)), ops.Resize((99, 99))
     assert "inexact" not in known(64, 64).map([ops.FlipX(), shrink, enlarge]).explain()
     assert "inexact" in known(64, 64).map([ops.FlipX(), enlarge, ops.FlipX(), shrink]).explain()
+    for other in ops.Rotate((1, 9), fill=1), ops.Rotate((1, 9), interpolation="nearest"):
+        assert "inexact" not in known(64, 64).map([ops.Rotate((1, 9)), other]).explain()
 
 
 def test_an_enlargement_and_its_inverse_do_not_blur():

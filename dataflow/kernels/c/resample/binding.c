@@ -3,6 +3,7 @@
 #include "copy.h"
 #include "pyramid.h"
 #include "resize.h"
+#include "soften.h"
 #include "warp.h"
 
 static PyObject *use_vectors(PyObject *Py_UNUSED(module), PyObject *allowed) {
@@ -171,6 +172,17 @@ static PyObject *pyramid_down(PyObject *Py_UNUSED(module), PyObject *args) {
     return finish(&call, status);
 }
 
+static PyObject *soften(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *src, *out;
+    Call call = {0};
+    Status status = NULL;
+    int down, across;
+    if (PyArg_ParseTuple(args, "OOii", &src, &out, &down, &across) &&
+        hold_images(&call, src, out, Py_None) && interpolable(&call))
+        WITHOUT_GIL(status = soften_image(&call.src, &call.out, down, across));
+    return finish(&call, status);
+}
+
 static PyMethodDef methods[] = {
     {"use_vectors", use_vectors, METH_O, "Allow or forbid vector code; say whether it is in use."},
     {"copy", copy, METH_VARARGS, NULL},
@@ -180,6 +192,7 @@ static PyMethodDef methods[] = {
     {"warp", warp, METH_VARARGS, NULL},
     {"remap", remap, METH_VARARGS, NULL},
     {"pyramid_down", pyramid_down, METH_VARARGS, NULL},
+    {"soften", soften, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
 
