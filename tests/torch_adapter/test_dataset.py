@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from torch.utils.data import DataLoader
+from torchvision.transforms import v2
 
 import dataflow as df
 from dataflow import ops
@@ -82,5 +83,25 @@ def test_what_belongs_to_the_dataloader_is_pointed_out():
     with pytest.warns(df.DataflowWarning, match="shuffle=True"):
         dataset = TorchDataset(numbers(9).shuffle())
     assert sorted(dataset[index]["x"] for index in range(9)) == list(range(9))
+    with pytest.warns(df.DataflowWarning, match="same rows"):
+        TorchDataset(numbers(3).sample([1, 2, 3]))
     with pytest.raises(TypeError, match="give it to the DataLoader"):
         TorchDataset(numbers(3), num_workers=2)
+
+
+def test_a_cache_outlives_each_epochs_workers(tmp_path):
+    rows = df.ImageFolder(write_folder(tmp_path / "images", 3)).map(ops.Resize((4, 4))).cache()
+    loader = DataLoader(TorchDataset(rows, "image"), 3, num_workers=1)
+    (first,) = loader
+    for path in (tmp_path / "images").rglob("*.jpg"):
+        path.write_bytes(b"no image")
+    assert torch.equal(next(iter(loader)), first)
+
+
+@pytest.mark.parametrize("crop", [v2.CenterCrop(2), v2.Lambda(lambda image: image[:, :2, :2])])
+def test_a_torch_datasets_tensors_need_their_layout_named(crop):
+    rows = df.FromSequence(torch.utils.data.TensorDataset(torch.zeros(2, 3, 16, 20)))
+    with pytest.raises(df.DataflowError, match="looks like CHW"):
+        TorchDataset(rows.map(crop))[0]
+    named = rows.map([ops.ToLayout("CHW", "CHW"), crop])
+    assert TorchDataset(named, "image")[0].shape == (3, 2, 2)
