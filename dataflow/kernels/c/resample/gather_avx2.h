@@ -21,6 +21,20 @@ static inline Source source_of(const Image *image) {
                     (int32_t)image->row_stride, (int32_t)(end_of(image) - image->data)};
 }
 
+static inline int has_short_offsets(const Image *image) {
+    ptrdiff_t row = larger(image->row_stride, -image->row_stride);
+    return image->height * row + image->width * image->pixel_stride <= INT32_MAX / 2;
+}
+
+SPECIALISED void fetch_pixels(const uint8_t *data, const int32_t *at, int start, int stop,
+                              uint8_t *to, int size) {
+    /* Three bytes move fastest as four, of which the next pixel overwrites the last. */
+#pragma GCC unroll 8
+    for (ptrdiff_t i = start; i < stop - 1; i++)
+        memcpy(to + i * size, data + at[i], (size_t)(size == 3 ? 4 : size));
+    memcpy(to + (stop - 1) * size, data + at[stop - 1], (size_t)size);
+}
+
 /* The last block of a run overlaps the one before it. */
 static inline int block_start(int next, int stop) { return next < stop - 8 ? next : stop - 8; }
 

@@ -10,6 +10,9 @@ enum { FRACTION_BITS = 24, HALF_PIXEL = 1 << (FRACTION_BITS - 1), LONGEST_SIDE =
 #define ROUNDER 402653184.0 /* 1.5 * 2^28: added to a position, it leaves those bits lowest */
 #define MARGIN 2.0          /* further outside than this, every tap reads the edge */
 
+/* What ROUNDER's own bits add to the whole part. */
+#define ROUNDER_BIAS 0xB8000000u
+
 enum { RUN = 256 };
 
 typedef struct {
@@ -28,6 +31,13 @@ typedef struct {
 
 static inline int is_affine(const Canvas *canvas) {
     return canvas->matrix[6] == 0.0 && canvas->matrix[7] == 0.0 && canvas->matrix[8] == 1.0;
+}
+
+static inline int falls_near(const Canvas *canvas, double x, double y) {
+    const double *m = canvas->matrix;
+    double across = m[0] * x + (m[1] * y + m[2]), down = m[3] * x + (m[4] * y + m[5]);
+    return across >= -MARGIN && across <= (double)(canvas->width - 1) + MARGIN && down >= -MARGIN &&
+           down <= (double)(canvas->height - 1) + MARGIN;
 }
 
 /* The points of `count` outputs from (x, y) rightwards, counted from the pixel (left, top). */

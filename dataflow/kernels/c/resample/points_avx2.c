@@ -10,15 +10,13 @@ AVX2 SPECIALISED __m256d near_image(__m256d positions, ptrdiff_t length) {
 
 /* Stores eight positions: `a` holds those numbered 0, 1, 4 and 5, and `b` the others. */
 AVX2 SPECIALISED void put(Coordinates *to, int i, __m256d a, __m256d b, int32_t origin) {
-    /* What ROUNDER's own bits add to the whole part. */
-    const uint32_t bias = 0xB8000000u;
     __m256 first = _mm256_castpd_ps(a + ROUNDER), second = _mm256_castpd_ps(b + ROUNDER);
     __m256i low = _mm256_castps_si256(_mm256_shuffle_ps(first, second, 0x88));
     __m256i high = _mm256_castps_si256(_mm256_shuffle_ps(first, second, 0xDD));
     __m256i whole =
         _mm256_srli_epi32(low, FRACTION_BITS) | _mm256_slli_epi32(high, 32 - FRACTION_BITS);
-    store_vector(to->whole + i,
-                 _mm256_sub_epi32(whole, _mm256_set1_epi32((int32_t)(bias + (uint32_t)origin))));
+    __m256i bias = _mm256_set1_epi32((int32_t)(ROUNDER_BIAS + (uint32_t)origin));
+    store_vector(to->whole + i, _mm256_sub_epi32(whole, bias));
     store_vector(to->fraction + i, low & _mm256_set1_epi32((1 << FRACTION_BITS) - 1));
 }
 
@@ -46,13 +44,6 @@ AVX2 SPECIALISED void locate_run(Points *points, Canvas canvas, double x, double
         put(&points->x, i, across[0], across[1], left);
         put(&points->y, i, down[0], down[1], top);
     }
-}
-
-static inline int falls_near(const Canvas *canvas, double x, double y) {
-    const double *m = canvas->matrix;
-    double across = m[0] * x + (m[1] * y + m[2]), down = m[3] * x + (m[4] * y + m[5]);
-    return across >= -MARGIN && across <= (double)(canvas->width - 1) + MARGIN && down >= -MARGIN &&
-           down <= (double)(canvas->height - 1) + MARGIN;
 }
 
 AVX2 int locate_avx2(Points *points, const Canvas *canvas, double x, double y, int count,

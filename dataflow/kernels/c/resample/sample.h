@@ -23,6 +23,8 @@ void sample_portably(const Image *src, const Points *points, int start, int stop
 
 /* Each returns whether it did the work. */
 int bilinear_floats_avx2(const Image *src, const Points *points, int start, int stop, uint8_t *to);
+int warp_nearest_avx2(const Image *src, const Canvas *canvas, double x, double y, int count,
+                      int32_t left, int32_t top, uint8_t *to);
 int sample_avx2(const Image *src, const Points *points, int start, int stop, uint8_t *to,
                 Interpolation interpolation);
 

@@ -30,11 +30,7 @@ AVX2 SPECIALISED int sample_nearest(const Image *image, const Points *points, in
         store_vector(at + i, (__m256i)offsets);
     }
     if (lanes_set(unsafe)) return 0;
-    /* Three bytes move fastest as four, of which the next pixel overwrites the last. */
-#pragma GCC unroll 8
-    for (ptrdiff_t i = start; i < stop - 1; i++)
-        memcpy(to + i * size, src.data + at[i], (size_t)(size == 3 ? 4 : size));
-    memcpy(to + (stop - 1) * size, src.data + at[stop - 1], (size_t)size);
+    fetch_pixels(src.data, at, start, stop, to, size);
     return 1;
 }
 
@@ -193,9 +189,7 @@ AVX2 SPECIALISED int sample_sized(const Image *image, const Points *points, int 
 
 AVX2 int sample_avx2(const Image *src, const Points *points, int start, int stop, uint8_t *to,
                      Interpolation interpolation) {
-    ptrdiff_t extent =
-        src->height * larger(src->row_stride, -src->row_stride) + src->width * src->pixel_stride;
-    if (stop - start < 8 || src->height < 4 || src->width < 4 || extent > INT32_MAX / 2) return 0;
+    if (stop - start < 8 || src->height < 4 || src->width < 4 || !has_short_offsets(src)) return 0;
     if (interpolation != SAMPLE_NEAREST && src->item_size != 1)
         return interpolation == SAMPLE_BILINEAR &&
                bilinear_floats_avx2(src, points, start, stop, to);

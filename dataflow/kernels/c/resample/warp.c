@@ -50,6 +50,15 @@ static void fill_between(const Job *job, uint8_t *row, ptrdiff_t start, ptrdiff_
     if (start < stop) memcpy(row + start * size, job->fill_row, (size_t)((stop - start) * size));
 }
 
+static void warp_run(Job *job, const Warp *warp, double x, double y, int count, uint8_t *to) {
+    int32_t left = (int32_t)warp->left, top = (int32_t)warp->top;
+    if (warp->interpolation == SAMPLE_NEAREST &&
+        WITH_AVX2(warp_nearest_avx2(&job->src, warp->canvases, x, y, count, left, top, to)))
+        return;
+    locate(&job->points, warp->canvases, x, y, count, left, top);
+    sample(&job->src, &job->points, 0, count, to, warp->interpolation);
+}
+
 /* Under perspective a row can leave a canvas and enter it again, so each point is tested. */
 static void warp_run_tested(Job *job, const Warp *warp, double x, double y, int count,
                             uint8_t *to) {
@@ -106,13 +115,10 @@ static void warp_row(Job *job, const Warp *warp, double y, uint8_t *row) {
     for (int count; start < stop; start += count) {
         /* A last run shorter than a vector would be slow, so it takes some of the one before. */
         count = (int)(stop - start <= RUN ? stop - start : smaller(RUN, stop - start - 8));
-        if (tested) {
+        if (tested)
             warp_run_tested(job, warp, x + (double)start, y, count, row + start * size);
-        } else {
-            locate(&job->points, warp->canvases, x + (double)start, y, count, (int32_t)warp->left,
-                   (int32_t)warp->top);
-            sample(&job->src, &job->points, 0, count, row + start * size, warp->interpolation);
-        }
+        else
+            warp_run(job, warp, x + (double)start, y, count, row + start * size);
     }
 }
 
