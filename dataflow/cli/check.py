@@ -31,6 +31,7 @@ class Survey:
     name: str
     samples: int = 0
     classes: dict[str, int] = field(default_factory=dict)  # The count of each, in label order.
+    labels: dict[str, int] = field(default_factory=dict)
     damaged: list[dict[str, str]] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
     files: defaultdict[bytes, list[str]] = field(default_factory=lambda: defaultdict(list))
@@ -76,16 +77,18 @@ def _add_source(found: Survey, source: Source, inspect: Inspect, options: Option
     for finding in sorted(_findings(source, inspect, options)):
         path = finding.path or f"sample {finding.index_in_source}"
         found.samples += 1
-        if finding.label is not None:
-            counts[finding.label] += 1
+        counts.update(finding.labels)
         if finding.damage is not None:
             found.damaged.append({"path": path, "reason": finding.damage})
         elif finding.digest is not None:
             found.files[finding.digest].append(path)
-    if counts or getattr(reader, "empty_classes", None):
+    empty = getattr(reader, "empty_classes", [])
+    if counts or empty:
         for label in sorted({*range(len(names)), *counts}):
             name = names[label] if 0 <= label < len(names) else str(label)
-            found.classes[name] = found.classes.get(name, 0) + counts[label]
+            if counts[label] or name != str(label) or name in empty:  # Else a gap in the labels.
+                found.classes[name] = found.classes.get(name, 0) + counts[label]
+                found.labels.setdefault(name, label)
     found.skipped += getattr(reader, "passed_over", [])
 
 
@@ -101,14 +104,15 @@ def _findings(source: Source, inspect: Inspect, options: Options) -> Iterator[Fi
             if len(loader.errors) != total:  # A loader stops if all fail, but that is a finding.
                 raise
         for error in loader.errors:
-            yield Finding(error.index, error.path, None, None, error.reason)
+            yield Finding(error.index, error.path, (), None, error.reason)
 
 
 def compare(first: Survey, second: Survey) -> dict[str, Any]:
-    labels = [{name: n for n, name in enumerate(s.classes)} for s in (first, second)]
+    # A test set often has no labels.
+    labels = [s.labels if first.labels and second.labels else {} for s in (first, second)]
     return {
-        "only_in_first": [name for name in first.classes if name not in second.classes],
-        "only_in_second": [name for name in second.classes if name not in first.classes],
+        "only_in_first": [name for name in labels[0] if name not in labels[1]],
+        "only_in_second": [name for name in labels[1] if name not in labels[0]],
         "other_labels": {
             name: [label, labels[1][name]]
             for name, label in labels[0].items()
@@ -154,7 +158,7 @@ def report(result: dict[str, Any], everything: bool) -> str:
             section(title, ((name, f"{count:,}") for name, count in counts), (1,)),
             section("Empty classes", zip(one["empty_classes"])),
             section("Damaged files", ((d["path"], d["reason"]) for d in one["damaged"])),
-            section("Skipped files (not images of a class)", zip(one["skipped"])),
+            section("Skipped files", zip(one["skipped"])),
             section("Exact duplicates", ((" = ".join(paths),) for paths in one["duplicates"])),
         ]
         parts.append("\n".join(sections))

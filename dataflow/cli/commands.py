@@ -16,7 +16,7 @@ from dataflow.cli import info as machine_info
 from dataflow.cli import profile as profiling
 from dataflow.cli import run as running
 from dataflow.cli.target import Target, target_flags, trail
-from dataflow.cli.terminal import BAD_DATA, counted, plain_complaints, say, say_json
+from dataflow.cli.terminal import BAD_DATA, counted, plain_complaints, say, say_json, wrapped
 from dataflow.config import catalog
 from dataflow.config.schema import json_schema
 from dataflow.errors import ArgumentError, PlanError, printable
@@ -78,7 +78,7 @@ def run(
     done = []
     with Target.of(**flags).dataset(path).loader() as loader:
         if not as_json:
-            say(loader.explain() + "\n")
+            say(wrapped(loader.explain()) + "\n")
         for epoch in running.epochs(loader, epochs or (1 if path else _DEMO_EPOCHS), batches):
             done.append(epoch)
             if not as_json:
@@ -87,7 +87,7 @@ def run(
     if as_json:
         say_json(result)
     else:
-        say("\n" + running.closing_line(result))
+        say("\n" + wrapped(running.closing_line(result)))
 
 
 @dataflow.command()
@@ -99,7 +99,7 @@ def explain(path: str | None, as_json: bool, **flags: Any) -> None:
     dataset = Target.of(**flags).dataset(path)
     prepared = prepare(dataset.node, dataset.loader_options())
     if not as_json:
-        say(prepared.explain())
+        say(wrapped(prepared.explain()))
         return
     rewrites = [{"pass": name, "note": note} for name, note in prepared.notes]
     before, after = _tree(prepared.written), _tree(prepared.tree)
@@ -210,7 +210,7 @@ def profile(
     if as_json:
         say_json(result)
     else:
-        say(profiling.report(result))
+        say(wrapped(profiling.report(result)))
     if file is not None:
         file.write_text(json.dumps(profiling.trace(loader)), "utf-8")
         say(f"Wrote {printable(trace)}. Open it at https://ui.perfetto.dev.", err=True)
@@ -260,11 +260,11 @@ def info(names: bool, as_json: bool) -> None:
             "steps": sorted(catalog.steps()),
             "ops": sorted([*catalog.ops(), *catalog.plugins()]),
         }
-        wrapped = (
+        lines = (
             textwrap.fill(f"{kind}: {', '.join(v)}", 100, subsequent_indent="  ")
             for kind, v in found.items()
         )
-        text = "\n".join(wrapped)
+        text = "\n".join(lines)
     else:
         native.warn_if_missing()
         found = machine_info.facts()

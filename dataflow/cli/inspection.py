@@ -19,7 +19,7 @@ from dataflow.spec import RowSpec, Spec
 class Finding(NamedTuple):
     index_in_source: int
     path: str | None
-    label: int | None
+    labels: tuple[int, ...]  # Each of its classes, once.
     digest: bytes | None  # Of the image's bytes.
     damage: str | None
 
@@ -50,12 +50,24 @@ class Inspect(Op):
                     reason = error.reason if isinstance(error, DataflowError) else repr(error)
                     damage = reason if name == "image" else f"its {name}: {reason}"
                     break
+        for name in site.columns:
+            if site.row[name].role == "size":
+                sizes[name] = tuple(np.asarray(values[name]).tolist())
         for name, size in sizes.items():
-            if site.row[name].role == "mask" and sizes.get("image", size) != size:
+            if site.row[name].role != "image" and sizes.get("image", size) != size:
                 damage = f"its {name} is {size}, but the image is {sizes['image']}"
         image = values.get(site.images[0]) if site.images else None
         data = image.tobytes() if isinstance(image, np.ndarray) else image
         digest = hashlib.sha256(data).digest()[:16] if data and isinstance(data, bytes) else None
-        label = values.get("label")
-        label = int(label) if isinstance(label, int | np.integer) else None
-        sample.values = {"finding": Finding(sample.index, sample.path, label, digest, damage)}
+        labels = _classes(values.get("label", values.get("labels")))
+        sample.values = {"finding": Finding(sample.index, sample.path, labels, digest, damage)}
+
+
+def _classes(label: object) -> tuple[int, ...]:
+    """Of a label, of the labels of an image's objects, or of a multi-hot vector."""
+    if not isinstance(label, int | np.integer | np.ndarray) or np.ndim(label) > 1:
+        return ()
+    array = np.asarray(label)
+    if array.dtype.kind == "f" and array.ndim and np.isin(array, (0, 1)).all():
+        array = np.flatnonzero(array)
+    return tuple(np.unique(array).tolist()) if array.dtype.kind in "iub" else ()

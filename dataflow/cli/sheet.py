@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import colorsys
+import functools
 import math
 from contextlib import suppress
 
@@ -20,7 +21,8 @@ GAP = 6
 CAPTION = 20
 _MOST_PIXELS = 100_000_000
 _PAPER, _INK = (255, 255, 255), (30, 30, 30)
-_FONTS = ("DejaVuSans.ttf", "Arial Unicode.ttf", "arial.ttf")  # Pillow's own has few letters.
+# Pillow's own font has few letters, and the usual ones lack Chinese, Japanese and Korean.
+_FONTS = ("DejaVuSans.ttf", "arial.ttf", "NotoSansCJK-Regular.ttc", "Arial Unicode.ttf", "msyh.ttc")
 
 
 def draw(samples: list[list[Tile]], side: int, per_row: int | None = None) -> Image.Image:
@@ -37,28 +39,46 @@ def draw(samples: list[list[Tile]], side: int, per_row: int | None = None) -> Im
         raise ArgumentError(
             f"the preview would be {size[0]}x{size[1]} pixels", "show fewer or smaller tiles"
         )
-    sheet, font = Image.new("RGB", size, _PAPER), _font(13)
+    sheet = Image.new("RGB", size, _PAPER)
     pen = ImageDraw.Draw(sheet)
     for number, tile in enumerate(tiles):
         left, top = GAP + number % per_row * across, GAP + number // per_row * down
-        picture = _picture(tile, side, _font(11))
+        picture = _picture(tile, side)
         sheet.paste(picture, (left + (side - picture.width) // 2, top + side - picture.height))
-        caption = _fitted(tile.caption, font, side)
+        caption, font = lettering(tile.caption, 13, side)
         pen.text(
             (left + (side - font.getlength(caption)) // 2, top + side + 2), caption, _INK, font
         )
     return sheet
 
 
-def _font(size: int) -> Font:
+@functools.cache
+def _fonts(size: int) -> list[Font]:
+    found: list[Font] = []
     for name in _FONTS:
         with suppress(OSError):
-            return ImageFont.truetype(name, size)
-    return ImageFont.load_default(size)
+            found.append(ImageFont.truetype(name, size))
+    return [*found, ImageFont.load_default(size)]
+
+
+def _lacking(font: Font, text: str) -> set[str]:
+    """The characters that the font would draw as an empty box."""
+    others = {character for character in text if not character.isascii()}
+    if not others or not isinstance(font, ImageFont.FreeTypeFont):
+        return others
+    box = bytes(font.getmask("\uffff"))
+    return {character for character in others if bytes(font.getmask(character)) == box}
+
+
+def lettering(text: str, size: int, width: int) -> tuple[str, Font]:
+    """The font that has most of `text`, and the text cut to `width`, with the rest as escapes."""
+    text = printable(text[:200])
+    font = min(_fonts(size), key=lambda font: len(_lacking(font, text)))
+    text = text.translate({ord(c): ascii(c)[1:-1] for c in _lacking(font, text)})
+    return _fitted(text, font, width), font
 
 
 def _fitted(text: str, font: Font, width: int) -> str:
-    text = printable(text[:200])
     if font.getlength(text) <= width:
         return text
     while text and font.getlength(text + "...") > width:
@@ -72,7 +92,7 @@ def color(number: int) -> tuple[int, int, int]:
     return round(red * 255), round(green * 255), round(blue * 255)
 
 
-def _picture(tile: Tile, side: int, font: Font) -> Image.Image:
+def _picture(tile: Tile, side: int) -> Image.Image:
     pixels = tile.pixels
     for mask, ignored in tile.masks:
         pixels = _tinted(pixels, mask, ignored)
@@ -88,9 +108,9 @@ def _picture(tile: Tile, side: int, font: Font) -> Image.Image:
             (left, top, max(left, right - 1), max(top, bottom - 1)), None, color(number), 2
         )
         if name:
-            text, corner = _fitted(name, font, side), (left + 2, top)
+            (text, font), corner = lettering(name, 11, side), (left + 2, top)
             pen.rectangle(pen.textbbox(corner, text, font), color(number), color(number), 1)
-            pen.text(corner, text, _INK, font)
+            pen.text(corner, text, _PAPER if color(number)[1] < 140 else _INK, font)
     for number, points in enumerate(tile.points, 1):
         for x, y in (points * scale).tolist():
             pen.ellipse((x - 3, y - 3, x + 3, y + 3), color(number), _INK)

@@ -99,7 +99,7 @@ def _images(folder: str) -> df.Dataset:
     if any(map(listing.is_image, files)):
         below = storage.files_below_each(root, map(os.fsdecode, subfolders))
         if not any(listing.is_image(path) for paths in below for path in paths):
-            return df.ImageFiles(folder)
+            return df.ImageFiles(folder, with_path=True)  # A preview shows the names.
     return df.ImageFolder(folder)
 
 

@@ -5,7 +5,9 @@ from __future__ import annotations
 import json
 import os
 import re
+import shutil
 import sys
+import textwrap
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -28,6 +30,7 @@ BAD_DATA = 1
 MISTAKE = 2
 INTERRUPTED = 130
 PIPE_CLOSED = 141
+_ON_ERROR = r"loader\(on_error=.skip.\)|on_error=.skip.( to the loader)?"
 
 
 def say(text: object = "", err: bool = False) -> None:
@@ -37,6 +40,20 @@ def say(text: object = "", err: bool = False) -> None:
     safe = "\n".join(map(printable, str(text).split("\n")))
     with tqdm.external_write_mode(stream):
         print(safe.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+
+
+def wrapped(text: str) -> str:
+    """On a terminal, long lines break between words and keep their indentation."""
+    if not sys.stdout.isatty():
+        return text
+    width, lines = shutil.get_terminal_size().columns, []
+    for line in text.split("\n"):
+        indent = " " * (len(line) - len(line.lstrip()) + 4)
+        parts = textwrap.wrap(
+            line, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+        )
+        lines += parts or [""]
+    return "\n".join(lines)
 
 
 def say_json(result: Any) -> None:
@@ -67,12 +84,8 @@ def progress(label: str, total: int | None, unit: str) -> tqdm[Any]:
 
 
 def _complain(kind: str, message: object) -> None:
-    """Remedies that name an option of the loader name its flag here."""
-    text = re.sub(
-        r'\bloader\((\w+)="?(\w+)"?\)',
-        lambda option: f"--{option[1].replace('_', '-')} {option[2]}",
-        str(message),
-    )
+    """Remedies name the flag, where in Python they name the loader's option."""
+    text = re.sub(_ON_ERROR, "--on-error skip", str(message))
     say(f"{kind}: {text}", err=True)
 
 

@@ -154,6 +154,8 @@ class _Maker:
         if self.label not in row:
             return str(row.get("path", "")).rpartition("/")[2]
         label = np.asarray(row[self.label])
+        if label.ndim == 1 and label.dtype.kind == "f" and label.sum() > 1.5:
+            label = np.flatnonzero(label > 0.5)  # Several classes, and not shares of one.
         if label.ndim == 1 and label.dtype.kind == "f" and label.size:
             ranked = np.argsort(-label, kind="stable")[:2].tolist()
             shown = [n for n in ranked if label[n] > label.min() + 0.005] or ranked

@@ -1,3 +1,4 @@
+import json
 import shutil
 
 from tests.pipelines import picture
@@ -107,3 +108,37 @@ def test_long_lists_are_shortened_unless_all_is_asked_for(command, own_folder):
         (own_folder / f"a/{number}.txt").touch()
     assert "and 5 more" in command("check", own_folder, *INLINE).out
     assert command("check", own_folder, "--all", *INLINE).out.count(".txt") == 25
+
+
+def test_a_folder_without_labels_lacks_no_class(command, folder, tmp_path):
+    picture(100).save(tmp_path / "x.jpg")
+    result = command("check", folder, tmp_path, "--json", *INLINE)
+    assert (result.status, result.json["only_in_first"]) == (0, [])
+
+
+def test_objects_count_for_their_classes_and_a_wrong_size_is_damage(command, tmp_path):
+    images = []
+    for number in range(2):
+        (image := picture(number)).save(tmp_path / f"{number}.jpg")
+        size = {"width": image.width + number, "height": image.height}
+        images.append({"id": number, "file_name": f"{number}.jpg", **size})
+    objects = [
+        {"id": n, "image_id": image, "category_id": category, "bbox": [0, 0, 2, 2]}
+        for n, (image, category) in enumerate([(0, 1), (0, 1), (0, 5), (1, 5)])
+    ]
+    categories = [{"id": 1, "name": "cat"}, {"id": 5, "name": "dog"}, {"id": 6, "name": "elk"}]
+    coco = {"images": images, "annotations": objects, "categories": categories}
+    (tmp_path / "a.json").write_text(json.dumps(coco))
+    (tmp_path / "c.yaml").write_text("source: {Coco: {images: ., annotations: a.json}}")
+    found = command("check", tmp_path / "c.yaml", "--json", *INLINE).json
+    assert found["class_counts"] == {"cat": 1, "dog": 2, "elk": 0}
+    assert [(d["path"][-5:], "its size" in d["reason"]) for d in found["damaged"]] == [
+        ("1.jpg", True)
+    ]
+
+
+def test_several_labels_count_for_each_class(command, folder, tmp_path):
+    (tmp_path / "m.csv").write_text(f"path,label\n{folder}/a/000.jpg,x|y\n{folder}/a/001.jpg,y\n")
+    (tmp_path / "c.yaml").write_text("source: {Manifest: {file: m.csv, separator: '|'}}")
+    found = command("check", tmp_path / "c.yaml", "--json", *INLINE).json
+    assert found["class_counts"] == {"x": 1, "y": 2}

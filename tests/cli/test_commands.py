@@ -228,3 +228,12 @@ def test_a_terminal_gets_a_progress_bar_and_ctrl_c_gets_no_traceback(config):
 
 def test_a_folder_without_subfolders_is_unlabelled_images(command, folder):
     assert command("run", folder / "a", "--json", *INLINE).json["samples"] == 4
+
+
+def test_on_a_terminal_the_plan_breaks_between_words(command, folder, monkeypatch):
+    plain = command("explain", folder / "a", *INLINE).out
+    monkeypatch.setenv("COLUMNS", "70")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    shown = command("explain", folder / "a", *INLINE).out
+    assert shown.split() == plain.split() and shown != plain
+    assert all(len(line) <= 70 or len(line.split()) == 1 for line in shown.splitlines())

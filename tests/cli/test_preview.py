@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageFont
 
 import dataflow as df
 from dataflow import ops
+from dataflow.cli import sheet
 from dataflow.cli.sheet import CAPTION, GAP, color
 from dataflow.cli.tiles import first_samples
 from tests.pipelines import MEAN, STD
@@ -122,3 +123,18 @@ def test_a_caption_stays_on_its_line_and_under_its_tile():
     changed = (sheet("a\nb\x1b\udcff" * 500) != sheet("")).any(axis=2)
     assert changed.any() and not changed[GAP + 40 + CAPTION :].any()
     assert not changed[:, : GAP - 1].any() and not changed[:, GAP + 41 :].any()
+
+
+def test_letters_that_no_font_has_are_spelled_out(monkeypatch):
+    monkeypatch.setattr(sheet, "_fonts", lambda size: [ImageFont.load_default(size)])
+    assert sheet.lettering("a \u732b", 13, 500)[0] == r"a \u732b"
+
+
+def test_images_without_classes_are_captioned_by_their_files(command, folder, tmp_path):
+    result = command("preview", folder / "a", "-o", tmp_path / "sheet.png", "--json").json
+    assert sorted(result["captions"]) == ["000.jpg", "001.jpg", "002.jpg", "003.jpg"]
+
+
+def test_each_of_several_labels_is_named():
+    dataset = df.FromArrays(image=np.zeros((1, 4, 4, 3), "u1"), label=np.float32([[1, 0, 1, 1]]))
+    assert first_samples(dataset, 1, {})[0][0].caption == "0, 2, 3"

@@ -79,5 +79,5 @@ def test_repeated_augmentation_stops_at_a_multiple_of_256(name):
 
 
 @pytest.mark.parametrize("path", sorted(CONFIGS.glob("simclr-*.yaml")), ids=lambda path: path.stem)
-def test_simclr_resizes_without_antialiasing(path):
-    assert "antialias: false" in df.from_yaml(path, data="/x").to_yaml()
+def test_simclr_resizes_without_antialiasing(path, data):
+    assert "antialias: false" in df.from_yaml(path, data=data).to_yaml()
