@@ -29,8 +29,10 @@ class RunsReader(Reader):
     def read(self, request: Request) -> Iterator[Sample]:
         numbers, parts = self._parts(request)
         streams = {number: self.run(number).read(part) for number, _, part in parts}
-        for number in numbers.tolist():
-            yield next(streams[number])
+        for number, blank in zip(numbers.tolist(), request.samples(), strict=True):
+            sample = next(streams[number])
+            sample.key = blank.key  # Later steps draw by position alone, whatever the run.
+            yield sample
 
     def gather(self, request: Request, table: Callable[[Reader], Array]) -> Array:
         entries: Array = self._merged(request, lambda run, part: run.gather(part, table))

@@ -90,7 +90,7 @@ class Sample(Chooser):
                 f"sample got {len(weights):,} weights for {length:,} rows",
                 "give a weight for each row, in its order before any shuffle or repeat",
             )
-        ends = weights / weights.max()
+        ends: Array = weights / weights.max()
         np.cumsum(ends, out=ends)
         ends /= ends[-1]
         return ends

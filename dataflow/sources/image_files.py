@@ -60,10 +60,10 @@ class _FilesOrigin(Origin):
 
     def open(self) -> Reader:
         storage = Storage(self.storage_options)
-        root, images = _find(storage, self.images)
+        root, images, others = _find(storage, self.images)
         if self.masks is None:
-            return _FilesReader(storage, {"image": (root, images)}, self.with_path)
-        mask_root, masks = _find(storage, self.masks)
+            return _FilesReader(storage, {"image": (root, images)}, self.with_path, others)
+        mask_root, masks, _ = _find(storage, self.masks)
         taken = {locations.join(mask_root, path) for path in masks}
         if not (images := [path for path in images if locations.join(root, path) not in taken]):
             raise PlanError(
@@ -71,7 +71,7 @@ class _FilesOrigin(Origin):
                 "tell them apart with globs, as in ImageFiles('x/*.jpg', masks='x/*.png')",
             )
         found = {"image": (root, images), "mask": (mask_root, self._paired(root, images, masks))}
-        return _FilesReader(storage, found, self.with_path)
+        return _FilesReader(storage, found, self.with_path, others)
 
     def _paired(self, root: str, images: list[str], masks: list[str]) -> list[str]:
         """Each image's mask: the one in the same subfolder, or else the only one of its name."""
@@ -101,27 +101,38 @@ def _stem(path: str) -> str:
     return path.rpartition(".")[0]
 
 
-def _find(storage: Storage, place: str) -> tuple[str, list[str]]:
-    """A root, and the images' paths below it."""
+def _find(storage: Storage, place: str) -> tuple[str, list[str], list[str]]:
+    """A root, and the paths below it of the images and of the other files."""
     if storage.is_pattern(place):
         root, paths = storage.glob(place)
     elif not locations.is_url(place) and os.path.isfile(place):
         root, paths = locations.parent(place), [locations.name(place)]
     else:
         root, paths = place, sorted(map(os.fsdecode, storage.files_below(place)))
-    if not (paths := [path for path in paths if listing.is_image(os.fsencode(path))]):
+    images: list[str] = []
+    others: list[str] = []
+    for path in paths:
+        (images if listing.is_image(os.fsencode(path)) else others).append(path)
+    if not images:
         raise PlanError(f"no image is found at {shown(place)}", "check the path")
-    return root, paths
+    return root, images, others
 
 
 class _FilesReader(FileReader):
     def __init__(
-        self, storage: Storage, found: dict[str, tuple[str, list[str]]], with_path: bool
+        self,
+        storage: Storage,
+        found: dict[str, tuple[str, list[str]]],
+        with_path: bool,
+        passed_over: list[str],
     ) -> None:
         self.roots = {name: root for name, (root, _) in found.items()}
         super().__init__(storage, any(map(locations.is_url, self.roots.values())))
         self.paths = {name: Strings(map(os.fsencode, paths)) for name, (_, paths) in found.items()}
-        self.with_path = with_path
+        self.with_path, self.passed_over = with_path, passed_over
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "passed_over": []}  # It can be as long as the dataset.
 
     def __len__(self) -> int:
         return len(self.paths["image"])

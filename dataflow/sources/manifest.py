@@ -125,7 +125,7 @@ class _ManifestOrigin(Origin):
             reader.columns[name] = (
                 json_column(cells[key(name)])
                 if table.is_json
-                else csv_column(name, cells[key(name)], table.delimiter != ",", fault)
+                else csv_column(name, cells[key(name)], table.has_decimal_commas, fault)
             )
         reader.check_root("give the folder that the paths start at as Manifest's root")
         return reader

@@ -10,6 +10,7 @@ from array import array
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,8 @@ _DECIMAL = re.compile(
     r"[-+]?(?:(?:(?:0|[1-9][0-9]{0,17})(?:\.[0-9]*)?|\.[0-9]+)(?:e[-+]?[0-9]+)?|nan|inf)|",
     re.IGNORECASE,
 )
-_GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
+_GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+_MISSING = frozenset({"na", "n/a", "#n/a", "null"})
 
 
 class Cells:
@@ -43,8 +45,10 @@ class Cells:
         self._chunks.append(json.dumps(cells))
 
     def __iter__(self) -> Iterator[Any]:
-        for chunk in self._chunks:
-            yield from json.loads(chunk)
+        return chain.from_iterable(self.chunks())
+
+    def chunks(self) -> Iterator[list[Any]]:
+        return filter(None, map(json.loads, self._chunks))
 
 
 @dataclass(frozen=True)
@@ -79,20 +83,30 @@ def csv_column(name: str, cells: Cells, decimal_comma: bool, fault: Fault) -> Co
     if all(cell.lower() in ("true", "false") for cell in cells):
         return _numbers((cell.lower() == "true" for cell in cells), bool)
     for mark in ".," if decimal_comma else ".":
-        other = "," if mark == "." else "."
-        if not all(other not in c and _DECIMAL.fullmatch(c.replace(mark, ".")) for c in cells):
-            continue
-        if mark == "," and all(_GROUPED.fullmatch(cell) for cell in cells if "," in cell):
-            row, cell = next((row, cell) for row, cell in enumerate(cells) if "," in cell)
-            raise fault(
-                row,
-                f"the comma of {cell!r} in {name!r} may mark decimals or thousands",
-                "write numbers with a decimal point and no grouping, or leave the column out "
-                "with `columns`",
-            )
-        if any(cells):
-            return _numbers((float(c.replace(mark, ".") or "nan") for c in cells), np.float64)
+        if all(map(_DECIMAL.fullmatch, _pointed(cells, mark))) and any(_pointed(cells, mark)):
+            if decimal_comma:
+                _refuse_grouping(name, cells, mark, fault)
+            return _numbers((float(cell or "nan") for cell in _pointed(cells, mark)), np.float64)
     return _text(iter(cells))
+
+
+def _pointed(cells: Cells, mark: str) -> Iterator[str]:
+    """The cells as Python spells numbers, with missing ones empty."""
+    swap = str.maketrans({"\N{MINUS SIGN}": "-", ".": ",", mark: "."})
+    for chunk in cells.chunks():
+        written = "\0".join(chunk).lower().translate(swap).split("\0")
+        yield from ["" if cell in _MISSING else cell for cell in written]
+
+
+def _refuse_grouping(name: str, cells: Cells, mark: str, fault: Fault) -> None:
+    first = next(((row, cell) for row, cell in enumerate(cells) if mark in cell), None)
+    if first is not None and all(_GROUPED.fullmatch(cell) for cell in cells if mark in cell):
+        raise fault(
+            first[0],
+            f"the {mark!r} of {first[1]!r} in {name!r} may mark decimals or thousands",
+            "write all numbers with decimal points and no grouping, or leave the column out "
+            "with `columns`",
+        )
 
 
 def _numbers(values: Iterator[Any], dtype: Any) -> Column:

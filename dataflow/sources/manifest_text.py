@@ -5,8 +5,10 @@ from __future__ import annotations
 import csv
 import io
 import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -15,7 +17,7 @@ from dataflow.text import decode_text
 
 _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 100
-_ROWS_AT_ONCE = 1 << 14
+_ROWS_AT_ONCE = 1 << 9
 _END = "\0"  # A line that we add, and that an unclosed quote swallows.
 _NOT_TEXT = (b"PK\x03\x04", b"PAR1", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")
 
@@ -43,14 +45,31 @@ class TableText:
         self.is_json = text[:4096].lstrip("\ufeff \t\r\n").startswith(("{", "[{", "[\n", "[\r"))
         self.delimiter = ""
 
+    @cached_property
+    def has_decimal_commas(self) -> bool:
+        """Whether some cell may be a number with a decimal comma. The rows must have been read."""
+        pattern = r'[0-9],[0-9]+[ "]*(?:[;|\t\r\n]|$)'
+        return self.delimiter != "," and re.search(pattern.encode(), self._data) is not None
+
     def error(self, line: int, reason: str, remedy: str | None = None) -> PlanError:
         return PlanError(f"{self.file}, line {line}: {reason}", remedy)
 
     def chunks(self) -> Iterator[Chunk]:
-        rows = self._json_rows() if self.is_json else self._csv_rows()
+        return self._json_chunks() if self.is_json else self._csv_chunks()
+
+    def _json_chunks(self) -> Iterator[Chunk]:
+        rows = self._json_rows()
         while some := list(islice(rows, _ROWS_AT_ONCE)):
             names = dict.fromkeys(chain.from_iterable(row for _, row in some))
             columns = {name: [row.get(name) for _, row in some] for name in names}
+            yield Chunk([line for line, _ in some], columns)
+
+    def _csv_chunks(self) -> Iterator[Chunk]:
+        above, names = self._header()
+        rows = self._csv_rows(above, names)
+        while some := list(islice(rows, _ROWS_AT_ONCE)):
+            # A column without a name is such as the index that pandas writes.
+            columns = {name: [row[n] for _, row in some] for n, name in enumerate(names) if name}
             yield Chunk([line for line, _ in some], columns)
 
     def _lines(self) -> Iterator[str]:
@@ -74,30 +93,27 @@ class TableText:
                 names = keys[tuple(row)] = self._checked(line, list(row))
             yield line, dict(zip(names, row.values(), strict=True))
 
-    def _csv_rows(self) -> Iterator[tuple[int, dict[str, Any]]]:
-        above, names = self._header()
+    def _csv_rows(self, above: int, names: list[str]) -> Iterator[tuple[int, list[str]]]:
         rows = _parsed(chain(islice(self._lines(), above, None), [_END]), self.delimiter)
-        width, line = len(names), above + 1
+        width, path, line = len(names), names.index(self.needed[0]), above + 1
         try:
             for row in rows:
                 start, line = line, above + rows.line_num + 1
-                cells = [cell.strip() for cell in row]
+                cells = list(map(str.strip, row))
                 if row and row[-1].endswith(_END):
                     if row == [_END]:
                         return
                     raise self.error(start, "a quote is never closed", "close or double it")
-                if any(cells[width:]):
-                    raise self.error(
-                        start,
-                        f"the row has {len(cells)} cells, and the header has {width}",
-                        f"put quotes around a cell that holds {self.delimiter!r}",
-                    )
-                cells += [""] * (width - len(cells))
-                values = dict(zip(names, cells, strict=False))
-                values.pop("", None)  # Such as the index that pandas writes.
-                # Joined files repeat their header.
-                if any(values.values()) and values[self.needed[0]].lower() != self.needed[0]:
-                    yield start, values
+                if len(cells) != width:
+                    if any(cells[width:]):
+                        raise self.error(
+                            start,
+                            f"the row has {len(cells)} cells, and the header has {width}",
+                            f"put quotes around a cell that holds {self.delimiter!r}",
+                        )
+                    cells += [""] * (width - len(cells))
+                if any(cells) and cells[path].lower() != names[path]:  # Not a second header.
+                    yield start, cells
         except csv.Error as error:
             raise self.error(line, str(error), "look for a quote that is never closed") from None
 

@@ -42,7 +42,7 @@ class NamedImagesReader(FileReader):
     def files(self, index: int, columns: frozenset[str] | None) -> list[str]:
         if columns is not None and "image" not in columns:
             return []
-        path = self.paths[index].decode("utf-8", "surrogateescape")
+        path = os.fsdecode(self.paths[index])
         if self._served:  # What a server sends does not choose which local files we read.
             if _SERVED.match(path):
                 return [path]

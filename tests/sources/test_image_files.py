@@ -22,6 +22,7 @@ def read(dataset):
 def test_a_folder_or_a_glob_gives_its_visible_images_in_order(tmp_path):
     write(tmp_path, "b.JPG", "a/c.png", "a/d.jpg", "notes.txt", ".cache/e.jpg", "._b.JPG")
     assert read(df.ImageFiles(tmp_path)) == ["a/c.png", "a/d.jpg", "b.JPG"]
+    assert df.ImageFiles(tmp_path).node.open().passed_over == ["notes.txt"]
     assert read(df.ImageFiles(tmp_path / "**/*.jpg")) == ["a/d.jpg"]
     assert df.ImageFiles(tmp_path / "b.JPG", with_path=True)[0]["path"] == f"{tmp_path}/b.JPG"
     with pytest.raises(PlanError, match="no image is found"):

@@ -58,6 +58,7 @@ FORMS = {
     "quotes": "".join('"' + line.replace(",", '", "') + '"\n' for line in TEXT.splitlines()),
     "last commas": TEXT.replace("\n", ",,\n").strip(),
     "joined": TEXT.replace("b/3", "\ufeffpath,label,score,note\nb/3"),
+    "minus sign": TEXT.replace("-", "\N{MINUS SIGN}"),
     "decomposed": TEXT.replace("é", "e\u0301"),
 }
 
@@ -98,6 +99,13 @@ def test_plain_numbers_are_their_own_labels_unless_classes_are_given(manifest):
     assert named.batch(2)[0]["label"].tolist() == [2, 0]
 
 
+def test_missing_numbers_are_nan_and_an_empty_column_is_text(manifest):
+    text = "path;label;n;e;code\na/1.jpg;x;0,5;;NA\na/1.jpg;x;NA;;NA\nb/3.jpg;x;;;NA"
+    batch = manifest(text).batch(3)[0]
+    np.testing.assert_array_equal(batch["n"], [0.5, np.nan, np.nan])
+    assert (batch["e"], batch["code"]) == ([""] * 3, ["NA"] * 3)
+
+
 def test_further_columns_keep_their_types(manifest, tmp_path):
     rows = [
         {"path": FILES[0], "n": 1, "ok": True, "id": "5"},
@@ -126,7 +134,8 @@ def test_further_columns_keep_their_types(manifest, tmp_path):
         ('path,label,n\na/1.jpg,x,"two\nlines"\nb/3.jpg,,', "line 4: the label is empty"),
         ('path,label,n\na/1.jpg,x,"open\nb/3.jpg,y,z\n', "line 2: a quote is never closed"),
         ("path,label\na/1.jpg,x\n,y", "line 3: the path is empty"),
-        ("path;label;n\na/1.jpg;x;7\nb/3.jpg;y;1,234", "line 3: the comma of '1,234'"),
+        ("path;label;n\na/1.jpg;x;7\nb/3.jpg;y;1,234", "line 3: the ',' of '1,234'"),
+        ("path;label;x;n\na/1.jpg;x;0,5;1.200", "line 2: the '.' of '1.200'"),
         ('{"path": "a/1.jpg", "label": 1}\n{"path": ', "line 2: not JSON"),
         ('{"path": "a/1.jpg", "label": 1}\n\n{"label": 2}', "line 3: there is no column 'path'"),
         ("path,label\nc/1.jpg,x", r"line 2: there is no image .*c/1.jpg.*\n.*root"),
