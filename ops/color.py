@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, ClassVar
-
-import numpy as np
 
 from dataflow.errors import ArgumentError, OpError
 from dataflow.kernels.pixels import FLOAT32, UINT8
@@ -35,15 +32,9 @@ class ColorOp(ImageOp):
     def infer(self, spec: ImageSpec) -> ImageSpec:
         return spec.require((UINT8, FLOAT32), self.channels)
 
-    @cached_property
-    def _accepted(self) -> set[tuple[np.dtype[Any], int]]:
-        return set()
-
     def check(self, picture: Picture) -> None:
         """Refuse a picture that `infer` would, whatever has been drawn for it."""
-        if (pixel_type := picture.pixel_type()) not in self._accepted:
-            self.infer(ImageSpec(None, pixel_type[1], pixel_type[0]))
-            self._accepted.add(pixel_type)
+        self.infer_pixels(*picture.pixel_type())
 
     def perform(self, scene: Scene, params: Any) -> None:
         for picture in scene.images:

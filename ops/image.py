@@ -91,6 +91,16 @@ class ImageOp(Op):
     def draws(self) -> int:
         return int(self.random)
 
+    @cached_property
+    def _accepted(self) -> dict[tuple[np.dtype[Any], int], ImageSpec]:
+        return {}
+
+    def infer_pixels(self, dtype: np.dtype[Any], channels: int) -> ImageSpec:
+        """`infer` for pixels of one type, which is asked once."""
+        if (dtype, channels) not in self._accepted:
+            self._accepted[dtype, channels] = self.infer(ImageSpec(None, channels, dtype))
+        return self._accepted[dtype, channels]
+
     def drawn(self, scene: Scene, draw_id: int) -> Any:
         return self.draw(Rng(scene.key, draw_id) if self.draws else _NO_DRAWS, scene.size)
 
@@ -241,22 +251,12 @@ class PixelOp(ImageOp):
         return np.ascontiguousarray(self._checked(params, table.T[None])[0].T)
 
     @cached_property
-    def _accepted(self) -> dict[tuple[np.dtype[Any], int], ImageSpec]:
-        return {}
-
-    @cached_property
     def _fixed_tables(self) -> dict[int, Array | None]:
         return {}
 
-    def _check(self, dtype: np.dtype[Any], channels: int) -> ImageSpec:
-        """`infer` for pixels of one type, which is asked once."""
-        if (dtype, channels) not in self._accepted:
-            self._accepted[dtype, channels] = self.infer(ImageSpec(None, channels, dtype))
-        return self._accepted[dtype, channels]
-
     def _checked(self, params: Any, pixels: Array) -> Array:
         try:
-            inferred = self._check(pixels.dtype, pixels.shape[2])
+            inferred = self.infer_pixels(pixels.dtype, pixels.shape[2])
             result = np.asarray(self.apply(read_only(pixels), params))
             if result.shape[:2] != pixels.shape[:2] or result.ndim > 3:
                 raise OpError(
@@ -277,7 +277,7 @@ class PixelOp(ImageOp):
 
     def _joined_table(self, picture: Picture, params: Any) -> bool:
         dtype, channels = picture.pixel_type()
-        self._check(dtype, channels)
+        self.infer_pixels(dtype, channels)
         if dtype != np.uint8:
             if self.per_channel and picture.table is not None:
                 picture.table = self._mapped_table(picture.table, params)
