@@ -92,8 +92,11 @@ class WholeJpeg(JpegImage):
     def _is_complete(self, body: bytes, pixels: Pixels, reduce: int) -> bool:
         """Pillow hides libjpeg's warnings, so see whether more data would change the picture."""
         walk = self._walk
-        if walk.frame in _ARITHMETIC or (walk.ended and wheel() is None):
+        if walk.frame in _ARITHMETIC:
             return walk.ended
+        # Where a single scan runs out, libjpeg makes the rest grey. It spares a second decode.
+        if walk.ended and walk.scans == 1 and not (pixels[-1, -1] == 128).any():
+            return True
         if not walk.ended and walk.finished < 64 * self._components:
             return False
         more = body.rstrip(b"\xff") + bytes(range(254, 0, -1)) * 16 + _END

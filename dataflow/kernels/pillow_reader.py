@@ -16,6 +16,7 @@ from PIL import Image, ImageFile
 from dataflow.errors import OpError
 from dataflow.kernels import encoded, pillow_modes
 from dataflow.kernels.encoded import EncodedImage, Options, Pixels, Region
+from dataflow.kernels.pillow_padding import padded
 
 ORIENTATION_TAG = 0x0112
 _HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
@@ -108,7 +109,7 @@ class PillowImage(EncodedImage):
     """The first frame. It is decoded whole, and regions are cut from that."""
 
     def __init__(self, data: bytes, options: Options) -> None:
-        self._data = data
+        self._data = data = padded(data) if options.fill else data
         self._options = options
         with reading(options.max_pixels):
             self._image = image = identify(data)

@@ -197,12 +197,12 @@ def test_a_truncated_file_is_an_error_whichever_the_crop(decoder):
     assert index.stats().entries == 0
 
 
-@pytest.mark.parametrize("decoder", ["auto", "portable", "turbojpeg"], indirect=True)
+@pytest.mark.parametrize("decoder", ["auto", "portable", "turbojpeg", "Pillow"], indirect=True)
 def test_an_end_marker_does_not_hide_missing_blocks(decoder):
-    for name in "444", "420", "restart-rows":
+    for name in "444", "420", "restart-rows", "grey", "progressive":
         data = kinds(120, 203)[name]
         with pytest.raises(OpError, match='truncated="fill"'):
-            open_image(data[: len(data) // 2] + b"\xff\xd9").decode((0, 0, 1, 1))
+            open_image(data[: len(data) * 9 // 10] + b"\xff\xd9").decode((0, 0, 1, 1))
 
 
 def test_a_file_that_lacks_only_its_end_marker_is_read(decoder):

@@ -165,6 +165,25 @@ def test_fill_keeps_the_rows_that_are_there(format):
     assert (pixels[-1] == pixels[-1, 0]).all()
 
 
+@pytest.mark.parametrize(
+    ("format", "options"),
+    [
+        ("WEBP", {}),
+        ("WEBP", {"lossless": True}),
+        ("AVIF", {}),
+        ("JPEG2000", {}),
+        ("JPEG2000", {"no_jp2": True, "tile_size": (64, 64)}),
+    ],
+)
+def test_fill_accepts_formats_that_state_their_length(format, options):
+    data = encode(picture(200, 200), format, **options)
+    whole, short = pillow_decode(data), data[: len(data) * 2 // 3]
+    assert_array_equal(decode(data, truncated="fill"), whole)
+    assert np.abs(decode(short, truncated="fill")[:32].astype(int) - whole[:32]).mean() < 12
+    with pytest.raises(OpError, match="damaged"):
+        decode(short)
+
+
 def test_a_damaged_file_fails_each_time():
     data = bytearray(encode(picture(64, 64), "PNG"))
     data[41:50] = bytes(9)
