@@ -92,3 +92,10 @@ def test_memory_limits_it(host):
     count, why = chosen()
     assert count == 3
     assert "limited by memory" in why
+
+
+def test_two_loaders_fit_within_256_open_files(host, monkeypatch):
+    monkeypatch.setattr("resource.getrlimit", lambda _: (256, 256))
+    count, why = chosen()
+    assert count == 16
+    assert "limited by ulimit -n" in why

@@ -1,11 +1,14 @@
 """A batch is the user's."""
 
+from itertools import islice
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import dataflow as df
 from dataflow import machine, shm
-from tests.pipelines import assert_same, epochs, numbers, run_script
+from tests.pipelines import assert_same, epochs, numbers, run_script, workers
 
 LARGE = df.RandomData(40, {"image": ("uint8", (100, 100, 3)), "label": ("int64", ())}).batch(2)
 
@@ -71,3 +74,20 @@ def test_5000_batches_can_be_kept_with_256_descriptors(tmp_path):
             assert (kept[index]["image"] == dataset[index]["image"]).all()
         """,
     )
+
+
+def test_a_worker_holds_no_copy_of_a_long_list_of_files(tmp_path):
+    (tmp_path / f"{0:060}.jpg").touch()
+
+    def private_bytes(count):
+        rows = "".join(f"{n:060}.jpg,{n % 10}\n" for n in range(count))
+        (manifest := tmp_path / f"{count}.csv").write_text("path,label\n" + rows)
+        dataset = df.Manifest(manifest).select("label").shuffle().batch(256)
+        others = set(workers())
+        with dataset.loader(num_workers=1) as loader:
+            assert len(list(islice(loader, 4))) == 4
+            (worker,) = set(workers()) - others
+            status = Path(f"/proc/{worker.pid}/status").read_text()
+        return int(status.split("RssAnon:")[1].split()[0]) << 10
+
+    assert private_bytes(200_000) - private_bytes(2_000) < 5 << 20  # The paths take 13 MB.
