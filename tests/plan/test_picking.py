@@ -133,7 +133,7 @@ def test_an_epoch_of_ten_million_rows_allocates_nothing_of_that_size():
     try:
         for epoch in (1, 2):
             loader.set_epoch(epoch, len(loader) - 3)
-            assert len(list(loader)) == 3
-        assert tracemalloc.get_traced_memory()[1] < 2_000_000
+            assert sum(1 for _ in loader) == 3
+        assert tracemalloc.get_traced_memory()[1] < 1_000_000
     finally:
         tracemalloc.stop()
