@@ -1,10 +1,19 @@
 """The operations that `.map` runs, and the classes on which users write their own."""
 
+from dataflow.errors import OpError
 from dataflow.ops.affine import Rotate, Scale, ShearX, ShearY, Zoom
 from dataflow.ops.array import CacheImage, CacheImageInto, PermuteDims, Reshape
 from dataflow.ops.base import Op, with_implied
 from dataflow.ops.callable import UserFunction as UserFunction
 from dataflow.ops.callable import as_op as as_op
+from dataflow.ops.canvas import (
+    Letterbox,
+    PadToSize,
+    RandomResize,
+    RandomShortestSize,
+    RandomZoomOut,
+    ScaleJitter,
+)
 from dataflow.ops.chance import RandomApply, RandomOrder
 from dataflow.ops.color import (
     Grayscale,
@@ -32,6 +41,13 @@ from dataflow.ops.crop import (
     RCropRatio,
 )
 from dataflow.ops.decoding import Decode
+from dataflow.ops.detection import (
+    ClampBoundingBoxes,
+    ConvertBoundingBoxFormat,
+    ConvertMask,
+    RandomIoUCrop,
+    SanitizeBoundingBoxes,
+)
 from dataflow.ops.elastic import ElasticDistortion
 from dataflow.ops.erasing import RandomErasing
 from dataflow.ops.filters import GaussianBlur, PillowGaussianBlur, RandomAdjustSharpness
@@ -56,6 +72,7 @@ from dataflow.ops.mixing import CutMix, MixUp, OneHot
 from dataflow.ops.pointwise import AggregateThenMapFun, ConvertEltype, MapFun, Normalize
 from dataflow.ops.policies import AutoAugment, RandAugment, TimmRandAugment, TrivialAugmentWide
 from dataflow.ops.pyramid import GaussianPyramid, PyramidDown
+from dataflow.ops.random_warp import RandomAffine, RandomPerspective, RandomRotation
 from dataflow.ops.resize import RandomResizedCrop, Resize
 from dataflow.ops.views import Views
 from dataflow.rng import Rng
@@ -68,10 +85,13 @@ __all__ = [
     "CacheImage",
     "CacheImageInto",
     "CenterCrop",
+    "ClampBoundingBoxes",
     "ColorJitter",
     "CombineChannels",
     "Compose",
+    "ConvertBoundingBoxFormat",
     "ConvertEltype",
+    "ConvertMask",
     "Crop",
     "CropNative",
     "CropRatio",
@@ -90,13 +110,16 @@ __all__ = [
     "Grayscale",
     "ImageOp",
     "ImageSpec",
+    "Letterbox",
     "MapFun",
     "MixUp",
     "NoOp",
     "Normalize",
     "OneHot",
     "Op",
+    "OpError",
     "Pad",
+    "PadToSize",
     "PermuteDims",
     "PillowGaussianBlur",
     "PixelOp",
@@ -104,6 +127,7 @@ __all__ = [
     "RCropRatio",
     "RandAugment",
     "RandomAdjustSharpness",
+    "RandomAffine",
     "RandomApply",
     "RandomAutocontrast",
     "RandomChannelPermutation",
@@ -114,12 +138,18 @@ __all__ = [
     "RandomGrayscale",
     "RandomHorizontalFlip",
     "RandomInvert",
+    "RandomIoUCrop",
     "RandomOrder",
+    "RandomPerspective",
     "RandomPhotometricDistort",
     "RandomPosterize",
+    "RandomResize",
     "RandomResizedCrop",
+    "RandomRotation",
+    "RandomShortestSize",
     "RandomSolarize",
     "RandomVerticalFlip",
+    "RandomZoomOut",
     "Reshape",
     "Resize",
     "Rng",
@@ -127,7 +157,9 @@ __all__ = [
     "Rotate90",
     "Rotate180",
     "Rotate270",
+    "SanitizeBoundingBoxes",
     "Scale",
+    "ScaleJitter",
     "ShearX",
     "ShearY",
     "Size",

@@ -98,9 +98,16 @@ def mirrors(move: Move, size: Size) -> bool:
     return not isinstance(move, Bend) and _determinant(move.matrix(size)) < 0
 
 
+def _mapped(x: Array, y: Array, matrix: Affine) -> tuple[Array, Array]:
+    """A point past a perspective's horizon goes far away, and not round to the other side."""
+    a, b, c, d, e, f, g, h, i = matrix
+    w = np.maximum(g * x + h * y + i, 1e-9) if g or h else i
+    return (a * x + b * y + c) / w, (d * x + e * y + f) / w
+
+
 def _hulls(corners: Array, matrix: Affine) -> Array:
     """The upright boxes around where `matrix` takes the corners of each box."""
-    xs, ys = matrix.apply(corners[:, [0, 2, 2, 0]], corners[:, [1, 1, 3, 3]])
+    xs, ys = _mapped(corners[:, [0, 2, 2, 0]], corners[:, [1, 1, 3, 3]], matrix)
     return np.stack([xs.min(1), ys.min(1), xs.max(1), ys.max(1)], axis=1)
 
 
@@ -128,7 +135,7 @@ def moved_boxes(corners: Array, move: Move, size: Size) -> tuple[Array, Array]:
 def moved_points(x: Array, y: Array, move: Move, size: Size) -> tuple[Array, Array]:
     if isinstance(move, Bend):
         return _bent_points(x, y, *_read_positions(move, size))
-    return _to_output(move.matrix(size)).apply(x, y)
+    return _mapped(x, y, _to_output(move.matrix(size)))
 
 
 def _read_positions(bend: Bend, size: Size) -> tuple[Array, Array]:

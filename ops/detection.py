@@ -1,0 +1,226 @@
+"""Ops that look at the boxes or the masks themselves."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from dataflow import checks
+from dataflow.errors import ArgumentError, OpError
+from dataflow.ops import arguments
+from dataflow.ops.base import Site
+from dataflow.ops.coordinates import BOX_FORMATS
+from dataflow.ops.crop import WindowOp
+from dataflow.ops.image import ImageOp, ImageSpec
+from dataflow.ops.scene import Scene, through_lists
+from dataflow.ops.targets import Boxes
+from dataflow.rng import Rng
+from dataflow.sample import Array
+from dataflow.spec import RowSpec, Spec
+from dataflow.warp import Size, Window
+
+# A clipped box that is stored by its width may pass the edge by float32's rounding.
+_ROUNDING = 0.01
+# Without a choice of "no crop", an IoU crop that no window can meet would search for ever.
+_MOST_CHOICES = 50
+
+
+class _TargetOp(ImageOp):
+    """An op that needs a column of one of `roles` in its map."""
+
+    roles: ClassVar[tuple[str, ...]] = ("boxes",)
+
+    def infer(self, spec: ImageSpec) -> ImageSpec:
+        return spec
+
+    def infer_row(self, site: Site) -> RowSpec:
+        if not any(site.row[name].role in self.roles for name in site.columns):
+            role = self.roles[0]
+            raise OpError(
+                f"it needs a column with the role {role!r}, but its map has none",
+                f"declare one, as in .roles({role}={role!r})",
+            )
+        return super().infer_row(site)
+
+    def _changed(self, site: Site, change: Callable[[Spec], Spec]) -> RowSpec:
+        """The row that comes out, with `change` made to the specs of those columns."""
+        row = _TargetOp.infer_row(self, site)
+        names = [name for name in site.columns if row[name].role in self.roles]
+        return row.updated({name: change(row[name]) for name in names})
+
+    @classmethod
+    def implemented_modes(cls) -> set[str]:
+        return {"lazy"}
+
+
+def _boxes(scene: Scene) -> list[Boxes]:
+    return [target for target in scene.targets if isinstance(target, Boxes)]
+
+
+@dataclass(frozen=True)
+class SanitizeBoundingBoxes(_TargetOp):
+    """Drop the boxes that are too small or reach outside the image, with all that is theirs."""
+
+    min_size: float = 1.0
+    min_area: float = 1.0
+
+    def __post_init__(self) -> None:
+        arguments.settle(self, min_size=arguments.between(0), min_area=arguments.between(0))
+
+    def perform(self, scene: Scene, params: None) -> None:
+        for boxes in _boxes(scene):
+            corners = boxes.corners
+            sides = corners[:, 2:] - corners[:, :2]
+            stays = (sides.min(axis=1) >= self.min_size) & (sides.prod(axis=1) >= self.min_area)
+            stays &= corners.min(axis=1) >= -_ROUNDING
+            if scene.pictures():
+                stays &= (corners[:, 2:] - _ROUNDING <= scene.size[::-1]).all(axis=1)
+            boxes.keep(stays)
+
+
+@dataclass(frozen=True)
+class ClampBoundingBoxes(_TargetOp):
+    """Clip the boxes to the image, as every geometric op does."""
+
+    def perform(self, scene: Scene, params: None) -> None:
+        for boxes in _boxes(scene):
+            boxes.move(Window(0, 0, *scene.size), scene.size)
+
+
+@dataclass(frozen=True)
+class ConvertBoundingBoxFormat(_TargetOp):
+    """Write the boxes in another format, which later ops then read them in."""
+
+    format: Literal["xyxy", "xywh", "cxcywh"]
+
+    def __post_init__(self) -> None:
+        name = getattr(self.format, "value", self.format)
+        object.__setattr__(self, "format", name.lower() if isinstance(name, str) else name)
+        arguments.settle(self, format=arguments.option(BOX_FORMATS))
+
+    def infer_row(self, site: Site) -> RowSpec:
+        return self._changed(site, self._converted)
+
+    def _converted(self, spec: Spec) -> Spec:
+        return replace(spec, format=self.format, item=spec.item and self._converted(spec.item))
+
+    def perform(self, scene: Scene, params: None) -> None:
+        for boxes in _boxes(scene):
+            boxes.convert(self.format)
+
+
+@dataclass(frozen=True)
+class ConvertMask(_TargetOp):
+    """Give the masks another dtype, with their numbers unscaled. Put it after the geometry."""
+
+    roles = ("mask", "instances")
+    dtype: Literal["int64", "int32", "uint8", "float32", "bool"] = "int64"
+
+    def __post_init__(self) -> None:
+        arguments.settle(self, dtype=arguments.dtype("int64", "int32", "uint8", "float32", "bool"))
+
+    def infer_row(self, site: Site) -> RowSpec:
+        def typed(spec: Spec, batched: bool) -> Spec:
+            return replace(spec, dtype=np.dtype(self.dtype))
+
+        return self._changed(site, lambda spec: through_lists(spec, typed))
+
+    def _converted(self, numbers: Array) -> Array:
+        result = numbers.astype(self.dtype)
+        exact = self.dtype == "bool" or np.can_cast(numbers.dtype, self.dtype)
+        if not exact and result.dtype.kind != "f" and (result != numbers).any():
+            raise OpError(
+                f"{self.dtype} cannot hold the mask's value {numbers[result != numbers][0]}",
+                "give ConvertMask a wider dtype",
+            )
+        return result
+
+    def perform(self, scene: Scene, params: None) -> None:
+        for target in scene.targets:
+            if target.picture is not None:
+                target.picture.map(self._converted)
+
+
+def _centred_in(corners: Array, window: Window) -> Array:
+    x, y = (corners[:, 0] + corners[:, 2]) / 2, (corners[:, 1] + corners[:, 3]) / 2
+    top, left, height, width, _, _ = window
+    inside: Array = (left < x) & (x < left + width) & (top < y) & (y < top + height)
+    return inside
+
+
+def _best_overlap(corners: Array, window: Window) -> float:
+    """The largest intersection over union of the window and a box whose centre it holds."""
+    top, left, height, width, _, _ = window
+    ends = np.minimum(corners[:, 2:], (left + width, top + height))
+    shared = (ends - np.maximum(corners[:, :2], (left, top))).prod(axis=1)
+    areas = (corners[:, 2:] - corners[:, :2]).prod(axis=1)
+    return float((shared / (areas + height * width - shared)).max())
+
+
+@dataclass(frozen=True)
+class RandomIoUCrop(_TargetOp, WindowOp):
+    """SSD's crop: a window that overlaps some box enough. Boxes stay if their centre is inside.
+
+    The least overlap is drawn from `sampler_options`, where 1 or more means no crop.
+    """
+
+    min_scale: float = 0.3
+    max_scale: float = 1.0
+    min_aspect_ratio: float = 0.5
+    max_aspect_ratio: float = 2.0
+    sampler_options: tuple[float, ...] | None = None
+    trials: int = 40
+
+    def __post_init__(self) -> None:
+        arguments.settle(
+            self,
+            min_scale=arguments.probability,
+            max_scale=arguments.probability,
+            min_aspect_ratio=checks.positive,
+            max_aspect_ratio=checks.positive,
+            sampler_options=arguments.optional(arguments.several(arguments.between(0))),
+            trials=arguments.at_least(1),
+        )
+        if self.min_scale > self.max_scale or self.min_aspect_ratio > self.max_aspect_ratio:
+            raise ArgumentError("RandomIoUCrop's least scale and ratio must not pass the largest")
+
+    @property
+    def random(self) -> bool:
+        return True
+
+    def drawn(self, scene: Scene, draw_id: int) -> Window | None:
+        corners = np.concatenate([boxes.corners for boxes in _boxes(scene)])
+        rng, options = Rng(scene.key, draw_id), self.sampler_options
+        options = options or (0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0)
+        for _ in range(_MOST_CHOICES if len(corners) else 0):
+            least = options[rng.integers(len(options))]
+            if least >= 1:
+                break
+            for _ in range(self.trials):
+                if (window := self._candidate(rng, scene.size)) is not None:
+                    held = corners[_centred_in(corners, window)]
+                    if len(held) and _best_overlap(held, window) >= least:
+                        return window
+        return None
+
+    def _candidate(self, rng: Rng, size: Size) -> Window | None:
+        height, width = (int(n * rng.uniform(self.min_scale, self.max_scale)) for n in size)
+        if not height or not self.min_aspect_ratio <= width / height <= self.max_aspect_ratio:
+            return None
+        top = rng.integers(size.height - height)
+        return Window(top, rng.integers(size.width - width), height, width)
+
+    def warp(self, size: Size, params: Window | None) -> Window:
+        return params or Window(0, 0, *size)
+
+    def perform(self, scene: Scene, params: Window | None) -> None:
+        for boxes in _boxes(scene) if params else ():
+            boxes.keep(_centred_in(boxes.corners, self.warp(scene.size, params)))
+        super().perform(scene, params)
+
+    @classmethod
+    def implemented_modes(cls) -> set[str]:
+        return WindowOp.implemented_modes()
