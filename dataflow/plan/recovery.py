@@ -15,12 +15,16 @@ from dataflow.sample import Sample
 _MOST_ATTEMPTS = 100
 
 
+class BatchError(SampleError):
+    """A step killed or stalled its worker on a whole batch. Leaving a sample out is no cure."""
+
+
 def recovered(reader: Reader, request: Request) -> Iterator[Sample]:
     """The requested rows after `on_error`: sound, `Skipped`, or with an error to raise."""
     faults = request.faults
     for row, sample in enumerate(reader.read(request)):
         error = sample.error
-        if error is None or isinstance(error, Skipped) or faults.on_error == "raise":
+        if error is None or isinstance(error, Skipped | BatchError) or faults.on_error == "raise":
             yield sample
             continue
         faults.errors.append(error)

@@ -8,6 +8,7 @@ from collections import Counter
 from dataclasses import replace
 
 from dataflow.errors import DataflowError, SampleError
+from dataflow.plan.recovery import BatchError
 from dataflow.runtime.progress import Activity
 from dataflow.runtime.task import Outcome, Task
 from dataflow.runtime.worker import Reply
@@ -53,7 +54,7 @@ class Job:
             self.blame(
                 activity,
                 f"in each of {_LOSSES_TO_BLAME} attempts the worker {how}",
-                "look for a crash or a lack of memory in that step; on_error='skip' goes past it",
+                "look for a crash or a lack of memory in that step",
             )
 
     def blame(self, activity: Activity | None, reason: str, remedy: str, stack: str = "") -> None:
@@ -63,7 +64,9 @@ class Job:
             self.cancelled = True
             return
         index = activity.index_in_source
-        error = SampleError(
+        kind = BatchError if activity.batched else SampleError
+        remedy += "" if activity.batched else "; on_error='skip' goes past it"
+        error = kind(
             reason, remedy, path=activity.path, index=index, op=activity.step, traceback=stack
         )
         place = activity.position, index

@@ -111,8 +111,7 @@ class Lane(threading.Thread):
             stalled = time.monotonic() - heard
             if self._timeout is not None and stalled > self._timeout:
                 reason = f"it took longer than the timeout of {self._timeout:g} s"
-                remedy = "raise the timeout, or pass on_error='skip'"
-                jobs[0].blame(activity, reason, remedy, worker.stack())
+                jobs[0].blame(activity, reason, "raise the timeout", worker.stack())
                 raise _TimedOut
             if stalled > WARN_AFTER and not warned:
                 warned = True

@@ -34,7 +34,7 @@ from dataflow.runtime.worker import ONE_THREAD, WORKER_ENVIRONMENT, Reply, Worke
 from dataflow.shm import Segment
 
 _BOOT = (
-    "import sys, json; sys.path[:], ends = json.loads(sys.argv.pop());"
+    "import gc, sys, json; gc.disable(); sys.path[:], ends = json.loads(sys.argv.pop());"
     "from dataflow.runtime.serve import main; main(*ends)"
 )
 

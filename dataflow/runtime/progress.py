@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from dataflow.sample import Sample
 
-_HEADER = struct.Struct("dqqI")
+_HEADER = struct.Struct("dqqI?")
 SIZE = 4096
 
 
@@ -18,6 +18,7 @@ class Activity(NamedTuple):
     index_in_source: int
     step: str
     path: str | None
+    batched: bool = False  # The step works on a batch, of which that sample is the first.
 
 
 class Progress:
@@ -29,16 +30,15 @@ class Progress:
     def watch(self, sample: Sample, step: str) -> None:
         text = f"{step}\0{sample.path or ''}".encode(errors="surrogatepass")[: SIZE - _HEADER.size]
         self._memory[_HEADER.size : _HEADER.size + len(text)] = text
-        _HEADER.pack_into(
-            self._memory, 0, time.monotonic(), sample.position, sample.index, len(text)
-        )
+        header = time.monotonic(), sample.position, sample.index, len(text), sample.count > 1
+        _HEADER.pack_into(self._memory, 0, *header)
 
     def clear(self) -> None:
-        _HEADER.pack_into(self._memory, 0, 0.0, 0, 0, 0)
+        _HEADER.pack_into(self._memory, 0, 0.0, 0, 0, 0, False)
 
     def read(self) -> Activity | None:
         """The step that was begun last, or None outside a task."""
-        since, position, index, length = _HEADER.unpack_from(self._memory)
+        since, position, index, length, batched = _HEADER.unpack_from(self._memory)
         if not length:
             return None
         raw = bytes(self._memory[_HEADER.size : _HEADER.size + length])
@@ -47,4 +47,4 @@ class Progress:
         except UnicodeDecodeError:  # Cut short, or read in the middle of a write.
             text = raw.decode(errors="replace")
         step, _, path = text.partition("\0")
-        return Activity(since, position, index, step, path or None)
+        return Activity(since, position, index, step, path or None, batched)

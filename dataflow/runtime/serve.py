@@ -71,6 +71,7 @@ def _serve(connection: Connection) -> None:
     progress = Progress(memoryview(Segment.attach(start.progress).memory))
     program: Program = start.program.unpack()
     gc.freeze()  # What is alive now stays alive, so the collector need not look at it again.
+    gc.enable()  # It was off during the imports, for a quicker start.
     connection.send(None)
     arena: Segment | None = None
     receive = _announcing(connection, program) if program.remote else connection.recv

@@ -127,6 +127,20 @@ def test_a_sample_that_kills_its_worker_is_found_and_skipped():
 
 
 @quiet
+def test_a_crash_after_the_batch_is_raised_and_costs_no_sound_sample():
+    dataset = numbers(4).batch(2).map_samples(lambda batch: batch if batch["x"][0] else os._exit(3))
+    with dataset.loader(num_workers=1, on_error="skip") as loader:
+        loop = iter(loader)
+        with pytest.raises(df.SampleError, match="exited with code 3"):
+            next(loop)
+        assert (flat(loop), loader.errors) == ([2, 3], [])
+
+
+def test_workers_collect_their_garbage():
+    assert flat(epochs(numbers(1).map_samples(lambda _: {"x": [gc.isenabled()]}), num_workers=1))[0]
+
+
+@quiet
 @pytest.mark.parametrize("executor", ["process", "thread"])
 def test_a_stuck_sample_is_warned_of_and_then_times_out(monkeypatch, executor):
     monkeypatch.setattr(lane, "WARN_AFTER", 0.5)
