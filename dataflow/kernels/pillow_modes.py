@@ -102,7 +102,8 @@ def _to_eight_bits(image: Any) -> Pixels:
     values = np.asarray(image)
     if _wide_dtype(image) == _UINT16:
         bits = image.tag_v2[258][0] if image.format == "TIFF" else 16
-        return (values >> (bits - 8)).astype(np.uint8)
+        result: Pixels = (values >> (bits - 8)).astype(np.uint8)
+        return result
     low, high = values.min(), values.max()
     if not 0 <= low <= high <= 255:
         raise OpError(

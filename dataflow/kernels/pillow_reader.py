@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageFile
+from PIL import Image, ImageFile, UnidentifiedImageError
 
 from dataflow.errors import OpError
 from dataflow.kernels import encoded, pillow_modes
@@ -81,7 +81,7 @@ def identify(data: bytes) -> Any:
     lacks_plugin = heic and not _register_heic()
     try:
         return Image.open(io.BytesIO(data))
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         if lacks_plugin:
             raise OpError(
                 "the file is a HEIC image, which needs the pillow-heif package",

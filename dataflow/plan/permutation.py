@@ -38,4 +38,5 @@ def _feistel(values: Keys, bits: int, key: int) -> Keys:
         noise = derive_all(derive(key, turn), low) >> np.uint64(64 - high_bits)
         high, low = low, high ^ noise
         high_bits, low_bits = low_bits, high_bits
-    return high << np.uint64(low_bits) | low
+    joined: Keys = high << np.uint64(low_bits) | low
+    return joined
