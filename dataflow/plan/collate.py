@@ -69,6 +69,13 @@ def _listed(spec: Spec) -> Spec:
     return replace(spec.forgotten(), kind="list", item=spec)
 
 
+def _are_views(name: str, spec: Spec, value: Any) -> bool:
+    """Whether a user's code gave several images for one, which torch too batches view by view."""
+    is_image = (spec.role or name) == "image" and spec.kind in ("array", "unknown")
+    several = isinstance(value, list | tuple) and len(value) > 0
+    return is_image and several and all(isinstance(view, np.ndarray) for view in value)
+
+
 class Collator:
     """One batch in the making. Where a column's spec is unknown, its first value decides."""
 
@@ -132,7 +139,7 @@ class Collator:
             return columns.Listed()
         if name in self._collation.fills:
             return columns.Padded(name, self._collation.fills[name], spec.layout, self._allocate)
-        if spec.kind == "views":
+        if spec.kind == "views" or _are_views(name, spec, value):
             return columns.Views([self._column(name, spec.item or Spec(), view) for view in value])
         if spec.kind in ("array", "unknown"):
             if columns.is_number(value):

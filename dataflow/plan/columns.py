@@ -150,6 +150,11 @@ class Views:
         return views
 
     def add(self, value: Any, sample: Sample) -> None:
+        if not isinstance(value, list | tuple) or len(value) != len(self._columns):
+            raise OpError(
+                f"its image is no list of {len(self._columns)} views, as the batch's first is",
+                "give every row equally many, or keep them apart with .batch(n, lists=['image'])",
+            )
         for column, view in zip(self._columns, value, strict=True):
             column.add(view, sample)
 
