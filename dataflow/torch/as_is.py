@@ -104,7 +104,7 @@ class AsIs(Op):
             return replace(spec.forgotten(), kind="array", dtype=dtype, shape=shape, layout=layout)
         if spec.shape is None:
             return replace(spec, dtype=dtype)
-        layout = spec.layout or axes.layout_from_shape(spec.shape, batched)
+        layout = spec.layout or axes.assumed_layout(len(spec.shape), batched)
         if "C" not in layout:
             return spec.forgotten()
         channels = axes.lengths_of(spec.shape, layout, spec.channels)["C"]
@@ -136,7 +136,10 @@ class AsIs(Op):
         return decoding_first(site, step)
 
     def _one(self, apply: Apply, image: Array, masks: list[Any], spec: Spec, rng: Any) -> list[Any]:
-        layout = (spec.layout or axes.layout_from_shape(image.shape)).replace("N", "")
+        layout = spec.layout or axes.assumed_layout(image.ndim)
+        if spec.kind == "unknown" and spec.layout is None:
+            layout = axes.layout_from_shape(image.shape)
+        layout = layout.replace("N", "")
         result, masks = apply(axes.convert(image, layout, "HWC", spec.channels), masks, layout, rng)
         is_tensor = hasattr(result, "detach")
         if is_tensor and str(result.dtype) == "torch.bfloat16":

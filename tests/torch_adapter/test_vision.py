@@ -1,12 +1,13 @@
 """Translated pipelines against torchvision itself."""
 
+import functools
 import inspect
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image, ImageFilter
-from torchvision import datasets, io, models
+from torchvision import datasets, io, models, tv_tensors
 from torchvision import transforms as v1
 from torchvision.transforms import v2
 
@@ -17,7 +18,7 @@ from tests.pipelines import MEAN, STD, assert_same, epochs, picture
 
 pytestmark = pytest.mark.filterwarnings("ignore:The transform `ToTensor")
 BOTH = pytest.mark.parametrize("t", [v1, v2], ids=["v1", "v2"])
-NEAREST, BICUBIC = v1.InterpolationMode.NEAREST, v1.InterpolationMode.BICUBIC
+NEAREST, BILINEAR, BICUBIC = map(v1.InterpolationMode, ("nearest", "bilinear", "bicubic"))
 LEVEL = 1 / 255 / min(STD) + 1e-5  # One grey level, after Normalize.
 
 
@@ -53,8 +54,8 @@ def fixed(t):
         t.RandomResizedCrop(32, scale=(9, 9), ratio=(1, 1)),
         t.RandomHorizontalFlip(1),
         t.RandomVerticalFlip(1),
-        t.RandomRotation((20, 20), v1.InterpolationMode.BILINEAR),
-        t.RandomAffine((10, 10), scale=(1.2, 1.2), shear=(5, 5)),
+        t.RandomRotation((20, 20), BILINEAR),
+        t.RandomAffine((10, 10), None, (1.2, 1.2), (5, 5, 3, 3), BILINEAR, 8, center=(5, 9)),
         t.Grayscale(),
         t.RandomGrayscale(1),
         t.ColorJitter(brightness=(1.3, 1.3)),
@@ -72,8 +73,18 @@ def fixed(t):
     ]
 
 
+ONLY_V2 = [
+    v2.ScaleJitter((30, 50), (1.37, 1.37)),
+    v2.RandomShortestSize([40], 45),
+    v2.RandomResize(33, 34),
+    v2.RandomRotation((-70, -70), BILINEAR, True, fill=(1, 2, 3)),
+]
+
+
 @pytest.mark.parametrize("on_tensor", [False, True], ids=["pil", "tensor"])
-@pytest.mark.parametrize("transform", fixed(v1) + fixed(v2), ids=lambda t: type(t).__name__)
+@pytest.mark.parametrize(
+    "transform", fixed(v1) + fixed(v2) + ONLY_V2, ids=lambda t: type(t).__name__
+)
 def test_each_transform_gives_torchvisions_pixels(folder, transform, on_tensor):
     # Resizing is promised to one level, and bicubic to two.
     tolerance = 2 if "bicubic" in repr(transform).lower() else 1
@@ -82,11 +93,20 @@ def test_each_transform_gives_torchvisions_pixels(folder, transform, on_tensor):
 
 
 @BOTH
+def test_nearest_warps_differ_only_next_to_ties(folder, t):
+    """Pillow finds the positions in fixed point."""
+    for warp in t.RandomRotation((17, 17)), t.RandomAffine((10, 10), None, (1.2, 1.2), (5, 5)):
+        ours = df.ImageFolder(folder).map(warp)[0]["image"]
+        assert (ours != datasets.ImageFolder(folder, warp)[0][0]).any(axis=2).mean() < 0.002
+
+
+@BOTH
 def test_whatever_shares_a_name_with_an_op_is_translated(t):
     needs = {
         "size": 8, "padding": 2, "degrees": 10, "kernel_size": 3, "bits": 4, "threshold": 99,
         "sharpness_factor": 2, "mean": MEAN, "std": STD, "min_size": 8, "max_size": 16,
-        "target_size": (8, 8), "num_classes": 3, "transforms": [t.RandomInvert()],
+        "target_size": (8, 8), "format": "XYWH", "num_classes": 3,
+        "transforms": [t.RandomInvert()],
     }  # fmt: skip
     shared = [name for name in ops.builtin_ops() if hasattr(t, name) and name != "Compose"]
     assert len(shared) > 20
@@ -105,6 +125,10 @@ def test_arguments_that_v2_stores_in_another_form_are_read_rightly():
         (v2.RandomErasing(value="random"), ops.RandomErasing(value="random")),
         (v2.RandomErasing(value=(1, 2, 3)), ops.RandomErasing(value=(1, 2, 3))),
         (v2.Resize(8, Image.BICUBIC), ops.Resize(8, "bicubic")),
+        (v2.MixUp(num_classes=3, labels_getter=lambda row: row[1]), ops.MixUp(num_classes=3)),
+        (v2.SanitizeBoundingBoxes(2, labels_getter=None), ops.SanitizeBoundingBoxes(2)),
+        (v2.RandomIoUCrop(sampler_options=[0.5]), ops.RandomIoUCrop(sampler_options=(0.5,))),
+        (v2.RandomAffine(5, shear=3), ops.RandomAffine(5, shear=3)),
     ]:
         assert df.ImageFolder("unread").map(transform).node.ops[0] == wanted
 
@@ -168,12 +192,78 @@ def ten_crops(crops):
         ([v1.ToTensor(), v1.ToPILImage(), v1.RandomEqualize(1)], ["ToPILImage"]),
         ([v1.ToTensor(), v1.ConvertImageDtype(torch.uint8)], ["ConvertImageDtype"]),
         ([v2.Resize(None, max_size=30)], ["Resize"]),
+        ([v1.ToTensor(), np.asarray], ["asarray"]),
+        (
+            [v2.ToImage(), v2.ToDtype({tv_tensors.Image: torch.float32, "others": None})],
+            ["ToDtype"],
+        ),
     ],
 )
 def test_what_we_lack_runs_as_it_is(folder, steps, as_is):
     dataset = assert_like_torchvision(folder, v1.Compose(steps), 1e-6)
     assert foreign(dataset) == as_is
     assert f"{as_is[0]} [torchvision, as it is" in dataset.explain()
+
+
+@pytest.mark.parametrize("first", [v2.Identity(), v2.PILToTensor(), v2.ToImage()])
+def test_a_fill_by_type_is_that_of_the_images_type(folder, first):
+    pad = v2.Pad(2, {tv_tensors.Image: (9, 8, 7), Image.Image: 50, "others": 99})
+    assert not foreign(assert_like_torchvision(folder, v2.Compose([first, pad]), 0))
+
+
+class Preset:
+    def __init__(self, *steps):
+        self.transforms = v2.Compose(steps)
+
+    def __call__(self, image):
+        return self.transforms(image)
+
+
+class PresetModule(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.crop = v2.CenterCrop(9)
+
+    def forward(self, image):
+        return self.crop(image)
+
+
+@pytest.mark.parametrize(
+    "wrapper",
+    [
+        Preset(v2.CenterCrop(9), v2.PILToTensor()),
+        PresetModule(),
+        functools.partial(v2.functional.center_crop, output_size=9),
+        v1.functional.to_tensor,
+    ],
+)
+def test_what_wraps_transforms_gets_a_pillow_image(folder, wrapper):
+    """v2 would hand bytes and arrays back untouched."""
+    assert foreign(assert_like_torchvision(folder, wrapper, 0))
+
+
+def test_an_object_written_for_us_keeps_its_arrays():
+    class Ours(Preset):
+        def __call__(self, image, rng):
+            return self.transforms(torch.from_numpy(image))
+
+    rows = df.FromSequence([np.ones((4, 4), np.uint8)])
+    assert rows.map(Ours(v2.CenterCrop(2)))[0]["image"].shape == (2, 2)
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [lambda image: [v1.ToTensor()(image.crop((0, 0, n, n))) for n in (4, 6)]],
+        [v1.ToTensor(), lambda image: [image[:, :4, :4], image[:, :6, :6]]],
+        [v2.ToImage(), v2.FiveCrop(4)],
+    ],
+)
+def test_several_views_are_batched_view_by_view(folder, steps):
+    transform = v1.Compose(steps)
+    wanted, _ = next(iter(torch.utils.data.DataLoader(datasets.ImageFolder(folder, transform), 3)))
+    views = df.ImageFolder(folder).map(transform).batch(3)[0]["image"]
+    assert all(np.array_equal(ours, theirs) for ours, theirs in zip(views, wanted, strict=True))
 
 
 def test_a_pipeline_written_for_decoded_tensors_gets_tensors(folder):
@@ -184,6 +274,11 @@ def test_a_pipeline_written_for_decoded_tensors_gets_tensors(folder):
 def test_a_models_own_preset(folder):
     preset = models.ResNet50_Weights.IMAGENET1K_V2.transforms()
     assert not foreign(assert_like_torchvision(folder, preset, LEVEL))
+
+
+def test_ops_after_a_detection_preset_know_its_layout(folder):
+    preset = models.detection.SSD300_VGG16_Weights.COCO_V1.transforms()
+    assert df.ImageFolder(folder).map([preset, ops.CenterCrop(8)])[0]["image"].shape == (3, 8, 8)
 
 
 def test_the_form_is_followed_from_map_to_map_and_into_batches(folder):
