@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -12,6 +13,9 @@ from dataflow.cli.terminal import counted, progress, table
 from dataflow.errors import PlanError
 from dataflow.plan import Node
 from dataflow.runtime.loader import Loader
+
+# Work counts only once its batch is delivered, so with fewer batches workers would seem idle.
+_ROUNDS = 4
 
 
 def _endless(loader: Loader) -> Iterator[object]:
@@ -28,11 +32,12 @@ def measure(loader: Loader, tree: Node, seconds: float, step_seconds: float) -> 
     next(batches)
     before, began = loader.stats(), time.perf_counter()
     with progress("profiling", None, "batch") as bar:
-        while True:
+        for count in itertools.count(1):
             time.sleep(step_seconds)
             next(batches)
             bar.update()
-            if (elapsed := time.perf_counter() - began) >= seconds:
+            enough = count >= _ROUNDS * before["workers"] or count * step_seconds > seconds
+            if (elapsed := time.perf_counter() - began) >= seconds and enough:
                 break
     after = loader.stats()
     samples, busy, waited = (

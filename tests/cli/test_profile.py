@@ -44,3 +44,8 @@ def test_a_model_step_is_no_wait(command, config):
 def test_a_pipeline_without_a_batch_ends(command, config):
     result = command("profile", config("steps: [batch: {n: 99, drop_last: true}]"))
     assert result.status == 2 and "nothing to measure" in result.err
+
+
+def test_each_worker_makes_several_batches_however_short_the_time(command, config):
+    flags = ["--num-workers", 2, "--executor", "thread", "--seconds", 0, "--json"]
+    assert command("profile", config("steps: [batch: 2]"), *flags).json["samples"] == 16
