@@ -25,6 +25,7 @@ def diagnose(result: dict[str, Any], tree: Node) -> tuple[str, list[str]]:
         return "handing batches over", [
             f"The workers are often idle. {larger}, so that each task is larger.",
             "Send less: `select` the columns that are used, or keep images as uint8.",
+            "Images of unequal sizes are slow to send from a process: try --executor thread.",
         ]
     name = result["ops"][0]["name"]
     stored = any(isinstance(n, Source) and hasattr(n.origin, "storage_options") for n in nodes)

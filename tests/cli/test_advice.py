@@ -46,6 +46,7 @@ def test_the_advice_fits_the_pipeline(dataset, op, changes, said, unsaid):
         (SMALL, {"wait_share": 0.01}, "the consumer", "keeps up"),
         (SMALL, {"worker_use": 0.2}, "handing batches over", "with `batch`"),
         (SMALL.batch(2), {"worker_use": 0.2}, "handing batches over", "larger batches"),
+        (DECODED, {"worker_use": 0.2}, "handing batches over", "--executor thread"),
     ],
 )
 def test_a_bottleneck_that_is_no_op(dataset, changes, bottleneck, said):
