@@ -148,7 +148,7 @@ class RandomAffine(_SampledOp):
 
 
 def _turns(corners: Corners) -> list[int]:
-    """Twice the signed area at each corner: all are positive if the outline is convex."""
+    """Twice the signed area at each corner, which is 0 where three of them lie in a line."""
     triples = zip(corners, corners[1:] + corners[:1], corners[2:] + corners[:2], strict=True)
     return [(b[0] - a[0]) * (c[1] - b[1]) - (b[1] - a[1]) * (c[0] - b[0]) for a, b, c in triples]
 
@@ -164,6 +164,13 @@ def _from_unit_square(corners: Corners) -> Affine:
     )
 
 
+def _tears(corners: Corners, size: Size) -> bool:
+    """Whether the horizon runs through the picture, which no box can follow."""
+    *_, g, h, _ = _from_unit_square(corners)
+    across, down = (min(0, slope * n / (n - 1)) for slope, n in ((g, size[1]), (h, size[0])))
+    return 1 + across + down <= 0
+
+
 @dataclass(frozen=True)
 class RandomPerspective(_SampledOp):
     """With probability `p`, pull each corner inwards by up to `distortion_scale` of half a side."""
@@ -177,24 +184,23 @@ class RandomPerspective(_SampledOp):
         super().__post_init__()
         arguments.settle(self, distortion_scale=arguments.probability, p=arguments.probability)
 
-    def draw(self, rng: Rng, size: Size, convex: bool = False) -> Corners | None:
-        if rng.random() >= self.p:
+    def draw(self, rng: Rng, size: Size, whole: bool = False) -> Corners | None:
+        if rng.random() >= self.p or min(size) < 2:
             return None
         rows, columns = (int(self.distortion_scale * (length // 2)) + 1 for length in size)
         right, bottom = size.width - columns, size.height - rows
         starts = (0, 0), (right, 0), (right, bottom), (0, bottom)
         for _ in range(_ATTEMPTS):
             corners = [(x + rng.integers(columns), y + rng.integers(rows)) for x, y in starts]
-            if all(turn > 0 if convex else turn for turn in _turns(corners)):
+            if all(_turns(corners)) and not (whole and _tears(corners, size)):
                 return corners
         return None
 
     def drawn(self, scene: Scene, draw_id: int) -> Corners | None:
-        # A dented outline tears the picture in two, which no box can follow.
-        return self.draw(Rng(scene.key, draw_id), scene.size, convex=bool(scene.targets))
+        return self.draw(Rng(scene.key, draw_id), scene.size, whole=bool(scene.targets))
 
     def warp(self, size: Size, params: Corners | None) -> Warp | Turn:
-        if params is None or 1 in size:
+        if params is None:
             return Turn()
         to_corners = Affine.scaling(size.width - 1, size.height - 1)
         return self._warp(to_corners @ _from_unit_square(params).inverse(), size)

@@ -19,6 +19,7 @@ from dataflow.warp import Bend, Move, Size, Stretch, Turn, Warp
 Opener = Callable[[Any, Spec, bool], Picture]  # The value, its spec, and whether it is a mask.
 
 _EXIF = "if it was made without EXIF rotation, use Decode(exif=False)"
+_STACK = "give a stack of shape (N, H, W) the role 'instances'"
 
 
 def rank_of(value: Any) -> int:
@@ -80,7 +81,13 @@ class Mask(Target):
         self.picture = self._open(annotations.opener)
 
     def _open(self, opener: Opener) -> Picture:
-        return opener(self.values[self.name], self.spec, True)
+        value = self.values[self.name]
+        try:
+            return opener(value, self.spec, True)
+        except OpError as error:
+            if getattr(value, "ndim", 0) != 3:
+                raise
+            raise OpError(f"in the mask {self.name!r}, {error.reason}", _STACK) from None
 
     def check(self, size: Size) -> None:
         if self.picture.size != size:
@@ -88,9 +95,7 @@ class Mask(Target):
             stack = self.spec.role == "mask" and shape[1:] == size
             raise OpError(
                 f"the mask {self.name!r} is {self.picture.size}, but its image is {size}",
-                "give a stack of shape (N, H, W) the role 'instances'"
-                if stack
-                else f"correct the mask; {_EXIF}",
+                _STACK if stack else f"correct the mask; {_EXIF}",
             )
 
     def move(self, move: Move, size: Size) -> None:

@@ -58,7 +58,11 @@ def first_batch(dataset, **options):
         return next(iter(loader))
 
 
-@pytest.mark.parametrize("path", sorted(CONFIGS.glob("*.yaml")), ids=lambda path: path.stem)
+# Those with masks and boxes are run by test_target_configs.py.
+PATHS = [p for p in CONFIGS.glob("*.yaml") if not p.name.startswith(("segmentation", "detection"))]
+
+
+@pytest.mark.parametrize("path", sorted(PATHS), ids=lambda path: path.stem)
 def test_a_config_runs_and_its_written_form_gives_the_same_bytes_unfused(path, data, load):
     dataset = df.from_yaml(path, **{} if path.stem == "demo" else {"data": data, "batch": BATCH})
     batch = first_batch(dataset)
