@@ -15,8 +15,9 @@ BOUNDS = {IMPORT: 0.3, FIRST_BATCH: 0.5, WAIT: 10, MEMORY: 80}
 
 
 def import_seconds():
-    """In an interpreter that has imported nothing else."""
-    code = "import time; t = time.perf_counter(); import dataflow; print(time.perf_counter() - t)"
+    """In an interpreter that has imported nothing else. Names load lazily, so some are used."""
+    statement = "from dataflow import ImageFolder, ops"
+    code = f"import time; t = time.perf_counter(); {statement}; print(time.perf_counter() - t)"
     return float(subprocess.check_output([sys.executable, "-c", code]))
 
 
@@ -37,8 +38,8 @@ def wait_between_epochs(loader):
 
 
 def measure(folder):
-    import dataflow  # noqa: F401 - the import is timed apart.
     from benchmarks.harness.memory import worker_megabytes
+    from dataflow import ImageFolder, ops  # noqa: F401 - the import is timed apart.
 
     figures = {IMPORT: import_seconds()}
     start = time.perf_counter()

@@ -10,6 +10,7 @@ import pytest
 from dataflow.runtime.ray_cluster import connect
 
 
+@pytest.mark.timeout(600)
 def test_on_a_cluster_of_two_nodes():
     cases = Path(__file__).with_name("ray_cases.py")
     command = ["unshare", "--map-root-user", "--net", sys.executable, "-m", "pytest", "-q", cases]
