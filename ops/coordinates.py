@@ -112,8 +112,8 @@ def _hulls(corners: Array, matrix: Affine) -> Array:
 
 
 def _overlap(boxes: Array, other: Array) -> Array:
-    overlap: Array = ((boxes[:, 2:] > other[:, :2]) & (boxes[:, :2] < other[:, 2:])).all(axis=1)
-    return overlap
+    along: Array = (boxes[:, 2:] > other[:, :2]) & (boxes[:, :2] < other[:, 2:])
+    return np.asarray(along.all(axis=1))
 
 
 def moved_boxes(corners: Array, move: Move, size: Size) -> tuple[Array, Array]:
