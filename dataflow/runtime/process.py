@@ -31,6 +31,7 @@ from dataflow.runtime.serve import STACK_SIGNAL, Answer, Start
 from dataflow.runtime.slots import Lease, Slots
 from dataflow.runtime.task import Outcome, Task
 from dataflow.runtime.worker import ONE_THREAD, WORKER_ENVIRONMENT, Reply, WorkerLost
+from dataflow.sample import Array
 from dataflow.shm import Segment
 
 _BOOT = (
@@ -124,9 +125,7 @@ class _ProcessWorker:
         buffers = []
         for offset, size in answer.buffers:
             if offset is None or lease is None:
-                buffers.append(np.empty(size, np.uint8))
-                with self._talking():
-                    self._connection.recv_bytes_into(buffers[-1])
+                buffers.append(self._raw_bytes(size))
             else:
                 buffers.append(lease.memory[offset : offset + size])
         self._sent.popleft()
@@ -182,6 +181,16 @@ class _ProcessWorker:
                 "make sure that what the pipeline uses can be imported, or pass executor='thread'",
             )
         return message
+
+    def _raw_bytes(self, size: int) -> Array:
+        """Read in place. `Connection` would allocate all that is still to come at every read."""
+        buffer, done = np.empty(size, np.uint8), 0
+        with self._talking():
+            while done < size:
+                if not (count := os.readv(self._connection.fileno(), [buffer[done:].data])):
+                    raise EOFError
+                done += count
+        return buffer
 
     @contextlib.contextmanager
     def _talking(self) -> Iterator[None]:

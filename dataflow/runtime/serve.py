@@ -40,7 +40,7 @@ class Start(NamedTuple):
 
 
 class Answer(NamedTuple):
-    """A task's outcome. A buffer that has no offset in the slot follows as its own message."""
+    """A task's outcome. A buffer that has no offset in the slot follows as bare bytes."""
 
     data: bytes
     buffers: list[tuple[int | None, int]]  # Offset and size.
@@ -118,8 +118,8 @@ def _answer(
     placed = [(writer.place(buffer), buffer.nbytes) for buffer in buffers]
     connection.send(Answer(data, placed, writer.needed))
     for buffer, (offset, _) in zip(buffers, placed, strict=True):
-        if offset is None:
-            connection.send_bytes(buffer)
+        while offset is None and buffer:
+            buffer = buffer[os.write(connection.fileno(), buffer) :]
 
 
 def _die_with(parent: int) -> None:
