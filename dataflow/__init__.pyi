@@ -22,3 +22,5 @@ from .sources.parquet import Parquet as Parquet
 from .sources.random_data import RandomData as RandomData
 from .sources.tar_shards import TarShards as TarShards
 from .version import __version__ as __version__
+
+__all__: list[str]
