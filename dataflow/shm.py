@@ -55,7 +55,7 @@ class Segment:
                 handle = Handle(name, size, os.fstat(descriptor).st_ino)
                 segment = cls(handle, mmap.mmap(descriptor, size))
             except OSError as error:
-                raise DataflowError(f"{shortage}: {error.strerror}", remedy) from None
+                raise _refused(shortage, error, remedy) from None
             weakref.finalize(segment, _release, os.getpid(), cleanup.pop_all())
         return segment
 
@@ -102,9 +102,8 @@ class Segment:
                 handle = Handle(f"/proc/{place}", status.st_size, status.st_ino)
                 segment = cls(handle, mmap.mmap(descriptor, handle.size), descriptor)
             except OSError as error:
-                raise DataflowError(
-                    f"{purpose} need shared memory: {error.strerror}", "set a smaller budget"
-                ) from None
+                shortage = f"{purpose} need shared memory"
+                raise _refused(shortage, error, "set a smaller budget") from None
             with contextlib.suppress(OSError):  # Then others make their own.
                 _bind(f"{label}/{place}", cleanup)
             weakref.finalize(segment, cleanup.pop_all().close)
@@ -120,6 +119,12 @@ def has_memfd() -> bool:
         return hasattr(os, "memfd_create") and os.stat("/proc/self/fd").st_uid == os.geteuid()
     except OSError:
         return False
+
+
+def _refused(shortage: str, error: OSError, remedy: str) -> DataflowError:
+    if error.errno == errno.EMFILE:
+        remedy = "raise `ulimit -n`, or use fewer workers"
+    return DataflowError(f"{shortage}: {error.strerror}", remedy)
 
 
 def _bind(address: str, cleanup: contextlib.ExitStack) -> None:

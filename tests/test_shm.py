@@ -1,10 +1,13 @@
 import contextlib
+import errno
 import os
 import subprocess
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
-from dataflow import shm
+import pytest
+
+from dataflow import DataflowError, shm
 from dataflow.shm import Segment
 from tests.pipelines import script
 
@@ -74,3 +77,14 @@ def test_memory_of_another_user_is_not_opened(monkeypatch):
     os.close(shm._open_labelled(held.handle.name, label_of(held)))
     monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
     assert shm._open_labelled(held.handle.name, label_of(held)) is None
+
+
+@pytest.mark.parametrize(("code", "remedy"), [(errno.EMFILE, "ulimit -n"), (errno.ENOMEM, "small")])
+def test_the_remedy_suits_what_ran_out(monkeypatch, code, remedy):
+    def refuse(_):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(os, "memfd_create", refuse)
+    for make in lambda: segment(uuid.uuid4().hex), lambda: Segment.create(1, "tests", "be small"):
+        with pytest.raises(DataflowError, match=remedy):
+            make()

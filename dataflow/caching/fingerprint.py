@@ -6,8 +6,11 @@ with which equal strings are one and the same.
 
 from __future__ import annotations
 
+import contextlib
 import copyreg
 import dataclasses
+import dis
+import importlib.util
 import os
 import site
 import sys
@@ -57,7 +60,7 @@ class _Digest:
             self._feed(kind.__name__, repr(value).encode())
         elif kind in (bytes, bytearray):
             self._feed("bytes", value)
-        elif isinstance(value, np.ndarray) and kind in (np.ndarray, np.memmap) and _is_flat(value):
+        elif kind in (np.ndarray, np.memmap) and not value.dtype.hasobject:
             data = np.ascontiguousarray(value).reshape(-1).view(np.uint8).data
             self._feed(f"{value.dtype} {value.shape}", data)
         elif id(value) in self._seen:
@@ -101,10 +104,6 @@ class _Digest:
         if isinstance(value, type):
             return _class(value)
         return _instance(value)
-
-
-def _is_flat(array: np.ndarray[Any, Any]) -> bool:
-    return not array.dtype.hasobject
 
 
 def _instance(value: Any) -> Iterable[Any]:
@@ -151,13 +150,14 @@ def _function(function: FunctionType) -> Iterator[Any]:
             yield getattr(function, "__wrapped__", None)
             return
     yield function.__code__, function.__defaults__, function.__kwdefaults__, vars(function)
-    names = sorted(set(_names(function.__code__)))
+    names = sorted({name for code in _nested(function.__code__) for name in code.co_names})
     used = [_content(cell) for cell in function.__closure__ or ()]
     if not _is_installed(module):
+        used += _own_imports(function)  # First, since an import can add a global to a package.
         used += [function.__globals__[name] for name in names if name in function.__globals__]
     yield used
     # Of the user's own modules, it may use any attribute that its code names.
-    modules = [*used, *map(sys.modules.get, names)]
+    modules = list(used)
     for own in modules:
         if isinstance(own, ModuleType) and not _is_installed(own.__name__):
             found = {name: vars(own)[name] for name in names if name in vars(own)}
@@ -172,11 +172,22 @@ def _content(cell: Any) -> Any:
         return None
 
 
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _names(constant)
+            yield from _nested(constant)
+
+
+def _own_imports(function: FunctionType) -> Iterator[ModuleType]:
+    """The user's modules that a function imports as it runs, which may be only in the workers."""
+    for code in _nested(function.__code__):
+        steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+        for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
+            if step.opname == "IMPORT_NAME" and (level.argval or not _is_installed(step.argval)):
+                with contextlib.suppress(ImportError):
+                    scope = function.__globals__
+                    yield __import__(step.argval, scope, None, members.argval, level.argval)
 
 
 def _code(code: CodeType) -> Iterable[Any]:
@@ -208,8 +219,14 @@ def _is_installed(name: str | None) -> bool:
     package = (name or "__main__").partition(".")[0]
     if package == "dataflow" or package in sys.builtin_module_names:
         return True
-    file = getattr(sys.modules.get(package), "__file__", None)
-    return package != "__main__" and isinstance(file, str) and file.startswith(_library_folders())
+    if (module := sys.modules.get(package)) is not None:
+        spec = getattr(module, "__spec__", None)
+    else:
+        spec = importlib.util.find_spec(package)
+    if spec is None or package == "__main__":
+        return False
+    places = spec.submodule_search_locations or [spec.origin or ""]
+    return all(place == "frozen" or place.startswith(_library_folders()) for place in places)
 
 
 @cache

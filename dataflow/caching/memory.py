@@ -58,7 +58,7 @@ class MemoryStore(Store):
         return record.decode(self._readable, self._offsets[number])
 
     def put(self, number: int, row: Row) -> None:
-        if self.has(number) or (parts := record.encode(row)) is None:
+        if (parts := record.encode(row)) is None:
             return
         size = record.size(parts)
         if (start := self._reserve(size)) is None:

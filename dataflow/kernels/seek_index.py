@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import glob
 import os
 import struct
 import tempfile
+import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +18,7 @@ from dataflow.kernels import native
 _FORMAT = b"dataflow seek index 1\n"
 _LENGTH = struct.Struct("<Q")
 _LARGEST_CHUNK = 1 << 22
+_LONGEST_PAUSE = 3600  # Seconds without a write, after which a draft has no living writer.
 
 
 class SeekStats(NamedTuple):
@@ -40,11 +44,6 @@ class SeekIndex:
         kernel = native.extension("jpeg")
         return kernel is not None and bool(kernel.can_seek)
 
-    @staticmethod
-    def bytes_for(samples: int) -> int:
-        """Room for that many photographs. Those of ImageNet's size touch a tenth of it."""
-        return (1 << 16) + samples * (32 << 10)
-
     def stats(self) -> SeekStats:
         """How many files are indexed, and the bytes that their entries take."""
         kernel = native.extension("jpeg")
@@ -58,8 +57,9 @@ class SeekIndex:
         path = Path(path)
         path.parent.mkdir(parents=True, exist_ok=True)
         chunk = memoryview(bytearray(_LARGEST_CHUNK))
-        with tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as folder:
-            draft = Path(folder, path.name)
+        _remove_abandoned(path.parent, prefix := f".{path.name}.")
+        with tempfile.TemporaryDirectory(prefix=prefix, dir=path.parent) as folder:
+            draft = Path(folder, "draft")
             with draft.open("wb") as file:
                 file.write(_FORMAT)
                 size, slot = kernel.export_entries(self.memory, 0, chunk)
@@ -86,6 +86,11 @@ class SeekIndex:
                 added += kernel.import_entries(self.memory, file.read(size))
         return added
 
-    def close(self) -> None:
-        """Let go of the memory, so that its owner can unmap it."""
-        self.memory.release()
+
+def _remove_abandoned(folder: Path, prefix: str) -> None:
+    """A process that is killed while it saves leaves a draft as large as the index."""
+    for draft in folder.glob(f"{glob.escape(prefix)}*/draft"):
+        with contextlib.suppress(OSError):
+            if time.time() - draft.stat().st_mtime > _LONGEST_PAUSE:
+                draft.unlink()
+                draft.parent.rmdir()

@@ -9,10 +9,11 @@ from functools import cached_property
 from pathlib import Path
 
 from dataflow import checks
-from dataflow.errors import ArgumentError, ArgumentTypeError, PlanError, printable
+from dataflow.errors import PlanError
 from dataflow.ops.base import Op
 from dataflow.ops.callable import Function, UserFunction
 from dataflow.ops.views import Views
+from dataflow.plan.cache_folder import checked_folder, refuse_among_data
 from dataflow.plan.cache_reader import CacheReader
 from dataflow.plan.cache_stores import Stores
 from dataflow.plan.fed import StreamOrigin
@@ -34,7 +35,7 @@ class Cache(UnaryNode):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.path is not None:
-            object.__setattr__(self, "path", _checked_folder(self.path))
+            object.__setattr__(self, "path", checked_folder("cache's path", self.path))
         if self.max_bytes is not None:
             budget = checks.whole_number("cache's max_bytes", self.max_bytes, 0)
             object.__setattr__(self, "max_bytes", budget)
@@ -57,8 +58,7 @@ class Cache(UnaryNode):
                 "put .cache() before .batch()",
             )
         for node in walk(self.child):
-            origin = getattr(node, "origin", None)
-            if isinstance(origin, StreamOrigin):
+            if isinstance(getattr(node, "origin", None), StreamOrigin):
                 raise PlanError(
                     f"cache finds rows by their index, and those of {node.name} have none",
                     "use a source with a length, such as FromSequence",
@@ -69,18 +69,9 @@ class Cache(UnaryNode):
                     "first one's draws",
                     f"put .cache() before {name}",
                 )
-            if node.name == "ImageFolder" and self._is_visible_in(getattr(origin, "root", "")):
-                raise PlanError(
-                    f"the cache's folder {printable(self.path)} lies in the ImageFolder's root, "
-                    "where it would be read as data",
-                    "choose a folder outside it",
-                )
+        if self.path is not None:
+            refuse_among_data("cache's path", self.path, self.child)
         return row
-
-    def _is_visible_in(self, root: str) -> bool:
-        if self.path is None or not Path(self.path).is_relative_to(root):
-            return False
-        return not any(part.startswith(".") for part in Path(self.path).relative_to(root).parts)
 
     def open(self) -> Reader:
         child, folder = self.child.open(), None if self.path is None else Path(self.path)
@@ -91,17 +82,6 @@ class Cache(UnaryNode):
     def describe(self) -> str:
         budget = "" if self.max_bytes is None else f", max_bytes={self.max_bytes}"
         return f"Cache({'in memory' if self.path is None else repr(self.path)}{budget})"
-
-
-def _checked_folder(path: object) -> str:
-    text = os.fspath(path) if isinstance(path, os.PathLike) else path
-    if not isinstance(text, str):
-        raise ArgumentTypeError(
-            f"cache's path must be a folder, not {path!r}", "give a budget as max_bytes=..."
-        )
-    if not text or "://" in text or "\0" in text:
-        raise ArgumentError("cache's path must name a local folder", "leave it out to use memory")
-    return os.path.abspath(os.path.expanduser(text))
 
 
 def _random_steps(node: Node) -> Iterator[str]:

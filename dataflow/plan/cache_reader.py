@@ -63,9 +63,12 @@ class CacheReader(UnaryReader):
                 elif known:
                     sample.error = known.get((sample.position, sample.index))
                 yield sample
-            else:
-                source = self.child.read(whole.part(np.array([row]))) if present[row] else computed
-                yield _stored(store, numbers[row], next(source))
+            elif present[row]:  # But damaged.
+                (fresh,) = self.child.read(whole.part(np.array([row])))
+                yield _stored(store, numbers[row], fresh)
+            else:  # A repeat of the row, or another worker, may have stored it since.
+                fresh = next(computed)
+                yield fresh if store.has(numbers[row]) else _stored(store, numbers[row], fresh)
 
 
 def _stored(store: Store, number: int, sample: Sample) -> Sample:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import resource
 import threading
 import warnings
 from functools import cached_property
@@ -14,12 +15,15 @@ from typing import Any
 from dataflow import machine
 from dataflow.errors import DataflowWarning, printable
 from dataflow.kernels.decode import SeekIndex
+from dataflow.plan.cache_folder import checked_folder, refuse_among_data
 from dataflow.plan.node import Node, walk
 from dataflow.plan.source import Source
 from dataflow.runtime.options import Options
 from dataflow.shm import Handle, Segment, has_memfd
 
 _PURPOSE = "the seek index's entries"
+# For each sample. The first holds the entry of 100 megapixels, and costs only what is written.
+_SPARSE_ROOM, _RESERVED_ROOM = 256 << 10, 32 << 10
 
 
 class SharedSeekIndex:
@@ -44,13 +48,14 @@ class SharedSeekIndex:
         def size(ranks: int = 1) -> int:
             if options.seek_index is not True:
                 return options.seek_index
-            budget = machine.free_memory() // 4 // ranks
-            return min(budget, SeekIndex.bytes_for(sum(map(len, readers))))
+            each = _SPARSE_ROOM if has_memfd() else _RESERVED_ROOM
+            return min(_affordable() // ranks, each * (2 + sum(map(len, readers))))
 
-        folder = options.cache_dir
-        file = (
-            None if folder is None else Path(folder).expanduser().absolute() / f"{name[:16]}.seek"
-        )
+        file = None
+        if options.cache_dir is not None:
+            folder = checked_folder("cache_dir", options.cache_dir)
+            refuse_among_data("cache_dir", folder, tree)
+            file = Path(folder, f"{name[:16]}.seek")
         ranks = machine.local_ranks() or 1
         if has_memfd() and max(ranks, options.world_size or 1) > 1:
             shared = cls(Segment.of_host(f"seek {name} {options.seek_index}", size, _PURPOSE), file)
@@ -102,6 +107,13 @@ class SharedSeekIndex:
         except OSError as error:
             message = f"The seek index cannot be kept in {printable(self._file)}: {error.strerror}."
             warnings.warn(message, DataflowWarning, stacklevel=2)
+
+
+def _affordable() -> int:
+    """A scheduler's `ulimit -v` or `-f` counts shared memory in full, written or not."""
+    limits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_FSIZE))
+    shares = [limit // 8 for limit in limits if limit != resource.RLIM_INFINITY]
+    return min([machine.free_memory() // 4, *shares])
 
 
 def _may_decode(source: Source) -> bool:

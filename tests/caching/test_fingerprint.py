@@ -55,6 +55,31 @@ def test_it_follows_what_a_callable_does(source, monkeypatch):
     assert first == moved != other
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "import own.tools; return own.tools.g()",
+        "import own.tools as t; return t.g()",
+        "from own.tools import g; return g()",
+        "from own import tools; return tools.g()",
+        "from .tools import g; return g()",
+        "from . import tools; import absent_module, tabnanny; return tools.g()",
+    ],
+)
+def test_it_follows_imports_in_a_function_that_has_not_run(body, tmp_path, monkeypatch):
+    (tmp_path / "own").mkdir()
+    (tmp_path / "own" / "__init__.py").write_text(f"def f(): {body}")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    keys = []
+    for number in 1, 1, 2:
+        (tmp_path / "own" / "tools.py").write_text(f"def g(): return {number}")
+        keys += [fingerprint([__import__("own").f]) for _ in range(2)]
+        del sys.modules["own"], sys.modules["own.tools"]
+    assert len(set(keys[:4])) == 1 and keys[0] != keys[4]
+    assert "tabnanny" not in sys.modules  # Libraries are not imported.
+
+
 def test_values_that_only_look_alike_differ():
     values = [1, 1.0, True, "1", b"1", [1], (1,), [[1], 2], [[1, 2]], np.int64(1), np.ones(1, "i8")]
     assert len({fingerprint([value]) for value in values}) == len(values)
@@ -94,3 +119,18 @@ def test_what_cannot_be_looked_into_is_named():
     lock = threading.Lock()
     with pytest.raises(Opaque, match="lock"):
         fingerprint([lambda: lock])
+
+
+def test_a_librarys_namespace_package_counts_by_its_name(tmp_path, monkeypatch):
+    (tmp_path / "vendor").mkdir()
+    (tmp_path / "vendor" / "heavy.py").write_text("raise RuntimeError")
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def function():
+        import vendor.heavy
+
+        return vendor.heavy
+
+    monkeypatch.setattr("dataflow.caching.fingerprint._library_folders", lambda: str(tmp_path))
+    fingerprint([function])
+    assert "vendor" not in sys.modules

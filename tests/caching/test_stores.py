@@ -123,7 +123,9 @@ def test_memory_stops_growing_when_the_host_runs_short(monkeypatch):
     monkeypatch.setattr(memory, "_LOOK_EVERY", 64)
     filled(store, 2)
     monkeypatch.setattr(machine, "free_memory", lambda: 0)
-    assert [holds(filled(store), number) for number in range(8)] == [True] * 3 + [False] * 5
+    for number in range(2, 8):
+        store.put(number, row(number))
+    assert [holds(store, number) for number in range(8)] == [True] * 3 + [False] * 5
 
 
 def test_a_handle_from_another_host_gives_memory_of_this_one():

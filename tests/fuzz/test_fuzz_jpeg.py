@@ -16,6 +16,7 @@ def files(tmp_path_factory):
         encode(picture(20, 23), orientation=6),
         encode(picture(20, 23), xmp=xmp),
         encode(picture(200, 90), subsampling=0, optimize=True),
+        encode(picture(24, 1100), subsampling=0, restart_marker_blocks=200),  # Spread checkpoints.
         *(crafted_jpeg(40, 130, [(2, 1), (1, 1), (1, 1)], restart=n, seed=n) for n in range(6)),
     ]
     paths = [folder / f"{number}.jpg" for number in range(len(contents))]

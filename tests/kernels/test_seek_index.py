@@ -1,4 +1,5 @@
 import mmap
+import os
 import subprocess
 import sys
 import time
@@ -10,6 +11,7 @@ import pytest
 from dataflow.errors import ArgumentTypeError
 from dataflow.kernels import native, seek_index
 from dataflow.kernels.decode import SeekIndex, open_image
+from dataflow.shm import Segment
 from tests.images import encode, jpeg_kinds, picture, pillow_decode
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -79,10 +81,14 @@ def test_damaged_memory_never_changes_a_pixel():
         read_all(SeekIndex(np.where(rng.random(sound.size) < share, noise, sound)))
 
 
-def test_only_the_pages_in_use_are_written():
-    memory = np.zeros((2048, 4096), np.uint8)
-    read_all(SeekIndex(memory))
-    assert memory.any(axis=1).sum() <= len(FILES) + 3
+def test_memory_follows_the_entries_and_not_the_budget(tmp_path):
+    segment = Segment.of_host(str(tmp_path), lambda: 1 << 34, "entries")
+    index, data = SeekIndex(segment.memory), encode(picture(8, 8))
+    for number in range(5000):
+        open_image(data + str(number).encode(), seek_index=index).decode()
+    index.save(tmp_path / "index")
+    assert empty(1 << 23).load(tmp_path / "index") == index.stats().entries == 5000
+    assert os.fstat(segment.descriptor).st_blocks * 512 < 5000 * 1500
 
 
 WRITER = """
@@ -118,9 +124,6 @@ def test_processes_share_an_index_and_may_be_killed(tmp_path):
         assert np.array_equal(image.decode((30, 190, 10, 10)), EXPECTED[0][30:, 190:])
     assert index.stats() == before
     assert read_all(index).stats().entries == before.entries + len(FILES)
-    del image
-    index.close()
-    memory.close()
 
 
 @pytest.mark.parametrize("chunk", [1 << 22, 600])
@@ -147,6 +150,24 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         read_all(empty()).save(path)
     assert list(tmp_path.iterdir()) == [path] and path.read_bytes() == b"old"
+
+
+def test_a_save_removes_the_drafts_of_killed_savers(tmp_path):
+    for name, age in ("killed", 4000), ("busy", 60):
+        draft = tmp_path / f".index.{name}" / "draft"
+        draft.parent.mkdir()
+        draft.touch()
+        os.utime(draft, (time.time() - age,) * 2)
+    empty().save(tmp_path / "index")
+    assert sorted(os.listdir(tmp_path)) == [".index.busy", "index"]
+
+
+def test_a_damaged_entry_costs_only_itself(tmp_path):
+    read_all(empty()).save(path := tmp_path / "index")
+    data = bytearray(path.read_bytes())
+    data[60] ^= 1  # In the first entry's checkpoints.
+    path.write_bytes(data)
+    assert empty().load(path) == len(FILES) - 1
 
 
 def test_missing_foreign_and_damaged_files_do_no_harm(tmp_path):

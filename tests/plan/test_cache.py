@@ -108,6 +108,24 @@ def test_what_does_not_fit_is_computed_each_time(path, tally):
     assert_same(batches, here(source.batch(3), 3))
 
 
+def test_a_repeated_row_takes_room_once(path, tally):
+    rows = df.RandomData(6, {"image": ("uint8", (100, 100))}).map(tally.counted)
+    cached = rows.cache(path, max_bytes=65_000).repeat_samples(3).batch(6)
+    here(cached)
+    tally.take()
+    assert (len(here(cached)), tally.take()) == (3, 0)
+
+
+def test_a_damaged_row_is_computed_and_stored_again(tmp_path, tally):
+    rows = df.RandomData(4, {"image": ("uint8", (100, 100))}).map(tally.counted)
+    cached = rows.cache(tmp_path / "cache").batch(4)
+    first = here(cached)
+    (file,) = (tmp_path / "cache").iterdir()
+    file.write_bytes(file.read_bytes()[:-5000] + bytes(5000))
+    assert_same(here(cached, 3), first * 3)
+    assert tally.take() == 4 + 1
+
+
 @pytest.mark.parametrize(
     "order",
     [

@@ -3,12 +3,19 @@
  * A writer reserves heap space, fills it, and only then publishes it with one atomic write to a
  * slot. So a writer that is killed leaves at most some unused bytes. Readers trust nothing: they
  * check an entry's bounds, copy it, and then check the copy's checksum.
+ *
+ * A key's first probes fall in a small part of the table, and later ones in ever larger parts. So
+ * the pages in use follow the number of entries, however large the memory is.
  */
 #include "index.h"
 
 #include <string.h>
 
-enum { BYTES_PER_SLOT = 512, PROBES = 32, LEAST_SIZE = 1024 };
+enum { BYTES_PER_SLOT = 512, LEAST_SIZE = 1024 };
+enum { FIRST_PART = 512, PROBES_IN_PART = 4, PROBES = 128 };
+
+/* No entry lies further into the table than this many slots for each, but by a freak of chance. */
+enum { SPREAD = 64 };
 
 /* A slot is 0, or the top bits of a key above the entry's offset. */
 static const uint64_t OFFSET = ((uint64_t)1 << 44) - 1;
@@ -66,8 +73,15 @@ static size_t heap_start(Index index) { return sizeof(Head) + 8 * slot_count(ind
 
 static size_t footprint(size_t payload) { return sizeof(Entry) + (payload + 7) / 8 * 8; }
 
-static uint64_t *slot_at(Index index, uint64_t number) {
-    return &((Head *)index.memory)->slots[number % slot_count(index)];
+static size_t at_most(uint64_t slots, Index index) {
+    return slots < slot_count(index) ? slots : slot_count(index);
+}
+
+static uint64_t *slot_for(Index index, uint64_t key, int probe) {
+    int doublings = probe / PROBES_IN_PART;
+    uint64_t number = mix(key ^ SALTS[0], SALTS[1] * (doublings + 1)) + probe;
+    size_t part = at_most((uint64_t)FIRST_PART << doublings, index);
+    return &((Head *)index.memory)->slots[number % part];
 }
 
 static uint64_t load(const uint64_t *word) { return __atomic_load_n(word, __ATOMIC_ACQUIRE); }
@@ -93,7 +107,7 @@ static const uint8_t *follow(Index index, uint64_t word, uint64_t key, Entry *en
 
 int index_find(Index index, uint64_t key, uint8_t *payload, size_t size) {
     for (int probe = 0; probe < PROBES && slot_count(index); probe++) {
-        uint64_t word = load(slot_at(index, key + probe));
+        uint64_t word = load(slot_for(index, key, probe));
         if (!word) break;
         Entry entry;
         const uint8_t *kept = follow(index, word, key, &entry);
@@ -120,7 +134,7 @@ static uint64_t write_entry(Index index, uint64_t key, const uint8_t *payload, s
 int index_add(Index index, uint64_t key, const uint8_t *payload, size_t size) {
     uint64_t offset = 0;
     for (int probe = 0; probe < PROBES && slot_count(index); probe++) {
-        uint64_t *slot = slot_at(index, key + probe), word = load(slot);
+        uint64_t *slot = slot_for(index, key, probe), word = load(slot);
         if (!word) {
             if (!offset && !(offset = write_entry(index, key, payload, size))) return 0;
             if (__atomic_compare_exchange_n(slot, &word, (key & ~OFFSET) | offset, 0,
@@ -143,9 +157,9 @@ IndexStats index_stats(Index index) {
 }
 
 size_t index_export(Index index, size_t *slot, uint8_t *out, size_t room) {
-    size_t written = 0;
-    for (; *slot < slot_count(index); ++*slot) {
-        uint64_t word = load(slot_at(index, *slot));
+    size_t written = 0, end = at_most(FIRST_PART + SPREAD * index_stats(index).entries, index);
+    for (; *slot < end; ++*slot) {
+        uint64_t word = load(&((Head *)index.memory)->slots[*slot]);
         Entry entry;
         const uint8_t *kept = read_entry(index.memory, index.size, word & OFFSET, &entry);
         if (!word || !kept || footprint(entry.size) > room) continue;
@@ -161,7 +175,7 @@ size_t index_import(Index index, const uint8_t *entries, size_t size) {
     Entry entry;
     for (size_t offset = 0;; offset += footprint(entry.size)) {
         const uint8_t *payload = read_entry(entries, size, offset, &entry);
-        if (!payload || !is_sound(&entry, payload)) return added;
-        added += index_add(index, entry.key, payload, entry.size);
+        if (!payload) return added;
+        if (is_sound(&entry, payload)) added += index_add(index, entry.key, payload, entry.size);
     }
 }

@@ -29,7 +29,7 @@ IndexStats index_stats(Index index);
  * Returns the bytes written: 0 once there are no more. */
 size_t index_export(Index index, size_t *slot, uint8_t *out, size_t room);
 
-/* Adds exported entries, up to the first that is damaged. Returns how many were new. */
+/* Adds the undamaged ones of exported entries. Returns how many were new. */
 size_t index_import(Index index, const uint8_t *entries, size_t size);
 
 #endif
