@@ -73,7 +73,7 @@ def expected(images):
     """What the checkout itself gives."""
     job = main_job(sys.executable, images)
     assert job["shapes"] == [[4, 3, 64, 64]] * 2
-    assert job["resampler"] in ("avx2", "portable")
+    assert job["resampler"] in ("avx2", "neon", "portable")
     assert job["decoder"].startswith("libjpeg-turbo")
     return job
 

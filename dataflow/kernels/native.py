@@ -42,11 +42,11 @@ def extension(name: str) -> Any:
 
 
 def vector_path() -> str:
-    """What resamples images in this process: "avx2", "portable" or "python"."""
+    """What resamples images in this process: "avx2", "neon", "portable" or "python"."""
     module = extension("resample")
     if module is None:
         return "python"
-    return "avx2" if module.use_vectors(_chosen_path() == "auto") else "portable"
+    return str(module.VECTORS) if module.use_vectors(_chosen_path() == "auto") else "portable"
 
 
 @functools.cache

@@ -204,7 +204,7 @@ int main(int count, char **arguments) {
         uint64_t start = random_state;
         for (int vectors = 0; vectors < 2; vectors++) {
             random_state = start;
-            vectors_on = vectors && cpu_has_avx2();
+            vectors_on = vectors && cpu_has_vectors();
             statuses[vectors] = call(&outputs[vectors]);
         }
         require(statuses[0] == statuses[1], "only one path refused");
@@ -213,6 +213,6 @@ int main(int count, char **arguments) {
         free(outputs[0].block);
         free(outputs[1].block);
     }
-    printf("compared %ld refused %ld\n", rounds - refused, refused);
+    printf("compared %ld refused %ld neon %d\n", rounds - refused, refused, HAVE_NEON);
     return 0;
 }

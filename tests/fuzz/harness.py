@@ -13,15 +13,20 @@ def chosen_rounds(default):
     return int(os.environ.get("FUZZ_ROUNDS", default))
 
 
-def fuzz(kernel, folder, flags, rounds, files=()):
-    """Runs fuzz_<kernel>.c on that kernel's sources, and returns the counts that it prints."""
+def sources_of(kernel):
+    """The kernel's C files that need no Python, after the flags that find their headers."""
     sources = [path for path in (SOURCES / kernel).glob("*.c") if path.name != "binding.c"]
-    includes = [f"-I{SOURCES / name}" for name in (kernel, "common")]
+    return [*(f"-I{SOURCES / name}" for name in (kernel, "common")), *sources]
+
+
+def fuzz(kernel, folder, flags, rounds, files=(), compiler="cc", emulator=()):
+    """Runs fuzz_<kernel>.c on that kernel's sources, and returns the counts that it prints."""
     program = folder / f"fuzz_{kernel}"
-    build = ["cc", "-ffp-contract=off", *includes, HERE / f"{program.name}.c", *sources, *flags]
+    build = [compiler, "-ffp-contract=off", HERE / f"{program.name}.c", *sources_of(kernel), *flags]
     subprocess.run([*build, "-o", program], check=True)
     seed = os.environ.get("FUZZ_SEED", "0")
-    result = subprocess.run([program, seed, str(rounds), *files], capture_output=True, text=True)
+    command = [*emulator, program, seed, str(rounds), *files]
+    result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, f"seed {seed}: {result.stderr}"
     print(result.stdout)
     words = result.stdout.split()

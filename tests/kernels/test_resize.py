@@ -156,3 +156,21 @@ def test_bad_arguments_are_refused():
     for index in (-1, 8):
         with pytest.raises(ValueError, match="outside the source"):
             take(image, out, np.arange(4), np.array([0, 1, 2, index]))
+
+
+@pytest.mark.parametrize("width", [224, 232, 225])
+@pytest.mark.parametrize("skew", [0, 4, 32])
+@pytest.mark.parametrize("planar", [False, True])
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_large_normalised_output_is_right_at_any_alignment(width, skew, planar, step):
+    """Rows of whole cache lines are written past the cache, and all others through it."""
+    image, table = noise(np.random.default_rng(0), (130, 300, 3)), views.normalising()
+    expected = mapped(resized(image, (100, width), "bilinear"), table)
+    memory = np.zeros(expected.nbytes + 192, np.uint8)
+    start = 64 + -memory.ctypes.data % 64 + skew
+    items = memory[start : start + expected.nbytes].view(np.float32)
+    out = items.reshape(3, 100, -1).transpose(1, 2, 0) if planar else items.reshape(100, -1, 3)
+    axes = half_pixel(130, 100), half_pixel(300, width)
+    resize(image, out[:, ::step], *axes, "bilinear", True, table=table)
+    assert np.array_equal(out[:, ::step], expected)
+    assert not memory[:start].any() and not memory[start + expected.nbytes :].any()

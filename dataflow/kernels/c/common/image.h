@@ -22,4 +22,11 @@ static inline int cpu_has_avx2(void) { return __builtin_cpu_supports("avx2") != 
 static inline int cpu_has_avx2(void) { return 0; }
 #endif
 
+/* Every 64-bit Arm processor has NEON. */
+#if defined(__aarch64__) && defined(__ARM_NEON) && !defined(__AARCH64EB__)
+#define HAVE_NEON 1
+#else
+#define HAVE_NEON 0
+#endif
+
 #endif

@@ -9,7 +9,7 @@
 static PyObject *use_vectors(PyObject *Py_UNUSED(module), PyObject *allowed) {
     int wanted = PyObject_IsTrue(allowed);
     if (wanted < 0) return NULL;
-    vectors_on = wanted && cpu_has_avx2();
+    vectors_on = wanted && cpu_has_vectors();
     return PyBool_FromLong(vectors_on);
 }
 
@@ -200,6 +200,9 @@ static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_resam
                                         .m_methods = methods};
 
 PyMODINIT_FUNC PyInit__resample(void) {
-    vectors_on = cpu_has_avx2();
-    return PyModule_Create(&definition);
+    vectors_on = cpu_has_vectors();
+    PyObject *module = PyModule_Create(&definition);
+    if (module && PyModule_AddStringConstant(module, "VECTORS", HAVE_NEON ? "neon" : "avx2") < 0)
+        Py_CLEAR(module);
+    return module;
 }

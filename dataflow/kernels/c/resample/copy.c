@@ -49,7 +49,7 @@ static void move_row(const Row *from, const Row *to) {
 
 /* Puts the bytes in the order of the output first, so that the formula runs straight through. */
 static void compute_row(Row from, Row to, const Table *table) {
-    if (WITH_AVX2(compute_row_avx2(&from, &to, table))) return;
+    if (apply_formula(&from, &to, table)) return;
     uint8_t bytes[FORMULA_CHANNELS * CHUNK];
     Row ordered = packed_row(bytes, 0, from.channels, 1);
     if (to.pixel_stride == to.item_size) ordered.pixel_stride = 1, ordered.channel_stride = CHUNK;
@@ -59,8 +59,7 @@ static void compute_row(Row from, Row to, const Table *table) {
         results.data += x * to.pixel_stride;
         values.width = results.width = ordered.width = smaller(from.width - x, CHUNK);
         move_row(&values, &ordered);
-        if (!WITH_AVX2(compute_row_avx2(&ordered, &results, table)))
-            look_up_row(&ordered, &results, table);
+        if (!apply_formula(&ordered, &results, table)) look_up_row(&ordered, &results, table);
     }
 }
 

@@ -16,13 +16,22 @@
 
 extern int vectors_on;
 
-#if HAVE_AVX2
-/* Calls a vector function where that is allowed. Otherwise it is 0, for "nothing done". */
-#define WITH_AVX2(call) (vectors_on ? (call) : 0)
+static inline int cpu_has_vectors(void) { return HAVE_NEON || cpu_has_avx2(); }
+
+/* Each calls a vector function where that is allowed. Otherwise it is 0, for "nothing done".
+ * A function named *_vectors is defined once for AVX2 and once for NEON. */
+#if HAVE_AVX2 || HAVE_NEON
+#define WITH_VECTORS(call) (vectors_on ? (call) : 0)
 #else
-/* `sizeof` uses the arguments without making the call. */
-#define WITH_AVX2(call) ((void)sizeof(call), 0)
+#define WITH_VECTORS(call) NOT_CALLED(call)
 #endif
+#if HAVE_AVX2
+#define WITH_AVX2(call) WITH_VECTORS(call)
+#else
+#define WITH_AVX2(call) NOT_CALLED(call)
+#endif
+/* `sizeof` uses the arguments without making the call. */
+#define NOT_CALLED(call) ((void)sizeof(call), 0)
 
 /* NULL for success, and otherwise what was wrong. */
 typedef const char *Status;

@@ -2,6 +2,9 @@
 
 #include "copy.h"
 
+/* So many floats would push the source, the ring and the caller's own data out of the cache. */
+enum { STREAMED_ITEMS = 1 << 16 };
+
 typedef struct {
     Image src; /* the pixels that are read, and no others */
     const uint8_t *src_end;
@@ -104,7 +107,7 @@ static const uint8_t *narrowed_row(Job *job, ptrdiff_t y) {
     if (job->plan) {
         const uint8_t *from[2] = {readable_row(job, y), readable_row(job, next)};
         uint8_t *to[2] = {place_of(job, y), place_of(job, next)};
-        if (WITH_AVX2(across_avx2(job->plan, from, to))) {
+        if (WITH_VECTORS(across_vectors(job->plan, from, to, 2 * job->src.row_stride))) {
             job->held[next & mask] = next;
             return to[0];
         }
@@ -142,8 +145,8 @@ static Status prepare(Job *job, const Image *src, const Image *out, const Resize
     if (!job->ring || !job->held || !job->spare) return NO_MEMORY;
     memset(job->ring, 0, (size_t)(job->ring_size * job->row_bytes));
     for (ptrdiff_t i = 0; i < job->ring_size; i++) job->held[i] = -1;
-#if HAVE_AVX2
-    if (vectors_on) job->plan = plan_across_avx2(columns, &job->layout);
+#if HAVE_AVX2 || HAVE_NEON
+    if (vectors_on) job->plan = plan_across_vectors(columns, &job->layout);
 #endif
     return NULL;
 }
@@ -156,7 +159,7 @@ static int down_with_vectors(const Job *job, const uint8_t **rows, ptrdiff_t y, 
     if (job->layout.item_size == 4)
         return WITH_AVX2(down_floats_avx2(rows, weights, taps->count[y], to, bytes));
     return taps->bits == NARROW_BITS &&
-           WITH_AVX2(down_bytes_avx2(rows, weights, taps->count[y], to, bytes));
+           WITH_VECTORS(down_bytes_vectors(rows, weights, taps->count[y], to, bytes));
 }
 
 static Status run(Job *job, const Image *out, const Table *table) {
@@ -193,7 +196,14 @@ Status resize_image(const Image *src, const Image *out, const Resize *resize, co
     if ((unsigned)resize->filter > FILTER_AREA) return "unknown filter";
     Job job = {0};
     Status status = prepare(&job, src, out, resize);
+    Table streamed;
+    if (table && table->has_formula && out->height * out->width * out->channels >= STREAMED_ITEMS) {
+        streamed = *table;
+        streamed.streams = 1;
+        table = &streamed;
+    }
     if (!status) status = run(&job, out, table);
+    if (table && table->streams) (void)WITH_AVX2(end_streaming_avx2());
     free_taps(&job.rows);
     free_taps(&job.columns);
     free(job.plan);

@@ -18,16 +18,21 @@ Status resize_image(const Image *src, const Image *out, const Resize *resize, co
 typedef struct Across Across;
 
 /* NULL for what the vector code cannot do. `layout` is that of the rows to be written. */
-Across *plan_across_avx2(const Taps *taps, const Row *layout);
+Across *plan_across_vectors(const Taps *taps, const Row *layout);
 
 /* Resizes two packed rows. It may read `across_slack` bytes past the end of each, and may write
- * up to the next multiple of eight pixels. */
-int across_avx2(const Across *plan, const uint8_t *const from[2], uint8_t *const to[2]);
+ * up to the next multiple of eight pixels. The rows that lie `ahead` bytes further on, if there
+ * are any, are fetched into the cache meanwhile. */
+int across_vectors(const Across *plan, const uint8_t *const from[2], uint8_t *const to[2],
+                   ptrdiff_t ahead);
+static inline void fetch(const uint8_t *place, ptrdiff_t ahead) {
+    __builtin_prefetch((const void *)((uintptr_t)place + (uintptr_t)ahead));
+}
 static inline ptrdiff_t across_slack(const Taps *taps) { return 4 * taps->most + 96; }
 
 /* Each sums `count` weighted rows of `bytes` bytes, which is at least 32. */
-int down_bytes_avx2(const uint8_t *const *rows, const Weight *weights, ptrdiff_t count, uint8_t *to,
-                    ptrdiff_t bytes);
+int down_bytes_vectors(const uint8_t *const *rows, const Weight *weights, ptrdiff_t count,
+                       uint8_t *to, ptrdiff_t bytes);
 int down_floats_avx2(const uint8_t *const *rows, const Weight *weights, ptrdiff_t count,
                      uint8_t *to, ptrdiff_t bytes);
 

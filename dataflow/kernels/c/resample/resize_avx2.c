@@ -57,7 +57,7 @@ AVX2 static void plan_pixels(Across *plan) {
                                               _mm_set1_epi32(pair_at(plan->taps, x + i + 4, pair)));
 }
 
-AVX2 Across *plan_across_avx2(const Taps *taps, const Row *layout) {
+AVX2 Across *plan_across_vectors(const Taps *taps, const Row *layout) {
     int real = layout->item_size == 4;
     ptrdiff_t size = layout->channels * layout->item_size;
     if (layout->channels > 4 || taps->high - taps->low > INT32_MAX / 16) return NULL;
@@ -99,7 +99,8 @@ AVX2 static void across_dense(const Across *plan, const uint8_t *const from[2],
 }
 
 AVX2 SPECIALISED void across_pixels(const Across *plan, const uint8_t *const from_rows[2],
-                                    uint8_t *const to_rows[2], int channels, ptrdiff_t pairs) {
+                                    uint8_t *const to_rows[2], ptrdiff_t ahead, int channels,
+                                    ptrdiff_t pairs) {
     const uint8_t *from[2] = {from_rows[0], from_rows[1]};
     Row to[2] = {plan->layout, plan->layout};
     to[0].data = to_rows[0], to[1].data = to_rows[1];
@@ -108,6 +109,7 @@ AVX2 SPECIALISED void across_pixels(const Across *plan, const uint8_t *const fro
     ptrdiff_t width = 8 * plan->blocks;
     for (ptrdiff_t x = 0; x < width; x += 8) {
         __m256i sums[2][4];
+        for (int r = 0; r < 2; r++) fetch(from[r] + offsets[x], ahead);
 #pragma GCC unroll 4
         for (int i = 0; i < 4; i++, weights += pairs) {
             ptrdiff_t low = offsets[x + i], high = offsets[x + i + 4];
@@ -162,7 +164,8 @@ AVX2 static void halve_rows(const Across *plan, const uint8_t *const from[2],
     }
 }
 
-AVX2 int across_avx2(const Across *plan, const uint8_t *const from[2], uint8_t *const to[2]) {
+AVX2 int across_vectors(const Across *plan, const uint8_t *const from[2], uint8_t *const to[2],
+                        ptrdiff_t ahead) {
     if (plan->layout.item_size == 4)
         across_floats_avx2(plan, from, to);
     else if (plan->halves)
@@ -170,14 +173,14 @@ AVX2 int across_avx2(const Across *plan, const uint8_t *const from[2], uint8_t *
     else if (plan->dense)
         across_dense(plan, from, to);
     else if (plan->layout.channels != 3)
-        across_pixels(plan, from, to, (int)plan->layout.channels, plan->pairs);
+        across_pixels(plan, from, to, ahead, (int)plan->layout.channels, plan->pairs);
     else
         switch (plan->pairs) {
-        case 1: across_pixels(plan, from, to, 3, 1); break;
-        case 2: across_pixels(plan, from, to, 3, 2); break;
-        case 3: across_pixels(plan, from, to, 3, 3); break;
-        case 4: across_pixels(plan, from, to, 3, 4); break;
-        default: across_pixels(plan, from, to, 3, plan->pairs);
+        case 1: across_pixels(plan, from, to, ahead, 3, 1); break;
+        case 2: across_pixels(plan, from, to, ahead, 3, 2); break;
+        case 3: across_pixels(plan, from, to, ahead, 3, 3); break;
+        case 4: across_pixels(plan, from, to, ahead, 3, 4); break;
+        default: across_pixels(plan, from, to, ahead, 3, plan->pairs);
         }
     return 1;
 }
@@ -207,8 +210,8 @@ AVX2 SPECIALISED void down_bytes(const uint8_t *const *given, const Weight *weig
     }
 }
 
-AVX2 int down_bytes_avx2(const uint8_t *const *rows, const Weight *weights, ptrdiff_t count,
-                         uint8_t *to, ptrdiff_t bytes) {
+AVX2 int down_bytes_vectors(const uint8_t *const *rows, const Weight *weights, ptrdiff_t count,
+                            uint8_t *to, ptrdiff_t bytes) {
     if (is_mean_of_two(weights, count)) {
         const uint8_t *a = rows[0], *b = rows[1];
         for (ptrdiff_t next = 0; next < bytes; next += 32) {

@@ -1,10 +1,56 @@
 #include "table.h"
 
+/* The `n`th nearest float: the value itself, the next, the one before, and so on. */
+static float neighbour(float value, int n) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    bits += (uint32_t)(n % 2 ? (n + 1) / 2 : -n / 2);
+    memcpy(&value, &bits, sizeof bits);
+    return value;
+}
+
+/* The table's two ends give the mean and std to within rounding. */
+static int find_channel(Table *table, ptrdiff_t c) {
+    const uint8_t *entries = table->entries + 4 * 256 * c;
+    float first, last;
+    memcpy(&first, entries, sizeof first);
+    memcpy(&last, entries + 4 * 255, sizeof last);
+    for (int i = 0; i < 5; i++) {
+        float std = neighbour((float)(1.0 / ((double)last - first)), i);
+        table->high[c] = (float)(1.0 / std);
+        table->low[c] = (float)(1.0 / std - table->high[c]);
+        for (int j = 0; j < 3; j++) {
+            table->mean[c] = neighbour(0.0f - first * std, j);
+            if (WITH_VECTORS(
+                    formula_holds_vectors(entries, table->mean[c], table->high[c], table->low[c])))
+                return 1;
+        }
+    }
+    return 0;
+}
+
 Table make_table(const void *entries, ptrdiff_t channels, int item_size) {
     Table table = {.entries = entries, .item_size = item_size};
-    if (item_size == 4 && channels <= FORMULA_CHANNELS)
-        table.has_formula = WITH_AVX2(find_formula_avx2(&table, channels));
+    table.has_formula = vectors_on && item_size == 4 && channels <= FORMULA_CHANNELS;
+    for (ptrdiff_t c = 0; c < channels && table.has_formula; c++)
+        table.has_formula = find_channel(&table, c);
     return table;
+}
+
+int apply_formula(const Row *from, const Row *to, const Table *table) {
+    ptrdiff_t width = from->width;
+    if (width < 8) return 0;
+    if (from->pixel_stride == 1 && to->pixel_stride == 4) {
+        for (ptrdiff_t c = 0; c < from->channels; c++)
+            if (!WITH_VECTORS(compute_vectors(from->data + c * from->channel_stride,
+                                              to->data + c * to->channel_stride, width, table, c,
+                                              1)))
+                return 0;
+        return 1;
+    }
+    return is_packed(from) && is_packed(to) && from->channels >= 3 &&
+           WITH_VECTORS(
+               compute_vectors(from->data, to->data, width, table, 0, (int)from->channels));
 }
 
 SPECIALISED void look_up_channel(const uint8_t *from, ptrdiff_t from_step, uint8_t *to,

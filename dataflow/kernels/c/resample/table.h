@@ -14,15 +14,32 @@ typedef struct {
     int has_formula;
     float mean[FORMULA_CHANNELS];
     float high[FORMULA_CHANNELS], low[FORMULA_CHANNELS]; /* they add up to 1 / std */
+    /* Results may bypass the cache. Whoever sets this calls end_streaming_avx2 afterwards. */
+    int streams;
 } Table;
+
+/* 1 / 255, in two floats. Multiplying by such a reciprocal rounds as the slower division does.
+ * Fused multiply-adds are safe in the formula, because it is first checked against the table. */
+#define UNIT_HIGH ((float)(1.0 / 255.0))
+#define UNIT_LOW ((float)(1.0 / 255.0 - UNIT_HIGH))
 
 Table make_table(const void *entries, ptrdiff_t channels, int item_size);
 
 /* Maps a row of any strides. */
 void look_up_row(const Row *from, const Row *to, const Table *table);
 
-/* Each returns whether it did the work. The rows are both packed or both planar. */
-int find_formula_avx2(Table *table, ptrdiff_t channels);
-int compute_row_avx2(const Row *from, const Row *to, const Table *table);
+/* Maps a row by the formula, if the rows are both packed or both planar. Returns whether it did. */
+int apply_formula(const Row *from, const Row *to, const Table *table);
+
+/* Whether the vector code gives one channel's 256 entries from these numbers. */
+int formula_holds_vectors(const uint8_t *entries, float mean, float high, float low);
+
+/* Maps `count` pixels, at least 8, of `period` packed channels that start with `channel`.
+ * `period` is 1, 3 or 4. Returns whether it did. */
+int compute_vectors(const uint8_t *from, uint8_t *to, ptrdiff_t count, const Table *table,
+                    ptrdiff_t channel, int period);
+
+/* Makes streamed results visible to other processors before anything that is stored later. */
+int end_streaming_avx2(void);
 
 #endif

@@ -1,0 +1,38 @@
+"""Builds the kernels for 64-bit Arm, and runs the resampler's fuzzer there, emulated if need be."""
+
+import platform
+import shutil
+import subprocess
+import sysconfig
+
+import pytest
+
+from tests.fuzz.harness import chosen_rounds, fuzz, sources_of
+
+NATIVE = platform.machine() in ("aarch64", "arm64")
+COMPILER = "cc" if NATIVE else "aarch64-linux-gnu-gcc"
+EMULATOR = [] if NATIVE else ["qemu-aarch64"]
+STRICT = ["-std=gnu11", "-Wall", "-Wextra", "-Werror"]
+
+pytestmark = pytest.mark.skipif(
+    not all(map(shutil.which, [COMPILER, *EMULATOR])),
+    reason="needs gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user",
+)
+
+
+def test_neon_writes_the_bytes_of_the_portable_code(tmp_path):
+    rounds = chosen_rounds(4000)
+    flags = ["-O1", "-lm", *([] if NATIVE else ["-static"])]
+    counts = fuzz("resample", tmp_path, flags, rounds, compiler=COMPILER, emulator=EMULATOR)
+    assert counts["neon"] == 1 and counts["compared"] > rounds * 0.7
+
+
+@pytest.mark.parametrize("kernel", ["color", "jpeg", "resample"])
+def test_every_kernel_compiles_without_a_warning(tmp_path, kernel):
+    # Searched last, so that they give only libjpeg's headers, which suit either processor.
+    host = ["/usr/include", f"/usr/include/{sysconfig.get_config_var('MULTIARCH')}"]
+    command = [COMPILER, "-c", *STRICT, *(f"-idirafter{path}" for path in host)]
+    result = subprocess.run(
+        [*command, *sources_of(kernel)], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stderr
