@@ -15,7 +15,7 @@ from dataflow.warp import Affine, Bend, Move, Size, Stretch, Turn, Warp, Window
 
 def checked(move: Any, size: Size) -> Move:
     """`move` in its plain form, for an input of `size`. A warp that only crops is a window."""
-    if isinstance(move, Window | Turn | Stretch | Bend):
+    if isinstance(move, (Window, Turn, Stretch, Bend)):
         return move
     if not isinstance(move, Warp):
         raise OpError(

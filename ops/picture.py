@@ -15,7 +15,7 @@ import numpy as np
 from dataflow.errors import OpError
 from dataflow.kernels.copy import copy
 from dataflow.kernels.encoded import EncodedImage
-from dataflow.kernels.pixels import fill_pixel
+from dataflow.kernels.pixels import UINT8, fill_pixel
 from dataflow.ops import axes, merging, sampling
 from dataflow.ops.frame import Frame, Region
 from dataflow.sample import Allocate, Array
@@ -105,6 +105,8 @@ class Picture:
             if self.layout != "HW":
                 return axes.convert(pixels, "HWC", self.layout)
             return pixels[..., 0] if pixels.shape[2] == 1 else pixels
+        if self.layout == "HWC":
+            return self._compute(allocate or np.empty)
         made = []
 
         def arranged(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
@@ -121,7 +123,7 @@ class Picture:
     @property
     def tabled(self) -> bool:
         """Whether all pending per-pixel work is a table on uint8, which the next map can join."""
-        return not (self._maps or self._patches) and self._source.dtype == np.uint8
+        return not (self._maps or self._patches) and self._source.dtype == UINT8
 
     @property
     def table(self) -> Array | None:

@@ -95,7 +95,7 @@ class Resize(GeometricOp):
 
     @cached_property
     def _stretch(self) -> Stretch:
-        """The move, but for its size."""
+        """The move, but for its size where that depends on the image."""
         coordinates: str = self.coordinates or "half_pixel"
         legacy = False
         if not (self.coordinates or (self.half_pixel_centers and self.interpolation != "nearest")):
@@ -105,7 +105,7 @@ class Resize(GeometricOp):
         floors = legacy or coordinates in ("asymmetric", "tf_half_pixel_for_nn")
         nearest = "floor" if floors and self.interpolation == "nearest" else "round_prefer_ceil"
         return Stretch(
-            Size(1, 1),
+            arguments.as_size(self.size),
             self.interpolation,
             self.antialias,
             coordinates,
@@ -123,7 +123,7 @@ class Resize(GeometricOp):
     def warp(self, size: Size, params: None) -> Stretch:
         if isinstance(self.size, int):
             return Stretch(fitted(size, self.size, self.max_size), *self._stretch[1:])
-        return Stretch(Size(*self.size), *self._stretch[1:])
+        return self._stretch
 
     @property
     def merges(self) -> bool:

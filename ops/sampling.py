@@ -20,6 +20,7 @@ Sampled: TypeAlias = Stretch | Warp | Bend
 Line: TypeAlias = tuple[int, float, float, float]  # The length, scale, offset and widening.
 
 _INTERPOLABLE = frozenset(map(np.dtype, ("uint8", "uint16", "float32")))
+_UINT16 = np.dtype(np.uint16)  # Comparing with a type makes a dtype of it each time.
 
 
 def check_dtype(interpolation: str, dtype: np.dtype[Any] | None) -> None:
@@ -56,7 +57,7 @@ class Sampler(ABC):
         self, src: Array, origin: tuple[int, int], out: Array, region: Region, table: Array | None
     ) -> None:
         """Write `region` of the output. `src` is what it `needs`, which starts at `origin`."""
-        if src.dtype != np.uint16:
+        if src.dtype != _UINT16:
             self._run(src, origin, out, region, table)
             return
         wide = np.empty(out.shape, np.float32)
@@ -86,9 +87,11 @@ class Resizer(Sampler):
     def _run(
         self, src: Array, origin: tuple[int, int], out: Array, region: Region, table: Array | None
     ) -> None:
-        rows = Axis(*self.rows, region[0], region[2])
-        columns = Axis(*self.columns, region[1], region[3])
-        resize(src, out, rows, columns, *self.filter, origin=origin, table=table)
+        top, left, height, width = region
+        rows = Axis._make((*self.rows, top, height))
+        columns = Axis._make((*self.columns, left, width))
+        filter, antialias = self.filter
+        resize(src, out, rows, columns, filter, antialias, origin=origin, table=table)
 
     def reduce(self, frame: Frame, most: int) -> int:
         factor = 1

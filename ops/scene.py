@@ -100,14 +100,15 @@ class _Runner:
         self.specs = {name: site.row[name].leaf for name in site.columns}
         self.lead = (self.images or site.columns)[0]
         self.lone = len(self.images) == 1 and not self.targets and site.scope is None
+        spec = self.specs[self.lead]
+        layout = spec.layout or (None if site.row.batched else "HWC")
+        self.plain = spec.kind == "array" and layout == "HWC"  # If its rank is 3.
         self.has_boxes = any(site.row[name].role == "boxes" for name in self.targets)
 
     def run(self, sample: Sample) -> None:
         values, name = sample.values, self.lead
         try:
-            if self.lone and type(values[name]) is bytes:  # The usual case, without the search.
-                source = self.default_decoder.open(values[name], sample.context.seek_index)
-                picture = Picture(source)
+            if self.lone and (picture := self._usual(sample, values[name])):
                 self.op.push(Scene(sample.key, [picture], []), self.site.draw_id)
                 wanted = sample.sinks and name in sample.sinks
                 values[name] = picture.finish(partial(sample.output, name) if wanted else None)
@@ -116,6 +117,14 @@ class _Runner:
             values.update(self._each(sample, values, sample.key, outputs, self.site.row.batched))
         except Exception as error:
             sample.fail(blame(error, self.name), error)
+
+    def _usual(self, sample: Sample, value: Any) -> Picture | None:
+        """The picture of a file or of one (H, W, C) array, which need no search."""
+        if type(value) is bytes:
+            return Picture(self.default_decoder.open(value, sample.context.seek_index))
+        if self.plain and type(value) is np.ndarray and value.ndim == 3 and value.size:
+            return Picture(value)
+        return None
 
     def _each(
         self, sample: Sample, values: Values, key: int, outputs: Outputs, batched: bool
