@@ -18,6 +18,7 @@ import sysconfig
 from collections import ChainMap
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
+from pathlib import Path
 from types import CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
@@ -162,7 +163,15 @@ def _function(function: FunctionType) -> Iterator[Any]:
         if isinstance(own, ModuleType) and not _is_installed(own.__name__):
             found = {name: vars(own)[name] for name in names if name in vars(own)}
             modules += [m for m in found.values() if isinstance(m, ModuleType) and m not in modules]
-            yield found
+            yield found, _text(own)
+
+
+def _text(module: ModuleType) -> bytes | None:
+    """Workers import the file as it is now, which may not be as this process once found it."""
+    try:
+        return Path(vars(module).get("__file__") or "").read_bytes()
+    except OSError:
+        return None
 
 
 def _content(cell: Any) -> Any:

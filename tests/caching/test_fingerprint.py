@@ -75,6 +75,8 @@ def test_it_follows_imports_in_a_function_that_has_not_run(body, tmp_path, monke
     for number in 1, 1, 2:
         (tmp_path / "own" / "tools.py").write_text(f"def g(): return {number}")
         keys += [fingerprint([__import__("own").f]) for _ in range(2)]
+        (tmp_path / "own" / "tools.py").write_text("def g(): return 'edited since the import'")
+        assert fingerprint([sys.modules["own"].f]) != keys[-1]
         del sys.modules["own"], sys.modules["own.tools"]
     assert len(set(keys[:4])) == 1 and keys[0] != keys[4]
     assert "tabnanny" not in sys.modules  # Libraries are not imported.
