@@ -16,7 +16,7 @@ from dataflow import checks, plan
 from dataflow.errors import ArgumentTypeError
 from dataflow.ops.base import Op
 from dataflow.ops.callable import as_op
-from dataflow.plan.block_order import LANES, WINDOW
+from dataflow.plan.block_order import LANES
 from dataflow.plan.concat import classes_of
 from dataflow.plan.node import Node, walk
 from dataflow.plan.reader import Reader, Request
@@ -158,7 +158,7 @@ class Dataset:
         """
         return self._then(plan.Cache(self.node, path, max_bytes))
 
-    def shuffle(self, lanes: int = LANES, window: int = WINDOW) -> Dataset:
+    def shuffle(self, lanes: int = LANES, window: int | None = None) -> Dataset:
         """A new order in every epoch. `lanes` and `window`, in bytes, concern stored blocks."""
         return self._then(plan.Shuffle(self.node, lanes, window))
 

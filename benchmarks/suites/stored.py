@@ -4,7 +4,6 @@ import io
 import itertools
 import os
 import tarfile
-import time
 
 from benchmarks.contenders import ours, stored
 from benchmarks.harness.contender import WORKER_COUNTS, Contender
@@ -43,17 +42,18 @@ def write_tar(folder, target):
 
 
 def memory(source, folder, times, batches):
-    """The peak over some batches, with the folder's files listed `times` times."""
+    """The peak over some batches, with the folder's files listed `times` times.
+
+    Nothing is decoded, so that a few seconds fill the shuffle's windows and turn them over.
+    """
+    import dataflow as df
     from benchmarks.harness.memory import total_megabytes
 
     files = sorted(f"{folder}/{name}" for name in os.listdir(folder)) * times
-    peak, measured = 0, 0
-    images = stored.stream(source, files)
-    for _ in itertools.islice(images, batches):
-        if time.monotonic() > measured + 0.1:
-            peak, measured = max(peak, total_megabytes()), time.monotonic()
-    images.close()
-    return {MEMORY: peak}
+    rows = getattr(df, source)(files).shuffle().map(len, "image").batch(stored.BATCH)
+    with rows.loader() as loader:
+        every_fifth = itertools.islice(loader, 0, batches, 5)
+        return {MEMORY: max(total_megabytes() for _ in every_fifth)}
 
 
 def run(bench):
@@ -87,9 +87,9 @@ def run(bench):
         bench.figure(f"{name} / {library}", rate / table.median(library), at_least=3)
 
     batches = 3 * bench.data.entries // stored.BATCH
-    for source, files in (("Parquet", parquet), ("TarShards", tar)):
-        options = {"source": source, "folder": files, "batches": batches}
+    for name, files in zip(ours_on, (parquet, snappy, tar), strict=True):
+        options = {"source": ours_on[name]["source"], "folder": files, "batches": batches}
         contenders = [Contender(f"{n} times", memory, {**options, "times": n}) for n in (3, 30)]
-        table = bench.repeat(f"Memory of {source}, with the files listed", contenders, rounds=1)
+        table = bench.repeat(f"Memory of {name}, with the files listed", contenders, rounds=1)
         growth = table.median("30 times", MEMORY) / table.median("3 times", MEMORY)
-        bench.figure(f"{source}'s memory on ten times the data", growth, at_most=1.2)
+        bench.figure(f"{name}: memory on ten times the data", growth, at_most=1.2)

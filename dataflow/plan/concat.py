@@ -163,10 +163,10 @@ def classes_of(node: Node) -> list[str] | None:
 def _labels(node: Node) -> _Labels | None:
     if not node.children:
         reader = node.open()
-        if (classes := getattr(reader, "classes", None)) is None:
+        if (classes := reader.classes) is None:
             return None
-        column = getattr(reader, "label_column", "label")
-        spec = node.spec.get(column, Spec() if node.spec.open else None)
+        column = reader.label_column
+        spec = node.spec.get(column or "", Spec() if node.spec.open else None)
         plain = spec is not None and (spec.dtype is None or spec.dtype.kind in "iu")
         return _Labels(list(classes), column, not plain)
     found = [labels for labels in map(_labels, node.children) if labels is not None]

@@ -11,14 +11,13 @@ from dataflow import checks
 from dataflow.errors import ArgumentError, PlanError
 from dataflow.plan.concat import ConcatReader, Union
 from dataflow.plan.node import walk
-from dataflow.plan.picking import is_random
 from dataflow.plan.reader import Indices, OrderReader, Reader, Request
 from dataflow.plan.repeat import RepeatReader
 from dataflow.plan.shares import MOST_ROWS, apportion, checked_length
-from dataflow.plan.shuffle import shuffle_reader
+from dataflow.plan.shuffle import is_shuffled, lanes_of, shuffle_reader
 from dataflow.rng import derive_all
 
-_ROUND = 64  # Positions, among which each input has its share.
+_ROUND = 64  # Turns, among which each input has its share.
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ class Mix(Union):
         for number, (node, reader) in enumerate(zip(self.inputs, readers, strict=True)):
             if counts[number] and not len(reader):
                 raise PlanError(f"input {number} of Mix has no rows", "give it a weight of 0")
-            walked = reader if is_random(node) else shuffle_reader(reader, -salt - 1)
+            walked = reader if is_shuffled(node) else shuffle_reader(reader, -salt - 1)
             runs.append(RepeatReader(walked, -(-counts[number] // max(1, len(reader))), -salt))
         return _MixReader(ConcatReader(runs, salt), counts)
 
@@ -66,13 +65,15 @@ class Mix(Union):
 
 class _MixReader(OrderReader):
     """The inputs take turns at random, since a fixed pattern could give one rank one input.
-    Each is still read from its start onwards, which stored blocks need."""
+    Each is still read from its start onwards, which stored blocks need. Over those, a turn gives
+    a row of every lane, so that ranks keep their own lanes."""
 
     child: ConcatReader
 
     def __init__(self, child: ConcatReader, counts: list[int]) -> None:
         super().__init__(child)
         self.counts = counts
+        self.turn = lanes_of(child) or 1
 
     def __len__(self) -> int:
         return sum(self.counts)
@@ -81,20 +82,35 @@ class _MixReader(OrderReader):
         return ["mix", self.counts, self.child.identity()]
 
     def locate(self, request: Request) -> Indices:
-        rounds, which = np.unique(request.indices // _ROUND, return_inverse=True)
+        counts, starts = np.array(self.counts), self.child.starts[:-1]
+        turns, lanes = np.divmod(request.indices, self.turn)
+        whole = turns < (counts // self.turn).sum()
+        rows = np.empty_like(turns)
+        inputs, taken = self._turns(turns[whole], request.order_key(self.child.salt))
+        rows[whole] = starts[inputs] + taken * self.turn + lanes[whole]
+        if not whole.all():  # The epoch ends with the rows that fill no turn.
+            ends = zip(starts + counts, counts % self.turn, strict=True)
+            rest = np.concatenate([np.arange(end - count, end) for end, count in ends])
+            rows[~whole] = rest[request.indices[~whole] - len(self)]
+        return rows
+
+    def _turns(self, turns: Indices, key: int) -> tuple[Indices, Indices]:
+        """Which input has each turn, and how many it has had before."""
+        counts = [count // self.turn for count in self.counts]
+        rounds, which = np.unique(turns // _ROUND, return_inverse=True)
         positions = rounds[:, None] * _ROUND + np.arange(_ROUND)
-        keys = derive_all(request.order_key(self.child.salt), positions) >> np.uint64(1)
-        keys[positions >= len(self)] = 1 << 63
+        keys = derive_all(key, positions) >> np.uint64(1)
+        keys[positions >= sum(counts)] = 1 << 63
         tickets = keys.argsort(kind="stable").argsort()
-        rows = np.zeros_like(positions)
+        inputs, taken = np.zeros_like(positions), np.zeros_like(positions)
         # Each input takes an even share of what those before it have left.
-        start, left = positions[:, :1], len(self)
+        start, left = positions[:, :1], sum(counts)
         stop = np.minimum(start + _ROUND, left)
-        for count, first in zip(self.counts, self.child.starts, strict=False):
+        for number, count in enumerate(counts):
             before, after = start * count // max(1, left), stop * count // max(1, left)
             mine = (tickets >= 0) & (tickets < after - before)
-            rows += mine * (first + before + mine.cumsum(axis=1) - 1)
+            inputs += mine * number
+            taken += mine * (before + mine.cumsum(axis=1) - 1)
             tickets -= after - before
             start, stop, left = start - before, stop - after, left - count
-        located: Indices = rows[which, request.indices % _ROUND]
-        return located
+        return inputs[which, turns % _ROUND], taken[which, turns % _ROUND]

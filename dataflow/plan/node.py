@@ -24,6 +24,7 @@ class Node(ABC):
 
     method: ClassVar[str] = ""  # The `Dataset` method that adds this node.
     rowwise: ClassVar[bool] = False  # It works on each row alone, and keeps their order.
+    random: ClassVar[bool] = False  # It gives rows in a new random order in each epoch.
     workers: int = field(default=0, kw_only=True)
 
     def __post_init__(self) -> None:

@@ -79,7 +79,7 @@ class Picker(Chooser):
 
 def is_random(tree: Node) -> bool:
     """Whether the rows or their order change with the epoch."""
-    return any(isinstance(node, Shuffle) or getattr(node, "random", False) for node in walk(tree))
+    return any(node.random for node in walk(tree))
 
 
 def settled(node: Node) -> Node | None:

@@ -111,6 +111,8 @@ class Reader(ABC):
 
     reads_files = False  # It is a source whose files another host may lack.
     remote = False  # It gains from hearing of a task early.
+    classes: list[str] | None = None  # The name of each label, where a source has them.
+    label_column: str | None = "label"  # Where that source puts those labels.
     lanes: int | None = None  # Of an order that interleaves stored blocks.
 
     @property
@@ -143,6 +145,10 @@ class Reader(ABC):
 
     def blocks(self) -> Blocks | None:
         """How the rows fall into stored blocks, if they do."""
+        return None
+
+    def stored_labels(self) -> Array | None:
+        """From a source with blocks: a number for each row, which is the same where labels are."""
         return None
 
     def image_sizes(self) -> Array | None:

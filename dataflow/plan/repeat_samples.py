@@ -8,6 +8,7 @@ from typing import Any
 from dataflow import checks
 from dataflow.plan.node import UnaryNode
 from dataflow.plan.reader import Indices, OrderReader, Reader, Request
+from dataflow.plan.shuffle import lanes_of
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,14 @@ class _RepeatedReader(OrderReader):
 
     def locate(self, request: Request) -> Indices:
         return request.indices // self.copies
+
+    def cautions(self, world_size: int) -> list[str]:
+        if world_size == 1 or self.copies == 1 or not lanes_of(self.child):
+            return []
+        return [
+            "repeat_samples deals a row's copies to different ranks, so several ranks read each "
+            "stored block. Use repeat, which keeps a block on one rank, if reading is the limit."
+        ]
 
     def identity(self) -> Any:
         return ["repeat_samples", self.copies, self.child.identity()]

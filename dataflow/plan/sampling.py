@@ -148,6 +148,14 @@ class _SampleReader(OrderReader):
         digest = hashlib.sha256(self.ends.astype("<f8", copy=False).data).hexdigest()
         return ["sample", self.length, digest, self.child.identity()]
 
+    def cautions(self, world_size: int) -> list[str]:
+        if self.stored is None or not LANES % world_size:
+            return []
+        return [
+            f"The world size {world_size} does not divide the {LANES} lanes in which sample draws "
+            "from stored blocks, so several ranks read each block."
+        ]
+
     def locate(self, request: Request) -> Indices:
         return self._located(request)[0]
 

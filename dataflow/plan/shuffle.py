@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
@@ -11,11 +12,12 @@ from typing import Any, TypeVar
 
 from dataflow import checks, machine
 from dataflow.errors import ArgumentError
-from dataflow.plan.block_order import LANES, WINDOW, BlockOrder
+from dataflow.plan.block_order import LANES, BlockOrder
+from dataflow.plan.block_window import fitting_window
 from dataflow.plan.blocks import Blocks
-from dataflow.plan.node import UnaryNode, walk
+from dataflow.plan.node import Node, UnaryNode, walk
 from dataflow.plan.permutation import permute
-from dataflow.plan.reader import Indices, OrderReader, Reader, Request
+from dataflow.plan.reader import Indices, OrderReader, Reader, Request, readers
 from dataflow.rng import Rng
 from dataflow.sample import Sample
 
@@ -24,6 +26,7 @@ T = TypeVar("T")
 _BUFFER = 4096  # Rows.
 _MOST_LANES = 4096
 _MOST_READ = 1.2  # Times the dataset's bytes, in an epoch and over all ranks.
+_POORLY_MIXED = 0.8
 
 
 @dataclass(frozen=True)
@@ -31,23 +34,31 @@ class Shuffle(UnaryNode):
     """Gives its rows in an order that depends on the seed and the epoch.
 
     Rows stored in blocks come from `lanes` streams, each with `window` bytes of blocks open.
+    Without a `window`, one is chosen that mixes the labels.
     """
 
     method = "shuffle"
+    random = True
     lanes: int = LANES
-    window: int = WINDOW
+    window: int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "lanes", checks.whole_number("shuffle's lanes", self.lanes, 1))
-        window = checks.whole_number("shuffle's window, in bytes,", self.window, 1)
-        object.__setattr__(self, "window", min(window, 1 << 40))
+        if self.window is not None:
+            window = checks.whole_number("shuffle's window, in bytes,", self.window, 1)
+            object.__setattr__(self, "window", min(window, 1 << 40))
         if self.lanes > _MOST_LANES:
             raise ArgumentError(f"shuffle's lanes must be at most {_MOST_LANES}, not {self.lanes}")
 
     def open(self) -> Reader:
         salt = sum(isinstance(node, Shuffle) for node in walk(self.child))
-        return shuffle_reader(self.child.open(), salt, self.lanes, self.window)
+        child, below = self.child.open(), self.child
+        while below.rowwise:
+            below = below.children[0]
+        if below.random and lanes_of(child):
+            return child  # Its order is random already, and another would jump between blocks.
+        return shuffle_reader(child, salt, self.lanes, self.window)
 
     def stream(self, rows: Iterator[T], key: int) -> Iterator[T]:
         """An iterable is shuffled through a buffer."""
@@ -63,13 +74,24 @@ class Shuffle(UnaryNode):
             yield buffer.pop()
 
     def describe(self) -> str:
-        if (self.lanes, self.window) == (LANES, WINDOW):
+        if (self.lanes, self.window) == (LANES, None):
             return self.name
         return f"{self.name}(lanes={self.lanes}, window={self.window})"
 
 
+def is_shuffled(node: Node) -> bool:
+    """Whether any of the rows may come first. Not so in a concat of shuffled inputs."""
+    return node.random or (len(node.children) == 1 and is_shuffled(node.children[0]))
+
+
+def lanes_of(reader: Reader) -> int:
+    """A multiple of the lanes of every order of stored blocks in the tree, or 0 if it has none."""
+    found = [below.lanes for below in readers(reader) if below.lanes]
+    return math.lcm(*found) if found else 0
+
+
 def shuffle_reader(
-    child: Reader, salt: int, lanes: int = LANES, window: int = WINDOW
+    child: Reader, salt: int, lanes: int = LANES, window: int | None = None
 ) -> OrderReader:
     """`child` in a random order: by blocks if it has them, and else with every order as likely."""
     blocks = child.blocks()
@@ -93,9 +115,12 @@ class _ShuffleReader(OrderReader):
 class _BlockShuffleReader(OrderReader):
     lanes: int
 
-    def __init__(self, child: Reader, salt: int, stored: Blocks, lanes: int, window: int) -> None:
+    def __init__(
+        self, child: Reader, salt: int, stored: Blocks, lanes: int, window: int | None
+    ) -> None:
         super().__init__(child)
-        self.salt, self.stored, self.lanes, self.window = salt, stored, lanes, window
+        self.salt, self.stored, self.lanes = salt, stored, lanes
+        self.window, self.mixing = (window, 1.0) if window else fitting_window(child, stored, lanes)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_order"}
@@ -131,6 +156,12 @@ class _BlockShuffleReader(OrderReader):
             said.append(
                 f"{len(sizes)} stored blocks are too few for {world_size} ranks to have their own, "
                 f"{reads}. Write smaller row groups or shards."
+            )
+        if self.mixing < _POORLY_MIXED:
+            said.append(
+                f"The rows are stored sorted by label, so a batch has {self.mixing:.0%} of the "
+                "label entropy that a perfect shuffle gives. Write them in a random order or in "
+                f"smaller row groups, or spend more memory: shuffle(lanes={4 * self.lanes})."
             )
         largest = int(sizes.max(initial=0))
         needed = min(int(sizes.sum()), 2 * largest * max(1, self.lanes // world_size))

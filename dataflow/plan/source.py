@@ -18,8 +18,6 @@ from dataflow.spec import RowSpec
 class SourceReader(Reader):
     """Reads a source's rows one at a time."""
 
-    classes: list[str] | None = None  # The name of each label, where the source has them.
-
     def path(self, index: int) -> str | None:
         """The file that messages name for a row."""
         return None

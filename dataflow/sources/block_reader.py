@@ -39,7 +39,6 @@ class BlockReader(Reader):
     """Keeps the blocks in use. Copies that are pickled to other processes keep them together."""
 
     reads_files = True
-    classes: list[str] | None = None
 
     def __init__(self, stored: Blocks, columns: Columns, distant: bool) -> None:
         # Ids of its own, since a tree may hold two readers of one source that need other blocks.

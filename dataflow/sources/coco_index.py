@@ -77,7 +77,7 @@ class CocoIndex:
             name = image.get("file_name") or "/".join(image.get("coco_url", "").split("/")[-2:])
             if not name or not isinstance(name, str):
                 raise KeyError("file_name")
-            return image["id"], name, height, width
+            return _id(image["id"]), name, height, width
 
         found = self._each("image", images, read)
         whole = all(type(one[0]) is int and abs(one[0]) < 1 << 63 for one in found)
@@ -91,8 +91,8 @@ class CocoIndex:
 
     def _by_image(self, annotations: list[dict[str, Any]]) -> list[dict[str, Any]]:
         rows = {str(number): row for row, number in enumerate(self.ids.tolist())}
-        found = self._each("annotation", annotations, lambda a: rows.get(str(a["image_id"]), -1))
-        owners = np.array(found, np.int64)
+        named = self._each("annotation", annotations, lambda one: str(_id(one["image_id"])))
+        owners = np.array([rows.get(name, -1) for name in named], np.int64)
         order = np.argsort(owners, kind="stable")
         ends = np.searchsorted(owners[order], np.arange(len(rows) + 1))
         if ends[0]:
@@ -162,6 +162,11 @@ class CocoIndex:
             )
             warnings.warn(message, DataflowWarning, stacklevel=2)
         self.pairs = list(pairs.pop()) if len(pairs) == 1 else []
+
+
+def _id(written: Any) -> Any:
+    """Tools that pass ids through a table of floats write 7 as 7.0."""
+    return int(written) if isinstance(written, float) and written.is_integer() else written
 
 
 def _mirrored(skeleton: tuple[Any, ...]) -> list[tuple[int, int]]:

@@ -47,7 +47,7 @@ def as_row(item: Any) -> dict[str, Any]:
         item = dict(zip(("image", "label"), item, strict=False))
     elif not isinstance(item, Mapping):
         item = {"image": item}
-    values = ((name, plain(value)) for name, value in item.items())
+    values = ((name, plain(hugging_face.unwrapped(value))) for name, value in item.items())
     return {name: read_only(v) if isinstance(v, np.ndarray) else v for name, v in values}
 
 

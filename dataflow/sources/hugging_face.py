@@ -30,18 +30,24 @@ def table_of(rows: Any) -> parquet_columns.Table | None:
     return parquet_columns.describe(schemas, {}, columns, None, ())
 
 
+def unwrapped(value: Any) -> Any:
+    """The file's bytes, if this is an `Image(decode=False)` that holds them."""
+    is_image = type(value) is dict and value.keys() == {"bytes", "path"}
+    return value["bytes"] if is_image and isinstance(value["bytes"], bytes) else value
+
+
 class HuggingFaceReader(SourceReader):
     def __init__(self, dataset: Any, table: parquet_columns.Table) -> None:
         self.dataset = dataset.with_format("arrow")
         self.specs = dict(table.row)
-        self.classes = table.classes
+        self.classes, self.label_column = table.classes, table.label
         self.storage = Storage()
 
     def __len__(self) -> int:
         return len(self.dataset)
 
     def identity(self) -> Any:
-        labels = self._numbers("label", slice(None))
+        labels = self._numbers(self.label_column or "", slice(None))
         return ["sequence", len(self), None if labels is None else digest(labels)]
 
     def column(self, request: Request, name: str) -> Array | None:

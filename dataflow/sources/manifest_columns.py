@@ -6,6 +6,7 @@ import ast
 import json
 import re
 import unicodedata
+import warnings
 from array import array
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -15,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from dataflow.errors import PlanError
+from dataflow.errors import DataflowWarning, PlanError
 from dataflow.sample import Array
 from dataflow.sources.classes import names_by_label
 from dataflow.sources.strings import Strings, digest
@@ -24,6 +25,7 @@ from dataflow.spec import Spec
 Fault = Callable[[int, str, str], PlanError]  # From a row's index, the reason and the remedy.
 
 _LABEL = re.compile(r"0|-1|[1-9][0-9]{0,4}")  # Longer numbers are ids, and so names.
+_POINTED = re.compile(r"(?:0|-1|[1-9][0-9]{0,4})\.0")
 _WHOLE = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,17})")
 _DECIMAL = re.compile(
     r"[-+]?(?:(?:(?:0|[1-9][0-9]{0,17})(?:\.[0-9]*)?|\.[0-9]+)(?:e[-+]?[0-9]+)?|nan|inf)|",
@@ -135,12 +137,17 @@ class Labels:
             return fault(int(np.argmax(self._rows == number)), reason, remedy)
 
         distinct = [_listed(cell, separator) for cell in seen]
+        pointed = all(isinstance(cell, str) and _POINTED.fullmatch(cell) for cell in distinct)
+        if pointed and not any(cell in (classes or ()) for cell in distinct):
+            # pandas writes whole numbers so once their column has had a gap.
+            distinct = [cell.removesuffix(".0") for cell in distinct]
         self.several = any(isinstance(cell, tuple) for cell in distinct)
         if not self.several and "" in seen:
             raise refused(seen[""], "the label is empty", "fill it in, or remove the row")
         sets = [list(filter(None, c if isinstance(c, tuple) else [c])) for c in distinct]
         names = sorted({name for one in sets for name in one})
         if classes is None:
+            _warn_of_lookalikes(names)
             numeric = all(map(_LABEL.fullmatch, names)) and not (self.several and "-1" in names)
             classes = {name: int(name) if numeric else place for place, name in enumerate(names)}
         self.classes = names_by_label(classes)
@@ -171,6 +178,21 @@ class Labels:
 
     def digest(self) -> str:
         return digest(*(a.astype("<i8") for a in (self._rows, self._ends, self._labels)))
+
+
+def _warn_of_lookalikes(names: list[str]) -> None:
+    spellings: dict[str, str] = {}
+    for name in names:
+        if len(name) < 2:  # `a` and `A` are classes of their own where letters are the subject.
+            continue
+        plain = unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
+        if (other := spellings.setdefault(plain, name)) != name:
+            message = (
+                f"The labels {other!r} and {name!r} are counted as two classes. Spell them alike, "
+                "or list the classes as `classes` if they do differ."
+            )
+            warnings.warn(message, DataflowWarning, stacklevel=2)
+            return
 
 
 def _written(cell: Any) -> Any:

@@ -11,16 +11,18 @@ from typing import Any
 from dataflow import checks
 from dataflow.dataset import Dataset
 from dataflow.errors import ArgumentTypeError, OpError, printable
-from dataflow.plan.reader import Reader
+from dataflow.plan.reader import Reader, Request
 from dataflow.plan.source import Origin, Source
-from dataflow.sample import Sample
+from dataflow.sample import Array, Sample
 from dataflow.sources import locations, parquet_columns, parquet_pages
 from dataflow.sources.block_memory import Row
 from dataflow.sources.block_reader import BlockReader, Columns, changed
 from dataflow.sources.locations import Location
 from dataflow.sources.parquet_columns import Table
 from dataflow.sources.parquet_files import ParquetFiles
+from dataflow.sources.parquet_labels import StoredLabels, read_labels
 from dataflow.sources.storage import Options, Storage, checked_options, unreadable
+from dataflow.sources.strings import digest
 from dataflow.spec import RowSpec
 
 _BYTES_AT_ONCE = 1 << 20  # Of rows decoded together, so that they stay in the processor's cache.
@@ -73,11 +75,16 @@ class _ParquetOrigin(Origin):
         files.schemas = []  # Workers have no use for them.
         return files, table
 
+    @cached_property
+    def _labels(self) -> StoredLabels | None:
+        files, table = self._opened
+        return None if table.label is None else read_labels(files, table.label)
+
     def infer(self) -> RowSpec:
         return self._opened[1].row
 
     def open(self) -> Reader:
-        return _ParquetReader(*self._opened)
+        return _ParquetReader(*self._opened, self._labels)
 
     @property
     def reader(self) -> Reader:
@@ -86,14 +93,23 @@ class _ParquetOrigin(Origin):
 
 
 class _ParquetReader(BlockReader):
-    def __init__(self, files: ParquetFiles, table: Table) -> None:
+    def __init__(self, files: ParquetFiles, table: Table, labels: StoredLabels | None) -> None:
         super().__init__(files.stored, tuple(table.row), files.distant)
         self.files = files
         self.specs = dict(table.row)
-        self.classes = table.classes
+        self.classes, self.label_column, self.labels = table.classes, table.label, labels
 
     def identity(self) -> Any:
-        return ["parquet", self.files.digest]
+        labels = self.labels and digest(self.labels.numbers.astype("<i8", copy=False))
+        return ["parquet", self.files.digest, labels]
+
+    def stored_labels(self) -> Array | None:
+        return None if self.labels is None else self.labels.numbers
+
+    def column(self, request: Request, name: str) -> Array | None:
+        if name != self.label_column or self.labels is None or not self.labels.plain:
+            return None
+        return self.labels.numbers[request.indices].astype(self.specs[name].dtype)
 
     def stamps(self, remote: bool) -> Iterator[str]:
         return self.files.storage.stamps(self.files.locations, remote)

@@ -14,6 +14,7 @@ from dataflow.errors import OpError, PlanError
 from dataflow.spec import RowSpec, Spec, no_such_column
 
 _IMAGE_NAMES = ("image", "img", "jpg", "jpeg", "png", "webp", "image_bytes")
+_LABEL_NAMES = ("label", "labels", "cls", "class", "target")
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Table:
 
     row: RowSpec
     classes: list[str] | None
+    label: str | None  # The column of labels.
 
 
 def describe(
@@ -68,7 +70,10 @@ def describe(
                 f"{file} has other classes for {label!r} than {first_file}",
                 "read files of one dataset together",
             )
-    return Table(RowSpec(specs), labelled.get(label or ""))
+    label = label or next((name for name in _LABEL_NAMES if name in specs), None)
+    if label is not None and specs[label].kind in ("encoded", "bytes"):
+        label = None  # Segmentation datasets call their masks so.
+    return Table(RowSpec(specs), labelled.get(label or ""), label)
 
 
 def _common_spec(name: str, schemas: Sequence[tuple[str, Any]]) -> Spec:

@@ -51,7 +51,7 @@ class ParquetFiles:
         self.stored = Blocks.of_source(counts, sizes)
         firsts = (self.stored.ends - counts)[np.searchsorted(self.files, range(len(filled)))]
         self._firsts: list[int] = firsts.tolist()
-        # A footer has each column's sizes and extremes, so it changes with almost any row.
+        # A footer has each column's sizes and extremes, so it changes with almost any image.
         digest = hashlib.sha256(f"{self._footers.digest()}{self.partitions}".encode())
         self.digest = digest.hexdigest()
 
@@ -130,7 +130,7 @@ def _not_parquet(location: str, why: str, remedy: str = "copy or write it again"
 def _partitions(files: list[str], patterns: str | tuple[str, ...]) -> dict[str, list[Any]]:
     """Each file's value of the columns that are stored as folders, as in `label=3/part.parquet`."""
     given = [patterns] if isinstance(patterns, str) else patterns
-    fixed = {part for pattern in given for part in locations.public(pattern).split("/")}
+    fixed = set.intersection(*({*locations.public(pattern).split("/")} for pattern in given))
     found = []
     for file in files:
         path = locations.public(file)

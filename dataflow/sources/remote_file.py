@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import os
 import warnings
+from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
 
 from dataflow.errors import DataflowWarning
@@ -22,6 +23,14 @@ class RemoteFile(io.RawIOBase):
         self._whole = remote.read(url).result() if size is None else None
         self._size = len(self._whole or b"") if size is None else size
         self._position = 0
+        self._expected: dict[tuple[int, int], Future[bytes]] = {}
+
+    def expect(self, spans: list[tuple[int, int]]) -> None:
+        """Ask at once for spans that will be read one by one."""
+        self.seek(0)
+        self.read(1)  # Finds out whether the server knows ranges.
+        if self._whole is None:
+            self._expected = {span: self._remote.read(self._url, span) for span in spans}
 
     def readable(self) -> bool:
         return True
@@ -43,7 +52,8 @@ class RemoteFile(io.RawIOBase):
             return b""
         self._position = stop
         if self._whole is None:
-            data = self._remote.read(self._url, (start, stop)).result()
+            span = start, stop
+            data = (self._expected.pop(span, None) or self._remote.read(self._url, span)).result()
             if len(data) == stop - start:
                 return data
             if len(data) != self._size:

@@ -42,8 +42,7 @@ def indexes(storage: Storage, files: list[str]) -> Iterator[ShardIndex]:
     unread = 0
     for file, stat in zip(files, stats, strict=True):
         kept = cache_file(file, stat)
-        slow = locations.is_url(file) or not file.endswith(".tar")
-        unread += (stat.size or 0) if slow and not (kept and kept.exists()) else 0
+        unread += (stat.size or 0) if _is_slow(file) and not (kept and kept.exists()) else 0
     if unread > _SLOW_TO_READ:
         message = (
             f"Reading {unread / 2**30:,.0f} GiB of shards to count their samples. The result is "
@@ -52,11 +51,39 @@ def indexes(storage: Storage, files: list[str]) -> Iterator[ShardIndex]:
         warnings.warn(message, DataflowWarning, stacklevel=2)
 
     def index(n: int) -> ShardIndex:
-        return _remembered(files[n], stats[n]) or _made(storage, files[n], stats[n])
+        file, stat = files[n], stats[n]
+        if (known := _remembered(file, stat)) is not None:
+            return known
+        with _turn(cache_file(file, stat) if _is_slow(file) else None):
+            return _remembered(file, stat) or _made(storage, file, stat)
 
     # Local headers are walked at the pace of Python, which more threads would only slow.
-    waits = any(locations.is_url(file) or not file.endswith(".tar") for file in files)
-    return concurrently(index, range(len(files)), 8 if waits else 1)
+    return concurrently(index, range(len(files)), 8 if any(map(_is_slow, files)) else 1)
+
+
+def _is_slow(location: str) -> bool:
+    """Whether walking a shard means reading all of it."""
+    return locations.is_url(location) or not location.endswith(".tar")
+
+
+@contextlib.contextmanager
+def _turn(kept: Path | None) -> Iterator[None]:
+    """Ranks that start together wait for the first to make an index, and do not each read."""
+    with contextlib.ExitStack() as held:
+        if kept is not None and os.name == "posix":
+            from dataflow.caching.store import locked
+
+            with contextlib.suppress(OSError):
+                kept.parent.mkdir(parents=True, exist_ok=True)
+                (lock := kept.with_suffix(".lock")).touch()
+                held.enter_context(locked(str(lock)))
+                held.callback(_remove, lock)
+        yield
+
+
+def _remove(file: Path) -> None:
+    with contextlib.suppress(OSError):
+        file.unlink()
 
 
 def _status(storage: Storage, location: str) -> Stat:

@@ -161,6 +161,8 @@ def test_mix_gives_every_rank_the_proportions_and_every_epoch_other_rows():
         lambda rows: rows.shuffle(lanes=2, window=60_000).split([0.9, 0.1])[0],
         lambda rows: rows.sample(np.arange(200) % 3),
         lambda rows: rows.take(100).mix(rows.skip(100)),
+        lambda rows: rows.take(100).mix(rows.skip(100)).shuffle(),
+        lambda rows: rows.sample(balanced=True).select("image", "label").shuffle(),
     ],
 )
 def test_stored_blocks_are_not_read_again_and_again(step, tmp_path, monkeypatch):
@@ -199,3 +201,9 @@ def test_stored_blocks_are_not_read_again_and_again(step, tmp_path, monkeypatch)
 def test_wrong_arguments_are_refused(wrong):
     with pytest.raises(df.DataflowError):
         wrong(numbers(2))
+
+
+def test_mix_draws_from_the_whole_of_an_input_that_is_shuffled_only_in_parts():
+    halves = span(0, 50).shuffle().concat(span(50, 100).shuffle())
+    rows = order(halves.mix(span(100, 200), length=80))
+    assert 10 < sum(50 <= row < 100 for row in rows) < 30

@@ -58,6 +58,17 @@ def test_the_ranks_together_read_the_dataset_about_once(root, server, kind):
     assert 0.95 < server.sent / size(root / kind) <= 1.2
 
 
+def test_ranks_keep_their_own_blocks_through_mix(root, server):
+    first, second = (df.Parquet(f"{server.url}/parquet/{n}.parquet") for n in ("{0..2}", 3))
+    dataset = first.mix(second.skip(1), weights=[720, 239]).batch(16)
+    loaders = [dataset.loader(num_workers=0, rank=rank, world_size=4) for rank in range(4)]
+    server.sent = 0
+    found = [labels(loader) for loader in loaders]
+    assert sorted(itertools.chain(*found)) == [*range(720), *range(721, ROWS)]
+    assert all(0.15 < np.mean(np.greater(mine[:120], 720)) < 0.35 for mine in found)
+    assert server.sent <= 1.2 * size(root / "parquet")
+
+
 @pytest.mark.parametrize("executor", ["process", "thread"])
 def test_workers_share_what_they_fetch_and_give_the_same_batches(root, server, executor):
     dataset = df.Parquet(f"{server.url}/parquet/").shuffle(window=1 << 20).batch(16)
@@ -137,9 +148,13 @@ def test_orders_that_read_too_much_are_warned_of(root, tmp_path, monkeypatch):
     with pytest.warns(df.DataflowWarning, match="too few for 4 ranks"):
         few = df.Parquet(write_parquet(tmp_path / "d.parquet", range(20)))
         few.shuffle().loader(rank=0, world_size=4)
+    with pytest.warns(df.DataflowWarning, match="lanes in which sample draws"):
+        df.Parquet(root / "parquet").sample(balanced=True).loader(rank=0, world_size=3)
+    with pytest.warns(df.DataflowWarning, match="copies to different ranks"):
+        dataset.repeat_samples(3).loader(rank=0, world_size=2)
     monkeypatch.setattr(block_reader, "SPARE_UNORDERED", 0)
     with pytest.warns(df.DataflowWarning, match="again and again"):
-        labels(few.shuffle().shuffle().batch(20).loader(num_workers=0))
+        labels(few.shuffle().take(20).shuffle().batch(20).loader(num_workers=0))
 
 
 def memory_files():

@@ -149,3 +149,13 @@ def test_annotations_of_unlisted_images_are_left_out_with_a_warning(coco):
     with pytest.warns(df.DataflowWarning, match="such as the image 5"):
         row = coco(lambda content: content["annotations"][1].update(image_id=5))[1]
     assert row["area"].tolist() == [80, 82]
+
+
+@pytest.mark.parametrize(("entries", "key"), [("images", "id"), ("annotations", "image_id")])
+def test_ids_written_as_floats_still_match(coco, entries, key):
+    def change(content):
+        for entry in content[entries]:
+            entry[key] = float(entry[key])
+
+    row = coco(change)[1]
+    assert (row["image_id"], row["labels"].tolist()) == (9, [3, 1, 3])

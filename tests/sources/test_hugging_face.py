@@ -60,3 +60,9 @@ def test_every_source_gives_the_same_pixels(rows, files, folder, tmp_path):
     ):
         assert_same(pixels(source), expected)
     assert_same(pixels(df.FromSequence(rows), workers=1), expected)
+
+
+def test_rows_of_a_stream_that_does_not_decode_give_their_bytes():
+    rows = [{"image": {"bytes": b"abc", "path": "a.jpg"}, "note": {"path": "x"}}]
+    for dataset in (df.FromIterable(lambda: rows), df.FromSequence(rows)):
+        assert list(dataset.loader(num_workers=0)) == [{"image": b"abc", "note": {"path": "x"}}]

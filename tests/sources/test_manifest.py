@@ -175,3 +175,19 @@ def test_rows_reach_the_workers_as_shared_arrays(manifest):
     dataset = manifest(text)
     assert len(pickle.dumps(dataset.node.open(), 5, buffer_callback=lambda buffer: None)) < 5000
     assert dataset[39_999] == {"image": b"a/1.jpg", "label": 3, "note": "n39999"}
+
+
+@pytest.mark.parametrize("classes", [None, [str(n) for n in range(11)]])
+def test_whole_labels_that_pandas_wrote_as_floats_keep_their_numbers(manifest, classes):
+    text = pd.DataFrame({"path": FILES, "label": [10.0, 2.0, 1.0]}).to_csv()
+    assert [row["label"] for row in epochs(manifest(text, classes=classes), num_workers=0)] == [
+        10,
+        2,
+        1,
+    ]
+
+
+@pytest.mark.parametrize("other", ["Cat", "cat.", "\N{FULLWIDTH LATIN SMALL LETTER C}at"])
+def test_labels_that_look_alike_are_warned_of(manifest, other):
+    with pytest.warns(df.DataflowWarning, match="counted as two classes"):
+        assert len(manifest(f"path,label\na/1.jpg,cat\nb/3.jpg,{other}\n").classes) == 2

@@ -90,6 +90,8 @@ def test_columns_that_pandas_stores_as_folders_are_columns(tmp_path):
     ]
     assert sorted(found) == sorted(frame.itertuples(index=False, name=None))
     assert [row["label"] for row in rows(df.Parquet(tmp_path / "run=1", "label"))] == [0, 0, 1, 1]
+    listed = df.Parquet(sorted(tmp_path.rglob("*.parquet")))
+    assert [row["label"] for row in rows(listed)] == [0, 0, 1, 1]
 
 
 @pytest.mark.parametrize(
@@ -232,3 +234,36 @@ def test_a_remote_file_cannot_name_local_ones(tmp_path):
     assert [row["image"] for row in rows(df.Parquet(tmp_path))] == [JPEGS[0]] * 2
     with FileServer(tmp_path) as server, pytest.raises(df.SampleError, match="only the path"):
         df.Parquet(server.url)[1]
+
+
+@pytest.mark.parametrize("values", [[0, 1, 2], ["a", "b", "c"], [[0], [1], [2]], [0.0, 1.0, 2.0]])
+def test_a_state_is_refused_after_labels_change_places(tmp_path, values):
+    def write(name, order):
+        table = pa.table({"image": JPEGS[:3], "label": [values[n] for n in order]})
+        pq.write_table(table, tmp_path / name, compression="none")
+        return df.Parquet(tmp_path / name)
+
+    state = write("a.parquet", [0, 1, 2]).loader().state_dict()
+    with FileServer(tmp_path) as server:
+        df.Parquet(f"{server.url}/a.parquet").loader().load_state_dict(state)
+    with pytest.raises(ValueError, match="another dataset"):
+        write("b.parquet", [1, 0, 2]).loader().load_state_dict(state)
+
+
+def test_remote_labels_are_fetched_side_by_side_and_once(tmp_path):
+    write_parquet(tmp_path / "d.parquet", range(200))
+    with FileServer(tmp_path) as server:
+        server.delay = 0.05
+        dataset = df.Parquet(f"{server.url}/d.parquet")
+        assert len(dataset.filter(lambda label: label >= 150, "label")) == 50
+    assert server.most_at_once > 5
+    assert len(server.requests) < 30
+
+
+def test_concat_renumbers_a_class_column_of_any_name(hugging_face, tmp_path):
+    hf = hugging_face
+    features = [hf.Features(labels=hf.ClassLabel(names=[*names])) for names in ("ab", "bc")]
+    first, second = (hf.Dataset.from_dict({"labels": [0, 1]}, one) for one in features)
+    second.to_parquet(tmp_path / "d.parquet")
+    joined = df.FromSequence(first).concat(df.Parquet(tmp_path / "d.parquet"))
+    assert [joined.classes[row["labels"]] for row in rows(joined)] == [*"abbc"]

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import json
 import logging
 import os
 import shutil
@@ -32,6 +33,10 @@ def root(tmp_path_factory):
     for n, name in enumerate([*NAMES, ".hidden/6.jpg", "a/.7.jpg"]):
         (root / "images" / name).parent.mkdir(parents=True, exist_ok=True)
         (root / "images" / name).write_bytes(blob(n))
+    rows = (f"images/{name},{n}\n" for n, name in enumerate(NAMES))
+    (root / "list.csv").write_text("path,label\n" + "".join(rows), "utf-8")
+    images = [{"id": n, "file_name": f, "height": 1, "width": 1} for n, f in enumerate(NAMES)]
+    (root / "coco.json").write_text(json.dumps({"images": images}))
     (root / "stored").mkdir()
     for n in range(2):
         numbers = range(20 * n, 20 * n + 20)
@@ -96,6 +101,23 @@ def test_a_folder_with_paged_listings_is_the_local_folder(root, served):
     ]
     assert any("continuation-token" in path or "from=" in path for path in server.requests)
     dataset.loader().load_state_dict(local.loader().state_dict())
+
+
+LISTED = {
+    "manifest": lambda at, options: df.Manifest(at("list.csv"), **options),
+    "coco": lambda at, options: df.Coco(at("images"), at("coco.json"), **options),
+    "files": lambda at, options: df.ImageFiles(at("images"), **options),
+    "glob": lambda at, options: df.ImageFiles(at("images/**/*"), **options),
+}
+
+
+@pytest.mark.parametrize("source", LISTED)
+def test_lists_of_files_are_the_local_ones(root, served, source):
+    server, url, options = served
+    server.fail_at_first(503)
+    dataset = LISTED[source](url, options)
+    assert [image for b in batches(dataset) for image in b["image"]] == [blob(n) for n in range(6)]
+    dataset.loader().load_state_dict(LISTED[source](root.joinpath, {}).loader().state_dict())
 
 
 @pytest.mark.parametrize("fault", ["drop", 503, "cut", "short"])

@@ -2,6 +2,7 @@ import io
 import json
 import os
 import tarfile
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -170,6 +171,15 @@ def test_a_shard_is_counted_once_until_it_changes(tmp_path):
             assert server.sent == size
         write_tar(tmp_path / "s.tgz", numbered(range(21)), "w:gz")
         assert len(df.TarShards(f"{server.url}/s.tgz")) == 21
+
+
+def test_ranks_that_start_together_count_a_shard_once(tmp_path):
+    size = write_tar(tmp_path / "s.tgz", numbered(range(20)), "w:gz").stat().st_size
+    with FileServer(tmp_path) as server, ThreadPoolExecutor(4) as ranks:
+        server.delay = 0.05
+        datasets = [df.TarShards(f"{server.url}/s.tgz") for _ in range(4)]
+        assert list(ranks.map(len, datasets)) == [20] * 4
+    assert server.sent == size
 
 
 VERSION_1 = {
