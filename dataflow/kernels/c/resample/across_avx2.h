@@ -20,7 +20,8 @@ struct Across {
 
 /* For each block and tap: the eight weights, and a mask of the outputs that have that tap. */
 void plan_grey_floats_avx2(Across *plan);
-void across_floats_avx2(const Across *plan, const uint8_t *const from[2], uint8_t *const to[2]);
+void across_floats_avx2(const Across *plan, const uint8_t *const from[2], uint8_t *const to[2],
+                        ptrdiff_t ahead);
 #endif
 
 #endif

@@ -167,7 +167,7 @@ AVX2 static void halve_rows(const Across *plan, const uint8_t *const from[2],
 AVX2 int across_vectors(const Across *plan, const uint8_t *const from[2], uint8_t *const to[2],
                         ptrdiff_t ahead) {
     if (plan->layout.item_size == 4)
-        across_floats_avx2(plan, from, to);
+        across_floats_avx2(plan, from, to, ahead);
     else if (plan->halves)
         halve_rows(plan, from, to);
     else if (plan->dense)

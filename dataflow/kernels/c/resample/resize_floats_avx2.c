@@ -22,11 +22,12 @@ AVX2 void plan_grey_floats_avx2(Across *plan) {
 }
 
 AVX2 SPECIALISED void across_grey(const Across *plan, const uint8_t *from, uint8_t *to,
-                                  ptrdiff_t pairs) {
+                                  ptrdiff_t ahead, ptrdiff_t pairs) {
     const __m256i *vector = plan->vectors;
     const int32_t *at = plan->offsets, *end = at + 8 * plan->blocks;
     for (; at < end; at += 8, to += 32) {
         __m256 sum = _mm256_setzero_ps();
+        fetch(from + *at, ahead);
         for (ptrdiff_t k = 0; k < pairs; k++, vector += 4) {
             __m256 a = (__m256)gather_eights(from + 8 * k, at),
                    b = (__m256)gather_eights(from + 8 * k, at + 2);
@@ -49,13 +50,15 @@ AVX2 SPECIALISED __m256 weigh_pixels(const uint8_t *upper, const uint8_t *lower,
 
 /* Each store writes four floats, and the next pixel overwrites those that are not channels. */
 AVX2 SPECIALISED void across_pixels(const Across *plan, const uint8_t *upper, const uint8_t *lower,
-                                    uint8_t *to_upper, uint8_t *to_lower, ptrdiff_t most) {
+                                    uint8_t *to_upper, uint8_t *to_lower, ptrdiff_t ahead,
+                                    ptrdiff_t most) {
     const Taps taps = *plan->taps;
     const int32_t *offsets = plan->offsets;
     const Weight *weights = taps.weights;
     ptrdiff_t step = plan->layout.pixel_stride;
     for (ptrdiff_t x = 0; x < taps.outputs; x++, weights += taps.stride) {
         const uint8_t *a = upper + offsets[x], *b = lower + offsets[x];
+        fetch(x % 2 ? a : b, ahead);
         __m256 sum = __builtin_expect(taps.count[x] == most, 1)
                          ? weigh_pixels(a, b, step, weights, most)
                          : weigh_pixels(a, b, step, weights, taps.count[x]);
@@ -63,17 +66,17 @@ AVX2 SPECIALISED void across_pixels(const Across *plan, const uint8_t *upper, co
     }
 }
 
-AVX2 void across_floats_avx2(const Across *plan, const uint8_t *const from[2],
-                             uint8_t *const to[2]) {
+AVX2 void across_floats_avx2(const Across *plan, const uint8_t *const from[2], uint8_t *const to[2],
+                             ptrdiff_t ahead) {
     ptrdiff_t most = plan->taps->most;
     if (plan->layout.channels == 1 && most <= 2)
-        for (int r = 0; r < 2; r++) across_grey(plan, from[r], to[r], 1);
+        for (int r = 0; r < 2; r++) across_grey(plan, from[r], to[r], ahead, 1);
     else if (plan->layout.channels == 1)
-        for (int r = 0; r < 2; r++) across_grey(plan, from[r], to[r], plan->pairs);
+        for (int r = 0; r < 2; r++) across_grey(plan, from[r], to[r], ahead, plan->pairs);
     else if (most == 2)
-        across_pixels(plan, from[0], from[1], to[0], to[1], 2);
+        across_pixels(plan, from[0], from[1], to[0], to[1], ahead, 2);
     else
-        across_pixels(plan, from[0], from[1], to[0], to[1], 4);
+        across_pixels(plan, from[0], from[1], to[0], to[1], ahead, 4);
 }
 
 AVX2 SPECIALISED void down(const uint8_t *const *restrict rows, const Weight *restrict weights,
