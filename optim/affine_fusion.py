@@ -29,6 +29,8 @@ def _is_geometric(op: Op) -> bool:
 class AffineFusionPass(MapPass):
     """Removes turns that undo each other, merges warps, and joins geometry to its `Decode`."""
 
+    order = 70
+
     def rewritten(self, ops: Ops, site: Site, notes: list[str]) -> Ops:
         # The origin and boxes do not come back from a turn and its inverse to the last bit.
         if site.columns == site.images and not any(op.reads_origin for op in ops):

@@ -21,6 +21,7 @@ class AutoWorkerPass(Pass):
     One pool runs the whole tree, so the pool's size is the lowest count in the tree.
     """
 
+    order = None  # It runs last, once the size of a task is known.
     requested: int | None = None  # The loader's `num_workers`.
     task_bytes: int = 0  # The output of one task, where it is known.
     tasks: int | None = None  # In an epoch, where it is known.

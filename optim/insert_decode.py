@@ -5,11 +5,18 @@ from __future__ import annotations
 from dataflow.ops.base import Op, Site, placed
 from dataflow.ops.decoding import Decode, encoded_columns
 from dataflow.ops.fused import Ops
+from dataflow.optim.base import Pass
 from dataflow.optim.maps import MapPass
 
 
 class InsertDecodePass(MapPass):
     """Makes decoding a step of its own, which `explain()` shows and other passes fuse."""
+
+    order = 30
+
+    @classmethod
+    def unoptimised(cls) -> Pass:
+        return cls()
 
     def rewritten(self, ops: Ops, site: Site, notes: list[str]) -> Ops:
         result: list[Op] = []

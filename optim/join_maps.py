@@ -10,6 +10,8 @@ from dataflow.optim.maps import MapPass, names
 class JoinMapsPass(MapPass):
     """Puts ops side by side in one map, where the other passes can see them."""
 
+    order = 20
+
     def reaches_back(self, before: Ops, ops: Ops) -> bool:
         return True
 

@@ -14,6 +14,7 @@ from dataflow.ops.control import Container, NoOp
 from dataflow.ops.fused import Fused, Ops, flattened
 from dataflow.ops.image import ImageOp
 from dataflow.ops.layout import LayoutOp, ToLayout
+from dataflow.optim.base import Pass
 from dataflow.optim.maps import MapPass
 from dataflow.plan.map import Map
 from dataflow.plan.node import Node, walk
@@ -38,10 +39,15 @@ def _specs(site: Site) -> list[Spec]:
 class LayoutPass(MapPass):
     """With `cancel`, adjacent conversions become one, and one that changes nothing goes."""
 
+    order = 40
     cancel: bool = True
     # A conversion of an untracked array to the layout that is assumed for it anyway only starts
     # the tracking. That matters to `PermuteDims` alone.
     _keeps_tracking: bool = True
+
+    @classmethod
+    def unoptimised(cls) -> Pass:
+        return cls(cancel=False)
 
     def apply(self, tree: Node, notes: list[str]) -> Node:
         ops = (op for node in walk(tree) if isinstance(node, Map) for op in node.ops)

@@ -11,6 +11,8 @@ from dataflow.optim.maps import MapPass, names
 class OutputFusionPass(MapPass):
     """Lets one kernel flip, normalise and change the layout as it writes into the batch."""
 
+    order = 90
+
     def rewritten(self, ops: Ops, site: Site, notes: list[str]) -> Ops:
         cut = runs(ops, site, is_lazy)
         for run in cut:

@@ -19,6 +19,8 @@ def _belongs(op: Op) -> bool:
 class PointwiseFusionPass(MapPass):
     """Makes such a run one pass over the image, with no full-size array between its ops."""
 
+    order = 80
+
     def rewritten(self, ops: Ops, site: Site, notes: list[str]) -> Ops:
         result: list[Op] = []
         for run in runs(ops, site, _belongs):

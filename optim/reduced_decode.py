@@ -11,6 +11,7 @@ from dataflow.ops.base import Op, Site
 from dataflow.ops.decoding import Decode
 from dataflow.ops.fused import DecodeResize, Ops, RandomCropDecodeResize, flattened
 from dataflow.ops.resize import RandomResizedCrop
+from dataflow.optim.base import Pass
 from dataflow.optim.maps import MapPass, names
 
 
@@ -24,6 +25,12 @@ def _only_moves(op: Op) -> bool:
 
 class ReducedDecodePass(MapPass):
     """Groups such a `Decode` with any crops and flips after it, and the first resize."""
+
+    order = 10
+
+    @classmethod
+    def unoptimised(cls) -> Pass:
+        return cls()
 
     def reaches_back(self, before: Ops, ops: Ops) -> bool:
         others = [op for op in flattened(before) if not _only_moves(op)]

@@ -146,3 +146,21 @@ def test_adding_a_decode_or_a_barrier_moves_no_draw():
     crop, flip = ops.RandomCrop(9), ops.FlipX(0.5)
     spelled_out = files.map(ops.Decode()).map([crop, ops.CacheImage()]).map(flip)
     assert fingerprint(rows(spelled_out)) == fingerprint(rows(files.map([crop, flip])))
+
+
+def test_exporting_a_pass_is_enough_to_run_it_before_the_fusions(monkeypatch):
+    class NewPass(df.optim.Pass):
+        def apply(self, tree, notes):
+            notes.append("looked")
+            return tree
+
+    monkeypatch.setattr(df.optim, "NewPass", NewPass, raising=False)
+    monkeypatch.setattr(df.optim, "__all__", [*df.optim.__all__, "NewPass"])
+    names = " ".join(each.name.removesuffix("Pass") for each in passes(True))
+    assert names == (
+        "ReducedDecode JoinMaps InsertDecode Layout New "
+        "TensorOpFusion AffineFusion PointwiseFusion OutputFusion"
+    )
+    dataset = df.RandomData(2, {"x": ("uint8", ())})
+    assert "NewPass: looked" in dataset.explain()
+    assert "NewPass" not in dataset.explain(optimize=False)
