@@ -197,11 +197,11 @@ class Dataset:
         on_error="raise", timeout=None, rank=None, world_size=None, max_errors=1000,
         seek_index=True and cache_dir=None.
         """
-        return Loader(self.node, self.loader_options(*values, **options))
+        return Loader(self.node, loader_options(self, *values, **options))
 
     def explain(self, **options: Any) -> str:
         """The tree before and after the passes, each rewrite, the shapes and the workers."""
-        return prepare(self.node, self.loader_options(**options)).explain()
+        return prepare(self.node, loader_options(self, **options)).explain()
 
     def to_yaml(self) -> str:
         """The config that `from_yaml` turns back into this dataset."""
@@ -240,7 +240,7 @@ class Dataset:
         if not -length <= position < length:
             raise IndexError(f"position {position} is outside a dataset of {length} rows")
         positions = np.array([position % length], np.int64)
-        sample = next(self._reader.read(Request(positions, positions, self.loader_options().seed)))
+        sample = next(self._reader.read(Request(positions, positions, loader_options(self).seed)))
         if sample.error is not None:
             raise with_cause(sample.error)
         return sample.values
@@ -256,15 +256,11 @@ class Dataset:
 
     @cached_property
     def _reader(self) -> Reader:
-        return prepare(self.node, self.loader_options(num_workers=0, timeout=None)).program.reader
+        return prepare(self.node, loader_options(self, num_workers=0, timeout=None)).program.reader
 
     @cached_property
     def _default_loader(self) -> Loader:
         return self.loader()
-
-    def loader_options(self, *values: Any, **options: Any) -> Options:
-        """For adapters: `loader`'s arguments over this dataset's defaults."""
-        return Options.of(*values, **{**self._loader_defaults, **options})
 
     def _and(self, what: str, others: Sequence[Any]) -> tuple[Node, ...]:
         listed = len(others) == 1 and isinstance(others[0], list | tuple)
@@ -281,6 +277,18 @@ class Zip(Dataset):
 
     def __init__(self, datasets: Sequence[Dataset], strict: bool = False) -> None:
         super().__init__(plan.Zip(nodes_of("Zip", datasets), strict))
+
+
+def loader_options(dataset: Dataset, /, *values: Any, **options: Any) -> Options:
+    """`loader`'s arguments over the dataset's defaults."""
+    return Options.of(*values, **{**dataset._loader_defaults, **options})
+
+
+def with_loader_defaults(dataset: Dataset, options: Mapping[str, Any]) -> Dataset:
+    """The same pipeline, whose loaders take these options unless they are given others."""
+    result = Dataset(dataset.node)
+    result._loader_defaults = {**dataset._loader_defaults, **options}
+    return result
 
 
 def nodes_of(what: str, datasets: Sequence[Dataset]) -> tuple[Node, ...]:

@@ -11,7 +11,7 @@ from typing import Any
 from dataflow.cli.inspection import Finding, Inspect
 from dataflow.cli.run import length
 from dataflow.cli.terminal import counted, progress, table
-from dataflow.dataset import Dataset
+from dataflow.dataset import Dataset, loader_options
 from dataflow.errors import DataflowError, DataflowWarning, printable
 from dataflow.ops.decoding import Decode
 from dataflow.plan import Map, Source
@@ -59,8 +59,8 @@ def survey(name: str, dataset: Dataset) -> Survey:
             node.origin is s.origin or node == s for s in sources
         ):
             sources.append(node)
-    options = dataset.loader_options(
-        on_error="skip", max_errors=None, seek_index=False, rank=None, world_size=None
+    options = loader_options(
+        dataset, on_error="skip", max_errors=None, seek_index=False, rank=None, world_size=None
     )
     found = Survey(locations.public(name))
     with warnings.catch_warnings():

@@ -19,11 +19,13 @@ from dataflow.cli.target import Target, target_flags, trail
 from dataflow.cli.terminal import BAD_DATA, counted, plain_complaints, say, say_json, wrapped
 from dataflow.config import catalog
 from dataflow.config.schema import json_schema
+from dataflow.dataset import loader_options
 from dataflow.errors import ArgumentError, PlanError, printable
 from dataflow.kernels import native
 from dataflow.plan import Node
 from dataflow.runtime.loader import Loader
 from dataflow.runtime.prepare import prepare
+from dataflow.runtime.stats import Event
 from dataflow.version import __version__
 
 _DEMO_EPOCHS = 10
@@ -97,7 +99,7 @@ def run(
 def explain(path: str | None, as_json: bool, **flags: Any) -> None:
     """Show the tree before and after the passes, and why it changed."""
     dataset = Target.of(**flags).dataset(path)
-    prepared = prepare(dataset.node, dataset.loader_options())
+    prepared = prepare(dataset.node, loader_options(dataset))
     if not as_json:
         say(wrapped(prepared.explain()))
         return
@@ -205,14 +207,15 @@ def profile(
     step_ms = checks.number("--step-ms", step_ms, 0, 3.6e6)
     file = None if trace is None else _writable(trace)
     dataset = Target.of(**flags).dataset(path)
-    with Loader(dataset.node, dataset.loader_options(), trace=trace is not None) as loader:
+    events: list[Event] = []
+    with Loader(dataset.node, loader_options(dataset), None if trace is None else events) as loader:
         result = profiling.measure(loader, dataset.node, seconds, step_ms / 1000)
     if as_json:
         say_json(result)
     else:
         say(wrapped(profiling.report(result)))
     if file is not None:
-        file.write_text(json.dumps(profiling.trace(loader)), "utf-8")
+        file.write_text(json.dumps(profiling.trace(events)), "utf-8")
         say(f"Wrote {printable(trace)}. Open it at https://ui.perfetto.dev.", err=True)
 
 

@@ -13,6 +13,7 @@ from dataflow.cli.terminal import counted, progress, table
 from dataflow.errors import PlanError
 from dataflow.plan import Node
 from dataflow.runtime.loader import Loader
+from dataflow.runtime.stats import Event
 
 # Work counts only once its batch is delivered, so with fewer batches workers would seem idle.
 _ROUNDS = 4
@@ -91,9 +92,8 @@ def report(result: dict[str, Any]) -> str:
     )
 
 
-def trace(loader: Loader) -> dict[str, Any]:
+def trace(events: list[Event]) -> dict[str, Any]:
     """The run in Chrome's trace format: a track for the consumer, and one for each worker."""
-    events = loader._stats.events or []
     zero = min((start for _, _, start, _ in events), default=0.0)
     tracks = [
         {"ph": "M", "name": "thread_name", "pid": 1, "tid": worker + 2, "args": {"name": name}}

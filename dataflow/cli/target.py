@@ -21,6 +21,7 @@ from dataflow.config.errors import Place
 from dataflow.config.paths import Location
 from dataflow.config.reading import read_config
 from dataflow.config.trail import Trail
+from dataflow.dataset import with_loader_defaults
 from dataflow.errors import ArgumentError, printable
 from dataflow.runtime.options import Options
 from dataflow.sources import listing, locations
@@ -69,8 +70,7 @@ class Target:
                 ops.ToLayout("CHW"),
             ]
             dataset = _images(path or _generated()).shuffle().map(recipe).batch(32)
-        dataset._loader_defaults = {**dataset._loader_defaults, **self.options}
-        return dataset
+        return with_loader_defaults(dataset, self.options)
 
 
 def trail() -> Trail:

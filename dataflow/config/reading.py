@@ -14,7 +14,7 @@ from dataflow.config.document import Given, Item, Listing, Scalar, Table, is_nul
 from dataflow.config.errors import ConfigError, Place, nearest, shortened
 from dataflow.config.trail import Trail
 from dataflow.config.variables import Variables
-from dataflow.dataset import Dataset
+from dataflow.dataset import Dataset, with_loader_defaults
 from dataflow.errors import ArgumentTypeError
 
 VERSION = 1
@@ -42,10 +42,9 @@ def read_config(
     dataset = scope.pipeline(filled)
     options, places = catalog.LOADER.read(loader, scope)
     catalog.LOADER.invoke(options, places, loader.place)
-    dataset = Dataset(dataset.node)  # The caller may have given the dataset itself, as a variable.
-    dataset._loader_defaults = options
     variables.warn_of_unused(file)
-    return dataset
+    # A dataset that was given as a variable brings none of its own defaults.
+    return with_loader_defaults(Dataset(dataset.node), options)
 
 
 def _blocks(document: Item) -> Table:

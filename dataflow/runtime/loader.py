@@ -23,16 +23,17 @@ from dataflow.runtime.prefetch import Prefetcher
 from dataflow.runtime.prepare import prepare, require_length
 from dataflow.runtime.schedule import Schedule
 from dataflow.runtime.seeking import SharedSeekIndex
-from dataflow.runtime.stats import Stats
+from dataflow.runtime.stats import Event, Stats
 from dataflow.runtime.task import VALID
 
 
 class Loader:
     """Made by `Dataset.loader`. Each loop over it is the next epoch, on the same workers."""
 
-    def __init__(self, tree: Node, options: Options, trace: bool = False) -> None:
+    def __init__(self, tree: Node, options: Options, trace: list[Event] | None = None) -> None:
+        """`trace` is filled with every step on every sample."""
         self._prepared = prepared = prepare(tree, options)
-        prepared.program.trace = trace
+        prepared.program.trace = trace is not None
         self._seeking = prepared.program.seeking = SharedSeekIndex.create(tree, options)
         if self._seeking is not None:
             weakref.finalize(self, self._seeking.save)
@@ -49,7 +50,7 @@ class Loader:
         self._schedule = prepared.schedule
         self._cursor = Cursor(options.seed)
         self._log = ErrorLog(options.max_errors)
-        self._stats = Stats(events=[] if trace else None)
+        self._stats = Stats(events=trace)
         self._prefetcher = Prefetcher(start, prepared.tasks)
 
     def __len__(self) -> int:

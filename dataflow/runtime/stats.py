@@ -9,6 +9,9 @@ from typing import Any
 
 from dataflow.runtime.task import Outcome
 
+# Worker, step, start and length. The consumer's waits are those of worker -1.
+Event = tuple[int, str, float, float]
+
 
 @dataclass
 class Stats:
@@ -20,8 +23,7 @@ class Stats:
     waited: float = 0.0
     busy: float = 0.0
     steps: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
-    # When tracing: worker, step, start and length. The consumer's waits are those of worker -1.
-    events: list[tuple[int, str, float, float]] | None = None
+    events: list[Event] | None = None  # When tracing.
     _last: float = 0.0
 
     def begin_loop(self) -> None:

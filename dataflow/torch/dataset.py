@@ -15,7 +15,7 @@ import numpy as np
 import torch
 import torch.utils.data
 
-from dataflow.dataset import Dataset
+from dataflow.dataset import Dataset, loader_options
 from dataflow.errors import ArgumentTypeError, DataflowWarning
 from dataflow.kernels import native
 from dataflow.plan.picking import is_random
@@ -49,7 +49,7 @@ class TorchDataset(torch.utils.data.Dataset[Any]):
             )
         require_length(dataset.node)
         self._dataset = dataset
-        self._options = dataset.loader_options(**options, num_workers=0, timeout=None)
+        self._options = loader_options(dataset, **options, num_workers=0, timeout=None)
         self._program = prepare(dataset.node, self._options).program
         for reader in readers(self._program.reader):
             reader.acquire()  # Here, so that a cache outlives the workers of each epoch.

@@ -11,7 +11,7 @@ import cloudpickle
 import torch
 
 from dataflow import plan
-from dataflow.dataset import Dataset
+from dataflow.dataset import Dataset, loader_options
 from dataflow.errors import ArgumentTypeError, SampleError
 from dataflow.runtime import tail
 from dataflow.runtime.loader import Loader as CoreLoader
@@ -60,7 +60,7 @@ class Loader:
             raise ArgumentTypeError(f"Loader has no option {name!r}", _INSTEAD[name])
         spec = dataset.spec
         self._written = dataset.node
-        self._options = dataset.loader_options(**options)
+        self._options = loader_options(dataset, **options)
         self._selection = Selection(columns, spec)
         self._device = None if device is None else checked_device(device)
         self._split = tail.Split(dataset.node) if device is None else tail.split(dataset.node)

@@ -2,6 +2,7 @@ import pytest
 
 import dataflow as df
 from dataflow import ops
+from dataflow.dataset import loader_options
 
 TEXT = """
     variables:
@@ -43,7 +44,7 @@ def test_python_objects_pass_through(load):
     )
     assert dataset.node == source.map(flip).node
     load("source: ${rows}\nloader: {seed: 1}", rows=source)
-    assert source.loader_options().seed == 0
+    assert loader_options(source).seed == 0
 
 
 def test_the_environment(load, refusal, monkeypatch):

@@ -7,6 +7,7 @@ import pytest
 import dataflow as df
 from dataflow import ops
 from dataflow.config import catalog, objects
+from dataflow.dataset import loader_options
 from dataflow.optim import TensorOpFusionPass
 from dataflow.plan.node import walk
 from tests.config import examples
@@ -66,7 +67,7 @@ def test_version_1_is_read_and_written_as_it_was():
     chain = [ops.Decode(), ops.Rotate((-5, 5), expand=False), ops.Either(ops.FlipX(), ops.NoOp())]
     twin = df.ImageFolder("/data/train", ["no", "yes"]).shuffle().map(chain).batch(32)
     dataset = df.from_yaml(path)
-    assert dataset.node == twin.node and dataset.loader_options().seed == 3
+    assert dataset.node == twin.node and loader_options(dataset).seed == 3
     assert dataset.to_yaml() == path.read_text()
 
 
