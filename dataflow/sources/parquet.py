@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from dataflow import checks
@@ -20,6 +20,7 @@ from dataflow.sources.block_reader import BlockReader, Columns, changed
 from dataflow.sources.locations import Location
 from dataflow.sources.parquet_columns import Table
 from dataflow.sources.parquet_files import ParquetFiles
+from dataflow.sources.parquet_in_place import InPlace
 from dataflow.sources.parquet_labels import StoredLabels, read_labels
 from dataflow.sources.storage import Options, Storage, checked_options, unreadable
 from dataflow.sources.strings import digest
@@ -92,6 +93,14 @@ class _ParquetOrigin(Origin):
         return self.open()
 
 
+def _read(source: Any, size: int, offset: int) -> Any:
+    """pyarrow's own buffers are reused, where large `bytes` would each be new pages."""
+    if size < _BYTES_AT_ONCE:
+        return source.read_at(size, offset)
+    source.seek(offset)
+    return source.read_buffer(size)
+
+
 class _ParquetReader(BlockReader):
     def __init__(self, files: ParquetFiles, table: Table, labels: StoredLabels | None) -> None:
         super().__init__(files.stored, tuple(table.row), files.distant)
@@ -132,9 +141,9 @@ class _ParquetReader(BlockReader):
                     raise changed()
                 for name in () if self.files.distant else stored.intersection(columns):
                     if self.specs[name].kind == "encoded" and (
-                        spans := parquet_pages.spans(source.read_at, metadata, group, name)
+                        found := parquet_pages.find(partial(_read, source), metadata, group, name)
                     ):
-                        known[name] = spans
+                        known[name] = found
                 names = [name for name in columns if name not in known]
                 decoded = self._decoded(source, metadata, number, names) if names else [()] * rows
                 for cells, *others in zip(decoded, *known.values(), strict=False):
@@ -167,7 +176,7 @@ class _ParquetReader(BlockReader):
             spec = self.specs[name]
             if spec.kind == "array":
                 row[name] = parquet_columns.number(name, cell, spec)
-            elif isinstance(cell, range):
+            elif isinstance(cell, InPlace):
                 row[name] = self._in_place(sample.index, cell)
             elif spec.kind == "encoded" and isinstance(cell, str):
                 row[name] = self._linked(sample.index, cell)
@@ -175,14 +184,12 @@ class _ParquetReader(BlockReader):
                 raise parquet_columns.empty_cell(name)
         return row
 
-    def _in_place(self, index: int, span: range) -> bytes:
+    def _in_place(self, index: int, cell: InPlace) -> bytes:
         try:
-            with open(self.files.locations[self.files.place(index)[0]], "rb", buffering=0) as file:
-                file.seek(span.start - parquet_pages.LENGTH_BYTES)
-                length, data = file.read(parquet_pages.LENGTH_BYTES), file.read(len(span))
+            data = cell.read(self.files.locations[self.files.place(index)[0]])
         except OSError as error:
             raise unreadable(error) from error
-        if not int.from_bytes(length, "little") == len(data) == len(span):
+        if data is None:
             raise changed()
         return data
 

@@ -1,5 +1,6 @@
 import datetime
 import os
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -107,10 +108,16 @@ def test_every_binary_type_is_read(tmp_path, kind):
     np.testing.assert_array_equal(batch["vector"], np.float32(vectors.to_pylist()), strict=True)
 
 
+@pytest.mark.filterwarnings("ignore:Going past")
 @pytest.mark.parametrize("version", ["1.0", "2.0"])
+@pytest.mark.parametrize("codec", ["none", "snappy"])
+@pytest.mark.parametrize("dictionary", [0, 30_000, 1 << 20])
 @pytest.mark.parametrize("form", ["required", "optional", "struct", "with gaps", "delta"])
-def test_uncompressed_images_are_found_where_pyarrow_finds_them(tmp_path, version, form):
-    images = [blob(n, n * 97 % 5000) for n in range(50)]
+def test_images_are_found_where_pyarrow_finds_them(tmp_path, version, codec, dictionary, form):
+    # Parts that repeat make Snappy copy, and images that repeat use the dictionary twice.
+    parts = [blob(n, n * 977 % 5000) + blob(0, n % 4 * 9) + bytes(n % 3 * 70) for n in range(41)]
+    images = [parts[n % 17 if n < 30 else n % 41] + blob(n % 17, n % 17 * 99) for n in range(50)]
+    images[7:17] = [blob(7, 140_000), *[images[2]] * 9]
     if form == "with gaps":
         images[3] = images[19] = None
     column = pa.array([{"bytes": i, "path": "p"} for i in images] if form == "struct" else images)
@@ -118,21 +125,37 @@ def test_uncompressed_images_are_found_where_pyarrow_finds_them(tmp_path, versio
     pq.write_table(
         pa.table([range(50), column], schema=schema),
         path := tmp_path / "d.parquet",
-        row_group_size=20,
-        compression="none",
-        use_dictionary=False,
+        row_group_size=30,
+        compression=codec,
+        use_dictionary=bool(dictionary) and form != "delta",
+        dictionary_pagesize_limit=dictionary or None,
         column_encoding={"image": "DELTA_BYTE_ARRAY"} if form == "delta" else None,
         data_page_version=version,
         data_page_size=5000,
         write_batch_size=3,
     )
     with pa.OSFile(str(path)) as file:
-        spans = parquet_pages.spans(file.read_at, pq.read_metadata(path), 0, "image")
-    assert (spans is None) == (form in ("with gaps", "delta"))
+        cells = parquet_pages.find(file.read_at, pq.read_metadata(path), 0, "image")
+    assert (cells is None) == (form in ("with gaps", "delta"))
+    assert cells is None or len(pickle.dumps(cells)) < 40_000
     found = rows(df.Parquet(path), on_error="skip")
     assert [(row["label"], row["image"]) for row in found] == [
         (n, image) for n, image in enumerate(images) if image is not None
     ]
+
+
+@pytest.mark.parametrize("codec", ["none", "snappy"])
+def test_a_file_rewritten_while_its_row_group_is_open_is_noticed(tmp_path, codec):
+    def write(first):
+        images = [blob(n, 3000 + n) for n in range(first, first + 5)]
+        pq.write_table(pa.table({"image": images}), tmp_path / "d.parquet", compression=codec)
+
+    write(0)
+    dataset = df.Parquet(tmp_path)
+    assert dataset[0]["image"] == blob(0)
+    write(1)
+    with pytest.raises(df.SampleError, match="has changed"):
+        dataset[2]
 
 
 def test_folders_patterns_and_lists_find_the_files(tmp_path):
