@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import pickle
-import threading
 import time
+import uuid
+import weakref
 from collections import deque
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
-
 from dataflow.errors import DataflowError
-from dataflow.kernels.copy import copy
-from dataflow.ops.axes import permutation
 from dataflow.runtime import tail
 from dataflow.runtime.executor import Starter
 from dataflow.runtime.options import Options
@@ -26,11 +24,11 @@ from dataflow.runtime.ray_actor import Shipment, first_rows, shipment
 from dataflow.runtime.ray_cluster import actor_classes, connect, free_cpus
 from dataflow.runtime.task import Outcome, Program, Task
 from dataflow.runtime.worker import ONE_THREAD, WORKER_ENVIRONMENT, Reply, WorkerLost
-from dataflow.sample import Array
-from dataflow.shm import Handle
 from dataflow.version import __version__
 
 _ANSWER_SECONDS = 2  # For a question to a worker, whose op may be holding the GIL.
+_CLAIM_SECONDS = 5  # After which another loader may have taken the CPU that seemed free.
+_pools: weakref.WeakSet[Pool] = weakref.WeakSet()
 
 
 def starter(prepared: Prepared, options: Options) -> Starter:
@@ -44,85 +42,119 @@ def starter(prepared: Prepared, options: Options) -> Starter:
     packed = shipment(*pack_program(program, prepared.written))
 
     def start() -> Pool:
-        team = _Team(program, connect().put(packed), lookups, seek_bytes, free_cpus())
-        return Pool(lambda: _RayWorker(team), prepared.workers, options.timeout)
+        ray = connect()
+        team = _Team(ray, program, ray.put(packed), lookups, seek_bytes, free_cpus())
+        # The last to register runs first, and the lanes must be out of Ray before it shuts down.
+        atexit.unregister(_close_pools)
+        atexit.register(_close_pools)
+        _pools.add(pool := Pool(lambda: _RayWorker(team), prepared.workers, options.timeout))
+        return pool
 
     return start
+
+
+def _close_pools() -> None:
+    for pool in list(_pools):
+        pool.close()
 
 
 @dataclass
 class _Team:
     """What the workers of one loader have in common."""
 
+    module: Any
     program: Program
     program_ref: Any
     lookups: dict[str, tail.Lookup]  # What is left for the receiver to do, by column.
     seek_bytes: int
     unclaimed_cpus: int
-    seek_indexes: dict[str, Handle | None] = field(default_factory=dict)  # By node.
-    first_on_node: dict[str, threading.Lock] = field(default_factory=dict)
+    name: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    @property
+    def ray(self) -> Any:
+        """Most of Ray's functions would otherwise start a new cluster unasked."""
+        if not self.module.is_initialized():
+            raise DataflowError(
+                "Ray was shut down while the loader was using it",
+                "close the loader first; its next loop connects again",
+            )
+        return self.module
 
     def claim_cpu(self) -> bool:
-        """A worker beyond the CPUs that were free claims none, or it might wait for ever."""
+        """A worker beyond the CPUs that were free claims none, since it would have to wait."""
         self.unclaimed_cpus -= 1
         return self.unclaimed_cpus >= 0
 
 
 class _RayWorker:
     def __init__(self, team: _Team) -> None:
-        self._ray = connect()
         self._team = team
-        self._actor = (
-            actor_classes()[0]
-            .options(
-                num_cpus=int(team.claim_cpu()),
-                scheduling_strategy="SPREAD",
-                runtime_env={"env_vars": {**WORKER_ENVIRONMENT, **ONE_THREAD}},
-            )
-            .remote()
-        )
-        self._introduction = self._actor.introduce.remote()
+        self._candidates: dict[Any, Any] = {}  # Actors by their introduction. The first one stays.
+        claims = team.claim_cpu()
+        self._actor = self._new_actor(claims)
+        self._claim_ends = time.monotonic() + _CLAIM_SECONDS if claims else float("inf")
         self._node: str | None = None
+        self._loading: Any = None
         self._notebook: Any = None
         self._sent: deque[tuple[Task, Any]] = deque()
         self._lost = False
 
+    def _new_actor(self, claims: bool) -> Any:
+        options = actor_classes(self._team.ray)[0].options(
+            num_cpus=int(claims),
+            scheduling_strategy="SPREAD",
+            runtime_env={"env_vars": {**WORKER_ENVIRONMENT, **ONE_THREAD}},
+        )
+        actor = options.remote()
+        self._candidates[actor.introduce.remote()] = actor
+        return actor
+
     def ready(self, timeout: float) -> bool:
-        if (introduction := self._get(self._introduction, timeout)) is None:
+        if self._loading is None:
+            if not self._placed(timeout):
+                return False
+            team = self._team
+            self._loading = self._actor.load.remote(
+                team.program_ref, self._node, team.name, team.seek_bytes
+            )
+        if (faults := self._get(self._loading, timeout)) is None:
             return False
-        node, self._node, version = introduction
+        if any(faults):
+            for there, here in zip(faults, first_rows(self._team.program.reader), strict=True):
+                if there and not here:
+                    raise DataflowError(
+                        f"the node {self._node} cannot read the dataset: {there}",
+                        "mount the files at the same path on every node, or give a URL",
+                    )
+        return True
+
+    def _placed(self, timeout: float) -> bool:
+        ray = self._team.ray
+        done, others = ray.wait(list(self._candidates), timeout=timeout)
+        if not done:
+            if time.monotonic() > self._claim_ends:
+                self._claim_ends = float("inf")
+                self._new_actor(claims=False)
+            return False
+        self._actor = self._candidates[done[0]]
+        for other in others:
+            ray.kill(self._candidates.pop(other))
+        self._node, version = self._get(done[0], None)
         if version != __version__:
             raise DataflowError(
                 f"the node {self._node} has {f'dataflow {version}' if version else 'no dataflow'}, "
                 f"and this program has {__version__}",
                 "install the same version on every node",
             )
-        team = self._team
-        with team.first_on_node.setdefault(node, threading.Lock()):
-            if node not in team.seek_indexes:
-                self._load(node)
-                return True
-        self._load(node)
         return True
 
-    def _load(self, node: str) -> None:
-        team = self._team
-        arguments = team.program_ref, self._node, team.seek_bytes, team.seek_indexes.get(node)
-        team.seek_indexes[node], faults = self._get(self._actor.load.remote(*arguments), None)
-        if any(faults):
-            for there, here in zip(faults, first_rows(team.program.reader), strict=True):
-                if there and not here:
-                    raise DataflowError(
-                        f"the node {self._node} cannot read the dataset: {there}",
-                        "mount the files at the same path on every node, or give a URL",
-                    )
-
     def send(self, task: Task) -> None:
+        ray = self._team.ray
         if task.careful and self._notebook is None:
-            strategies = self._ray.util.scheduling_strategies
-            here = self._ray.get_runtime_context().get_node_id()
+            strategies = ray.util.scheduling_strategies
+            here = ray.get_runtime_context().get_node_id()
             nearby = strategies.NodeAffinitySchedulingStrategy(here, soft=True)
-            self._notebook = actor_classes()[1].options(scheduling_strategy=nearby).remote()
+            self._notebook = actor_classes(ray)[1].options(scheduling_strategy=nearby).remote()
         if self._team.program.remote:
             self._actor.ask.remote("announce", task)
         self._sent.append((task, self._actor.run.remote(task, self._notebook)))
@@ -138,7 +170,7 @@ class _RayWorker:
         outcome: Outcome = pickle.loads(answer[0], buffers=[part.copy() for part in answer[1]])
         for delivery in outcome.deliveries:
             for name, lookup in self._team.lookups.items() if delivery.values else ():
-                delivery.values[name] = _look_up(delivery.values[name], lookup)
+                delivery.values[name] = lookup.apply(delivery.values[name])
         return lambda: outcome
 
     def activity(self) -> Activity | None:
@@ -155,20 +187,23 @@ class _RayWorker:
     def stack(self) -> str:
         if self._node is None:
             return "Ray has not placed it yet; `ray status` shows what it is waiting for."
+        if not self._sent:
+            return f"On the node {self._node}, it is loading the pipeline and reading a first row."
         return f"On the node {self._node}:\n{self._ask(self._actor.ask.remote('stack')) or ''}"
 
     def stop(self) -> None:
-        if self._ray.is_initialized():  # At exit, Ray may have gone first.
-            self._ray.kill(self._actor)
+        if self._team.module.is_initialized():  # Or else the actors have gone with it.
+            for actor in list(self._candidates.values()):
+                self._team.module.kill(actor)
 
     def close(self) -> None:
         self.stop()
         self._sent.clear()
 
     def _get(self, reference: Any, timeout: float | None) -> Any:
-        errors = self._ray.exceptions
+        errors = self._team.module.exceptions
         try:
-            return self._ray.get(reference, timeout=timeout)
+            return self._team.ray.get(reference, timeout=timeout)
         except errors.GetTimeoutError:
             return None
         except errors.RayError as error:
@@ -178,19 +213,6 @@ class _RayWorker:
             raise WorkerLost(f"was lost{where}\n{error}") from None
 
     def _ask(self, reference: Any) -> Any:
-        with contextlib.suppress(self._ray.exceptions.RayError):
-            return self._ray.get(reference, timeout=_ANSWER_SECONDS)
+        with contextlib.suppress(self._team.module.exceptions.RayError):
+            return self._team.ray.get(reference, timeout=_ANSWER_SECONDS)
         return None
-
-
-def _look_up(images: Array, lookup: tail.Lookup) -> Array:
-    shape = images.transpose(permutation(lookup.source, lookup.target)).shape
-    result = np.empty(shape, lookup.table.dtype)
-    batched = "N" in lookup.source
-    pair = [
-        array.transpose(permutation(layout, "NHWC" if batched else "HWC"))
-        for array, layout in ((images, lookup.source), (result, lookup.target))
-    ]
-    for source, target in zip(*pair, strict=True) if batched else [pair]:
-        copy(source, target, lookup.table)
-    return result

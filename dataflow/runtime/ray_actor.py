@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import pickle
 import sys
 import threading
@@ -19,7 +18,7 @@ from dataflow.runtime.packing import pack_outcome
 from dataflow.runtime.seeking import SharedSeekIndex
 from dataflow.runtime.task import Program, Task
 from dataflow.sample import Array, Context, Sample
-from dataflow.shm import Handle, Segment
+from dataflow.shm import Segment, has_memfd
 
 # A pickle and its buffers. As arrays, Ray passes them through its object store without a copy.
 Shipment = tuple[bytes, list[Array]]
@@ -49,13 +48,13 @@ class Server:
     def first_rows(self) -> list[str | None]:
         return first_rows(self._program.reader)
 
-    def share_seek_index(self, size: int, neighbour: Handle | None) -> Handle | None:
-        """Use the index of another actor on this node, or else make one for the others to use."""
-        segment = None
-        with contextlib.suppress(OSError):
-            segment = neighbour and Segment.attach(neighbour)
-        self._program.seeking = SharedSeekIndex(segment) if segment else SharedSeekIndex.blank(size)
-        return self._program.seeking.handle
+    def share_seek_index(self, team: str, size: int) -> None:
+        """One index for the actors of a loader on this host, where they can find each other."""
+        if has_memfd():
+            segment = Segment.of_host(f"seek {team}", lambda: size, "the seek index's entries")
+            self._program.seeking = SharedSeekIndex(segment)
+        else:
+            self._program.seeking = SharedSeekIndex.blank(size)
 
     def announce(self, task: Task) -> None:
         self._program.announce(task)

@@ -37,16 +37,15 @@ def free_cpus() -> int:
 
 
 @functools.cache
-def actor_classes() -> tuple[Any, Any]:
+def actor_classes(ray: Any) -> tuple[Any, Any]:
     """The worker's class and the notebook's. Being local, they are sent as code, and so run on a
     node that lacks dataflow or has another version of it, and can say so."""
-    ray = connect()
 
     class DataflowWorker:
         server: Any
 
-        def introduce(self) -> tuple[str, str, str | None]:
-            """The node's id and name, and its version of dataflow."""
+        def introduce(self) -> tuple[str, str | None]:
+            """The node's name, and its version of dataflow."""
             import socket
 
             import ray
@@ -57,15 +56,16 @@ def actor_classes() -> tuple[Any, Any]:
             try:
                 from dataflow.version import __version__
             except ImportError:
-                return node, name, None
-            return node, name, __version__
+                return name, None
+            return name, __version__
 
-        def load(self, program: Any, name: str, seek_bytes: int, neighbour: Any) -> Any:
+        def load(self, program: Any, node: str, team: str, seek_bytes: int) -> Any:
             from dataflow.runtime.ray_actor import Server
 
-            self.server = Server(program, name)
-            handle = self.server.share_seek_index(seek_bytes, neighbour) if seek_bytes else None
-            return handle, self.server.first_rows()
+            self.server = Server(program, node)
+            if seek_bytes:
+                self.server.share_seek_index(team, seek_bytes)
+            return self.server.first_rows()
 
         def run(self, task: Any, notebook: Any) -> Any:
             import ray

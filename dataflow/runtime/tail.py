@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dataflow import ops, plan
+from dataflow.kernels.copy import copy
 from dataflow.ops import axes
 from dataflow.ops.base import Op
 from dataflow.ops.image import PixelOp
@@ -22,6 +23,18 @@ class Lookup:
     table: Array  # (channels, 256), made by the host's own ops, so no device rounds differently.
     source: str  # The layouts before and after.
     target: str
+
+    def apply(self, images: Array) -> Array:
+        shape = images.transpose(axes.permutation(self.source, self.target)).shape
+        result = np.empty(shape, self.table.dtype)
+        batched = "N" in self.source
+        pair = [
+            array.transpose(axes.permutation(layout, "NHWC" if batched else "HWC"))
+            for array, layout in ((images, self.source), (result, self.target))
+        ]
+        for source, target in zip(*pair, strict=True) if batched else [pair]:
+            copy(source, target, self.table)
+        return result
 
 
 class Split(NamedTuple):

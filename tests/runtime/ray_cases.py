@@ -9,6 +9,7 @@ import time
 import pytest
 
 import dataflow as df
+from dataflow.runtime.ray_cluster import connect
 from tests.pipelines import assert_same, epochs, eventually, flat, numbers, run_script, training_ops
 
 pytestmark = pytest.mark.filterwarnings("ignore::dataflow.DataflowWarning")
@@ -54,7 +55,8 @@ def test_without_a_cluster_it_starts_its_own(loopback_only, tmp_path):
         """
         import dataflow as df
         rows = df.FromSequence([{"x": 1}, {"x": 2}]).map_samples(lambda row: {"x": -row["x"]})
-        print([batch["x"].tolist() for batch in rows.batch(2).loader(executor="ray")])
+        loader = rows.batch(2).loader(executor="ray", num_workers=1)  # Left busy at exit.
+        print([batch["x"].tolist() for batch in loader])
         """,
     )
     assert result.stdout.splitlines()[-1] == "[[-1, -2]]"
@@ -76,7 +78,9 @@ def test_it_joins_ray_address_and_gives_the_bytes_of_processes_with_states_both_
         assert "Normalize" not in str(remote.stats()["op_seconds"])  # So uint8 was sent.
 
 
-def test_faults_name_the_sample_and_the_node(cluster):
+def test_faults_name_the_sample_and_the_node(cluster, monkeypatch):
+    monkeypatch.setattr("dataflow.runtime.job._LOSSES_TO_BLAME", 2)  # Actors are slow to start.
+
     def misbehave(row):
         if row["x"] == 1:
             raise KeyError("no good")
@@ -105,6 +109,19 @@ def test_a_path_that_only_the_driver_can_read_names_the_node(cluster, folder):
         epochs(job(f"/proc/self/fd/{descriptor}"), executor="ray", num_workers=1)
 
 
+def test_a_cpu_that_was_taken_meanwhile_is_not_waited_for(cluster, monkeypatch):
+    import ray
+
+    monkeypatch.setattr("dataflow.runtime.ray._CLAIM_SECONDS", 0)
+    monkeypatch.setattr("dataflow.runtime.ray.free_cpus", lambda: 2)
+    taken = connect().util.placement_group([{"CPU": 1}] * 2)
+    try:
+        assert taken.wait(60)
+        assert flat(epochs(numbers(4).batch(2), executor="ray", num_workers=1)) == [0, 1, 2, 3]
+    finally:
+        ray.util.remove_placement_group(taken)
+
+
 def test_a_node_that_is_killed_mid_epoch_changes_nothing(cluster, folder):
     import ray
 
@@ -118,3 +135,14 @@ def test_a_node_that_is_killed_mid_epoch_changes_nothing(cluster, folder):
         batches += loop
         assert eventually(lambda: list(loader) and loader.stats()["worker_restarts"], 60)
     assert_same(batches, epochs(dataset, num_workers=2))
+
+
+def test_a_loader_that_outlives_the_connection_does_not_open_another(cluster):
+    with numbers(20).batch(1).loader(executor="ray", num_workers=1) as loader:
+        loop = iter(loader)
+        next(loop)
+        time.sleep(1)  # For the tasks in flight.
+        (ray := connect()).shutdown()
+        with pytest.raises(df.DataflowError, match="Ray was shut down"):
+            list(loop)
+    assert not ray.is_initialized()
