@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+import lazy_loader
 
 if TYPE_CHECKING:
     from dataflow.torch.dataset import TorchDataset
@@ -12,14 +13,6 @@ if TYPE_CHECKING:
 __all__ = ["Loader", "TorchDataset"]
 
 # Loaded on first use: a worker that runs Albumentations imports this package and needs no torch.
-_MODULES = {"Loader": "loader", "TorchDataset": "dataset"}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__getattr__, __dir__, _ = lazy_loader.attach(
+    __name__, submod_attrs={"loader": ["Loader"], "dataset": ["TorchDataset"]}
+)
