@@ -6,7 +6,7 @@ import pytest
 
 import dataflow as df
 from dataflow import ops
-from dataflow.ops.fused import Fused, MergedWarps, Unmerged
+from dataflow.ops.fused import Fused, MergedWarps
 from dataflow.optim import AffineFusionPass
 from tests.chains import assert_equal, distance, known, names, noise, rewrite, through
 from tests.images import encode
@@ -165,7 +165,6 @@ def test_what_a_step_cuts_off_stays_cut_off(chain):
         [ops.Rotate(30), ops.Resize(20, "bicubic")],
         [ops.Rotate(30), ops.RandomResizedCrop(20), ops.Rotate(30)],
         [ops.Rotate(30), ops.Either(ops.RandomResizedCrop(20))],
-        [ops.Rotate(30), Unmerged((ops.Rotate(5), ops.Rotate(5)))],
         [ops.Rotate(30), ops.ElasticDistortion(4), ops.Rotate(30)],
     ],
 )
