@@ -15,6 +15,9 @@ from dataflow.errors import DataflowError, SampleError
 Array = NDArray[Any]
 Allocate = Callable[[tuple[int, ...], np.dtype[Any]], Array]
 
+# The sink of a column that is delivered as it is, so that its result may have any shape.
+ANY_SHAPE: Array = np.empty(0)
+
 
 @dataclass
 class Context:
@@ -88,6 +91,8 @@ class Sample:
     def output(self, column: str, shape: tuple[int, ...], dtype: Any) -> Array:
         """Uninitialised memory for a result: the column's place in its batch, where that fits."""
         sink = self.sinks.pop(column, None) if self.sinks else None
+        if sink is ANY_SHAPE:
+            return self.context.allocate(shape, np.dtype(dtype))
         if sink is not None and sink.shape == shape and sink.dtype == dtype:
             return sink
         return np.empty(shape, dtype)

@@ -33,6 +33,7 @@ class Spec:
     format: str | None = None  # Of boxes.
     pairs: tuple[tuple[int, int], ...] = ()  # The keypoints that a mirror swaps.
     owner: str | None = None  # The boxes that it has one entry for each of. "" is "none".
+    padded: bool = False  # A batch filled it up, and put the true sizes in `<name>_size`.
 
     @classmethod
     def array(cls, dtype: Any, shape: Iterable[int | None] | None = (), **parts: Any) -> Spec:

@@ -41,11 +41,24 @@ def assumed_layout(rank: int, batched: bool = False) -> str:
     return "N" * batched + layout
 
 
-def layout_from_shape(shape: tuple[Any, ...], batched: bool = False) -> str:
-    """`assumed_layout` for what users' code made: an image shaped like torch's is refused."""
+def likely_layout(shape: tuple[Any, ...], batched: bool = False) -> str:
+    """`assumed_layout`, but with the channels first if the image is shaped like torch's."""
     layout, last = assumed_layout(len(shape), batched), shape[-3:]
     if "C" in layout and None not in last and last[0] <= 4 and min(last[1:]) >= 16:
-        first = layout.replace("HWC", "CHW")
+        return layout.replace("HWC", "CHW")
+    return layout
+
+
+def size_of(shape: tuple[int, ...], layout: str | None = None) -> tuple[int, int]:
+    """The height and width of one image."""
+    letters = (layout or likely_layout(shape)).replace("4", "")
+    return shape[letters.index("H")], shape[letters.index("W")]
+
+
+def layout_from_shape(shape: tuple[Any, ...], batched: bool = False) -> str:
+    """`assumed_layout` for what users' code made: an image shaped like torch's is refused."""
+    layout = assumed_layout(len(shape), batched)
+    if (first := likely_layout(shape, batched)) != layout:
         raise OpError(
             f"the layout of the image is not known, and its shape {shape} looks like {first}",
             f'name it with ToLayout("{first}", "{first}") before this op',

@@ -204,6 +204,11 @@ def _either_spec(one: Spec, other: Spec) -> Spec:
     """What is true of a column whichever of two ops made it."""
     if one == other:
         return one
+    if one.format != other.format:
+        raise OpError(
+            f"its ops must give boxes of one format, but give {one.format} and {other.format}",
+            "convert them before or after it",
+        )
     layouts = {spec.layout or "HWC" for spec in (one, other) if spec.kind != "unknown"}
     if len({layout.removeprefix("N") for layout in layouts}) > 1:
         raise OpError(

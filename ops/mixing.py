@@ -75,13 +75,22 @@ class OneHot(Op):
             spec = row[name]
             _check_class_numbers(name, spec.dtype, spec.kind)
             shape = None if spec.shape is None else (*spec.shape, self.num_classes)
-            specs[name] = Spec.array(FLOAT32, shape)
+            single = spec.shape is not None and len(spec.shape) == row.batched
+            specs[name] = Spec.array(FLOAT32, shape, owner="" if single else row.owner(name))
         return row.updated(specs)
 
     def bind(self, site: Site) -> Step:
+        after = self.infer_row(site)
+        undecided = [name for name in self._names(site) if after.owner(name)]
+
         def step(sample: Sample) -> None:
             for name in self._names(site):
                 labels = _column(sample, name)
+                if labels.ndim == site.row.batched and name in undecided:
+                    raise OpError(
+                        f"the row that it makes of {name!r} would count as one entry for each box",
+                        f"say that it is the image's, with .roles({name}='per_image')",
+                    )
                 sample.values[name] = _one_hot(name, labels, self.num_classes, self.label_smoothing)
 
         return step
@@ -163,6 +172,12 @@ class _Mix(Op):
             classes = self._classes(labels.shape)
             if labels.ndim == 1:
                 labels = _one_hot(self._labels, labels, classes)
+            elif labels.dtype.kind in "iu" and labels.max(initial=0) > 1:
+                raise OpError(
+                    f"{self._labels!r} has shape {labels.shape}, and holds {labels.max()} "
+                    "where the share of a class should be",
+                    "give class numbers the shape (N,)",
+                )
             labels = _own(labels.astype(FLOAT32, copy=False), sample)
             for name in names:
                 rng = Rng(sample.key, site.draw_id)

@@ -16,7 +16,7 @@ from dataflow.ops.picture import Picture, blame
 from dataflow.ops.targets import Annotations, Target, rank_of
 from dataflow.rng import derive
 from dataflow.sample import Allocate, Array, Sample
-from dataflow.spec import Spec
+from dataflow.spec import RowSpec, Spec
 from dataflow.warp import Move, Size, moved_origin
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ Outputs = Mapping[str, Allocate]
 class Scene:
     """What one draw acts on. `images` is empty if the map has only masks, and else has one."""
 
-    __slots__ = ("images", "key", "origin", "stacked", "targets")
+    __slots__ = ("images", "key", "origin", "pinned", "stacked", "targets")
 
     def __init__(self, key: int, images: list[Picture], targets: list[Target]) -> None:
         self.key = key  # An op draws from `Rng(key, draw_id)`.
@@ -37,6 +37,7 @@ class Scene:
         self.targets = targets
         self.origin: tuple[int, int] | None = None  # Followed only if an op will read it.
         self.stacked = False  # It is one of the images of an array with an N axis.
+        self.pinned: str | None = None  # A column that a batch has padded, which must not move.
 
     @property
     def size(self) -> Size:
@@ -52,6 +53,11 @@ class Scene:
 
     def move(self, move: Move) -> None:
         """Move the image and everything that lies on it."""
+        if self.pinned is not None:
+            raise OpError(
+                f"it would move {self.pinned!r} together with the batch's padding",
+                "put it before .batch",
+            )
         if self.targets or self.origin is not None:
             size = self.size
             for target in self.targets:
@@ -104,6 +110,13 @@ class _Runner:
         layout = spec.layout or (None if site.row.batched else "HWC")
         self.plain = spec.kind == "array" and layout == "HWC"  # If its rank is 3.
         self.has_boxes = any(site.row[name].role == "boxes" for name in self.targets)
+        self.pinned = next((name for name in site.columns if _is_pinned(site.row, name)), None)
+        self.apart: list[_Runner] = []  # The names of views, which have their own counts and draws.
+        if len(site.columns) > 1 and any(site.row[n].kind == "views" for n in site.columns):
+            self.apart = [] if self.targets else [self._alone(name) for name in site.columns]
+
+    def _alone(self, name: str) -> _Runner:
+        return _Runner(self.op, replace(self.site, columns=(name,)))
 
     def run(self, sample: Sample) -> None:
         values, name = sample.values, self.lead
@@ -114,7 +127,9 @@ class _Runner:
                 values[name] = picture.finish(partial(sample.output, name) if wanted else None)
                 return
             outputs = {name: partial(sample.output, name) for name in sample.sinks or ()}
-            values.update(self._each(sample, values, sample.key, outputs, self.site.row.batched))
+            for number, runner in enumerate(self.apart or [self]):
+                key = derive(sample.key, 1, number) if number else sample.key
+                values.update(runner._each(sample, values, key, outputs, self.site.row.batched))
         except Exception as error:
             sample.fail(blame(error, self.name), error)
 
@@ -132,7 +147,14 @@ class _Runner:
         """Descends through lists and an N axis. Each image there has a draw of its own."""
         lead = values[self.lead]
         if isinstance(lead, list):
-            batched = batched and self.site.row[self.lead].kind == "views"
+            views = self.site.row[self.lead].kind == "views"
+            if views and self.targets:
+                raise OpError(
+                    f"{self.targets[0]!r} lies on none of the views in {self.lead!r}",
+                    "leave it out of the map's columns",
+                )
+            self._check_counts(values)
+            batched = batched and views
             rows = [
                 self._each(sample, self._row(values, index), derive(key, 0, index), {}, batched)
                 for index in range(len(lead))
@@ -142,6 +164,15 @@ class _Runner:
         if rank > 1 and "N" in (self.specs[self.lead].layout or axes.assumed_layout(rank, batched)):
             return self._stack(sample, values, key, outputs)
         return self._scenes(sample, values, key, outputs, False)
+
+    def _check_counts(self, items: Values) -> None:
+        count = len(items[self.lead])
+        for name in self.site.columns:
+            if not rank_of(items[name]) or len(items[name]) != count:
+                raise OpError(
+                    f"{self.lead!r} holds {count} images, but {name!r} has no entry for each",
+                    "give it one for each, or leave it out of the map's columns",
+                )
 
     def _row(self, values: Values, index: int) -> Values:
         return {name: values[name][index] for name in self._columns(values)}
@@ -165,6 +196,7 @@ class _Runner:
         items = {name: stack.items for name, stack in stacks.items()}
         if not len(items[self.lead]):
             raise OpError("it needs at least one image, but the N axis is empty")
+        self._check_counts(items)
         for index in range(len(items[self.lead])):
             places = {name: stack.place for name, stack in stacks.items()}
             row = self._scenes(sample, self._row(items, index), derive(key, 0, index), places, True)
@@ -179,7 +211,7 @@ class _Runner:
         results: Values = {}
         for name in self.images or (None,):
             scene = Scene(key, [], [])
-            scene.stacked = stacked
+            scene.stacked, scene.pinned = stacked, self.pinned
             if name is not None:
                 scene.images.append(self._open(sample, values[name], self.specs[name]))
             if self.targets:
@@ -218,6 +250,12 @@ class _Runner:
         else:
             layout = (spec.layout or axes.assumed_layout(array.ndim)).replace("N", "")
         return Picture(axes.convert(array, layout, "HWC", spec.channels), layout)
+
+
+def _is_pinned(row: RowSpec, name: str) -> bool:
+    """Whether moving a column would make its sizes wrong, or turn its padding into objects."""
+    spec = row[name]
+    return spec.padded and (f"{name}_size" in row or spec.role in ("boxes", "keypoints"))
 
 
 def _gathered(before: Any, rows: list[Values], name: str) -> Any:

@@ -14,7 +14,7 @@ from dataflow.ops import coordinates
 from dataflow.ops.picture import Picture
 from dataflow.sample import Allocate, Array
 from dataflow.spec import RowSpec, Spec
-from dataflow.warp import Bend, Move, Size, Stretch, Turn, Warp
+from dataflow.warp import Bend, Move, Size, Stretch, Turn, Warp, Window
 
 Opener = Callable[[Any, Spec, bool], Picture]  # The value, its spec, and whether it is a mask.
 
@@ -71,6 +71,20 @@ class Target(ABC):
         return
 
 
+def holds(dtype: np.dtype[Any], fill: float) -> bool:
+    with np.errstate(invalid="ignore"):
+        return dtype.kind not in "biu" or bool(np.array(fill).astype(dtype) == fill)
+
+
+def _fills(move: Window | Stretch | Warp, size: Size) -> bool:
+    """Whether `move` may show something that lies outside the picture."""
+    if isinstance(move, Stretch):
+        return move.roi is not None
+    if isinstance(move, Warp):
+        return move.border == "constant"
+    return move.mode == "constant" and not move.inside(size)
+
+
 class Mask(Target):
     """Class numbers: sampled at the nearest pixel, and padded with a fill of their own."""
 
@@ -104,7 +118,18 @@ class Mask(Target):
             move = move._replace(interpolation="nearest")
         if not isinstance(move, Turn | Bend):
             move = move._replace(fill=self.spec.fill)
+            if self.spec.fill and _fills(move, size):
+                self._check_fill()
         self.picture.move(move)
+
+    def _check_fill(self) -> None:
+        """A fill that was clipped to the mask's dtype would read as a class."""
+        dtype = self.picture.pixel_type()[0]
+        if not holds(dtype, self.spec.fill):
+            raise OpError(
+                f"the mask {self.name!r} is {dtype}, which cannot hold its fill {self.spec.fill:g}",
+                "give it another, as in 'mask:0', or widen it first with ConvertMask",
+            )
 
     def store(self, allocate: Allocate | None) -> None:
         self.values[self.name] = self.picture.finish(allocate)

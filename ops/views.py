@@ -15,7 +15,7 @@ from dataflow.ops.control import Compose, Either, OpLike, check_ops
 from dataflow.ops.decoding import decoded, decoding_first
 from dataflow.ops.fused import fuse
 from dataflow.rng import Rng
-from dataflow.sample import Sample, read_only
+from dataflow.sample import ANY_SHAPE, Sample, read_only
 from dataflow.spec import RowSpec, Spec
 
 Chains: TypeAlias = Sequence[OpLike] | Sequence[Sequence[OpLike]]
@@ -149,7 +149,7 @@ class Views(Op):
                     view = Sample({source: shared}, rng.bits(), sample.context, sample.position)
                     view.index, view.path = sample.index, sample.path
                     if places is not None:
-                        view.sinks = {source: places[index]}
+                        view.sinks = {source: places if places is ANY_SHAPE else places[index]}
                     make(view)
                     if view.error is not None:
                         sample.values, sample.error = {}, view.error

@@ -15,7 +15,7 @@ from dataflow.errors import ArgumentError, ArgumentTypeError, PlanError
 from dataflow.ops.callable import UserFunction
 from dataflow.plan.collate import Collation, Collator, UserCollator
 from dataflow.plan.grouping import ASPECT_EDGES, GroupedReader
-from dataflow.plan.node import UnaryNode
+from dataflow.plan.node import Node, UnaryNode, walk
 from dataflow.plan.reader import Batching, Reader, Request, Skipped, UnaryReader
 from dataflow.plan.recovery import recovered, replacement
 from dataflow.rng import derive
@@ -71,7 +71,7 @@ class Batch(UnaryNode):
             if not self.child.sized or self.child.spec.batched:
                 raise PlanError("batch's group_by needs single samples, and to know their number")
             edges = ASPECT_EDGES if isinstance(self.group_by, str) else self.group_by
-            child = GroupedReader(child, self.n, edges)
+            child = GroupedReader(child, self.n, edges, _image_names(self.child))
         batching = Batching(len(child), self.n, self.drop_last, self.group_by is not None)
         if self.collate is None:
             return _BatchReader(child, batching, partial(Collator, self._collation()))
@@ -98,6 +98,12 @@ class Batch(UnaryNode):
         if not fills:
             raise PlanError("batch's pad finds no image", "name the columns, as in pad={'x': 0}")
         return Collation(row, {n: fill for n, fill in fills.items() if n not in lists}, lists)
+
+
+def _image_names(tree: Node) -> tuple[str, ...]:
+    """What the image is called in `tree`, from its last name to its first."""
+    names = (name for node in walk(tree) for name in node.spec.with_image().named("image"))
+    return tuple(dict.fromkeys(names))
 
 
 class _BatchReader(UnaryReader):

@@ -13,7 +13,7 @@ from dataflow.ops.callable import UserFunction
 from dataflow.ops.targets import rank_of
 from dataflow.plan import columns
 from dataflow.plan.columns import Column
-from dataflow.sample import Allocate, Array, Sample
+from dataflow.sample import ANY_SHAPE, Allocate, Array, Sample
 from dataflow.spec import RowSpec, Spec
 
 
@@ -48,9 +48,9 @@ class Collation:
                 raise PlanError(
                     f"padding {name!r} adds '{name}_size', which exists", "rename that column"
                 )
-            specs[f"{name}_size"] = Spec.array(
-                np.int64, (None, 2 if self.row[name].layout else None)
-            )
+            specs[name] = replace(specs[name], padded=True)
+            shape = (None, 2 if columns.is_picture(self.row[name]) else None)
+            specs[f"{name}_size"] = Spec.array(np.int64, shape, owner="")
         return RowSpec(specs, batched=True, open=self.row.open)
 
 
@@ -107,9 +107,12 @@ class Collator:
         )
 
     def sinks(self) -> list[dict[str, Array]]:
-        """Each sample's place in the columns that have their memory."""
-        prepared = self._prepared.items()
-        return [{name: column.places[n] for name, column in prepared} for n in range(self._size)]
+        """Each sample's place in the columns that have their memory, or that stay lists."""
+        prepared, listed = self._prepared.items(), dict.fromkeys(self._collation.lists, ANY_SHAPE)
+        return [
+            listed | {name: column.places[n] for name, column in prepared}
+            for n in range(self._size)
+        ]
 
     def add(self, sample: Sample) -> None:
         values = sample.values
@@ -138,7 +141,7 @@ class Collator:
         if self._collation.is_listed(name, rank_of(value)):
             return columns.Listed()
         if name in self._collation.fills:
-            return columns.Padded(name, self._collation.fills[name], spec.layout, self._allocate)
+            return columns.Padded(name, self._collation.fills[name], spec, self._allocate)
         if spec.kind == "views" or _are_views(name, spec, value):
             return columns.Views([self._column(name, spec.item or Spec(), view) for view in value])
         if spec.kind in ("array", "unknown"):

@@ -8,7 +8,10 @@ from typing import Any, Protocol
 import numpy as np
 
 from dataflow.errors import OpError, sample_name
+from dataflow.ops import axes
+from dataflow.ops.targets import holds
 from dataflow.sample import Allocate, Array, Sample
+from dataflow.spec import Spec
 
 
 class Column(Protocol):
@@ -21,6 +24,10 @@ def is_number(value: Any) -> bool:
     if isinstance(value, np.ndarray):
         return value.ndim == 0
     return isinstance(value, np.number | int | float | np.bool_ | numbers.Number)
+
+
+def is_picture(spec: Spec) -> bool:
+    return bool(spec.layout) or spec.role in ("image", "mask")
 
 
 def _mismatch(name: str, value: Any, first: Sample | None, expected: str, remedy: str) -> OpError:
@@ -96,11 +103,11 @@ class Numbers(Listed):
 class Padded(Listed):
     """Arrays of one rank, filled up at the end of each axis to the batch's largest."""
 
-    def __init__(self, name: str, fill: float, layout: str | None, allocate: Allocate) -> None:
+    def __init__(self, name: str, fill: float, spec: Spec, allocate: Allocate) -> None:
         super().__init__()
         self._name = name
         self._fill = fill
-        self._layout = layout
+        self._spec = spec
         self._allocate = allocate
         self._first: Sample | None = None
 
@@ -111,7 +118,7 @@ class Padded(Listed):
         if (value.ndim, value.dtype) != (first.ndim, first.dtype):
             remedy = "give the column one dtype and rank in every row"
             raise _mismatch(self._name, value, self._first, _describe(first), remedy)
-        if value.dtype.kind in "biu" and np.array(self._fill).astype(value.dtype) != self._fill:
+        if not holds(value.dtype, self._fill):
             raise OpError(f"{value.dtype} cannot hold the padding {self._fill:g} of {self._name!r}")
         self._first = self._first or sample
         self.values.append(value)
@@ -127,12 +134,11 @@ class Padded(Listed):
         return batch
 
     def sizes(self) -> Array:
-        """Each array's height and width, or its whole shape if its layout is not known."""
-        shapes = np.array([value.shape for value in self.values], np.int64)
-        if self._layout is None:
-            return shapes
-        axes = self._layout.replace("C4HW4", "CHW")
-        return shapes[:, [axes.index("H"), axes.index("W")]]
+        """Each array's height and width, or its whole shape if it is no picture."""
+        shapes = [value.shape for value in self.values]
+        if is_picture(self._spec):
+            shapes = [axes.size_of(shape, self._spec.layout) for shape in shapes]
+        return np.array(shapes, np.int64)
 
 
 class Views:

@@ -5,33 +5,44 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from dataflow.errors import PlanError
 from dataflow.kernels.decode import open_image
+from dataflow.ops import axes
 from dataflow.plan.reader import Indices, OrderReader, Reader, Request, readers
 from dataflow.sample import Array
 
 ASPECT_EDGES = tuple(2 ** (step / 3) for step in range(-3, 4))
 _ROWS_AT_ONCE = 256
-_measured: WeakKeyDictionary[Reader, Array] = WeakKeyDictionary()
+_UNKNOWN = -1  # The bin of damaged images, which are reported when their batch is due.
+_measured: WeakKeyDictionary[Reader, dict[tuple[str, ...], Array]] = WeakKeyDictionary()
 
 
 class GroupedReader(OrderReader):
     """Each run of `size` rows comes from one bin of width / height, but for the bins' leftovers,
-    which end the epoch."""
+    which end the epoch. `names` are those that the image may have in its source."""
 
-    def __init__(self, child: Reader, size: int, edges: Sequence[float]) -> None:
+    def __init__(
+        self, child: Reader, size: int, edges: Sequence[float], names: tuple[str, ...]
+    ) -> None:
         super().__init__(child)
         self.size = size
         self.edges = list(edges)
         self.bins = [
-            (source, np.searchsorted(edges, _aspects(source), "right").astype(np.int16))
+            (source, _bins(_aspects(source, names), edges))
             for source in readers(child)
             if not source.inputs
         ]
+        if len(self) and (self._bins(0, 0) == _UNKNOWN).all():
+            raise PlanError(
+                "batch's group_by finds no image to measure in the source",
+                "let the source give the images, and put it first in a zip; or leave group_by out",
+            )
         self._last: tuple[tuple[int, int], Indices] | None = None
 
     def identity(self) -> Any:
@@ -43,14 +54,17 @@ class GroupedReader(OrderReader):
             last = self._last = key, self._order(*key)
         return last[1][request.indices]
 
-    def _order(self, seed: int, epoch: int) -> Indices:
+    def _bins(self, seed: int, epoch: int) -> Array:
         rows = np.arange(len(self))
-        bins = self.child.gather(
+        return self.child.gather(
             Request(rows, rows, seed, epoch),
             lambda source: next(table for owner, table in self.bins if owner is source),
         )
+
+    def _order(self, seed: int, epoch: int) -> Indices:
+        bins = self._bins(seed, epoch)
         full, leftovers = [], []
-        for number in range(len(self.edges) + 1):
+        for number in range(_UNKNOWN, len(self.edges) + 1):
             members = np.flatnonzero(bins == number)
             whole = len(members) - len(members) % self.size
             full.append(members[:whole].reshape(-1, self.size))
@@ -59,28 +73,32 @@ class GroupedReader(OrderReader):
         return np.concatenate([batches[np.argsort(batches[:, -1])].ravel(), *leftovers])
 
 
-def _aspects(source: Reader) -> Array:
+def _bins(aspects: Array, edges: Sequence[float]) -> Array:
+    bins = np.searchsorted(edges, aspects, "right")
+    return np.where(np.isnan(aspects), _UNKNOWN, bins).astype(np.int16)
+
+
+def _aspects(source: Reader, names: tuple[str, ...]) -> Array:
     """Each image's width / height, from what the source knows, or else from the headers."""
-    if source not in _measured:
+    known = _measured.setdefault(source, {})
+    if names not in known:
         sizes = source.image_sizes()
         if sizes is None:
             parts = np.array_split(np.arange(len(source)), 1 + len(source) // _ROWS_AT_ONCE)
             with ThreadPoolExecutor(8) as threads:
-                sizes = np.concatenate(list(threads.map(lambda part: _sizes(source, part), parts)))
-        _measured[source] = sizes[:, 1] / sizes[:, 0]
-    return _measured[source]
+                sizes = np.concatenate(list(threads.map(partial(_sizes, source, names), parts)))
+        known[names] = sizes[:, 1] / sizes[:, 0]
+    return known[names]
 
 
-def _sizes(source: Reader, indices: Indices) -> Array:
-    sizes = np.ones((len(indices), 2))
-    request = Request(indices, indices, columns=frozenset({"image"}))
-    for row, sample in enumerate(source.read(request)):
-        # A damaged image counts as square here, and is reported when its batch is due.
+def _sizes(source: Reader, names: tuple[str, ...], indices: Indices) -> Array:
+    sizes = np.full((len(indices), 2), np.nan)
+    for row, sample in enumerate(source.read(Request(indices, indices, columns=frozenset(names)))):
         with contextlib.suppress(Exception):
-            image = sample.values["image"]
+            image = next(sample.values[name] for name in names if name in sample.values)
             if isinstance(image, bytes):
                 header = open_image(image)
                 sizes[row] = header.height, header.width
             else:
-                sizes[row] = image.shape[:2]
+                sizes[row] = axes.size_of(image.shape)
     return sizes

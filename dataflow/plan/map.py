@@ -48,6 +48,8 @@ class Map(UnaryNode):
             return Site(row.having(self.columns), self.columns, True, self.child.draws)
         row = row.with_image()
         columns = tuple(name for name, spec in row.items() if spec.role)
+        if {row[name].kind for name in row.named("image")} == {"views"}:
+            columns = tuple(row.named("image"))  # The targets lie on none of the views.
         return Site(row, columns, False, self.child.draws)
 
     def infer(self) -> RowSpec:

@@ -43,10 +43,12 @@ def data(tmp_path_factory):
     return root
 
 
-def same_however_run(dataset, load):
+def same_however_run(dataset, load, processes):
+    """Starting processes takes most of the time, so one recipe of each kind does it."""
+    executor = "process" if processes else "thread"
     batches = epochs(dataset, num_workers=0)
     assert_same(batches, epochs(load(dataset.to_yaml()), num_workers=0, optimize=False))
-    assert_same(batches, epochs(dataset, num_workers=2))
+    assert_same(batches, epochs(dataset, num_workers=2, executor=executor))
     assert dataset.preview(2, 32).width > 64
     return batches
 
@@ -54,7 +56,7 @@ def same_however_run(dataset, load):
 @pytest.mark.parametrize("name, side", [("train", (480, 480)), ("eval", (624, 693))])
 def test_segmentation(name, side, data, load):
     dataset = df.from_yaml(CONFIGS / f"segmentation-{name}.yaml", data=data, batch=2)
-    for batch in same_however_run(dataset, load):
+    for batch in same_however_run(dataset, load, name == "train"):
         image, mask = batch["image"], batch["mask"]
         assert (image.dtype, image.shape) == (np.float32, (2, 3, *side))
         assert (mask.dtype, mask.shape) == (np.int64, (2, *side))
@@ -65,7 +67,7 @@ def test_segmentation(name, side, data, load):
 def test_detection(name, data, load):
     dataset = df.from_yaml(CONFIGS / f"detection-{name}.yaml", data=data, batch=2, masks=True)
     found = 0
-    for batch in same_however_run(dataset, load):
+    for batch in same_however_run(dataset, load, name == "multiscale"):
         columns = (batch[key] for key in ("image", "boxes", "labels", "masks"))
         for image, boxes, labels, masks in zip(*columns, strict=True):
             assert image.dtype == np.float32 and 0 <= image.min() < image.max() <= 1

@@ -146,3 +146,9 @@ def test_cutmix_does_not_guess_the_axes_of_a_planar_batch():
     with pytest.raises(df.SampleError, match="looks like NCHW"):
         run(rows.map(ops.CutMix(num_classes=1)))
     assert run(rows.map([ops.ToLayout("NCHW", "NCHW"), ops.CutMix(num_classes=1)]))
+
+
+def test_a_column_of_class_numbers_is_not_taken_for_shares():
+    dataset = df.FromArrays(image=np.zeros((2, 4, 4, 3), np.uint8), label=[[3], [7]]).batch(2)
+    with pytest.raises(df.SampleError, match=r"shape \(N,\)"):
+        dataset.map(ops.MixUp())[0]

@@ -168,3 +168,41 @@ def test_annotations_that_disagree_are_errors_on_decoding(change, message):
 def test_boxes_of_another_format_are_noticed():
     with pytest.raises(df.SampleError, match="negative side"):
         after(painted(THREE) | {"boxes": [[30, 30, 5, 5]] * 3}, ops.FlipX())
+
+
+@pytest.mark.parametrize("dtype, role", [(bool, "mask"), ("i1", "mask"), ("u1", "mask:-100")])
+@pytest.mark.parametrize("op", [ops.Pad(1), ops.RandomRotation((9, 9))], ids=lambda op: op.name)
+def test_a_fill_that_the_mask_cannot_hold_never_becomes_a_class(dtype, role, op):
+    sample = {"image": np.zeros((20, 20, 3), np.uint8), "mask": np.zeros((20, 20), dtype)}
+    assert not after(sample, [ops.FlipX(), ops.Resize(9), ops.CenterCrop(4)], mask=role)[
+        "mask"
+    ].any()
+    with pytest.raises(df.SampleError, match="cannot hold its fill"):
+        after(sample, op, mask=role)
+    widened = after(sample, [ops.ConvertMask(), op], mask=role)["mask"]
+    assert widened[0, 0] == (255 if role == "mask" else -100)
+
+
+def test_chance_cannot_decide_the_format_of_boxes():
+    with pytest.raises(df.DataflowError, match="one format"):
+        after(painted(THREE), ops.RandomApply([ops.ConvertBoundingBoxFormat("xywh")]))
+
+
+def test_one_hot_rows_belong_to_what_their_numbers_belonged_to():
+    sample, crop = painted(THREE) | {"label": 0, "kind": [2, 1, 0]}, ops.Crop(20, 20, 20, 30)
+    encode = ops.OneHot(3)
+    declared = annotated(sample, label="per_image", kind="per_box")
+    (batch,) = rows(declared.map(encode, columns=["label", "kind"]).map(crop).batch(1))
+    assert batch["label"].tolist() == [[1, 0, 0]]
+    assert batch["kind"][0].tolist() == [[0, 1, 0], [1, 0, 0]]
+    arrays = df.FromArrays(image=[sample["image"]], boxes=[THREE], label=[0]).roles(boxes="boxes")
+    for dataset in arrays.map([encode, crop]).batch(1), arrays.batch(1).map([encode, crop]):
+        assert rows(dataset)[0]["label"].tolist() == [[1, 0, 0]]
+    with pytest.raises(df.SampleError, match="per_image"):
+        rows(annotated(sample, kind="per_box").map(encode))
+
+
+def test_several_images_need_a_target_each():
+    sample = {"image": [np.zeros((8, 8, 3), np.uint8)] * 2, "points": np.ones((3, 1, 2))}
+    with pytest.raises(df.SampleError, match="holds 2 images, but 'points' has no entry for each"):
+        after(sample, ops.FlipX())

@@ -105,3 +105,22 @@ def test_a_name_that_is_taken_is_refused():
 def test_a_bad_argument_is_refused(views, counts):
     with pytest.raises(df.DataflowError):
         ops.Views(views, counts)
+
+
+@pytest.mark.parametrize("counts", [(2, 8), (8, 2)])
+@pytest.mark.parametrize("batched", [False, True])
+def test_a_later_op_keeps_every_view_and_draws_for_each(counts, batched):
+    views = ops.Views({"a": [ops.NoOp()], "b": [ops.NoOp()]}, counts)
+    dataset = df.RandomData(1, {"image": ("uint8", (40, 40, 3))}).map(views)
+    row = (dataset.batch(1) if batched else dataset).map(ops.RandomCrop(4))[0]
+    assert (len(row["a"]), len(row["b"])) == counts
+    assert len({view.tobytes() for view in row["a"] + row["b"]}) == 10
+
+
+def test_later_ops_leave_the_targets_of_the_whole_image_alone():
+    row = {"image": np.zeros((8, 8, 3), np.uint8), "points": [[[1, 2, 1]], [[3, 4, 1]]]}
+    views = ops.Views({"v": [ops.RandomCrop(4)]}, 2)
+    dataset = df.FromSequence([row]).roles(points="keypoints").map(views, columns="image")
+    assert dataset.map(ops.FlipX())[0]["points"].tolist() == row["points"]
+    with pytest.raises(df.SampleError, match="lies on none of the views"):
+        dataset.map(ops.FlipX(), columns=["v", "points"])[0]

@@ -1,8 +1,12 @@
+from itertools import chain
+
 import numpy as np
 import pytest
 
 import dataflow as df
 from dataflow import ops
+from dataflow.plan.reader import Request
+from dataflow.sample import Context
 from tests.pipelines import EXECUTORS, epochs, executor_id, numbers, picture, xs
 
 
@@ -99,3 +103,47 @@ def test_repeated_samples_go_to_different_ranks_with_different_draws():
     (left,), (right,) = (epochs(repeated, num_workers=0, rank=r, world_size=2) for r in (0, 1))
     assert left["x"].tolist() == right["x"].tolist() == [dataset[n]["x"] for n in range(3)]
     assert (left["u"] != right["u"]).all()
+
+
+@pytest.mark.parametrize("shape", ["HW", "HW3", "3HW"])
+@pytest.mark.parametrize("name", ["image", "photo"])
+def test_images_are_measured_whatever_their_name_and_axes(shape, name):
+    sizes = [{"H": 20, "W": 40, "3": 3}, {"H": 40, "W": 20, "3": 3}] * 2
+    rows = df.FromSequence([{name: np.zeros([size[a] for a in shape], "u1")} for size in sizes])
+    rows = rows.roles({name: "image"}).rename({name: "pixels"})
+    batches = epochs(rows.batch(2, pad=0, group_by="aspect_ratio"), num_workers=0)
+    assert [b["pixels_size"].tolist() for b in batches] == [[[20, 40]] * 2, [[40, 20]] * 2]
+
+
+def test_grouping_without_images_is_an_error():
+    with pytest.raises(df.DataflowError, match="no image to measure"):
+        epochs(numbers(4).batch(2, group_by="aspect_ratio"), num_workers=0)
+
+
+@pytest.mark.parametrize("pad", [0, {"boxes": 0}])
+def test_what_was_padded_may_be_recoloured_but_not_moved(pad):
+    row = {"image": np.zeros((8, 8, 3), np.uint8), "boxes": [[1, 1, 4, 4]]}
+    padded = df.FromSequence([row]).roles(boxes="boxes").batch(1, pad=pad)
+    assert padded.map(ops.RandomInvert(1))[0]["image"].min() == 255
+    with pytest.raises(df.SampleError, match="together with the batch's padding"):
+        padded.map(ops.FlipX())[0]
+
+
+@pytest.mark.parametrize(
+    "op, name",
+    [(ops.Resize(5), "image"), (ops.Views({"v": [ops.Resize(5)]}, 2), "v")],
+    ids=["images", "views"],
+)
+def test_listed_images_are_computed_in_the_executors_memory(op, name):
+    made = []
+
+    def allocate(shape, dtype):
+        made.append(np.empty(shape, dtype))
+        return made[-1]
+
+    dataset = df.RandomData(2, {"image": ("uint8", (9, 9, 3))}).map(op).batch(2, lists=name)
+    first = np.arange(1)
+    (batch,) = dataset.node.open().read(Request(first, first, context=Context(allocate)))
+    images = batch.values["image"] if name == "image" else chain(*batch.values["v"])
+    assert list(map(id, images)) == list(map(id, made))
+    assert np.array_equal(batch.values[name], [dataset[0][name][n] for n in range(2)])
