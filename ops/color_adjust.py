@@ -43,7 +43,7 @@ def compute(picture: Picture, kernel: Callable[..., Array], *arguments: Any) -> 
     """Replace the pixels by `kernel(pixels, *arguments)`, which is a new array or its input."""
     pixels = picture.array()
     if pixels.size and (result := kernel(pixels, *arguments)) is not pixels:
-        picture.replace(result, owned=True)
+        picture.replace(result)
 
 
 def brightness(picture: Picture, factor: float) -> None:

@@ -53,17 +53,6 @@ class MergedWarps(Fused):
 
 
 @dataclass(frozen=True)
-class Unmerged(Chain):
-    """Its parts, whose pixels must stay as they are: they fuse, but are never merged."""
-
-    parts: Ops
-
-    @property
-    def merges(self) -> bool:
-        return False
-
-
-@dataclass(frozen=True)
 class DecodeResize(Fused):
     """A `Decode` and the ops up to the first resize, which alone may ask for a reduced decode."""
 

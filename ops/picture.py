@@ -44,7 +44,7 @@ class Picture:
     """An (H, W, C) image that is computed when it is asked for. `size` is its size by then."""
 
     __slots__ = (
-        *("_frame", "_inner", "_maps", "_owned", "_patches", "_reduce", "_sampler", "_source"),
+        *("_frame", "_inner", "_maps", "_patches", "_reduce", "_sampler", "_source"),
         *("_table", "_moved", "history", "layout", "reducible", "size"),
     )
 
@@ -54,12 +54,11 @@ class Picture:
         self.history: merging.History | None = None  # Kept while warps may be merged.
         self.replace(source)
 
-    def replace(self, source: Array | EncodedImage, owned: bool = False) -> None:
-        """Start again from `source`. It is `owned` if nobody else can see its memory."""
+    def replace(self, source: Array | EncodedImage) -> None:
+        """Start again from `source`."""
         shape = source.shape if isinstance(source, np.ndarray) else (source.height, source.width)
         self.size = Size(shape[0], shape[1])
         self._source = source
-        self._owned = owned
         self._reduce = 1
         self._moved = False
         self._frame = self._inner = Frame(shape[0], shape[1])
@@ -85,16 +84,8 @@ class Picture:
             return self._source
         pixels = self._view()
         if pixels is None:
-            self.replace(pixels := self._compute(np.empty), owned=True)
-        else:
-            self.replace(pixels, self._owned or not isinstance(self._source, np.ndarray))
-        return pixels
-
-    def writable(self) -> Array:
-        """The (H, W, C) pixels, to be changed in place."""
-        pixels = self.array()
-        if not (self._owned and pixels.flags.writeable):
-            self.replace(pixels := self._compute(np.empty), owned=True)
+            pixels = self._compute(np.empty)
+        self.replace(pixels)
         return pixels
 
     def finish(self, allocate: Allocate | None = None) -> Array:
@@ -180,7 +171,7 @@ class Picture:
     def _pad(self, window: Window) -> bool:
         """Prepare for a window that leaves the picture. False if it had to be applied at once."""
         if window.mode != "constant":
-            self.replace(sampling.padded(self.array(), window), owned=True)
+            self.replace(sampling.padded(self.array(), window))
             return False
         refills = self._frame.shown is not None and self._frame.fill != window.fill
         if self._maps or self._table is not None or refills:
