@@ -52,8 +52,9 @@ class ContenderProcess:
             ready = select.select([self._process.stdout], [], [], 1)[0]
             if ready and (line := self._process.stdout.readline()):
                 return json.loads(line)
-        lines = self._log.read_text(errors="replace").strip().splitlines() or ["it died"]
-        raise Unavailable(f"{lines[-1][:200]} (see {self._log})")
+        lines = self._log.read_text(errors="replace").strip().splitlines()
+        last = lines[-1][:200] if lines else f"it died with status {self._process.returncode}"
+        raise Unavailable(f"{last} (see {self._log})")
 
     def _tree(self) -> list[psutil.Process]:
         try:
@@ -83,7 +84,7 @@ class ContenderProcess:
     def end(self) -> None:
         tree = self._tree()
         self.thaw()
-        with contextlib.suppress(subprocess.TimeoutExpired, ValueError):
+        with contextlib.suppress(subprocess.TimeoutExpired, ValueError, BrokenPipeError):
             self._process.communicate('["close"]\n', timeout=5)
         for process in tree:
             with contextlib.suppress(psutil.NoSuchProcess):
