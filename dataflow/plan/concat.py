@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dataflow.errors import ArgumentError, PlanError
+from dataflow.errors import PlanError
 from dataflow.plan.blocks import Blocks
 from dataflow.plan.lineage import changes
-from dataflow.plan.node import Node, walk
+from dataflow.plan.node import JoiningNode, Node, walk
 from dataflow.plan.reader import Indices, Reader, Request, UnaryReader
 from dataflow.plan.rename import Rename
 from dataflow.plan.runs import RunsReader
@@ -22,26 +22,11 @@ from dataflow.spec import RowSpec, Spec
 
 
 @dataclass(frozen=True)
-class Union(Node):
+class Union(JoiningNode):
     """A node whose rows come from several inputs with the same columns.
 
     Its classes are the first input's and then the others' new ones, and labels follow them.
     """
-
-    inputs: tuple[Node, ...]
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        object.__setattr__(self, "inputs", tuple(self.inputs))
-        if not self.inputs:
-            raise ArgumentError(f"{self.name} needs at least one dataset")
-
-    @property
-    def children(self) -> tuple[Node, ...]:
-        return self.inputs
-
-    def with_children(self, children: tuple[Node, ...]) -> Node:
-        return replace(self, inputs=children)
 
     def infer(self) -> RowSpec:
         return reduce(self._common_row, (node.spec for node in self.inputs))

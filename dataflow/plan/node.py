@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import ClassVar, TypeVar
 
 from dataflow import checks
+from dataflow.errors import ArgumentError
 from dataflow.plan.reader import Reader
 from dataflow.spec import RowSpec
 
@@ -95,6 +96,26 @@ class UnaryNode(Node):
 
     def can_stream(self) -> bool:
         return type(self).stream is not UnaryNode.stream
+
+
+@dataclass(frozen=True)
+class JoiningNode(Node):
+    """A node with several inputs."""
+
+    inputs: tuple[Node, ...]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "inputs", tuple(self.inputs))
+        if not self.inputs:
+            raise ArgumentError(f"{self.name} needs at least one dataset")
+
+    @property
+    def children(self) -> tuple[Node, ...]:
+        return self.inputs
+
+    def with_children(self, children: tuple[Node, ...]) -> Node:
+        return replace(self, inputs=children)
 
 
 def walk(node: Node) -> Iterator[Node]:

@@ -3,39 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from dataflow import checks
-from dataflow.errors import ArgumentError, OpError, PlanError
+from dataflow.errors import OpError, PlanError
 from dataflow.plan.blocks import Blocks
-from dataflow.plan.node import Node
+from dataflow.plan.node import JoiningNode
 from dataflow.plan.reader import Reader, Request
 from dataflow.sample import Array, Sample
 from dataflow.spec import RowSpec, Spec
 
 
 @dataclass(frozen=True)
-class Zip(Node):
+class Zip(JoiningNode):
     """As long as its shortest input; `strict` refuses inputs of unequal length."""
 
     method = "zip"
-    inputs: tuple[Node, ...]
     strict: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "inputs", tuple(self.inputs))
         checks.flag("Zip's strict", self.strict)
-        if not self.inputs:
-            raise ArgumentError("Zip needs at least one dataset")
-
-    @property
-    def children(self) -> tuple[Node, ...]:
-        return self.inputs
-
-    def with_children(self, children: tuple[Node, ...]) -> Node:
-        return replace(self, inputs=children)
 
     def infer(self) -> RowSpec:
         rows = [node.spec for node in self.inputs]
