@@ -28,6 +28,7 @@ MOVES = [
     ops.RandomResizedCrop(53, (0.6, 1)),
     ops.Letterbox(57, 0),
     ops.RandomRotation(180, "bilinear"),
+    ops.RandomRotation(180, "bilinear", expand=True),
     ops.RandomRotation(60, "bilinear", expand=True, center=(15, 12)),
     ops.RandomAffine(30, (0.1, 0.1), (1, 1.3), (-10, 10, -10, 10), "bilinear"),
     ops.RandomPerspective(0.2, 1),
