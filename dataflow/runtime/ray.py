@@ -119,6 +119,12 @@ class _RayWorker:
             )
         if (faults := self._get(self._loading, timeout)) is None:
             return False
+        if isinstance(faults, str):
+            raise DataflowError(
+                f"the node {self._node} cannot load the pipeline: {faults}",
+                "install what your functions import on every node, or send it with "
+                "ray.init(runtime_env=...)",
+            )
         if any(faults):
             for there, here in zip(faults, first_rows(self._team.program.reader), strict=True):
                 if there and not here:

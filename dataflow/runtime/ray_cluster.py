@@ -4,9 +4,14 @@ from __future__ import annotations
 
 import functools
 import os
+import re
+import socket
+import time
 from typing import Any
 
 from dataflow.errors import DataflowError
+
+_HEAD_SECONDS = 15  # For a head node that is still starting.
 
 
 def connect() -> Any:
@@ -21,8 +26,9 @@ def connect() -> Any:
         return ray
     if address := os.environ.get("RAY_ADDRESS"):
         try:
+            _await_head(address)
             ray.init(address)
-        except ConnectionError as error:
+        except OSError as error:
             raise DataflowError(
                 f"the Ray cluster at {address} cannot be reached: {error}", "check RAY_ADDRESS"
             ) from None
@@ -30,6 +36,21 @@ def connect() -> Any:
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
         ray.init("local", include_dashboard=False)
     return ray
+
+
+def _await_head(address: str) -> None:
+    """Ray itself would go on trying a wrong address for many minutes."""
+    if not (found := re.fullmatch(r"([\w.-]+):(\d{1,5})", address)):
+        return
+    deadline = time.monotonic() + _HEAD_SECONDS
+    while True:
+        try:
+            socket.create_connection((found[1], int(found[2])), timeout=5).close()
+            return
+        except OSError:
+            if time.monotonic() >= deadline:
+                raise
+        time.sleep(0.5)
 
 
 def free_cpus() -> int:
@@ -46,8 +67,6 @@ def actor_classes(ray: Any) -> tuple[Any, Any]:
 
         def introduce(self) -> tuple[str, str | None]:
             """The node's name, and its version of dataflow."""
-            import socket
-
             import ray
 
             node = ray.get_runtime_context().get_node_id()
@@ -60,9 +79,13 @@ def actor_classes(ray: Any) -> tuple[Any, Any]:
             return name, __version__
 
         def load(self, program: Any, node: str, team: str, seek_bytes: int) -> Any:
-            from dataflow.runtime.ray_actor import Server
+            """What is wrong with each source's first row, or else why nothing can run."""
+            try:
+                from dataflow.runtime.ray_actor import Server
 
-            self.server = Server(program, node)
+                self.server = Server(program, node)
+            except Exception as error:
+                return f"{type(error).__name__}: {error}"
             if seek_bytes:
                 self.server.share_seek_index(team, seek_bytes)
             return self.server.first_rows()

@@ -4,7 +4,9 @@ import fcntl
 import os
 import socket
 import struct
+import sys
 import time
+import types
 
 import pytest
 
@@ -47,6 +49,15 @@ def cluster(loopback_only):
 
 def job(folder):
     return df.ImageFolder(folder).shuffle().map(training_ops()).batch(2)
+
+
+def test_a_wrong_address_is_refused(loopback_only, monkeypatch):
+    monkeypatch.setattr("dataflow.runtime.ray_cluster._HEAD_SECONDS", 0)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("RAY_ADDRESS", f"127.0.0.1:{deaf.getsockname()[1]}")
+        with pytest.raises(df.DataflowError, match=r"at 127\.0\.0\.1:\d+ cannot be reached"):
+            numbers(2).loader(executor="ray")
 
 
 def test_without_a_cluster_it_starts_its_own(loopback_only, tmp_path):
@@ -100,6 +111,14 @@ def test_another_version_names_the_node(cluster, monkeypatch):
     monkeypatch.setattr("dataflow.runtime.ray.__version__", "0.0.1")
     with pytest.raises(df.DataflowError, match=rf"node {socket.gethostname()}.* has 0\.0\.1"):
         epochs(numbers(2), executor="ray", num_workers=1)
+
+
+def test_a_module_that_only_the_driver_has_names_the_node(cluster, monkeypatch):
+    module = types.ModuleType("only_here")
+    exec("def same(row): return row", vars(module))
+    monkeypatch.setitem(sys.modules, "only_here", module)
+    with pytest.raises(df.DataflowError, match=rf"node {socket.gethostname()}.* load.*only_here"):
+        epochs(numbers(2).map_samples(module.same), executor="ray", num_workers=1)
 
 
 def test_a_path_that_only_the_driver_can_read_names_the_node(cluster, folder):
