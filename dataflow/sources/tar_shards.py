@@ -78,7 +78,22 @@ class _TarOrigin(Origin):
         return self.open()
 
 
-class _SeekingTarReader(SourceReader):
+class _OfTable(Reader):
+    """What both readers say of their shards."""
+
+    table: TarTable
+
+    def identity(self) -> Any:
+        return ["tar", self.table.digest]
+
+    def path(self, index: int) -> str:
+        return self.table.path(index)
+
+    def stamps(self, remote: bool) -> Iterator[str]:
+        return self.table.storage.stamps(self.table.files, remote)
+
+
+class _SeekingTarReader(_OfTable, SourceReader):
     """Plain local shards, in which any sample is as near as a file of its own."""
 
     reads_files = True
@@ -89,15 +104,6 @@ class _SeekingTarReader(SourceReader):
 
     def __len__(self) -> int:
         return len(self.table)
-
-    def identity(self) -> Any:
-        return ["tar", self.table.digest]
-
-    def path(self, index: int) -> str:
-        return self.table.path(index)
-
-    def stamps(self, remote: bool) -> Iterator[str]:
-        return self.table.storage.stamps(self.table.files, remote)
 
     def row(self, sample: Sample, request: Request) -> Row:
         table, columns = self.table, wanted(self.columns, request)
@@ -112,19 +118,10 @@ class _SeekingTarReader(SourceReader):
         return table.columns.values(kept, sample.path, columns)
 
 
-class _BlockTarReader(BlockReader):
+class _BlockTarReader(_OfTable, BlockReader):
     def __init__(self, table: TarTable, stored: Blocks) -> None:
         super().__init__(stored, tuple(table.columns.row), table.distant)
         self.table = table
-
-    def identity(self) -> Any:
-        return ["tar", self.table.digest]
-
-    def path(self, index: int) -> str:
-        return self.table.path(index)
-
-    def stamps(self, remote: bool) -> Iterator[str]:
-        return self.table.storage.stamps(self.table.files, remote)
 
     def load(self, number: int, columns: Columns) -> Iterator[Row]:
         table, rows = self.table, self.stored.rows_of(number)
