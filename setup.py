@@ -52,7 +52,7 @@ folders = sorted(path.parent for path in SOURCES.glob("*/binding.c"))
 setup(
     packages=packages(),
     package_dir={f"dataflow.{name}": name for name in MAPPED},
-    package_data={"dataflow": ["py.typed", "*.pyi"]},
+    package_data={"": ["py.typed", "*.pyi"]},
     include_package_data=False,
     ext_modules=[extension(folder) for folder in folders if only in (None, folder.name)],
 )

@@ -17,17 +17,18 @@ from dataflow.errors import ArgumentTypeError
 from dataflow.ops.base import Op
 from dataflow.ops.callable import as_op
 from dataflow.plan.block_order import LANES
-from dataflow.plan.concat import classes_of
-from dataflow.plan.node import Node, walk
+from dataflow.plan.node import Node, require_length, walk
 from dataflow.plan.reader import Reader, Request
 from dataflow.runtime.error_log import with_cause
-from dataflow.runtime.loader import Loader
 from dataflow.runtime.options import Options
-from dataflow.runtime.prepare import prepare, require_length
 from dataflow.spec import RowSpec
 
 if TYPE_CHECKING:
     from PIL.Image import Image
+
+    # Workers import this module with their source, and start sooner without the passes.
+    from dataflow.runtime.loader import Loader
+    from dataflow.runtime.prepare import Prepared
 
 OpLike = Op | Callable[..., Any]
 
@@ -197,11 +198,13 @@ class Dataset:
         on_error="raise", timeout=None, rank=None, world_size=None, max_errors=1000,
         seek_index=True and cache_dir=None.
         """
+        from dataflow.runtime.loader import Loader
+
         return Loader(self.node, loader_options(self, *values, **options))
 
     def explain(self, **options: Any) -> str:
         """The tree before and after the passes, each rewrite, the shapes and the workers."""
-        return prepare(self.node, loader_options(self, **options)).explain()
+        return self._prepared(**options).explain()
 
     def to_yaml(self) -> str:
         """The config that `from_yaml` turns back into this dataset."""
@@ -225,6 +228,8 @@ class Dataset:
     @property
     def classes(self) -> list[str] | None:
         """The name of each label, where a source has them."""
+        from dataflow.plan.concat import classes_of
+
         return classes_of(self.node)
 
     def __len__(self) -> int:
@@ -256,7 +261,12 @@ class Dataset:
 
     @cached_property
     def _reader(self) -> Reader:
-        return prepare(self.node, loader_options(self, num_workers=0, timeout=None)).program.reader
+        return self._prepared(num_workers=0, timeout=None).program.reader
+
+    def _prepared(self, **options: Any) -> Prepared:
+        from dataflow.runtime.prepare import prepare
+
+        return prepare(self.node, loader_options(self, **options))
 
     @cached_property
     def _default_loader(self) -> Loader:

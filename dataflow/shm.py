@@ -38,26 +38,33 @@ class Segment:
     def __init__(self, handle: Handle, memory: mmap.mmap, descriptor: int = -1) -> None:
         self.handle = handle
         self.memory = memory
-        self.descriptor = descriptor  # Open while the segment lives, if it came from `of_host`.
+        self.descriptor = descriptor  # Open while the segment lives, unless it was attached.
 
     @classmethod
     def create(cls, size: int, purpose: str, remedy: str, reserve: bool = True) -> Segment:
         """With `reserve`, a shortage is an error now, and not a bus error at the first write."""
         size = max(size, 1)
-        shortage = f"{purpose} need {size / 2**20:,.0f} MiB of shared memory"
-        if reserve and size > (free := machine.free_memory()):
-            raise DataflowError(f"{shortage}, but {free / 2**20:,.0f} MiB are free", remedy)
+        if reserve:
+            require_memory(size, purpose, remedy)
         with contextlib.ExitStack() as cleanup:
             try:
                 name, descriptor = _new_file(size, cleanup)
-                if reserve and hasattr(os, "posix_fallocate"):
-                    os.posix_fallocate(descriptor, 0, size)
                 handle = Handle(name, size, os.fstat(descriptor).st_ino)
-                segment = cls(handle, mmap.mmap(descriptor, size))
+                segment = cls(handle, mmap.mmap(descriptor, size), descriptor)
             except OSError as error:
-                raise _refused(shortage, error, remedy) from None
+                raise _refused(_need(size, purpose), error, remedy) from None
             weakref.finalize(segment, _release, os.getpid(), cleanup.pop_all())
+        if reserve:
+            segment.reserve(0, size, purpose, remedy)
         return segment
+
+    def reserve(self, offset: int, size: int, purpose: str, remedy: str) -> None:
+        """Take the pages of a part of a segment that this process made."""
+        try:
+            if hasattr(os, "posix_fallocate"):
+                os.posix_fallocate(self.descriptor, offset, size)
+        except OSError as error:
+            raise _refused(_need(self.handle.size, purpose), error, remedy) from None
 
     @classmethod
     def attach(cls, handle: Handle, private: bool = False) -> Segment:
@@ -111,6 +118,16 @@ class Segment:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Segment.attach, (self.handle,)
+
+
+def require_memory(size: int, purpose: str, remedy: str) -> None:
+    """Under a control group's limit, asking for too much would kill the process instead."""
+    if size > (free := machine.free_memory()):
+        raise DataflowError(f"{_need(size, purpose)}, but {free / 2**20:,.0f} MiB are free", remedy)
+
+
+def _need(size: int, purpose: str) -> str:
+    return f"{purpose} need {size / 2**20:,.0f} MiB of shared memory"
 
 
 def has_memfd() -> bool:

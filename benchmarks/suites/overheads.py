@@ -16,7 +16,7 @@ BOUNDS = {IMPORT: 0.3, FIRST_BATCH: 0.5, WAIT: 10, MEMORY: 80}
 
 def import_seconds():
     """In an interpreter that has imported nothing else. Names load lazily, so some are used."""
-    statement = "from dataflow import ImageFolder, ops"
+    statement = "from dataflow import ImageFolder, Loader, ops"
     code = f"import time; t = time.perf_counter(); {statement}; print(time.perf_counter() - t)"
     return float(subprocess.check_output([sys.executable, "-c", code]))
 
@@ -39,7 +39,7 @@ def wait_between_epochs(loader):
 
 def measure(folder):
     from benchmarks.harness.memory import worker_megabytes
-    from dataflow import ImageFolder, ops  # noqa: F401 - the import is timed apart.
+    from dataflow import ImageFolder, Loader, ops  # noqa: F401 - the import is timed apart.
 
     figures = {IMPORT: import_seconds()}
     start = time.perf_counter()

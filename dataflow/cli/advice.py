@@ -6,7 +6,7 @@ from typing import Any
 
 from dataflow.cli.terminal import counted
 from dataflow.kernels import native
-from dataflow.ops import builtin_ops
+from dataflow.ops.catalog import builtin_ops
 from dataflow.plan import Batch, Cache, Map, Node, Source
 from dataflow.plan.node import walk
 

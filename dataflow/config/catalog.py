@@ -11,7 +11,7 @@ import dataflow
 from dataflow.config import forms, objects
 from dataflow.config.calls import Call, Parameter, resolved
 from dataflow.dataset import Dataset
-from dataflow.ops import builtin_ops
+from dataflow.ops.catalog import builtin_ops
 from dataflow.runtime.options import Options
 
 ENTRY_POINTS = "dataflow.ops"

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import ClassVar, TypeVar
 
 from dataflow import checks
-from dataflow.errors import ArgumentError
+from dataflow.errors import ArgumentError, ArgumentTypeError
 from dataflow.plan.reader import Reader
 from dataflow.spec import RowSpec
 
@@ -116,6 +116,11 @@ class JoiningNode(Node):
 
     def with_children(self, children: tuple[Node, ...]) -> Node:
         return replace(self, inputs=children)
+
+
+def require_length(tree: Node) -> None:
+    if not tree.sized:
+        raise ArgumentTypeError("a pipeline that reads an iterable or filters on pixels has no len")
 
 
 def walk(node: Node) -> Iterator[Node]:

@@ -12,7 +12,7 @@ from typing import Any
 from dataflow import checks
 from dataflow.errors import ArgumentError, DataflowWarning, SampleError
 from dataflow.kernels import native
-from dataflow.plan.node import Node
+from dataflow.plan.node import Node, require_length
 from dataflow.plan.reader import readers
 from dataflow.runtime.cursor import Cursor, Identity
 from dataflow.runtime.error_log import ErrorLog
@@ -20,7 +20,7 @@ from dataflow.runtime.executor import InlineExecutor, Starter
 from dataflow.runtime.loop import Loop, Parts, Row
 from dataflow.runtime.options import Options
 from dataflow.runtime.prefetch import Prefetcher
-from dataflow.runtime.prepare import prepare, require_length
+from dataflow.runtime.prepare import prepare
 from dataflow.runtime.schedule import Schedule
 from dataflow.runtime.seeking import SharedSeekIndex
 from dataflow.runtime.stats import Event, Stats

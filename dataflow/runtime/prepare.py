@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from textwrap import indent
 
-from dataflow.errors import ArgumentTypeError, printable
+from dataflow.errors import printable
 from dataflow.kernels import native
 from dataflow.kernels.decode import decoder_name
 from dataflow.optim.auto_worker import AutoWorkerPass
@@ -90,11 +90,6 @@ def prepare(written: Node, options: Options) -> Prepared:
     workers = workers if requested is None else min(workers, requested)
     program = Program(reader, batched, options.on_error)
     return Prepared(written, tree, notes, program, schedule, workers, task_bytes, feed, regrouper)
-
-
-def require_length(tree: Node) -> None:
-    if not tree.sized:
-        raise ArgumentTypeError("a pipeline that reads an iterable or filters on pixels has no len")
 
 
 def _task_bytes(tree: Node, span: int) -> int:

@@ -45,13 +45,8 @@ def starter(prepared: Prepared, options: Options) -> Starter:
 
     def start() -> Pool:
         slots = Slots(prefetch_for(prepared.workers), prepared.task_bytes)
-        pool = Pool(lambda: _new_worker(program, slots), prepared.workers, options.timeout)
-        try:
-            slots.reserve()  # While the workers boot.
-        except BaseException:
-            pool.close()
-            raise
-        return pool
+        slots.prepare()
+        return Pool(lambda: _new_worker(program, slots), prepared.workers, options.timeout)
 
     return start
 

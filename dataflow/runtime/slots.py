@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dataflow.sample import Array
-from dataflow.shm import Handle, Segment
+from dataflow.shm import Handle, Segment, require_memory
 
 SMALL = 32 << 10  # Arrays below this are copied, so that keeping labels holds no slot.
 _USER_SLOTS = 3  # A loop holds two batches while it asks for the next; one more for a look-ahead.
@@ -51,6 +51,11 @@ class Slots:
         self._held: list[weakref.ref[Array]] = []
         self._arena: Segment | None = None
         self._free: deque[int] = deque()
+        self._reserved: set[int] = set()  # The slots that have their pages.
+        self._shortage = (
+            f"{self._count} batches in flight",
+            "use fewer workers or smaller batches, or leave images as uint8",
+        )
         self._size = 0
         self._lent_at: int | None = None  # `_forks` when a slot of this arena was first lent.
         self._wanted = size + size // 256 if size >= SMALL else 0
@@ -60,29 +65,32 @@ class Slots:
         if needed > self._wanted:
             self._wanted = needed + needed // 4
 
-    def reserve(self) -> None:
+    def prepare(self) -> None:
         with self._lock:
             # A forked child may be reading a batch, and we cannot tell when it is done.
             if self._wanted > self._size or self._lent_at not in (None, self._forks):
                 size = _round_up(self._wanted, mmap.PAGESIZE)
-                self._arena = Segment.create(
-                    size * self._count,
-                    f"{self._count} batches in flight",
-                    "use fewer workers or smaller batches, or leave images as uint8",
-                )
+                require_memory(size * self._count, *self._shortage)
+                self._arena = Segment.create(size * self._count, *self._shortage, reserve=False)
+                self._reserved = set()
                 self._size, self._lent_at = size, None
                 self._free = deque(size * n for n in reversed(range(self._count)))
 
     def lease(self) -> Lease | None:
         """The slot that was freed last, whose pages are warm. Without one, results are copied."""
-        self.reserve()
+        self.prepare()
         with self._lock:
             if self._arena is None or not self._free:
                 return None
             offset = self._free.pop()
             memory = np.frombuffer(self._arena.memory, np.uint8, self._size, offset)
             weakref.finalize(memory, self._free.append, offset).atexit = False
-            return Lease(Place(self._arena.handle, offset, self._size), memory, self._arena)
+            lease = Lease(Place(self._arena.handle, offset, self._size), memory, self._arena)
+            new = offset not in self._reserved
+            self._reserved.add(offset)
+        if new:  # Taking every slot's pages at the start would delay the first batch.
+            lease.arena.reserve(offset, lease.place.size, *self._shortage)
+        return lease
 
     def hand_out(self, lease: Lease) -> bool:
         """Whether the user may have this slot. If they hold their share, they get a copy."""

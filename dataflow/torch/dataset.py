@@ -18,10 +18,11 @@ import torch.utils.data
 from dataflow.dataset import Dataset, loader_options
 from dataflow.errors import ArgumentTypeError, DataflowWarning
 from dataflow.kernels import native
+from dataflow.plan.node import require_length
 from dataflow.plan.picking import is_random
 from dataflow.plan.reader import Faults, Request, readers
 from dataflow.runtime.error_log import ErrorLog, with_cause
-from dataflow.runtime.prepare import prepare, require_length
+from dataflow.runtime.prepare import prepare
 from dataflow.runtime.seeking import SharedSeekIndex
 from dataflow.sample import Context
 from dataflow.torch.rows import Selection, as_tensors, require_dataset

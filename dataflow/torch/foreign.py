@@ -13,6 +13,7 @@ from typing import Any
 from dataflow import ops, plan
 from dataflow.errors import ArgumentTypeError
 from dataflow.ops.base import Op
+from dataflow.ops.callable import as_op
 from dataflow.ops.layout import LayoutOp
 from dataflow.torch import vision
 from dataflow.torch.as_is import Albumentations, AsIs
@@ -33,9 +34,7 @@ def translated(steps: Sequence[Any], before: plan.Node | None = None) -> list[Op
         if is_vision:
             result += vision.translate(items, _channels_first(earlier + result), batched)
         else:
-            result += [
-                Albumentations(i) if _from(i, "albumentations") else ops.as_op(i) for i in items
-            ]
+            result += [Albumentations(i) if _from(i, "albumentations") else as_op(i) for i in items]
     return kept_exact(result, earlier) or [ops.NoOp() for _ in steps[:1]]
 
 

@@ -11,6 +11,7 @@ from typing import Any, Literal
 from dataflow import ops
 from dataflow.errors import DataflowError
 from dataflow.ops.base import Op
+from dataflow.ops.catalog import builtin_ops
 from dataflow.ops.layout import LayoutOp
 
 # What torchvision would hold: a Pillow image, a plain tensor, or a `tv_tensors.Image`.
@@ -63,7 +64,7 @@ def is_v2(transform: object) -> bool:
 def twin(transform: Any, form: Form) -> Op | None:
     """Any op of ours with the transform's name is tried, with the transform's arguments."""
     name, on_tensor = torchvision_name(transform) or "", form != "PIL"
-    ours = ops.builtin_ops().get(name)
+    ours = builtin_ops().get(name)
     if ours is None or (on_tensor and name not in _ALIKE_ON_TENSORS):
         return None
     if (given := _arguments(transform)) is None:

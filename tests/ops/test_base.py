@@ -50,7 +50,8 @@ def calls(text):
 
 
 def build(call):
-    return eval(call, {**vars(ops), "np": np, "NAN": NAN, "INF": INF})
+    names = {name: getattr(ops, name) for name in ops.__all__}
+    return eval(call, {**names, "np": np, "NAN": NAN, "INF": INF})
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from torchvision.transforms import v2
 
 import dataflow as df
 from dataflow import ops
+from dataflow.ops.catalog import builtin_ops
 from dataflow.torch.as_is import AsIs
 from tests.pipelines import MEAN, STD, assert_same, epochs, picture
 
@@ -108,7 +109,7 @@ def test_whatever_shares_a_name_with_an_op_is_translated(t):
         "target_size": (8, 8), "format": "XYWH", "num_classes": 3,
         "transforms": [t.RandomInvert()],
     }  # fmt: skip
-    shared = [name for name in ops.builtin_ops() if hasattr(t, name) and name != "Compose"]
+    shared = [name for name in builtin_ops() if hasattr(t, name) and name != "Compose"]
     assert len(shared) > 20
     for name in shared:
         parameters = inspect.signature(getattr(t, name)).parameters

@@ -1,0 +1,27 @@
+"""The exported ops as a whole."""
+
+from __future__ import annotations
+
+import functools
+
+from dataflow import ops
+from dataflow.ops.base import Op, with_implied
+from dataflow.ops.image import GeometricOp, ImageOp, PixelOp
+
+
+@functools.cache
+def builtin_ops() -> dict[str, type[Op]]:
+    """Every exported op by name, without the base classes."""
+    exported = {name: getattr(ops, name) for name in ops.__all__}
+    return {
+        name: value
+        for name, value in exported.items()
+        if isinstance(value, type)
+        and issubclass(value, Op)
+        and value not in (Op, ImageOp, GeometricOp, PixelOp)
+    }
+
+
+def modes() -> dict[str, set[str]]:
+    """The ways in which each op can run, derived from what its class implements."""
+    return {name: with_implied(op.implemented_modes()) for name, op in builtin_ops().items()}
