@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import copy
 import pickle
 import time
 import uuid
@@ -12,16 +13,20 @@ from collections import deque
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from dataflow.errors import DataflowError
+from dataflow.ops.callable import owned
 from dataflow.runtime import tail
 from dataflow.runtime.executor import Starter
 from dataflow.runtime.options import Options
 from dataflow.runtime.packing import pack_program
-from dataflow.runtime.pool import Pool
+from dataflow.runtime.pool import Pool, prefetch_for
 from dataflow.runtime.prepare import Prepared, prepare
 from dataflow.runtime.progress import Activity
 from dataflow.runtime.ray_actor import Shipment, first_rows, shipment
 from dataflow.runtime.ray_cluster import actor_classes, connect, free_cpus
+from dataflow.runtime.slots import Slots, SlotWriter
 from dataflow.runtime.task import Outcome, Program, Task
 from dataflow.runtime.worker import ONE_THREAD, WORKER_ENVIRONMENT, Reply, WorkerLost
 from dataflow.version import __version__
@@ -43,7 +48,8 @@ def starter(prepared: Prepared, options: Options) -> Starter:
 
     def start() -> Pool:
         ray = connect()
-        team = _Team(ray, program, ray.put(packed), lookups, seek_bytes, free_cpus())
+        slots = Slots(prefetch_for(prepared.workers), prepared.task_bytes)
+        team = _Team(ray, program, ray.put(packed), lookups, slots, seek_bytes, free_cpus())
         # The last to register runs first, and the lanes must be out of Ray before it shuts down.
         atexit.unregister(_close_pools)
         atexit.register(_close_pools)
@@ -66,6 +72,7 @@ class _Team:
     program: Program
     program_ref: Any
     lookups: dict[str, tail.Lookup]  # What is left for the receiver to do, by column.
+    slots: Slots  # For the results of those.
     seek_bytes: int
     unclaimed_cpus: int
     name: str = field(default_factory=lambda: uuid.uuid4().hex)
@@ -172,12 +179,24 @@ class _RayWorker:
         if answer is None:
             return None
         self._sent.popleft()
-        # Copied, since Ray's memory is read-only, and a kept batch would fill its store.
-        outcome: Outcome = pickle.loads(answer[0], buffers=[part.copy() for part in answer[1]])
+        outcome: Outcome = pickle.loads(answer[0], buffers=answer[1])
+        slots = self._team.slots
+        # A slot's pages are mapped already. Faulting in new ones costs more than the look-up.
+        lease = slots.lease() if self._team.lookups else None
+        writer = SlotWriter(np.empty(0, np.uint8) if lease is None else lease.memory)
         for delivery in outcome.deliveries:
             for name, lookup in self._team.lookups.items() if delivery.values else ():
-                delivery.values[name] = lookup.apply(delivery.values[name])
-        return lambda: outcome
+                delivery.values[name] = lookup.apply(delivery.values[name], writer.allocate)
+            # What is left in Ray's memory is read-only, and a kept batch would fill its store.
+            delivery.values = owned(delivery.values)
+
+        def reply() -> Outcome:
+            if lease is not None and not slots.hand_out(lease):
+                for delivery in outcome.deliveries:
+                    delivery.values = copy.deepcopy(delivery.values)
+            return outcome
+
+        return reply
 
     def activity(self) -> Activity | None:
         activity: Activity | None

@@ -12,7 +12,7 @@ from dataflow.kernels.copy import copy
 from dataflow.ops import axes
 from dataflow.ops.base import Op
 from dataflow.ops.image import PixelOp
-from dataflow.sample import Array
+from dataflow.sample import Allocate, Array
 from dataflow.spec import RowSpec, Spec
 
 
@@ -24,9 +24,9 @@ class Lookup:
     source: str  # The layouts before and after.
     target: str
 
-    def apply(self, images: Array) -> Array:
+    def apply(self, images: Array, allocate: Allocate) -> Array:
         shape = images.transpose(axes.permutation(self.source, self.target)).shape
-        result = np.empty(shape, self.table.dtype)
+        result = allocate(shape, self.table.dtype)
         batched = "N" in self.source
         pair = [
             array.transpose(axes.permutation(layout, "NHWC" if batched else "HWC"))
