@@ -36,4 +36,6 @@ def run(bench):
     ]
     table = bench.race("Training recipe, first epoch, by executor", contenders)
     bench.figure("ray / process", table.median("ray") / table.median("process"), at_least=0.75)
-    bench.repeat("The driver under Ray", [Contender("ray", driver_cost, {"folder": folder})], rounds=1)
+    bench.repeat(
+        "The driver under Ray", [Contender("ray", driver_cost, {"folder": folder})], rounds=1
+    )
