@@ -8,6 +8,7 @@ fewer than 99% of the images agree.
 """
 
 import argparse
+import os
 import sys
 
 import timm
@@ -24,7 +25,7 @@ TARGET = 0.99
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("folder")
+    parser.add_argument("folder", type=os.path.abspath)
     parser.add_argument("--model", default="timm/resnet18.a1_in1k")
     parser.add_argument("--classes", help="the model's class names, one a line; adds accuracy")
     options = parser.parse_args()
@@ -35,7 +36,7 @@ def main():
     recipe = transforms.Compose([*recipe, transforms.Normalize(MEAN, STD)])
     theirs = datasets.ImageFolder(options.folder, recipe)
     if [path for path, _ in theirs.samples] != [files[i]["path"] for i in range(len(files))]:
-        sys.exit("the two libraries list different files; give an absolute path to class folders")
+        sys.exit("the two libraries list different files; give a folder of class folders")
 
     tops, labels, furthest = [], [], 0.0
     with Loader(files.map(ours.transforms("eval")).batch(BATCH)) as loader, torch.inference_mode():
