@@ -31,13 +31,16 @@ def entropy(labels):
     return np.mean([-(n / 260 * np.log(n / 260)).sum() for n in counts])
 
 
-@pytest.mark.parametrize(("classes", "window"), [(10, 64), (100, 128), (1000, 256)])
-def test_the_window_widens_until_sorted_classes_are_mixed(classes, window):
+@pytest.mark.parametrize(
+    ("classes", "window", "ratio"), [(10, 64, 0.98), (100, 128, 0.92), (1000, 256, 0.92)]
+)
+def test_the_window_widens_until_sorted_classes_are_mixed(classes, window, ratio):
     labels, every = np.arange(ROWS) * classes // ROWS, np.arange(ROWS)
     reader = shuffle_reader(Stored(labels), 0)
     assert (reader.window, reader.cautions(1)) == (window * MIB, [])
     mixed = labels[reader.locate(Request(every, every, seed=3, epoch=1))]
-    assert entropy(mixed) > 0.88 * entropy(np.random.default_rng(0).permutation(labels))
+    perfect = entropy(np.random.default_rng(0).permutation(labels))
+    assert entropy(mixed) / perfect == pytest.approx(ratio, abs=0.01)
 
 
 @pytest.mark.parametrize("labels", [None, np.random.default_rng(0).integers(0, 1000, ROWS)])
