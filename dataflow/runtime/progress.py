@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import struct
+import sys
 import time
+import traceback
 from typing import NamedTuple
 
 from dataflow.sample import Sample
@@ -48,3 +50,9 @@ class Progress:
             text = raw.decode(errors="replace")
         step, _, path = text.partition("\0")
         return Activity(since, position, index, step, path or None, batched)
+
+
+def stack_of(thread: int) -> str:
+    """Where a thread of this process is in its code; nothing if it has ended."""
+    frame = sys._current_frames().get(thread)
+    return "".join(traceback.format_stack(frame)) if frame else ""

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import pickle
-import sys
 import threading
 import time
-import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -80,5 +78,4 @@ class Server:
         return activity and activity._replace(since=activity.since - time.monotonic())
 
     def stack(self) -> str:
-        frame = sys._current_frames().get(self._thread)
-        return "".join(traceback.format_stack(frame)) if frame else ""
+        return progress.stack_of(self._thread)

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import queue
-import sys
 import threading
-import traceback
 
 from dataflow.runtime import progress
 from dataflow.runtime.executor import Starter
@@ -73,8 +71,7 @@ class _ThreadWorker:
         return self._progress.read()
 
     def stack(self) -> str:
-        frame = sys._current_frames().get(self._thread.ident or 0)
-        return "".join(traceback.format_stack(frame)) if frame else ""
+        return progress.stack_of(self._thread.ident or 0)
 
     def stop(self) -> None:
         self._stopped = True
