@@ -11,6 +11,7 @@ from PIL import Image
 
 import dataflow as df
 from dataflow import ops
+from dataflow.runtime import serve
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 EXECUTORS = [
@@ -93,7 +94,7 @@ def workers(parent=None):
     found = []
     for child in psutil.Process(parent).children():
         try:
-            if "dataflow.runtime.serve" in " ".join(child.cmdline()):
+            if serve.__name__ in " ".join(child.cmdline()):
                 found.append(child)
         except psutil.Error:
             pass

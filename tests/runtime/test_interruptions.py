@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import dataflow as df
-from dataflow import machine
+from dataflow import machine, runtime
 from tests.pipelines import (
     EXECUTORS,
     assert_same,
@@ -37,7 +37,7 @@ def interrupted(loop, call):
         code = frame.f_code
         # Python drops what is raised while a generator is being collected.
         plain = not code.co_flags & 0x20
-        if plain and "dataflow/runtime" in code.co_filename and next(calls) == call:
+        if plain and code.co_filename.startswith(runtime.__path__[0]) and next(calls) == call:
             raise KeyboardInterrupt
 
     before = sys.gettrace()
@@ -89,6 +89,7 @@ def test_ctrl_c_frees_a_worker_that_is_stuck(tmp_path):
         loop = iter(loader)
         next(loop)
         assert eventually(stuck.exists)
+        assert len(set(workers()) - others) == 1
         with pytest.raises(KeyboardInterrupt):
             interrupted(loop, 3)
         assert set(workers()) <= others
@@ -134,6 +135,7 @@ def test_a_loader_dropped_mid_epoch_goes_with_its_loop(options, on_error):
             next(loop)
         del loader
         next(loop)
+        assert bool(set(workers()) - others) == (options == {"num_workers": 2})
         del loop
         if options != {"num_workers": 2}:
             gc.collect()  # An error that was raised in this process has frames that refer to it.

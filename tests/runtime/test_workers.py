@@ -174,6 +174,7 @@ def test_breaking_early_and_dropping_a_loader_leave_nothing(options):
     loader = df.RandomData(64, {"image": ("uint8", (200, 200))}).batch(2).loader(**options)
     list(loader)
     running = resources()
+    assert (running[1] > before[1]) == (options == {"num_workers": 2})
     for _ in range(200):
         for _ in loader:
             break
