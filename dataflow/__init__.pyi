@@ -11,16 +11,16 @@ from .errors import DataflowError as DataflowError
 from .errors import DataflowWarning as DataflowWarning
 from .errors import SampleError as SampleError
 from .runtime.loader import Loader as Loader
-from .sources.coco import Coco as Coco
+from .sources.coco.source import Coco as Coco
 from .sources.from_arrays import FromArrays as FromArrays
 from .sources.from_iterable import FromIterable as FromIterable
 from .sources.from_sequence import FromSequence as FromSequence
 from .sources.image_files import ImageFiles as ImageFiles
 from .sources.image_folder import ImageFolder as ImageFolder
-from .sources.manifest import Manifest as Manifest
-from .sources.parquet import Parquet as Parquet
+from .sources.manifest.source import Manifest as Manifest
+from .sources.parquet.source import Parquet as Parquet
 from .sources.random_data import RandomData as RandomData
-from .sources.tar_shards import TarShards as TarShards
+from .sources.tar.source import TarShards as TarShards
 from .version import __version__ as __version__
 
 __all__: list[str]

@@ -12,16 +12,17 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
-from dataflow import checks, plan
+from dataflow import plan
+from dataflow.core import checks
+from dataflow.core.spec import RowSpec
 from dataflow.errors import ArgumentTypeError
 from dataflow.ops.base import Op
-from dataflow.ops.callable import as_op
-from dataflow.plan.block_order import LANES
+from dataflow.ops.function import as_op
 from dataflow.plan.node import Node, require_length, walk
+from dataflow.plan.order.block_order import LANES
 from dataflow.plan.reader import Reader, Request
 from dataflow.runtime.error_log import with_cause
 from dataflow.runtime.options import Options
-from dataflow.spec import RowSpec
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -51,7 +52,7 @@ class Dataset:
         """Run ops or functions on the image and every column with a role, or else on `columns`."""
         listed = ops if isinstance(ops, list | tuple) else [ops]
         if any(name in sys.modules for name in ("torchvision", "albumentations")):
-            from dataflow.torch.foreign import translated
+            from dataflow.ops.foreign.translate import translated
 
             listed = translated(listed, self.node)
         names: Any = columns  # Map checks them.
@@ -216,7 +217,7 @@ class Dataset:
         self, count: int = 16, tile: int = 192, per_row: int | None = None, **options: Any
     ) -> Image:
         """The first samples as one picture, which a notebook shows. `options` are the loader's."""
-        from dataflow.cli import sheet, tiles
+        from dataflow.preview import sheet, tiles
 
         return sheet.draw(tiles.first_samples(self, count, options), tile, per_row)
 
@@ -228,7 +229,7 @@ class Dataset:
     @property
     def classes(self) -> list[str] | None:
         """The name of each label, where a source has them."""
-        from dataflow.plan.concat import classes_of
+        from dataflow.plan.steps.concat import classes_of
 
         return classes_of(self.node)
 

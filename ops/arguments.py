@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 
-from dataflow import checks
+from dataflow.core import checks
+from dataflow.core.geometry import Fill, Size
+from dataflow.core.rng import Rng
 from dataflow.errors import ArgumentError, ArgumentTypeError
-from dataflow.rng import Rng
-from dataflow.warp import Fill, Size
 
 T = TypeVar("T")
 Check: TypeAlias = Callable[[str, Any], T]

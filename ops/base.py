@@ -13,16 +13,16 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from dataflow import checks
+from dataflow.core import checks
+from dataflow.core.rng import derive
+from dataflow.core.rows import Context, Sample, read_only
+from dataflow.core.spec import ENCODED_IMAGE, RowSpec, Spec
 from dataflow.errors import DataflowError, OpError, PlanError, printable
-from dataflow.rng import derive
-from dataflow.sample import Context, Sample, read_only
-from dataflow.spec import ENCODED_IMAGE, RowSpec, Spec
 
 if TYPE_CHECKING:
-    from dataflow.ops.decoding import Decode
-    from dataflow.ops.scene import Scene
-    from dataflow.ops.span import Span
+    from dataflow.ops.decode import Decode
+    from dataflow.ops.engine.bulk import Span
+    from dataflow.ops.engine.image_with_targets import Scene
 
 Step = Callable[[Sample], None]
 SpanStep = Callable[[Sequence[Sample]], None]

@@ -1,12 +1,17 @@
-"""The exported ops as a whole."""
+"""The exported ops as a whole, and what their authors need from the layers below."""
 
 from __future__ import annotations
 
 import functools
 
 from dataflow import ops
+from dataflow.core.geometry import Affine, Size, Warp
+from dataflow.core.rng import Rng
+from dataflow.errors import OpError
 from dataflow.ops.base import Op, with_implied
 from dataflow.ops.image import GeometricOp, ImageOp, PixelOp
+
+__all__ = ["Affine", "OpError", "Rng", "Size", "Warp", "builtin_ops", "modes"]
 
 
 @functools.cache

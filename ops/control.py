@@ -9,17 +9,18 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from typing import Any, TypeAlias
 
+from dataflow.core.rng import Rng
+from dataflow.core.rows import Sample
+from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import ArgumentError, ArgumentTypeError, OpError
 from dataflow.ops import arguments
 from dataflow.ops.base import Op, Site, Step, infer, past, placed
-from dataflow.ops.callable import as_op
-from dataflow.ops.decoding import decoded, decoding_first
-from dataflow.ops.picture import blame
-from dataflow.ops.scene import Scene, bind_scene
-from dataflow.ops.span import Span
-from dataflow.rng import Rng
-from dataflow.sample import Sample
-from dataflow.spec import RowSpec, Spec
+from dataflow.ops.color.jitter import shuffled
+from dataflow.ops.decode import decoded, decoding_first
+from dataflow.ops.engine.bulk import Span
+from dataflow.ops.engine.image_with_targets import Scene, bind_scene
+from dataflow.ops.engine.lazy_image import blame
+from dataflow.ops.function import as_op
 
 OpLike: TypeAlias = Op | Callable[..., Any]
 
@@ -256,3 +257,44 @@ class RandomChoice(Choice):
         parts = check_ops("RandomChoice's transforms", self.transforms)
         object.__setattr__(self, "transforms", parts)
         object.__setattr__(self, "p", self._choose_from(parts, "RandomChoice's p", self.p))
+
+
+@dataclass(frozen=True)
+class RandomApply(Choice):
+    """With probability `p` run all of `transforms`, and otherwise none."""
+
+    transforms: Sequence[OpLike]
+    p: float = 0.5
+
+    def __post_init__(self) -> None:
+        arguments.settle(self, transforms=check_ops, p=arguments.probability)
+        parts = (Compose(self.transforms), NoOp())
+        self._choose_from(parts, "RandomApply's p", (self.p, 1 - self.p))
+
+    def describe(self) -> str:
+        return Op.describe(self)
+
+
+@dataclass(frozen=True)
+class RandomOrder(Choice):
+    """Run all of `transforms`, in an order drawn uniformly."""
+
+    transforms: Sequence[OpLike]
+
+    def __post_init__(self) -> None:
+        arguments.settle(self, transforms=check_ops)
+        object.__setattr__(self, "parts", self.transforms)
+
+    def chosen(self, rng: Rng) -> Sequence[int]:
+        return shuffled(len(self.parts), rng)
+
+    @property
+    def interpolations(self) -> int:
+        return sum(part.interpolations for part in self.parts)
+
+    def _sites(self, site: Site) -> list[tuple[Op, Site]]:
+        """They say only what is true after any number of the parts."""
+        site = decoded(site) if self.wants_pixels else site
+        while (row := infer(Either(*self.parts, NoOp()), site)) != site.row:
+            site = replace(site, row=row)
+        return super()._sites(site)

@@ -8,19 +8,19 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from dataflow import checks
+from dataflow.core import checks
+from dataflow.core.geometry import Size, Window
+from dataflow.core.rng import Rng
+from dataflow.core.rows import Array
+from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import ArgumentError, OpError
 from dataflow.ops import arguments
 from dataflow.ops.base import Site
-from dataflow.ops.coordinates import BOX_FORMATS
-from dataflow.ops.crop import WindowOp
+from dataflow.ops.engine.coordinates import BOX_FORMATS
+from dataflow.ops.engine.image_with_targets import Scene, through_lists
+from dataflow.ops.engine.targets import Boxes
+from dataflow.ops.geometry.crop import WindowOp
 from dataflow.ops.image import ImageOp, ImageSpec
-from dataflow.ops.scene import Scene, through_lists
-from dataflow.ops.targets import Boxes
-from dataflow.rng import Rng
-from dataflow.sample import Array
-from dataflow.spec import RowSpec, Spec
-from dataflow.warp import Size, Window
 
 # A clipped box that is stored by its width may pass the edge by float32's rounding.
 _ROUNDING = 0.01

@@ -8,9 +8,9 @@ from typing import Any
 
 from dataflow.ops.base import Op, Site, SpanStep, Step, placed
 from dataflow.ops.control import Chain, Compose
-from dataflow.ops.decoding import Decode
-from dataflow.ops.scene import Scene, bind_scene
-from dataflow.ops.span import bind_span
+from dataflow.ops.decode import Decode
+from dataflow.ops.engine.bulk import bind_span
+from dataflow.ops.engine.image_with_targets import Scene, bind_scene
 
 Ops = tuple[Op, ...]
 

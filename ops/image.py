@@ -9,17 +9,18 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from dataflow.core import layouts
+from dataflow.core.geometry import Bend, Fill, Move, Size, Stretch, Turn, Warp
+from dataflow.core.rng import Rng
+from dataflow.core.rows import Array, read_only
+from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import OpError
-from dataflow.ops import axes, moves, sampling
 from dataflow.ops.base import Op, Site, Step
-from dataflow.ops.decoding import decoded
-from dataflow.ops.picture import Picture, blame
-from dataflow.ops.scene import Scene, bind_scene, through_lists
-from dataflow.ops.span import Span
-from dataflow.rng import Rng
-from dataflow.sample import Array, read_only
-from dataflow.spec import RowSpec, Spec
-from dataflow.warp import Bend, Fill, Move, Size, Stretch, Turn, Warp
+from dataflow.ops.decode import decoded
+from dataflow.ops.engine import check_warp, samplers
+from dataflow.ops.engine.bulk import Span
+from dataflow.ops.engine.image_with_targets import Scene, bind_scene, through_lists
+from dataflow.ops.engine.lazy_image import Picture, blame
 
 _NO_DRAWS = Rng(0)  # For ops that are not random.
 
@@ -157,8 +158,8 @@ def _lengths(spec: Spec, batched: bool) -> tuple[str | None, dict[str, Any]]:
         raise OpError("it needs an image, but got text", "name the image with map's columns")
     if spec.shape is None:
         return spec.layout, {"C": spec.channels}
-    layout = spec.layout or axes.assumed_layout(len(spec.shape), batched)
-    return layout, axes.lengths_of(spec.shape, layout, spec.channels)
+    layout = spec.layout or layouts.assumed_layout(len(spec.shape), batched)
+    return layout, layouts.lengths_of(spec.shape, layout, spec.channels)
 
 
 def _size(lengths: dict[str, Any]) -> Size | None:
@@ -177,9 +178,9 @@ def _changed(spec: Spec, layout: str | None, lengths: dict[str, Any], image: Ima
     height, width = image.size or (None, None)
     return replace(
         spec,
-        shape=axes.shape_of({**lengths, "H": height, "W": width, "C": image.channels}, layout),
+        shape=layouts.shape_of({**lengths, "H": height, "W": width, "C": image.channels}, layout),
         layout=spec.layout and layout,
-        channels=image.channels if layout in axes.PACKED else None,
+        channels=image.channels if layout in layouts.PACKED else None,
     )
 
 
@@ -195,19 +196,19 @@ class GeometricOp(ImageOp):
 
     def fixed_move(self, size: Size) -> Move:
         """The move of an op that is not random."""
-        return moves.checked(self.warp(size, self.draw(_NO_DRAWS, size)), size)
+        return check_warp.checked(self.warp(size, self.draw(_NO_DRAWS, size)), size)
 
     def infer(self, spec: ImageSpec) -> ImageSpec:
         if spec.size is None or self.random:
             return replace(spec, size=None)
         move = self.fixed_move(spec.size)
         if spec.dtype is not None and isinstance(move, Stretch | Warp | Bend):
-            sampling.check(move, spec.dtype, spec.size)
+            samplers.check(move, spec.dtype, spec.size)
         return replace(spec, size=move.output(spec.size))
 
     def perform(self, scene: Scene, params: Any) -> None:
         size = scene.size
-        scene.move(moves.checked(self.warp(size, params), size))
+        scene.move(check_warp.checked(self.warp(size, params), size))
 
     @property
     def interpolations(self) -> int:

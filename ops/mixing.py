@@ -9,17 +9,16 @@ from typing import Any, Literal
 
 import numpy as np
 
-from dataflow import checks
+from dataflow.core import checks, layouts
+from dataflow.core.rng import Rng
+from dataflow.core.rows import Array, Sample
+from dataflow.core.spec import RowSpec, Spec, no_such_column
 from dataflow.errors import ArgumentTypeError, OpError
-from dataflow.kernels.color_mix import mix_reversed, mix_rolled
+from dataflow.kernels.color.mix import mix_reversed, mix_rolled
 from dataflow.kernels.pixels import FLOAT32, UINT8
-from dataflow.ops import axes
 from dataflow.ops.arguments import at_least, option, optional, probability, settle
 from dataflow.ops.base import Op, Site, Step
 from dataflow.ops.image import ImageSpec
-from dataflow.rng import Rng
-from dataflow.sample import Array, Sample
-from dataflow.spec import RowSpec, Spec, no_such_column
 
 _DTYPES = (UINT8, FLOAT32, np.float16)
 _BLENDS = {"rolled": mix_rolled, "reversed": mix_reversed}
@@ -249,7 +248,7 @@ def _assumed_layout(shape: tuple[int, ...]) -> str:
             f"the layout of its images is not known, and the shape {shape} looks like NCHW",
             'name it with ToLayout("NCHW", "NCHW") before this op',
         )
-    return axes.assumed_layout(len(shape), batched=True)
+    return layouts.assumed_layout(len(shape), batched=True)
 
 
 def _exchange(patches: Array, partner: str) -> None:

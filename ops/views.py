@@ -8,15 +8,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from dataflow import checks
+from dataflow.core import checks
+from dataflow.core.rng import Rng
+from dataflow.core.rows import ANY_SHAPE, Sample, read_only
+from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import ArgumentError, ArgumentTypeError, OpError
 from dataflow.ops.base import Op, Site, Step, infer
 from dataflow.ops.control import Compose, Either, OpLike, check_ops
-from dataflow.ops.decoding import decoded, decoding_first
+from dataflow.ops.decode import decoded, decoding_first
 from dataflow.ops.fused import fuse
-from dataflow.rng import Rng
-from dataflow.sample import ANY_SHAPE, Sample, read_only
-from dataflow.spec import RowSpec, Spec
 
 Chains: TypeAlias = Sequence[OpLike] | Sequence[Sequence[OpLike]]
 

@@ -7,15 +7,15 @@ from __future__ import annotations
 
 from itertools import pairwise
 
+from dataflow.core.geometry import Size, Stretch, Warp
 from dataflow.ops.base import Op, Site, past, placed
 from dataflow.ops.control import NoOp
-from dataflow.ops.decoding import Decode
-from dataflow.ops.frame import Frame
+from dataflow.ops.decode import Decode
+from dataflow.ops.engine.frame import Frame
+from dataflow.ops.engine.merge_warps import History, can_merge
 from dataflow.ops.fused import Fused, MergedWarps, Ops, fused, runs
 from dataflow.ops.image import GeometricOp
-from dataflow.ops.merging import History, can_merge
-from dataflow.optim.maps import MapPass, names
-from dataflow.warp import Size, Stretch, Warp
+from dataflow.optim.base import MapPass, names
 
 
 def _merges(op: Op) -> bool:

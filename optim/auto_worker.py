@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from dataflow import machine
+from dataflow.host import machine
 from dataflow.optim.base import Pass
 from dataflow.plan.node import Node, rewrite, walk
 

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from dataflow.ops.base import Op, Site, placed
-from dataflow.ops.decoding import Decode, encoded_columns
+from dataflow.ops.decode import Decode, encoded_columns
 from dataflow.ops.fused import Ops
-from dataflow.optim.base import Pass
-from dataflow.optim.maps import MapPass
+from dataflow.optim.base import MapPass, Pass
 
 
 class InsertDecodePass(MapPass):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataflow.ops.base import Site
 from dataflow.ops.fused import Ops, flattened
-from dataflow.optim.maps import MapPass, names
+from dataflow.optim.base import MapPass, names
 
 
 class JoinMapsPass(MapPass):

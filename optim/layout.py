@@ -7,18 +7,17 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from dataflow.ops import axes
-from dataflow.ops.array import PermuteDims
+from dataflow.core import layouts as axes
+from dataflow.core.spec import Spec
+from dataflow.ops.arrays.layout import LayoutOp, ToLayout
+from dataflow.ops.arrays.reshape import PermuteDims
 from dataflow.ops.base import Op, Site, placed
 from dataflow.ops.control import Container, NoOp
 from dataflow.ops.fused import Fused, Ops, flattened
 from dataflow.ops.image import ImageOp
-from dataflow.ops.layout import LayoutOp, ToLayout
-from dataflow.optim.base import Pass
-from dataflow.optim.maps import MapPass
-from dataflow.plan.map import Map
+from dataflow.optim.base import MapPass, Pass
 from dataflow.plan.node import Node, walk
-from dataflow.spec import Spec
+from dataflow.plan.steps.map import Map
 
 
 def _reads_pixels(op: Op) -> bool:

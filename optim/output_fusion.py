@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from dataflow.ops.base import Site
 from dataflow.ops.fused import Ops, fused, is_lazy, runs
-from dataflow.optim.maps import MapPass, names
+from dataflow.optim.base import MapPass, names
 
 
 class OutputFusionPass(MapPass):

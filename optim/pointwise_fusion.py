@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataflow.ops.base import Op, Site
 from dataflow.ops.fused import Ops, fused, runs
 from dataflow.ops.image import PixelOp
-from dataflow.optim.maps import MapPass, names
+from dataflow.optim.base import MapPass, names
 
 
 def _is_pointwise(op: Op) -> bool:

@@ -8,11 +8,10 @@ from __future__ import annotations
 from itertools import takewhile
 
 from dataflow.ops.base import Op, Site
-from dataflow.ops.decoding import Decode
+from dataflow.ops.decode import Decode
 from dataflow.ops.fused import DecodeResize, Ops, RandomCropDecodeResize, flattened
-from dataflow.ops.resize import RandomResizedCrop
-from dataflow.optim.base import Pass
-from dataflow.optim.maps import MapPass, names
+from dataflow.ops.geometry.resize import RandomResizedCrop
+from dataflow.optim.base import MapPass, Pass, names
 
 
 def _reduces(op: Op) -> bool:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dataflow.ops.base import Op, Site
-from dataflow.ops.decoding import Decode
+from dataflow.ops.decode import Decode
 from dataflow.ops.fused import Ops, RandomCropDecodeResize, flattened
-from dataflow.ops.resize import RandomResizedCrop
-from dataflow.optim.maps import MapPass
+from dataflow.ops.geometry.resize import RandomResizedCrop
+from dataflow.optim.base import MapPass
 
 
 def _is_pair(ops: Ops) -> bool:

@@ -18,7 +18,7 @@ def use_kernels(monkeypatch):
 @pytest.fixture(scope="session")
 def folder(tmp_path_factory):
     """Twelve small JPEGs in the class folders a, b and c. Tests leave it as it is."""
-    from tests.pipelines import write_folder
+    from tests.support.pipelines import write_folder
 
     return write_folder(tmp_path_factory.mktemp("images"))
 

@@ -5,7 +5,7 @@ import pytest
 
 import dataflow as df
 from dataflow import ops, plan
-from tests.pipelines import assert_same, epochs, numbers, training_ops, workers, xs
+from tests.support.pipelines import assert_same, epochs, numbers, training_ops, workers, xs
 
 
 def test_the_spec_is_known_without_touching_a_file():

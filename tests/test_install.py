@@ -19,7 +19,8 @@ MAIN_JOB = """
 import hashlib, importlib.util, json, pathlib, sys
 import dataflow as df
 from dataflow import ops
-from dataflow.kernels import decode, native
+from dataflow.kernels import native
+from dataflow.kernels.decode.open_image import decoder_name
 
 steps = [ops.Decode(), ops.RandomResizedCrop(64), ops.RandomHorizontalFlip(),
          ops.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)), ops.ToLayout("CHW")]
@@ -29,7 +30,7 @@ print(json.dumps({
     "shapes": [batch["image"].shape for batch in batches],
     "digest": hashlib.sha256(b"".join(batch["image"].tobytes() for batch in batches)).hexdigest(),
     "resampler": native.vector_path(),
-    "decoder": decode.decoder_name(),
+    "decoder": decoder_name(),
     "package": str(package),
     "typed": (package / "py.typed").exists(),
     "strays": [name for name in ("ops", "optim", "tests") if importlib.util.find_spec(name)],

@@ -6,7 +6,15 @@ from PIL import Image, ImageOps
 
 import dataflow as df
 from dataflow import ops
-from tests.pipelines import MEAN, STD, assert_same, epochs, picture, run_script, training_ops
+from tests.support.pipelines import (
+    MEAN,
+    STD,
+    assert_same,
+    epochs,
+    picture,
+    run_script,
+    training_ops,
+)
 
 
 @pytest.fixture(scope="module")

@@ -12,10 +12,10 @@ BYTES = "MB a batch"
 
 
 def driver_cost(folder, batches=60):
-    from dataflow.runtime import tail
+    from dataflow.runtime import split_tail
 
     dataset = ours.dataset(folder)
-    sent = tail.split(dataset.node).head.spec
+    sent = split_tail.split(dataset.node).head.spec
     size = sum(BATCH * math.prod(spec.shape[1:]) * spec.dtype.itemsize for spec in sent.values())
     images = ours.forever(dataset.loader(executor="ray", seek_index=False))
     for _ in itertools.islice(images, batches // 2):

@@ -10,15 +10,15 @@ from typing import Any
 
 import click
 
-from dataflow import checks
 from dataflow.cli import check as checking
 from dataflow.cli import info as machine_info
 from dataflow.cli import profile as profiling
 from dataflow.cli import run as running
-from dataflow.cli.target import Target, target_flags, trail
+from dataflow.cli.pipeline_args import Target, target_flags, trail
 from dataflow.cli.terminal import BAD_DATA, counted, plain_complaints, say, say_json, wrapped
 from dataflow.config import catalog
 from dataflow.config.schema import json_schema
+from dataflow.core import checks
 from dataflow.dataset import loader_options
 from dataflow.errors import ArgumentError, PlanError, printable
 from dataflow.kernels import native
@@ -163,7 +163,7 @@ def preview(
     """Draw augmented samples with their classes, masks and boxes."""
     from PIL import Image
 
-    from dataflow.cli import sheet, tiles
+    from dataflow.preview import sheet, tiles
 
     file = _writable(output)
     if Image.registered_extensions().get(file.suffix.lower()) not in _PICTURES:

@@ -6,10 +6,10 @@ import platform
 from importlib import metadata
 from typing import Any
 
-from dataflow import machine
 from dataflow.cli.terminal import table
+from dataflow.host import machine
 from dataflow.kernels import native
-from dataflow.kernels.decode import decoder_name
+from dataflow.kernels.decode.open_image import decoder_name
 from dataflow.version import __version__
 
 _LIBRARIES = ("numpy", "pillow", "turbojpeg", "pyarrow", "fsspec", "torch", "ray")

@@ -7,10 +7,10 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from dataflow import machine
 from dataflow.cli.advice import OVERHEAD, diagnose
 from dataflow.cli.terminal import counted, progress, table
 from dataflow.errors import PlanError
+from dataflow.host import machine
 from dataflow.plan import Node
 from dataflow.runtime.loader import Loader
 from dataflow.runtime.stats import Event

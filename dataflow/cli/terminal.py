@@ -17,7 +17,7 @@ import click
 from tqdm import tqdm
 
 from dataflow.config import ConfigError
-from dataflow.config.objects import described
+from dataflow.config.types.objects import described
 from dataflow.errors import (
     ArgumentError,
     ArgumentTypeError,

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
-from dataflow.config import forms, objects
 from dataflow.config.document import Given, Item, Listing, Table, is_null
 from dataflow.config.errors import ConfigError, Place, shortened
-from dataflow.config.forms import Form, Json, Scope
-from dataflow.config.hints import form_of
-from dataflow.config.paths import Location
+from dataflow.config.types import basic, objects
+from dataflow.config.types.basic import Form, Json, Scope
+from dataflow.config.types.from_annotation import form_of
+from dataflow.config.types.objects import Location
 from dataflow.errors import DataflowError
 
 REQUIRED = inspect.Parameter.empty
@@ -36,9 +36,9 @@ class Parameter:
         return self.form.read(item, scope)
 
     def schema(self) -> Json:
-        schema = forms.or_variable(self.form)
-        schema["anyOf"].append(forms.reference("import"))
-        if self.spread and isinstance(self.form, forms.Several):
+        schema = basic.or_variable(self.form)
+        schema["anyOf"].append(basic.reference("import"))
+        if self.spread and isinstance(self.form, basic.Several):
             schema["anyOf"].append(self.form.each.schema())
         if self.default is None or isinstance(self.default, str | int | float):
             schema["default"] = self.default
@@ -75,7 +75,7 @@ class Call:
         for parameter in listed:
             form = form_of(resolved(parameter.annotation, self.target))
             if parameter.kind is parameter.VAR_POSITIONAL:
-                found[parameter.name] = Parameter(parameter.name, forms.Several(form), (), True)
+                found[parameter.name] = Parameter(parameter.name, basic.Several(form), (), True)
             elif parameter.kind is parameter.VAR_KEYWORD:
                 found["**"] = Parameter(parameter.name, form, None)
             else:
@@ -144,7 +144,7 @@ class Call:
         """Whether a mapping with none of the arguments' names is the first argument."""
         form = (
             first.form.each
-            if first.spread and isinstance(first.form, forms.Several)
+            if first.spread and isinstance(first.form, basic.Several)
             else first.form
         )
         return objects.Import().fits(item) or (form.fits(item) and "**" not in self.parameters)
@@ -182,7 +182,7 @@ class Call:
     def schema(self) -> Json:
         """The schema of what follows the name."""
         required = self.required
-        table = forms.record({name: p.schema() for name, p in self.named.items()}, required)
+        table = basic.record({name: p.schema() for name, p in self.named.items()}, required)
         if "**" in self.parameters:
             table["additionalProperties"] = self.parameters["**"].schema()
         options = [table] if required else [table, {"type": "null"}]

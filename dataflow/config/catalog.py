@@ -8,15 +8,15 @@ from importlib import metadata
 from typing import Any, get_args
 
 import dataflow
-from dataflow.config import forms, objects
 from dataflow.config.calls import Call, Parameter, resolved
+from dataflow.config.types import basic, objects
 from dataflow.dataset import Dataset
 from dataflow.ops.catalog import builtin_ops
 from dataflow.runtime.options import Options
 
 ENTRY_POINTS = "dataflow.ops"
 # Which of a step's several datasets goes on.
-PART = Parameter("part", forms.Text())
+PART = Parameter("part", basic.Text())
 LOADER = Call("loader", Options)
 
 

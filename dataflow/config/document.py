@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 import yaml
 
 from dataflow.config.errors import ConfigError, Place, shortened
-from dataflow.text import decode_text
+from dataflow.storage.text_encoding import decode_text
 
 MOST_BYTES = 1_000_000
 MOST_DEPTH = 32

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from dataflow.errors import DataflowError, printable
-from dataflow.sources.locations import scrubbed
+from dataflow.storage.locations import scrubbed
 
 _MOST_LISTED = 24
 _LONGEST_SHOWN = 80

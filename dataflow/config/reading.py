@@ -8,11 +8,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from dataflow.config import catalog, forms, objects
+from dataflow.config import catalog
 from dataflow.config.calls import Call
 from dataflow.config.document import Given, Item, Listing, Scalar, Table, is_null, read_document
+from dataflow.config.error_locator import Trail
 from dataflow.config.errors import ConfigError, Place, nearest, shortened
-from dataflow.config.trail import Trail
+from dataflow.config.types import basic, objects
 from dataflow.config.variables import Variables
 from dataflow.dataset import Dataset, with_loader_defaults
 from dataflow.errors import ArgumentTypeError
@@ -56,7 +57,7 @@ def _blocks(document: Item) -> Table:
         )
     entries = dict(document.entries)
     version = entries.pop("version", None)
-    if version is not None and forms.number(version) != VERSION:
+    if version is not None and basic.number(version) != VERSION:
         raise version.place.error(
             f"the version is {version}, but this dataflow reads version {VERSION}",
             "upgrade dataflow, or correct the version",
@@ -104,7 +105,7 @@ def _flat(item: Item) -> list[Item]:
 
 
 @dataclass(frozen=True)
-class _Reading(forms.Scope):
+class _Reading(basic.Scope):
     trail: Trail = field(default_factory=Trail)
 
     def nested(self, kind: str, item: Item) -> Any:

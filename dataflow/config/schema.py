@@ -5,10 +5,11 @@ from __future__ import annotations
 import warnings
 from collections.abc import Mapping
 
-from dataflow.config import catalog, objects
+from dataflow.config import catalog
 from dataflow.config.calls import Call
-from dataflow.config.forms import Json, record, reference
 from dataflow.config.reading import VERSION
+from dataflow.config.types import objects
+from dataflow.config.types.basic import Json, record, reference
 from dataflow.errors import DataflowWarning
 
 

@@ -12,16 +12,17 @@ from typing import Any
 import numpy as np
 import yaml
 
-from dataflow.config import catalog, forms
+from dataflow.config import catalog
 from dataflow.config.calls import REQUIRED, Call, Parameter
 from dataflow.config.document import MOST_BYTES, Scalar
 from dataflow.config.errors import ConfigError, Place
 from dataflow.config.reading import VERSION
+from dataflow.config.types import basic
 from dataflow.config.variables import escaped
 from dataflow.ops.base import Op
-from dataflow.ops.callable import Function
+from dataflow.ops.function import Function
 from dataflow.plan import Node, Source
-from dataflow.sources import locations
+from dataflow.storage import locations
 
 _MOST_VALUES = 10_000
 
@@ -239,7 +240,7 @@ class _Dumper(yaml.SafeDumper):
         plain = Scalar(Place(""), data)
         if not data.isprintable():
             node.style = '"'
-        elif any(form.fits(plain) for form in (forms.Number(), forms.Null(), forms.Flag())):
+        elif any(form.fits(plain) for form in (basic.Number(), basic.Null(), basic.Flag())):
             node.style = "'"
         return node
 

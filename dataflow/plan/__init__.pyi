@@ -1,24 +1,24 @@
 # The package's exports, for type checkers and for `__init__.py` alike.
 
-from .batch import Batch as Batch
-from .cache import Cache as Cache
-from .concat import Concat as Concat
-from .filter import Filter as Filter
-from .map import Map as Map
-from .map_samples import MapSamples as MapSamples
-from .mix import Mix as Mix
 from .node import Node as Node
-from .rename import Rename as Rename
-from .repeat import Repeat as Repeat
-from .repeat_samples import RepeatSamples as RepeatSamples
-from .roles import Roles as Roles
-from .sampling import Sample as Sample
-from .select import Select as Select
-from .shuffle import Shuffle as Shuffle
-from .slices import Skip as Skip
-from .slices import Take as Take
 from .source import Source as Source
-from .split import Split as Split
-from .zip import Zip as Zip
+from .steps.batch import Batch as Batch
+from .steps.cache import Cache as Cache
+from .steps.concat import Concat as Concat
+from .steps.filter import Filter as Filter
+from .steps.map import Map as Map
+from .steps.map_samples import MapSamples as MapSamples
+from .steps.mix import Mix as Mix
+from .steps.rename import Rename as Rename
+from .steps.repeat import Repeat as Repeat
+from .steps.repeat_samples import RepeatSamples as RepeatSamples
+from .steps.roles import Roles as Roles
+from .steps.sample import Sample as Sample
+from .steps.select import Select as Select
+from .steps.shuffle import Shuffle as Shuffle
+from .steps.split import Split as Split
+from .steps.take_skip import Skip as Skip
+from .steps.take_skip import Take as Take
+from .steps.zip import Zip as Zip
 
 __all__: list[str]

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar, TypeVar
 
-from dataflow import checks
+from dataflow.core import checks
+from dataflow.core.spec import RowSpec
 from dataflow.errors import ArgumentError, ArgumentTypeError
 from dataflow.plan.reader import Reader
-from dataflow.spec import RowSpec
 
 T = TypeVar("T")
 

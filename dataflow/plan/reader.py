@@ -10,10 +10,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from dataflow.core.rng import derive, derive_all
+from dataflow.core.rows import Array, Context, Sample
 from dataflow.errors import SampleError
-from dataflow.plan.blocks import Blocks
-from dataflow.rng import derive, derive_all
-from dataflow.sample import Array, Context, Sample
+from dataflow.plan.order.blocks import Blocks
 
 Indices = NDArray[np.int64]
 FedRow = tuple[dict[str, Any], str | None, int]  # Its values, path and index in its source.

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from dataflow.core.rng import derive
+from dataflow.core.rows import Sample
 from dataflow.errors import SampleError
 from dataflow.plan.reader import Reader, Request, Skipped
-from dataflow.rng import derive
-from dataflow.sample import Sample
 
 _MOST_ATTEMPTS = 100
 

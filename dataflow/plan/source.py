@@ -8,11 +8,11 @@ from dataclasses import MISSING, dataclass, fields
 from functools import cached_property
 from typing import Any, ClassVar
 
+from dataflow.core.rows import Sample
+from dataflow.core.spec import RowSpec
 from dataflow.errors import printable
 from dataflow.plan.node import Node
 from dataflow.plan.reader import Reader, Request
-from dataflow.sample import Sample
-from dataflow.spec import RowSpec
 
 
 class SourceReader(Reader):

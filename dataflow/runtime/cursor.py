@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from dataflow import checks
+from dataflow.core import checks
 from dataflow.errors import ArgumentError, ArgumentTypeError
 from dataflow.plan.reader import Reader, readers
 

@@ -9,22 +9,24 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property, partial
 from typing import Any
 
-from dataflow import checks
+from dataflow.core import checks
 from dataflow.errors import ArgumentError, DataflowWarning, SampleError
 from dataflow.kernels import native
 from dataflow.plan.node import Node, require_length
 from dataflow.plan.reader import readers
 from dataflow.runtime.cursor import Cursor, Identity
 from dataflow.runtime.error_log import ErrorLog
-from dataflow.runtime.executor import InlineExecutor, Starter
-from dataflow.runtime.loop import Loop, Parts, Row
+from dataflow.runtime.executors.base import InlineExecutor, Starter
+from dataflow.runtime.iterator import Loop, Parts, Row
 from dataflow.runtime.options import Options
 from dataflow.runtime.prefetch import Prefetcher
 from dataflow.runtime.prepare import prepare
 from dataflow.runtime.schedule import Schedule
-from dataflow.runtime.seeking import SharedSeekIndex
+from dataflow.runtime.seek_index import SharedSeekIndex
 from dataflow.runtime.stats import Event, Stats
 from dataflow.runtime.task import VALID
+
+_DRIVERS = {"process": "process.driver", "thread": "thread", "ray": "ray.driver"}
 
 
 class Loader:
@@ -45,7 +47,9 @@ class Loader:
                 warnings.warn(caution, DataflowWarning, stacklevel=3)
         start: Starter = partial(InlineExecutor, prepared.program)
         if prepared.workers:
-            module = importlib.import_module(f"dataflow.runtime.{options.executor}")
+            module = importlib.import_module(
+                f"dataflow.runtime.executors.{_DRIVERS[options.executor]}"
+            )
             start = module.starter(prepared, options)
         self._schedule = prepared.schedule
         self._cursor = Cursor(options.seed)

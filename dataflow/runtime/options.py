@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, get_args
 
-from dataflow import checks
+from dataflow.core import checks
 from dataflow.errors import ArgumentError, ArgumentTypeError
 from dataflow.plan.reader import OnError
 

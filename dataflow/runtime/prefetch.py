@@ -8,7 +8,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
 
-from dataflow.runtime.executor import Executor, Starter, Ticket
+from dataflow.runtime.executors.base import Executor, Starter, Ticket
 from dataflow.runtime.task import Outcome, Task
 
 # An epoch's tasks, given the seed, the epoch and the cursor.

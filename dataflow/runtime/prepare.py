@@ -7,22 +7,22 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from textwrap import indent
 
+from dataflow.core.spec import Spec
 from dataflow.errors import printable
 from dataflow.kernels import native
-from dataflow.kernels.decode import decoder_name
+from dataflow.kernels.decode.open_image import decoder_name
 from dataflow.optim.auto_worker import AutoWorkerPass
 from dataflow.optim.base import Pass
 from dataflow.optim.pipeline import passes
-from dataflow.plan.batch import Batch
 from dataflow.plan.explain import render
 from dataflow.plan.node import Node, walk
 from dataflow.plan.reader import Batching
+from dataflow.plan.steps.batch import Batch
+from dataflow.runtime.executors.ray.cluster import free_cpus
 from dataflow.runtime.options import Options
-from dataflow.runtime.ray_cluster import free_cpus
 from dataflow.runtime.schedule import Schedule
 from dataflow.runtime.task import Program, Task
 from dataflow.runtime.unsized import Feed, Regrouper, split_feed, split_regrouper
-from dataflow.spec import Spec
 
 _LONGEST_SPAN = 16
 

@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
+from dataflow.core.rows import Context, Sample
 from dataflow.errors import SampleError
-from dataflow.ops.callable import owned
+from dataflow.ops.function import owned
 from dataflow.plan.reader import Faults, FedRow, OnError, Reader, Request, Skipped, readers
 from dataflow.plan.recovery import recovered, replacement
-from dataflow.runtime.seeking import SharedSeekIndex
-from dataflow.sample import Context, Sample
+from dataflow.runtime.seek_index import SharedSeekIndex
 
 VALID = "_valid"
 

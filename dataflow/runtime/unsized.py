@@ -7,18 +7,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
+from dataflow.core.rng import derive
+from dataflow.core.rows import Context
+from dataflow.core.spec import RowSpec
 from dataflow.errors import PlanError
-from dataflow.plan.batch import Batch
-from dataflow.plan.fed import FedReader, StreamOrigin
 from dataflow.plan.node import Node, UnaryNode, rewrite, walk
 from dataflow.plan.reader import FedRow, Reader
-from dataflow.plan.shuffle import Shuffle
 from dataflow.plan.source import Origin, Source
-from dataflow.rng import derive
+from dataflow.plan.steps.batch import Batch
+from dataflow.plan.steps.shuffle import Shuffle
+from dataflow.plan.stream_source import FedReader, StreamOrigin
 from dataflow.runtime.schedule import Schedule
 from dataflow.runtime.task import Delivery, Program, Task
-from dataflow.sample import Context
-from dataflow.spec import RowSpec
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""One file a source: its reader and its public class."""
+"""One module or package for each public source, with its reader."""

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from dataflow.core.rows import Array, Sample, read_only
+from dataflow.core.spec import RowSpec, Spec
 from dataflow.dataset import Dataset
 from dataflow.errors import ArgumentError, ArgumentTypeError
-from dataflow.ops.callable import plain
+from dataflow.ops.function import plain
 from dataflow.plan.reader import Reader, Request
 from dataflow.plan.source import Origin, Source
-from dataflow.sample import Array, Sample, read_only
-from dataflow.sources.strings import digest
-from dataflow.spec import RowSpec, Spec
+from dataflow.sources.common.packed_strings import digest
 
 
 class FromArrays(Dataset):

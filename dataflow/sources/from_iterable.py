@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from dataflow.core.spec import RowSpec
 from dataflow.dataset import Dataset
 from dataflow.errors import ArgumentTypeError, DataflowError
-from dataflow.plan.fed import StreamOrigin
 from dataflow.plan.source import Source
+from dataflow.plan.stream_source import StreamOrigin
 from dataflow.sources.from_sequence import as_row
-from dataflow.spec import RowSpec
 
 
 class FromIterable(Dataset):

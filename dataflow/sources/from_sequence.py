@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from dataflow.core.rows import Sample, read_only
+from dataflow.core.spec import RowSpec, Spec
 from dataflow.dataset import Dataset
 from dataflow.errors import ArgumentTypeError, OpError
-from dataflow.ops.callable import UserFunction, plain
+from dataflow.ops.function import UserFunction, plain
 from dataflow.plan.reader import Reader, Request
 from dataflow.plan.source import Origin, Source, SourceReader
-from dataflow.sample import Sample, read_only
 from dataflow.sources import hugging_face
-from dataflow.spec import RowSpec, Spec
 
 
 class FromSequence(Dataset):

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from dataflow.core.rows import Array, Sample
 from dataflow.errors import OpError
 from dataflow.plan.reader import Request
 from dataflow.plan.source import SourceReader
-from dataflow.sample import Array, Sample
-from dataflow.sources import locations, parquet_columns
-from dataflow.sources.storage import Storage, unreadable
-from dataflow.sources.strings import digest
+from dataflow.sources.common.packed_strings import digest
+from dataflow.sources.parquet import columns as parquet_columns
+from dataflow.storage import locations
+from dataflow.storage.files import Storage, unreadable
 
 
 def table_of(rows: Any) -> parquet_columns.Table | None:

@@ -8,18 +8,18 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-from dataflow import checks
+from dataflow.core import checks
+from dataflow.core.rows import Sample
+from dataflow.core.spec import ENCODED_IMAGE, RowSpec, Spec
 from dataflow.dataset import Dataset
 from dataflow.errors import PlanError, printable
 from dataflow.plan.reader import Reader, Request
 from dataflow.plan.source import Origin, Source
-from dataflow.sample import Sample
-from dataflow.sources import listing, locations
-from dataflow.sources.locations import Location, shown
-from dataflow.sources.storage import Options, Storage, checked_options
-from dataflow.sources.storage_reader import FileReader
-from dataflow.sources.strings import Strings
-from dataflow.spec import ENCODED_IMAGE, RowSpec, Spec
+from dataflow.sources.common.file_reader import FileReader
+from dataflow.sources.common.packed_strings import Strings
+from dataflow.storage import listing, locations
+from dataflow.storage.files import Options, Storage, checked_options
+from dataflow.storage.locations import Location, shown
 
 
 class ImageFiles(Dataset):

@@ -12,18 +12,18 @@ from typing import Any
 
 import numpy as np
 
-from dataflow import checks
+from dataflow.core import checks
+from dataflow.core.rows import Array, Sample
+from dataflow.core.spec import ENCODED_IMAGE, RowSpec, Spec
 from dataflow.dataset import Dataset
 from dataflow.errors import DataflowWarning, PlanError, printable
 from dataflow.plan.reader import Reader, Request
 from dataflow.plan.source import Origin, Source
-from dataflow.sample import Array, Sample
-from dataflow.sources import classes as class_lists
-from dataflow.sources import listing, locations
-from dataflow.sources.storage import Options, Storage, checked_options
-from dataflow.sources.storage_reader import FileReader
-from dataflow.sources.strings import Strings, digest
-from dataflow.spec import ENCODED_IMAGE, RowSpec, Spec
+from dataflow.sources.common import classes as class_lists
+from dataflow.sources.common.file_reader import FileReader
+from dataflow.sources.common.packed_strings import Strings, digest
+from dataflow.storage import listing, locations
+from dataflow.storage.files import Options, Storage, checked_options
 
 
 class ImageFolder(Dataset):

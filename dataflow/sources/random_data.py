@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from dataflow import checks
+from dataflow.core import checks
+from dataflow.core.rng import Rng, derive
+from dataflow.core.rows import Sample
+from dataflow.core.spec import RowSpec, Spec
 from dataflow.dataset import Dataset
 from dataflow.errors import ArgumentError, ArgumentTypeError
 from dataflow.plan.reader import Reader, Request
 from dataflow.plan.source import Origin, Source, SourceReader
-from dataflow.rng import Rng, derive
-from dataflow.sample import Sample
-from dataflow.spec import RowSpec, Spec
 
 Schema = Mapping[str, tuple[str, Sequence[int]]]
 

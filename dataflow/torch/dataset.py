@@ -15,17 +15,17 @@ import numpy as np
 import torch
 import torch.utils.data
 
+from dataflow.core.rows import Context
 from dataflow.dataset import Dataset, loader_options
 from dataflow.errors import ArgumentTypeError, DataflowWarning
 from dataflow.kernels import native
 from dataflow.plan.node import require_length
-from dataflow.plan.picking import is_random
 from dataflow.plan.reader import Faults, Request, readers
+from dataflow.plan.selection.row_selection import is_random
 from dataflow.runtime.error_log import ErrorLog, with_cause
 from dataflow.runtime.prepare import prepare
-from dataflow.runtime.seeking import SharedSeekIndex
-from dataflow.sample import Context
-from dataflow.torch.rows import Selection, as_tensors, require_dataset
+from dataflow.runtime.seek_index import SharedSeekIndex
+from dataflow.torch.tensors import Selection, as_tensors, require_dataset
 
 _OPTIONS = ("seed", "optimize", "on_error", "max_errors", "seek_index", "cache_dir")
 _POSITIONS = 1 << 42  # Draws repeat too rarely to matter, and a batch's positions fit an int64.

@@ -13,12 +13,12 @@ import torch
 from dataflow import plan
 from dataflow.dataset import Dataset, loader_options
 from dataflow.errors import ArgumentTypeError, SampleError
-from dataflow.runtime import tail
+from dataflow.runtime import split_tail
 from dataflow.runtime.loader import Loader as CoreLoader
 from dataflow.torch import ranks
-from dataflow.torch.finishing import Finisher
-from dataflow.torch.loop import Loop
-from dataflow.torch.rows import Selection, require_dataset
+from dataflow.torch.device_ops import Finisher
+from dataflow.torch.iterator import Loop
+from dataflow.torch.tensors import Selection, require_dataset
 from dataflow.torch.transfer import Transfer, checked_device, transfer_to
 
 _INSTEAD = {
@@ -63,7 +63,9 @@ class Loader:
         self._options = loader_options(dataset, **options)
         self._selection = Selection(columns, spec)
         self._device = None if device is None else checked_device(device)
-        self._split = tail.Split(dataset.node) if device is None else tail.split(dataset.node)
+        self._split = (
+            split_tail.Split(dataset.node) if device is None else split_tail.split(dataset.node)
+        )
         self._finish = Finisher(spec, self._split.lookups, dtype, channels_last)
         self._transfer: Transfer | None = None
         self._loop: Loop | None = None  # The last one that began, unless we were moved since.

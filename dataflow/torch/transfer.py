@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 from dataflow.errors import ArgumentError, DataflowWarning
-from dataflow.torch.rows import Row, as_tensor, as_tensors, each
+from dataflow.torch.tensors import Row, as_tensor, as_tensors, each
 
 Finish = Callable[[Row], Row]
 Arrival = Callable[[], Row]  # Called when the user asks for the batch.

@@ -1,7 +1,7 @@
 import json
 import shutil
 
-from tests.pipelines import picture
+from tests.support.pipelines import picture
 
 INLINE = ("--num-workers", 0)
 

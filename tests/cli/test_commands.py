@@ -15,12 +15,12 @@ from importlib import metadata
 import pytest
 
 import dataflow as df
-from dataflow import machine
-from dataflow.cli import target
+from dataflow.cli import pipeline_args
 from dataflow.cli.commands import dataflow
+from dataflow.host import machine
 from dataflow.kernels import native
 from dataflow.runtime.options import Options
-from tests.pipelines import training_ops
+from tests.support.pipelines import training_ops
 
 INLINE = ("--num-workers", 0)
 MODULE = [sys.executable, "-m", "dataflow"]
@@ -41,7 +41,7 @@ def test_every_loader_option_is_a_flag(command):
 
 def test_run_without_an_argument_generates_images_and_removes_them(command, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    monkeypatch.setattr(target, "_PHOTOS_A_CLASS", 2)
+    monkeypatch.setattr(pipeline_args, "_PHOTOS_A_CLASS", 2)
     result = command("run", "--epochs", 2, *INLINE)
     assert result.status == 0 and str(tmp_path) in result.out
     for words in ("RandomCropDecodeResize", "epoch 2: 8 samples", "Rate: "):

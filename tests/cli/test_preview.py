@@ -4,10 +4,10 @@ from PIL import Image, ImageFont
 
 import dataflow as df
 from dataflow import ops
-from dataflow.cli import sheet
-from dataflow.cli.sheet import CAPTION, GAP, color
-from dataflow.cli.tiles import first_samples
-from tests.pipelines import MEAN, STD
+from dataflow.preview import sheet
+from dataflow.preview.sheet import CAPTION, GAP, color
+from dataflow.preview.tiles import first_samples
+from tests.support.pipelines import MEAN, STD
 
 NORMALIZE, CHW = ops.Normalize(MEAN, STD), ops.ToLayout("CHW")
 ENDINGS = {

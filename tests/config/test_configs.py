@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import dataflow as df
-from tests.pipelines import assert_same, write_folder
+from tests.support.pipelines import assert_same, write_folder
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 BATCH = 4

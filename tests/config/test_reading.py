@@ -8,7 +8,7 @@ import dataflow as df
 from dataflow import ops
 from dataflow.config.schema import json_schema
 from dataflow.errors import DataflowWarning
-from tests.pipelines import assert_same, epochs, run_script, training_ops
+from tests.support.pipelines import assert_same, epochs, run_script, training_ops
 
 SOURCE = "source: {ImageFolder: x}\n"
 OP = "steps[0].map[0]"

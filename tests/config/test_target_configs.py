@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 import dataflow as df
-from tests.annotated import painted
-from tests.pipelines import assert_same, epochs, picture
+from tests.support.annotated import painted
+from tests.support.pipelines import assert_same, epochs, picture
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 BOXES = [[2, 2, 20, 12], [15, 15, 40, 30], [30, 35, 44, 46]]

@@ -6,7 +6,8 @@ import pytest
 
 import dataflow as df
 from dataflow import ops
-from dataflow.config import catalog, objects
+from dataflow.config import catalog
+from dataflow.config.types import objects
 from dataflow.dataset import loader_options
 from dataflow.optim import TensorOpFusionPass
 from dataflow.plan.node import walk

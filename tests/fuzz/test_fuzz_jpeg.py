@@ -3,7 +3,7 @@
 import pytest
 
 from tests.fuzz.harness import SANITIZERS, chosen_rounds, fuzz
-from tests.images import crafted_jpeg, encode, jpeg_kinds, picture
+from tests.support.images import crafted_jpeg, encode, jpeg_kinds, picture
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from PIL import Image
 
 import dataflow as df
 from dataflow import ops
-from tests.chains import assert_equal, known, noise, rows, through
+from tests.support.chains import assert_equal, known, noise, rows, through
 
 NAN, INF = math.nan, math.inf
 

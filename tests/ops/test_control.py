@@ -3,7 +3,7 @@ import pytest
 
 import dataflow as df
 from dataflow import ops
-from tests.chains import assert_equal, assert_exact, images, known, noise, through
+from tests.support.chains import assert_equal, assert_exact, images, known, noise, through
 
 CORNERS = np.arange(4, dtype=np.uint8).reshape(2, 2)
 

@@ -10,10 +10,10 @@ from torchvision.transforms.functional import _get_perspective_coeffs
 
 import dataflow as df
 from dataflow import ops
-from dataflow.rng import Rng
-from tests.annotated import after, annotated, painted
-from tests.chains import assert_equal, distance, rows
-from tests.pipelines import picture
+from dataflow.core.rng import Rng
+from tests.support.annotated import after, annotated, painted
+from tests.support.chains import assert_equal, distance, rows
+from tests.support.pipelines import picture
 
 BOXES = [[10, 8, 30, 28], [25, 20, 50, 40]]
 BILINEAR = v2.InterpolationMode.BILINEAR

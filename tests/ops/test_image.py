@@ -5,7 +5,16 @@ import pytest
 
 import dataflow as df
 from dataflow import ops
-from tests.chains import assert_equal, assert_exact, images, known, names, noise, optimized, through
+from tests.support.chains import (
+    assert_equal,
+    assert_exact,
+    images,
+    known,
+    names,
+    noise,
+    optimized,
+    through,
+)
 
 
 @dataclass(frozen=True)

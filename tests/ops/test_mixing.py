@@ -6,7 +6,7 @@ from torchvision.transforms import v2
 import dataflow as df
 from dataflow import ops
 from dataflow.errors import PlanError
-from tests.colors import assert_same_distribution, assert_shares
+from tests.support.colors import assert_same_distribution, assert_shares
 
 
 def batches(count=1, size=5, dtype="float32", shape=(3, 12, 16), layout="CHW"):

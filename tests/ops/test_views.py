@@ -4,8 +4,8 @@ import pytest
 import dataflow as df
 from dataflow import ops
 from dataflow.errors import PlanError
-from dataflow.ops import decoding
-from tests.colors import noise_image
+from dataflow.ops import decode
+from tests.support.colors import noise_image
 
 IMAGES = df.RandomData(5, {"image": ("uint8", (20, 30, 3)), "label": ("int64", ())})
 
@@ -55,13 +55,13 @@ def test_a_view_that_works_in_place_leaves_the_others_alone():
 
 
 def test_the_file_is_decoded_once(folder, monkeypatch):
-    opened, original = [], decoding.Decode.open
+    opened, original = [], decode.Decode.open
 
     def counting(self, value, *arguments):
         opened.append(value)
         return original(self, value, *arguments)
 
-    monkeypatch.setattr(decoding.Decode, "open", counting)
+    monkeypatch.setattr(decode.Decode, "open", counting)
     ds = df.ImageFolder(folder).map(ops.Views({"v": [ops.RandomResizedCrop(8)]}, counts=5))
     assert len(run(ds)) == len(opened) == len(ds)
 

@@ -8,8 +8,8 @@ import dataflow as df
 from dataflow import ops
 from dataflow.ops.fused import Fused, MergedWarps
 from dataflow.optim import AffineFusionPass
-from tests.chains import assert_equal, distance, known, names, noise, rewrite, through
-from tests.images import encode
+from tests.support.chains import assert_equal, distance, known, names, noise, rewrite, through
+from tests.support.images import encode
 
 
 def both(image, chain):

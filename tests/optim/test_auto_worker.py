@@ -1,7 +1,8 @@
 import pytest
 
 import dataflow as df
-from dataflow import machine, ops
+from dataflow import ops
+from dataflow.host import machine
 from dataflow.optim import AutoWorkerPass
 from dataflow.plan.node import walk
 

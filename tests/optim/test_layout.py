@@ -3,7 +3,7 @@ import pytest
 
 from dataflow import ops
 from dataflow.optim import LayoutPass
-from tests.chains import assert_exact, images, known, rewrite
+from tests.support.chains import assert_exact, images, known, rewrite
 
 CHW, HWC, FLIP, RESIZE = ops.ToLayout("CHW"), ops.ToLayout("HWC"), ops.FlipX(), ops.Resize((8, 8))
 

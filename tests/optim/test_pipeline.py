@@ -5,11 +5,11 @@ import pytest
 
 import dataflow as df
 from dataflow import ops
-from dataflow.kernels.encoded import EncodedImage
+from dataflow.kernels.decode.encoded import EncodedImage
 from dataflow.optim.pipeline import passes
-from tests.chains import assert_exact, images, known, names, noise, optimized, rows
-from tests.images import encode, picture
-from tests.pipelines import MEAN, STD, fingerprint, training_ops
+from tests.support.chains import assert_exact, images, known, names, noise, optimized, rows
+from tests.support.images import encode, picture
+from tests.support.pipelines import MEAN, STD, fingerprint, training_ops
 
 EVALUATION = [ops.Resize(64), ops.CenterCrop(32), ops.Normalize(MEAN, STD), ops.ToLayout("CHW")]
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from dataflow import ops
 from dataflow.optim import PointwiseFusionPass
-from tests.chains import assert_equal, known, noise, rewrite
+from tests.support.chains import assert_equal, known, noise, rewrite
 
 
 def peak_and_result(op, image):

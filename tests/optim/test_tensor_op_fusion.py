@@ -4,8 +4,8 @@ import dataflow as df
 from dataflow import ops
 from dataflow.optim import TensorOpFusionPass
 from dataflow.plan import Map
-from tests.chains import images, names, rewrite, rows
-from tests.pipelines import assert_same, write_folder
+from tests.support.chains import images, names, rewrite, rows
+from tests.support.pipelines import assert_same, write_folder
 
 DECODE, CROP = ops.Decode(), ops.RandomResizedCrop(100)
 FUSED = "RandomCropDecodeResize"

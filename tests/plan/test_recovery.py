@@ -6,7 +6,15 @@ import traceback
 import pytest
 
 import dataflow as df
-from tests.pipelines import EXECUTORS, assert_same, epochs, executor_id, numbers, training_ops, xs
+from tests.support.pipelines import (
+    EXECUTORS,
+    assert_same,
+    epochs,
+    executor_id,
+    numbers,
+    training_ops,
+    xs,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::dataflow.DataflowWarning")
 

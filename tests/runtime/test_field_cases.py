@@ -10,8 +10,8 @@ from PIL import Image
 
 import dataflow as df
 from dataflow import ops
-from tests.images import encode, picture, pillow_decode
-from tests.pipelines import EXECUTORS, assert_same, epochs, executor_id, flat, numbers, xs
+from tests.support.images import encode, picture, pillow_decode
+from tests.support.pipelines import EXECUTORS, assert_same, epochs, executor_id, flat, numbers, xs
 
 pytestmark = pytest.mark.filterwarnings("ignore::dataflow.DataflowWarning")
 

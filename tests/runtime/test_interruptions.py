@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 
 import dataflow as df
-from dataflow import machine, runtime
-from tests.pipelines import (
+from dataflow import runtime
+from dataflow.host import machine
+from tests.support.pipelines import (
     EXECUTORS,
     assert_same,
     epochs,

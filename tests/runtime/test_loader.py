@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import dataflow as df
-from tests.pipelines import (
+from tests.support.pipelines import (
     EXECUTORS,
     assert_same,
     epochs,

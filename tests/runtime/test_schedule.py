@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from dataflow.plan.reader import Batching
 from dataflow.runtime.schedule import Schedule
-from tests.pipelines import numbers
+from tests.support.pipelines import numbers
 
 quick = settings(derandomize=True, deadline=None, database=None)
 sizes, worlds = st.integers(1, 9), st.integers(1, 6)

@@ -5,7 +5,7 @@ import pytest
 
 import dataflow as df
 from dataflow import ops
-from tests.pipelines import (
+from tests.support.pipelines import (
     EXECUTORS,
     assert_same,
     epochs,

@@ -14,11 +14,11 @@ import psutil
 import pytest
 
 import dataflow as df
-from dataflow.sources import block_reader
-from dataflow.sources.block_memory import PrivateBlocks
-from dataflow.sources.block_sharing import SharedBlocks
-from tests.sources.servers import FileServer
-from tests.sources.stored import labels, numbered, write_parquet, write_tar
+from dataflow.sources.blocks import reader
+from dataflow.sources.blocks.memory import PrivateBlocks
+from dataflow.sources.blocks.shared import SharedBlocks
+from tests.support.servers import FileServer
+from tests.support.stored import labels, numbered, write_parquet, write_tar
 
 ROWS, WINDOW = 960, 80_000
 SOURCES = {"parquet": df.Parquet, "tgz": df.TarShards, "tar": df.TarShards}
@@ -39,7 +39,7 @@ def root(tmp_path_factory):
 
 @pytest.fixture
 def server(root, monkeypatch):
-    monkeypatch.setattr(block_reader, "SPARE", 0)  # These datasets would fit in it.
+    monkeypatch.setattr(reader, "SPARE", 0)  # These datasets would fit in it.
     with FileServer(root) as server:
         yield server
 
@@ -112,7 +112,7 @@ STEPS = {
 @pytest.mark.parametrize("step", STEPS)
 def test_a_shuffle_finds_the_blocks_through_other_steps(root, server, step, monkeypatch):
     expected = labels(STEPS[step](df.Parquet(root / "parquet")).batch(99).loader(num_workers=0))
-    monkeypatch.setattr(block_reader, "SPARE_UNORDERED", 10 * WINDOW)
+    monkeypatch.setattr(reader, "SPARE_UNORDERED", 10 * WINDOW)
     dataset = STEPS[step](df.Parquet(f"{server.url}/parquet/")).shuffle(window=WINDOW)
     loader = dataset.batch(16).loader(num_workers=0)
     server.sent = 0
@@ -152,7 +152,7 @@ def test_orders_that_read_too_much_are_warned_of(root, tmp_path, monkeypatch):
         df.Parquet(root / "parquet").sample(balanced=True).loader(rank=0, world_size=3)
     with pytest.warns(df.DataflowWarning, match="copies to different ranks"):
         dataset.repeat_samples(3).loader(rank=0, world_size=2)
-    monkeypatch.setattr(block_reader, "SPARE_UNORDERED", 0)
+    monkeypatch.setattr(reader, "SPARE_UNORDERED", 0)
     with pytest.warns(df.DataflowWarning, match="again and again"):
         labels(few.shuffle().take(20).shuffle().batch(20).loader(num_workers=0))
 

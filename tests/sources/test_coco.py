@@ -7,9 +7,9 @@ from pycocotools import mask as reference
 import dataflow as df
 from dataflow import ops
 from dataflow.errors import PlanError
-from dataflow.sources.coco_masks import draw
-from tests.pipelines import assert_same, epochs, picture
-from tests.sources.servers import FileServer
+from dataflow.sources.coco.masks import draw
+from tests.support.pipelines import assert_same, epochs, picture
+from tests.support.servers import FileServer
 
 pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation")
 

@@ -5,9 +5,9 @@ import pytest
 from PIL import Image
 
 import dataflow as df
-from tests.pipelines import assert_same, epochs, training_ops
-from tests.sources.stored import write_tar
 from tests.sources.test_parquet import hugging_face  # noqa: F401
+from tests.support.pipelines import assert_same, epochs, training_ops
+from tests.support.stored import write_tar
 
 
 @pytest.fixture

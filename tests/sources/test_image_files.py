@@ -5,8 +5,8 @@ from PIL import Image
 import dataflow as df
 from dataflow import ops
 from dataflow.errors import PlanError
-from tests.pipelines import picture
-from tests.sources.servers import FileServer
+from tests.support.pipelines import picture
+from tests.support.servers import FileServer
 
 
 def write(root, *names):

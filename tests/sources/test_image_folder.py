@@ -5,7 +5,7 @@ import warnings
 import pytest
 
 import dataflow as df
-from tests.pipelines import epochs
+from tests.support.pipelines import epochs
 
 
 def make(root, *names):

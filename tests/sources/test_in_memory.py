@@ -7,7 +7,7 @@ import pytest
 
 import dataflow as df
 from dataflow import ops
-from tests.pipelines import assert_same, epochs, picture
+from tests.support.pipelines import assert_same, epochs, picture
 
 
 def test_random_data_follows_its_schema_and_its_seed():

@@ -7,8 +7,8 @@ import pytest
 
 import dataflow as df
 from dataflow.errors import PlanError
-from tests.pipelines import epochs, fingerprint
-from tests.sources.servers import FileServer
+from tests.support.pipelines import epochs, fingerprint
+from tests.support.servers import FileServer
 
 FILES = ["a/1.jpg", "a/é 2.jpg", "b/3.jpg"]
 TEXT = "path,label,score,note\na/1.jpg,007,1.5,x\na/é 2.jpg,NA,2,\nb/3.jpg,café,-3.25,01\n"

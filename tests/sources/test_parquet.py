@@ -11,10 +11,10 @@ import pytest
 import dataflow as df
 from dataflow import ops
 from dataflow.errors import PlanError
-from dataflow.sources import parquet_pages
-from tests.images import encode, picture, pillow_decode
-from tests.sources.servers import FileServer
-from tests.sources.stored import blob, labels, write_parquet
+from dataflow.sources.parquet import page_headers
+from tests.support.images import encode, picture, pillow_decode
+from tests.support.servers import FileServer
+from tests.support.stored import blob, labels, write_parquet
 
 JPEGS = [encode(picture(20, 24, seed=seed)) for seed in range(4)]
 
@@ -135,7 +135,7 @@ def test_images_are_found_where_pyarrow_finds_them(tmp_path, version, codec, dic
         write_batch_size=3,
     )
     with pa.OSFile(str(path)) as file:
-        cells = parquet_pages.find(file.read_at, pq.read_metadata(path), 0, "image")
+        cells = page_headers.find(file.read_at, pq.read_metadata(path), 0, "image")
     assert (cells is None) == (form in ("with gaps", "delta"))
     assert cells is None or len(pickle.dumps(cells)) < 40_000
     found = rows(df.Parquet(path), on_error="skip")

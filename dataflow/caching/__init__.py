@@ -1,1 +1,0 @@
-"""Where `.cache()` keeps rows, and how it knows which rows are its own."""

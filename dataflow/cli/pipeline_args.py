@@ -1,0 +1,165 @@
+"""What a command works on, a config or a folder, and the flags that say how."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+import dataflow as df
+from dataflow import ops
+from dataflow.cli.terminal import say
+from dataflow.config import ConfigError, catalog
+from dataflow.config.calls import Parameter
+from dataflow.config.document import Scalar
+from dataflow.config.error_locator import Trail
+from dataflow.config.errors import Place
+from dataflow.config.reading import read_config
+from dataflow.config.types import basic
+from dataflow.config.types.objects import Location
+from dataflow.dataset import with_loader_defaults
+from dataflow.errors import ArgumentError, printable
+from dataflow.runtime.options import Options
+from dataflow.storage import listing, locations
+from dataflow.storage.files import Storage
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_PHOTOS_A_CLASS = 64
+
+
+@dataclass(frozen=True)
+class Target:
+    """A command's shared flags. `options` are the loader's, as far as they were given."""
+
+    variables: dict[str, str]
+    allow_import: bool
+    options: dict[str, Any]
+
+    @classmethod
+    def of(cls, settings: tuple[str, ...], allow_import: bool, **options: Any) -> Target:
+        variables = {}
+        for setting in settings:
+            name, equals, value = setting.partition("=")
+            if not equals or not name.strip():
+                raise ArgumentError(f"--set got {setting!r}", "write --set name=value")
+            variables[name.strip()] = value
+        source = click.get_current_context().get_parameter_source
+        default = click.core.ParameterSource.DEFAULT
+        return cls(
+            variables, allow_import, {k: v for k, v in options.items() if source(k) != default}
+        )
+
+    def dataset(self, path: str | None) -> df.Dataset:
+        """A config's pipeline, or the usual training recipe on a folder or on generated images."""
+        if path is not None and not is_folder(path):
+            dataset = read_config(path, self.variables, self.allow_import, trail())
+        elif self.variables:
+            raise ArgumentError("--set is for a config, and a folder has no variables")
+        else:
+            recipe = [
+                ops.Decode(),
+                ops.RandomResizedCrop(224),
+                ops.RandomHorizontalFlip(),
+                ops.Normalize(MEAN, STD),
+                ops.ToLayout("CHW"),
+            ]
+            dataset = _images(path or _generated()).shuffle().map(recipe).batch(32)
+        return with_loader_defaults(dataset, self.options)
+
+
+def trail() -> Trail:
+    """What this command's configs have made so far."""
+    found: Trail = click.get_current_context().meta.setdefault("dataflow.trail", Trail())
+    return found
+
+
+def is_folder(path: str) -> bool:
+    """Whether a command's argument is a folder of images rather than a config."""
+    if locations.is_url(path) or os.path.isdir(os.path.expanduser(path)):
+        return True
+    if not os.path.exists(os.path.expanduser(path)):
+        raise ArgumentError(
+            f"there is no file or folder {printable(path)}", "give a config or a folder of images"
+        )
+    if listing.is_image(os.fsencode(path)):
+        raise ArgumentError(f"{printable(path)} is one image", "give the folder that holds it")
+    return False
+
+
+def _images(folder: str) -> df.Dataset:
+    """Subfolders are classes, unless only the folder itself has images."""
+    storage, root = Storage(), locations.checked("the folder", folder)
+    subfolders, files = storage.entries(root)
+    if any(map(listing.is_image, files)):
+        below = storage.files_below_each(root, map(os.fsdecode, subfolders))
+        if not any(listing.is_image(path) for paths in below for path in paths):
+            return df.ImageFiles(folder, with_path=True)  # A preview shows the names.
+    return df.ImageFolder(folder)
+
+
+def _generated() -> str:
+    from dataflow.cli.demo_images import write_photos
+
+    made = tempfile.TemporaryDirectory(prefix="dataflow-")
+    folder: str = click.get_current_context().with_resource(made)
+    say("No folder or config was given, so this generates some JPEGs to work on.\n", err=True)
+    write_photos(Path(folder), _PHOTOS_A_CLASS)
+    return folder
+
+
+class _Typed(click.ParamType):  # type: ignore[type-arg]  # It is generic only in later clicks.
+    """Reads a flag as the same option is read in a config."""
+
+    name = "value"
+
+    def __init__(self, parameter: Parameter) -> None:
+        self.form = parameter.form
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self.form.read(Scalar(Place(""), value), basic.Scope())
+        except ConfigError as error:
+            self.fail(str(error), param, ctx)
+
+
+def _metavar(form: basic.Form) -> str:
+    if isinstance(form, basic.AnyOf):
+        return "|".join(_metavar(f) for f in form.forms if not isinstance(f, basic.Null))
+    if isinstance(form, basic.Choice):
+        return "|".join(form.options)
+    names = {basic.Flag: "true|false", basic.Whole: "N", Location: "PATH"}
+    return names.get(type(form), "NUMBER" if isinstance(form, basic.Number) else "VALUE")
+
+
+def target_flags(*only: str) -> Callable[[F], F]:
+    """Adds --set, --allow-import, and a flag for each of the loader's options, or `only` some."""
+
+    def decorate(command: F) -> F:
+        for field in reversed(fields(Options)):
+            if only and field.name not in only:
+                continue
+            parameter, flag = catalog.LOADER.named[field.name], field.name.replace("_", "-")
+            about = field.metadata.get("help", f"The loader's {field.name}.")
+            about += f"  [default: {str(field.default).lower()}]" * (field.default is not None)
+            if isinstance(parameter.form, basic.Flag):
+                command = click.option(f"--{flag}/--no-{flag}", help=about)(command)
+            else:
+                typed, metavar = _Typed(parameter), _metavar(parameter.form)
+                command = click.option(f"--{flag}", type=typed, metavar=metavar, help=about)(
+                    command
+                )
+        command = click.option(
+            "--allow-import", is_flag=True, help="Let the config import Python code."
+        )(command)
+        return click.option(
+            "--set", "settings", multiple=True, metavar="NAME=VALUE", help="A config's variable."
+        )(command)
+
+    return decorate

@@ -1,0 +1,1 @@
+"""Reads a config's values by the annotation of the argument that they are for."""

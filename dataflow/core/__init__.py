@@ -1,0 +1,1 @@
+"""Values that all layers share: specs, rows, draws, geometry, layouts and argument checks."""

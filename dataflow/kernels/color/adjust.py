@@ -1,0 +1,122 @@
+"""Colour adjustments of (H, W, C) images with 1 or 3 channels, of any strides.
+
+uint8 results are Pillow's, byte for byte. float32 results follow torchvision's tensor path, which
+clips them to [0, 1]. A function returns a new array, or its input where nothing can change.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from dataflow.kernels import native
+from dataflow.kernels.color import adjust_float, fallback
+from dataflow.kernels.pixels import UINT8, Array
+from dataflow.kernels.resample.copy import copy
+
+# From this factor up, a difference of one level already saturates a uint8 blend.
+_MAX_FACTOR = 256.0
+_LEVELS = np.arange(256, dtype=np.float64)
+
+
+def kernels() -> Any:
+    """The C module, or its NumPy twin."""
+    return native.extension("color") or fallback
+
+
+def packed(image: Array) -> Array:
+    """`image` as the kernels take it: C-contiguous and aligned."""
+    flags = image.flags
+    if flags.c_contiguous and flags.aligned:
+        return image
+    out = np.empty(image.shape, image.dtype)
+    copy(image, out)
+    return out
+
+
+def grey(image: Array, channels: int = 1) -> Array:
+    """The image's luma, repeated in `channels` channels."""
+    if image.shape[2] == 1:
+        return image if channels == 1 else image.repeat(channels, 2)
+    if image.dtype != UINT8:
+        return adjust_float.luma(image).repeat(channels, 2)
+    out = np.empty((*image.shape[:2], channels), UINT8)
+    kernels().to_grey(packed(image), out)
+    return out
+
+
+def mean_level(image: Array) -> float:
+    """The mean luma, about which contrast is scaled. For uint8 it is rounded to a whole level."""
+    if image.dtype != UINT8:
+        return float(packed(grey(image)).mean(dtype=np.float64))
+    height, width, channels = image.shape
+    return int(kernels().sum_grey(packed(image), channels) / (height * width) + 0.5)
+
+
+def blend_level(pixels: Array, level: float, factor: float) -> Array:
+    """Scale each value's distance from `level`: 0 for brightness, the mean for contrast."""
+    if pixels.dtype != UINT8:
+        return adjust_float.blend(np.float32(level), pixels, factor)
+    out = np.empty(pixels.shape, UINT8)
+    kernels().blend_level(packed(pixels), out, level, min(factor, _MAX_FACTOR))
+    return out
+
+
+def saturate(image: Array, factor: float) -> Array:
+    """Scale each pixel's distance from its own grey."""
+    if image.shape[2] == 1:
+        return image
+    if image.dtype != UINT8:
+        return adjust_float.blend(adjust_float.luma(image), image, factor)
+    out = np.empty(image.shape, UINT8)
+    kernels().saturate(packed(image), out, min(factor, _MAX_FACTOR))
+    return out
+
+
+def shift_hue(image: Array, turns: float) -> Array:
+    """Turn each pixel's hue by a fraction of the circle. uint8 goes through Pillow's 8-bit HSV."""
+    if image.shape[2] == 1:
+        return image
+    if image.dtype != UINT8:
+        return adjust_float.shift_hue(image, turns)
+    out = np.empty(image.shape, UINT8)
+    kernels().shift_hue(packed(image), out, int(turns * 255) % 256)
+    return out
+
+
+def sharpen(image: Array, factor: float) -> Array:
+    """Scale each pixel's distance from a smoothed copy. The outer ring stays as it is."""
+    if min(image.shape[:2]) < 3:
+        return image
+    if image.dtype != UINT8:
+        return adjust_float.sharpen(image, factor)
+    out = np.empty(image.shape, UINT8)
+    kernels().sharpen(packed(image), out, min(factor, _MAX_FACTOR))
+    return out
+
+
+def autocontrast_table(image: Array) -> Array:
+    """The (C, 256) table that stretches each channel of a uint8 image to the full range."""
+    channels = image.shape[2]
+    extrema = np.empty((2, channels), UINT8)
+    kernels().find_extrema(packed(image), channels, extrema)
+    ranges = [(low, high) if low < high else (0, 255) for low, high in extrema.T.tolist()]
+    scales = np.array([[255.0 / (high - low)] for low, high in ranges])
+    offsets = np.array([[low] for low, _ in ranges]) * scales
+    table: Array = np.minimum(np.maximum(_LEVELS * scales - offsets, 0), 255).astype(UINT8)
+    return table
+
+
+def equalize_table(image: Array) -> Array:
+    """The (C, 256) table that flattens the histogram of each channel of a uint8 image."""
+    channels = image.shape[2]
+    counts = np.empty((channels, 256), np.int64)
+    kernels().count_levels(packed(image), channels, counts)
+    below = counts.cumsum(1) - counts
+    table = np.empty((channels, 256), UINT8)
+    for channel in range(channels):
+        # The pixels of the highest level are left out, so that it lands on white.
+        step = int(below[channel, counts[channel].nonzero()[0][-1]]) // 255
+        table[channel] = np.minimum((below[channel] + step // 2) // step, 255) if step else _LEVELS
+    return table

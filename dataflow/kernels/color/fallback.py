@@ -1,0 +1,127 @@
+"""The functions of `_color` in NumPy, for installs with no compiler. They give the same bytes."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+import numpy as np
+
+from dataflow.core.rng import derive_all
+from dataflow.kernels.pixels import Array
+
+_F = np.float32
+# For each sixth of the hue circle: whether red, green and blue are lowest, middle or highest.
+_RANKS = np.array([[2, 1, 0], [1, 2, 0], [0, 2, 1], [0, 1, 2], [1, 0, 2], [2, 0, 1], [2, 1, 0]])
+
+
+def _luma(rgb: Array) -> Array:
+    luma: Array = (rgb @ np.array([[19595], [38470], [7471]], np.int32) + 32768) >> 16
+    return luma
+
+
+def _blend(base: Any, values: Array, factor: float) -> Array:
+    base = np.asarray(base, _F)
+    blended: Array = (base + _F(factor) * (values.astype(_F) - base)).clip(0, 255)
+    return blended
+
+
+def to_grey(rgb: Array, out: Array) -> None:
+    out[...] = _luma(rgb)
+
+
+def saturate(rgb: Array, out: Array, factor: float) -> None:
+    out[...] = _blend(_luma(rgb), rgb, factor)
+
+
+def blend_level(values: Array, out: Array, level: int, factor: float) -> None:
+    out[...] = _blend(level, values, factor)
+
+
+def _to_level(fractions: Array) -> Array:
+    return (fractions.astype(np.float64) * 255).astype(np.int32)
+
+
+def shift_hue(rgb: Array, out: Array, shift: int) -> None:
+    red, green, blue = np.moveaxis(rgb, -1, 0).astype(np.int32)
+    high = np.maximum(red, np.maximum(green, blue))
+    low = np.minimum(red, np.minimum(green, blue))
+    middle = red + green + blue - high - low
+    largest = [red == high, green == high]
+    turn = np.where(np.select(largest, [green, blue], red) == middle, 1, -1)
+    bound = np.select(largest, [0, 2], 4) + turn
+    part = (turn * (high - middle)).astype(_F) / np.maximum(high - low, 1).astype(_F)
+    hue = _to_level((bound.astype(_F) - part) / _F(6) + (bound < 0).astype(_F))
+    chroma = high * _to_level((high - low).astype(_F) / np.maximum(high, 1).astype(_F))
+
+    sixth, rest = np.divmod(2 * ((hue + shift) & 255), 85)
+    fall = np.where(sixth & 1, rest, 85 - rest)
+    ranked = [high - (chroma + 127) // 255, high - (chroma * fall + 10837) // (85 * 255), high]
+    out[...] = np.take_along_axis(np.stack(ranked, -1), _RANKS[sixth], -1)
+
+
+def sum_grey(pixels: Array, channels: int) -> int:
+    return int((pixels if channels == 1 else _luma(pixels)).sum(dtype=np.int64))
+
+
+def find_extrema(pixels: Array, channels: int, out: Array) -> None:
+    for channel in range(channels):
+        out[:, channel] = pixels[..., channel].min(), pixels[..., channel].max()
+
+
+def count_levels(pixels: Array, channels: int, out: Array) -> None:
+    for channel in range(channels):
+        out[channel] = np.bincount(pixels[..., channel].ravel(), minlength=256)
+
+
+def smooth_sums(image: Array) -> Array:
+    """13 times Pillow's SMOOTH filter, for the pixels inside the outer ring."""
+    columns = image[:-2] + image[1:-1] + image[2:]
+    sums: Array = columns[:, :-2] + columns[:, 1:-1] + columns[:, 2:] + 4 * image[1:-1, 1:-1]
+    return sums
+
+
+def sharpen(src: Array, out: Array, factor: float) -> None:
+    out[...] = src
+    smooth = (smooth_sums(src.astype(np.int32)) + 6) // 13
+    out[1:-1, 1:-1] = _blend(smooth, src[1:-1, 1:-1], factor)
+
+
+def _neighbours(
+    image: Array, axis: int, reach: int, mode: Literal["edge", "reflect"]
+) -> list[tuple[Array, Array]]:
+    """For each distance up to `reach`, the image shifted that far both ways along `axis`."""
+    padded = np.pad(image.swapaxes(0, axis), [(reach, reach), (0, 0), (0, 0)], mode)
+    length = image.shape[axis]
+    shifted = [padded[start : start + length].swapaxes(0, axis) for start in range(2 * reach + 1)]
+    return [(shifted[reach - offset], shifted[reach + offset]) for offset in range(1, reach + 1)]
+
+
+def box_blur(src: Array, out: Array, radius: int, inner: int, outer: int) -> None:
+    image = src.astype(np.uint32)
+    for axis in (1, 1, 1, 0, 0, 0):
+        *within, (before, after) = _neighbours(image, axis, radius + 1, "edge")
+        inside = sum((left + right for left, right in within), image)
+        image = (inside * np.uint32(inner) + (before + after) * np.uint32(outer) + (1 << 23)) >> 24
+    out[...] = image
+
+
+def convolve(src: Array, out: Array, across: Array, down: Array, reflect: bool) -> None:
+    image = src.astype(_F)
+    for axis, weights in enumerate((down, across)):
+        pairs = _neighbours(image, axis, len(weights) - 1, "reflect" if reflect else "edge")
+        image = image * weights[0]
+        for (before, after), weight in zip(pairs, weights[1:], strict=True):
+            image += (before + after) * weight
+    out[...] = image + _F(0.5) if out.dtype == np.uint8 else image
+
+
+def mix(own: Array, other: Array, keep: float, take: float, both: bool) -> None:
+    mixed = own * _F(keep) + other * _F(take)
+    if both:
+        other[...] = other * _F(keep) + own * _F(take)
+    own[...] = mixed
+
+
+def fill_noise(key: int, quantiles: Array, out: Array) -> None:
+    hashes = derive_all(key, np.arange(out.size // 4 + 1))
+    out[...] = quantiles[hashes.astype("<u8").view("<u2")[: out.size]].reshape(out.shape)

@@ -1,0 +1,61 @@
+"""Reads JPEGs with the C kernel, which decodes only the region that is asked for."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from dataflow.kernels.decode import encoded
+from dataflow.kernels.decode.encoded import CHANNELS, EncodedImage, Options, Pixels, Region
+
+Header = tuple[int, int, int, Any]  # Height, width, components and orientation.
+
+
+class JpegImage(EncodedImage):
+    """What holds for a JPEG whichever decoder reads it."""
+
+    def __init__(self, data: bytes, header: Header, options: Options) -> None:
+        height, width, components, orientation = header
+        super().__init__(height, width, orientation, options)
+        self._data = data
+        mode = options.mode
+        if mode == "unchanged" or options.indices:
+            mode = "L" if components == 1 else "RGB"
+        self._mode = mode
+        self._decoded_channels = 3 if components == 1 and mode == "RGB" else components
+        self.channels = 1 if options.indices else CHANNELS[mode]
+        if not options.indices:
+            self.max_reduce = 1 << (min(height, width, 8).bit_length() - 1)
+
+    def _decode_stored(self, region: Region, reduce: int) -> Pixels:
+        pixels = self._read(region, reduce)
+        if self._mode == "RGBA" or pixels.shape[2] != CHANNELS[self._mode]:
+            from dataflow.kernels.decode.pillow_modes import convert_jpeg
+
+            pixels = convert_jpeg(pixels, self._mode)
+        return encoded.grey_values(pixels) if self._options.indices else pixels
+
+    def _read(self, region: Region, reduce: int) -> Pixels:
+        """A region as grey, RGB or inverted CMYK."""
+        raise NotImplementedError
+
+
+class NativeJpeg(JpegImage):
+    def __init__(
+        self, data: bytes, header: Header, options: Options, kernel: Any, index: memoryview | None
+    ) -> None:
+        super().__init__(data, header, options)
+        self._kernel = kernel
+        self._index = index
+
+    def _read(self, region: Region, reduce: int) -> Pixels:
+        top, left, height, width = region
+        out = np.empty((height, width, self._decoded_channels), np.uint8)
+        fill = self._options.fill
+        fault = self._kernel.decode(self._data, out, top, left, reduce, fill, self._index)
+        if fault == "truncated":
+            raise encoded.truncated_error()
+        if fault:
+            raise encoded.damaged_error(fault)
+        return out

@@ -1,0 +1,116 @@
+"""Turns Pillow's many pixel modes into the arrays that decoding returns."""
+
+from __future__ import annotations
+
+import re
+import sys
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from dataflow.errors import OpError
+from dataflow.kernels.decode.encoded import CHANNELS, Options, Pixels, grey_values
+
+STORED = "stored"  # In a mode's place: the numbers of the first band, as they are.
+_UINT8, _UINT16 = np.dtype(np.uint8), np.dtype(np.uint16)
+_DEEP_COLOUR = re.compile(r"(RGBA?;16)([BLN])")
+
+
+def result_of(image: Any, options: Options) -> tuple[str, int, np.dtype[Any]]:
+    """The mode to convert to, its channels and its dtype, from the header alone."""
+    wide = _wide_dtype(image)
+    if options.indices:
+        return STORED, 1, _UINT8 if wide is None else wide
+    if options.mode != "unchanged":
+        return options.mode, CHANNELS[options.mode], _UINT8
+    if wide is not None:
+        return STORED, 1, wide
+    if image.mode in ("1", "L"):
+        return "L", 1, _UINT8
+    if image.mode == "LA":
+        return "LA", 2, _UINT8
+    alpha = image.mode in ("RGBA", "RGBa", "PA") or (
+        image.mode == "P" and image.has_transparency_data
+    )
+    mode = "RGBA" if alpha else "RGB"
+    return mode, CHANNELS[mode], _UINT16 if _DEEP_COLOUR.fullmatch(_raw_mode(image)) else _UINT8
+
+
+def convert(image: Any, mode: str, dtype: np.dtype[Any]) -> Pixels:
+    """The pixels of a loaded image, as a new (height, width, channels) array."""
+    if mode == STORED:
+        return _stored(image).astype(dtype, copy=False)
+    if _wide_dtype(image) is not None:
+        image = Image.fromarray(_to_eight_bits(image))
+    if image.mode == "P" and "transparency" in image.info:
+        image = image.convert("RGBA")  # Pillow warns on any other way out of such a palette.
+    if image.mode == "LAB":
+        image = image.convert("RGB")
+    pixels = np.array(image if image.mode == mode else image.convert(mode), dtype)
+    return np.atleast_3d(pixels)
+
+
+def convert_jpeg(pixels: Pixels, mode: str) -> Pixels:
+    """Converts what a JPEG decoder gives: grey, RGB, or CMYK stored inverted as Adobe does."""
+    height, width, channels = pixels.shape
+    source, raw = {1: ("L", "L"), 3: ("RGB", "RGB"), 4: ("CMYK", "CMYK;I")}[channels]
+    image = Image.frombytes(source, (width, height), pixels.tobytes(), "raw", raw)
+    return convert(image, mode, _UINT8)
+
+
+def choose_low_bytes(image: Any) -> None:
+    """Pillow keeps the high byte of 16-bit colour. Told the other byte order, it keeps the low."""
+    prefix, order = _raw_mode(image)[:-1], _raw_mode(image)[-1]
+    big = order == "B" or (order == "N" and sys.byteorder == "big")
+    raw = prefix + ("L" if big else "B")
+    for number, tile in enumerate(image.tile):
+        args = raw if isinstance(tile[3], str) else (raw, *tile[3][1:])
+        named = hasattr(tile, "_replace")  # Tiles are plain tuples before Pillow 11.
+        image.tile[number] = tile._replace(args=args) if named else (*tile[:3], args)
+
+
+def _raw_mode(image: Any) -> str:
+    """How a PNG or TIFF that is not yet loaded packs its samples."""
+    if image.format not in ("PNG", "TIFF") or not image.tile:
+        return ""
+    if image.format == "TIFF" and image.tag_v2.get(284) == 2:  # Planes ignore the raw mode.
+        return ""
+    args = image.tile[0][3]
+    return str(args if isinstance(args, str) else args[0])
+
+
+def stretch_of(image: Any) -> int:
+    """The factor by which Pillow stretches grey values of 2 or 4 bits to reach 255."""
+    return {"L;2": 85, "L;4": 17}.get(_raw_mode(image), 1)
+
+
+def _wide_dtype(image: Any) -> np.dtype[Any] | None:
+    """The dtype of a grey image with more than 8 bits."""
+    if image.mode.startswith("I;16") or (image.mode == "I" and image.format in ("PNG", "PPM")):
+        return _UINT16
+    return {"I": np.dtype(np.int32), "F": np.dtype(np.float32)}.get(image.mode)
+
+
+def _stored(image: Any) -> Pixels:
+    if image.mode == "1":
+        return np.atleast_3d(np.array(image.convert("L")) & 1)
+    return grey_values(np.atleast_3d(np.array(image)))
+
+
+def _to_eight_bits(image: Any) -> Pixels:
+    values = np.asarray(image)
+    if _wide_dtype(image) == _UINT16:
+        bits = image.tag_v2[258][0] if image.format == "TIFF" else 16
+        result: Pixels = (values >> (bits - 8)).astype(np.uint8)
+        return result
+    low, high = values.min(), values.max()
+    if not 0 <= low <= high <= 255:
+        raise OpError(
+            f"the image holds {values.dtype} values from {low} to {high}, with no stated range "
+            "to scale them by",
+            'keep them with Decode(mode="unchanged"), and scale them yourself',
+        )
+    if image.mode == "F" and high <= 1:
+        values = np.rint(values * 255)
+    return values.astype(np.uint8)

@@ -1,0 +1,154 @@
+"""Reads every format that Pillow does. Import it late: it loads Pillow."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import io
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageFile, UnidentifiedImageError
+
+from dataflow.errors import OpError
+from dataflow.kernels.decode import encoded, pillow_modes
+from dataflow.kernels.decode.encoded import EncodedImage, Options, Pixels, Region
+from dataflow.kernels.decode.pillow_padding import padded
+
+ORIENTATION_TAG = 0x0112
+_HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
+
+
+class _Settings:
+    """Holds two of Pillow's global settings at our values while any thread is reading."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._readers = 0
+        self._saved: tuple[Any, Any] = (None, None)
+
+    @contextlib.contextmanager
+    def held(self, max_pixels: int) -> Iterator[None]:
+        with self._lock:
+            if self._readers == 0:
+                self._saved = Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES
+            self._readers += 1
+            ImageFile.LOAD_TRUNCATED_IMAGES = False
+            if Image.MAX_IMAGE_PIXELS is not None:
+                # Pillow warns from its limit on, and fails from twice that. Our error comes first.
+                Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, 16 * max_pixels)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._readers -= 1
+                if self._readers == 0:
+                    Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = self._saved
+
+
+_SETTINGS = _Settings()
+
+
+@contextlib.contextmanager
+def reading(max_pixels: int) -> Iterator[None]:
+    """Runs Pillow under our limits, and turns its many kinds of failure into OpError."""
+    try:
+        with _SETTINGS.held(max_pixels):
+            yield
+    except (OpError, MemoryError):
+        raise
+    except Image.DecompressionBombError as error:
+        raise encoded.too_large("has", max_pixels) from error
+    except Exception as error:
+        raise encoded.damaged_error(error) from error
+
+
+@functools.cache
+def _register_heic() -> bool:
+    try:
+        importlib.import_module("pillow_heif").register_heif_opener()
+    except ImportError:
+        return False
+    return True
+
+
+def identify(data: bytes) -> Any:
+    """Pillow's view of the header. The content decides the format."""
+    heic = data[4:8] == b"ftyp" and data[8:12] in _HEIC_BRANDS
+    lacks_plugin = heic and not _register_heic()
+    try:
+        return Image.open(io.BytesIO(data))
+    except UnidentifiedImageError:
+        if lacks_plugin:
+            raise OpError(
+                "the file is a HEIC image, which needs the pillow-heif package",
+                "pip install pillow-heif",
+            ) from None
+        raise OpError(
+            f"the file is not an image in a known format, or its header is damaged (it begins "
+            f"with {data[:12]!r})"
+            if data
+            else "the file is empty",
+            'replace or remove the file, or pass over it with loader(on_error="skip")',
+        ) from None
+
+
+def orientation_of(image: Any) -> Any:
+    try:
+        # A PNG's own getexif() would decode the file, to look behind the pixels.
+        tags = Image.Image.getexif(image) if image.format == "PNG" else image.getexif()
+        return tags.get(ORIENTATION_TAG)
+    except Exception:  # Damaged metadata does not spoil the picture.
+        return None
+
+
+class PillowImage(EncodedImage):
+    """The first frame. It is decoded whole, and regions are cut from that."""
+
+    def __init__(self, data: bytes, options: Options) -> None:
+        self._data = data = padded(data) if options.fill else data
+        self._options = options
+        with reading(options.max_pixels):
+            self._image = image = identify(data)
+            width, height = image.size
+            encoded.check_size(height, width, options.max_pixels)
+            self._mode, self.channels, self.dtype = pillow_modes.result_of(image, options)
+            self._stretch = pillow_modes.stretch_of(image) if options.indices else 1
+            if image.format == "TIFF":
+                width, height = image.tag_v2[256], image.tag_v2[257]
+            elif image.format == "PNG" and options.exif and b"eXIf" in data:
+                self._load(image)  # That chunk may follow the pixels.
+            self._tag = orientation_of(image)
+        super().__init__(height, width, self._tag, options)
+
+    def _load(self, image: Any) -> None:
+        try:
+            image.load()
+        except (OSError, SyntaxError, ValueError) as error:
+            if "truncated" not in str(error).lower():
+                raise
+            if not self._options.fill:
+                raise encoded.truncated_error() from error
+            image.tile = []  # What was decoded stays, and the rest is zero.
+
+    def _decode_stored(self, region: Region, reduce: int) -> Pixels:
+        with reading(self._options.max_pixels):
+            # After a failure Pillow takes the image for loaded, so only a success is kept.
+            image, self._image = self._image or identify(self._data), None
+            self._load(image)
+            self._image = image
+            pixels = pillow_modes.convert(image, self._mode, self.dtype)
+            if self.dtype == np.uint16 and self.channels > 1:
+                low = identify(self._data)
+                pillow_modes.choose_low_bytes(low)
+                self._load(low)
+                pixels = pixels << 8 | pillow_modes.convert(low, self._mode, self.dtype)
+        if self._stretch > 1:
+            pixels //= self._stretch
+        if image.format == "TIFF" and self._tag in range(2, 9):
+            # Pillow turns a TIFF upright as it loads it, so turn it back.
+            pixels = encoded.turn(pixels, {6: 8, 8: 6}.get(self._tag, self._tag))
+        return encoded.cut(pixels, region)

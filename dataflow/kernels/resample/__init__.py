@@ -1,0 +1,1 @@
+"""Kernels that move pixels: copy, resize, warp and pyramid."""

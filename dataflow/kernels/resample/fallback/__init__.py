@@ -1,0 +1,1 @@
+"""The resampling kernels in NumPy, with the same bytes, for installs without the C."""

@@ -1,0 +1,15 @@
+"""A blur of three taps on each axis, which antialiases a warp that shrinks a little."""
+
+from __future__ import annotations
+
+from dataflow.kernels import native
+from dataflow.kernels.pixels import Array, check_interpolable, check_output
+from dataflow.kernels.resample.fallback import soften as fallback
+
+
+def soften(src: Array, out: Array, down: float, across: float) -> None:
+    """Give each neighbour on an axis that weight, of at most a quarter. The edge is repeated."""
+    check_interpolable(src)
+    check_output(src, out, None)
+    module = native.extension("resample") or fallback
+    module.soften(src, out, round(256 * down), round(256 * across))

@@ -1,0 +1,104 @@
+"""Reorders samples so that each batch holds images of similar aspect ratio."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from dataflow.core import layouts
+from dataflow.core.rows import Array
+from dataflow.errors import PlanError
+from dataflow.kernels.decode.open_image import open_image
+from dataflow.plan.reader import Indices, OrderReader, Reader, Request, readers
+
+ASPECT_EDGES = tuple(2 ** (step / 3) for step in range(-3, 4))
+_ROWS_AT_ONCE = 256
+_UNKNOWN = -1  # The bin of damaged images, which are reported when their batch is due.
+_measured: WeakKeyDictionary[Reader, dict[tuple[str, ...], Array]] = WeakKeyDictionary()
+
+
+class GroupedReader(OrderReader):
+    """Each run of `size` rows comes from one bin of width / height, but for the bins' leftovers,
+    which end the epoch. `names` are those that the image may have in its source."""
+
+    def __init__(
+        self, child: Reader, size: int, edges: Sequence[float], names: tuple[str, ...]
+    ) -> None:
+        super().__init__(child)
+        self.size = size
+        self.edges = list(edges)
+        self.bins = [
+            (source, _bins(_aspects(source, names), edges))
+            for source in readers(child)
+            if not source.inputs
+        ]
+        if len(self) and (self._bins(0, 0) == _UNKNOWN).all():
+            raise PlanError(
+                "batch's group_by finds no image to measure in the source",
+                "let the source give the images, and put it first in a zip; or leave group_by out",
+            )
+        self._last: tuple[tuple[int, int], Indices] | None = None
+
+    def identity(self) -> Any:
+        return ["group", self.size, self.edges, self.child.identity()]
+
+    def locate(self, request: Request) -> Indices:
+        last, key = self._last, (request.seed, request.epoch)
+        if last is None or last[0] != key:
+            last = self._last = key, self._order(*key)
+        return last[1][request.indices]
+
+    def _bins(self, seed: int, epoch: int) -> Array:
+        rows = np.arange(len(self))
+        return self.child.gather(
+            Request(rows, rows, seed, epoch),
+            lambda source: next(table for owner, table in self.bins if owner is source),
+        )
+
+    def _order(self, seed: int, epoch: int) -> Indices:
+        bins = self._bins(seed, epoch)
+        full, leftovers = [], []
+        for number in range(_UNKNOWN, len(self.edges) + 1):
+            members = np.flatnonzero(bins == number)
+            whole = len(members) - len(members) % self.size
+            full.append(members[:whole].reshape(-1, self.size))
+            leftovers.append(members[whole:])
+        batches = np.concatenate(full)
+        return np.concatenate([batches[np.argsort(batches[:, -1])].ravel(), *leftovers])
+
+
+def _bins(aspects: Array, edges: Sequence[float]) -> Array:
+    bins = np.searchsorted(edges, aspects, "right")
+    return np.where(np.isnan(aspects), _UNKNOWN, bins).astype(np.int16)
+
+
+def _aspects(source: Reader, names: tuple[str, ...]) -> Array:
+    """Each image's width / height, from what the source knows, or else from the headers."""
+    known = _measured.setdefault(source, {})
+    if names not in known:
+        sizes = source.image_sizes()
+        if sizes is None:
+            parts = np.array_split(np.arange(len(source)), 1 + len(source) // _ROWS_AT_ONCE)
+            with ThreadPoolExecutor(8) as threads:
+                sizes = np.concatenate(list(threads.map(partial(_sizes, source, names), parts)))
+        known[names] = sizes[:, 1] / sizes[:, 0]
+    return known[names]
+
+
+def _sizes(source: Reader, names: tuple[str, ...], indices: Indices) -> Array:
+    sizes = np.full((len(indices), 2), np.nan)
+    for row, sample in enumerate(source.read(Request(indices, indices, columns=frozenset(names)))):
+        with contextlib.suppress(Exception):
+            image = next(sample.values[name] for name in names if name in sample.values)
+            if isinstance(image, bytes):
+                header = open_image(image)
+                sizes[row] = header.height, header.width
+            else:
+                sizes[row] = layouts.size_of(image.shape)
+    return sizes

@@ -1,0 +1,178 @@
+"""Gathers samples into a batch as they arrive, so that few wait in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from dataflow.core.rows import ANY_SHAPE, Allocate, Array, Sample
+from dataflow.core.spec import RowSpec, Spec
+from dataflow.errors import OpError, PlanError, sample_name
+from dataflow.ops.engine.targets import rank_of
+from dataflow.ops.function import UserFunction
+from dataflow.plan.batching import column_builders
+from dataflow.plan.batching.column_builders import Column
+
+
+@dataclass(frozen=True)
+class Collation:
+    """How each column is batched. It never depends on whether shapes happen to agree."""
+
+    row: RowSpec  # Of the samples.
+    fills: Mapping[str, float] = field(default_factory=dict)  # The padded columns.
+    lists: frozenset[str] = frozenset()
+
+    def is_listed(self, name: str, rank: int | None) -> bool:
+        """Whether a column is a list: by request, or because it has an entry for each object."""
+        if name in self.lists or name in self.fills:
+            return name in self.lists
+        role = self.row[name].role if name in self.row else None
+        if role == "keypoints":
+            return rank == 3
+        return role in ("boxes", "instances") or bool(rank and self.row.owner(name))
+
+    def spec(self) -> RowSpec:
+        specs = {}
+        for name, spec in self.row.items():
+            listed = self.is_listed(name, None if spec.shape is None else len(spec.shape))
+            specs[name] = _listed(spec) if listed else _stacked(spec)
+        for name in self.fills:
+            if specs[name].kind not in ("array", "unknown"):
+                raise PlanError(
+                    f"batch cannot pad {name!r}, which is {self.row[name]}", "decode it first"
+                )
+            if f"{name}_size" in specs:
+                raise PlanError(
+                    f"padding {name!r} adds '{name}_size', which exists", "rename that column"
+                )
+            specs[name] = replace(specs[name], padded=True)
+            shape = (None, 2 if column_builders.is_picture(self.row[name]) else None)
+            specs[f"{name}_size"] = Spec.array(np.int64, shape, owner="")
+        return RowSpec(specs, batched=True, open=self.row.open)
+
+
+def _stacked(spec: Spec) -> Spec:
+    """The batch's length is left unknown, since the last may be short."""
+    if spec.kind in ("array", "unknown"):
+        shape = None if spec.shape is None else (None, *spec.shape)
+        layout = "N" + spec.layout if spec.layout and "N" not in spec.layout else None
+        return replace(spec, shape=shape, layout=layout)
+    if spec.kind == "views":
+        return replace(spec, item=spec.item and _stacked(spec.item))
+    return _listed(spec)
+
+
+def _listed(spec: Spec) -> Spec:
+    return replace(spec.forgotten(), kind="list", item=spec)
+
+
+def _are_views(name: str, spec: Spec, value: Any) -> bool:
+    """Whether a user's code gave several images for one, which torch too batches view by view."""
+    is_image = (spec.role or name) == "image" and spec.kind in ("array", "unknown")
+    several = isinstance(value, list | tuple) and len(value) > 0
+    return is_image and several and all(isinstance(view, np.ndarray) for view in value)
+
+
+class Collator:
+    """One batch in the making. Where a column's spec is unknown, its first value decides."""
+
+    def __init__(self, collation: Collation, size: int, allocate: Allocate) -> None:
+        self._collation = collation
+        self._size = size
+        self._allocate = allocate
+        self._first: Sample | None = None
+        self._columns: dict[str, Column] = {}
+        self._prepared = {
+            name: column
+            for name, spec in collation.row.items()
+            if (column := self._prepare(name, spec))
+        }
+
+    def _prepare(
+        self, name: str, spec: Spec
+    ) -> column_builders.Stack | column_builders.Views | None:
+        """Arrays of a known shape get their memory now, so that the last op can write into it."""
+        one = spec.item if spec.kind == "views" and spec.item else spec
+        if not one.fixed_shape or one.dtype is None:
+            return None
+        if self._collation.is_listed(name, len(one.fixed_shape)) or name in self._collation.fills:
+            return None
+        shape = (self._size, *one.fixed_shape)
+        if one is spec:
+            return column_builders.Stack(name, self._allocate(shape, one.dtype))
+        count = spec.shape[0] if spec.shape else None
+        return (
+            column_builders.Views.over(name, self._allocate((count, *shape), one.dtype))
+            if count
+            else None
+        )
+
+    def sinks(self) -> list[dict[str, Array]]:
+        """Each sample's place in the columns that have their memory, or that stay lists."""
+        prepared, listed = self._prepared.items(), dict.fromkeys(self._collation.lists, ANY_SHAPE)
+        return [
+            listed | {name: column.places[n] for name, column in prepared}
+            for n in range(self._size)
+        ]
+
+    def add(self, sample: Sample) -> None:
+        values = sample.values
+        if self._first is None:
+            self._first = sample
+            for name, value in values.items():
+                spec = self._collation.row.get(name, Spec())
+                self._columns[name] = self._prepared.get(name) or self._column(name, spec, value)
+        elif values.keys() != self._columns.keys():
+            raise OpError(
+                f"it has the columns {list(values)}, but "
+                f"{sample_name(self._first.path, self._first.index)} in the same batch has "
+                f"{list(self._columns)}",
+                "give every row the same columns",
+            )
+        for name, column in self._columns.items():
+            column.add(values[name], sample)
+
+    def finish(self, batch: Sample) -> None:
+        batch.values = {name: column.result() for name, column in self._columns.items()}
+        for name, column in self._columns.items():
+            if isinstance(column, column_builders.Padded):
+                batch.values[f"{name}_size"] = column.sizes()
+
+    def _column(self, name: str, spec: Spec, value: Any) -> Column:
+        if self._collation.is_listed(name, rank_of(value)):
+            return column_builders.Listed()
+        if name in self._collation.fills:
+            return column_builders.Padded(name, self._collation.fills[name], spec, self._allocate)
+        if spec.kind == "views" or _are_views(name, spec, value):
+            return column_builders.Views(
+                [self._column(name, spec.item or Spec(), view) for view in value]
+            )
+        if spec.kind in ("array", "unknown"):
+            if column_builders.is_number(value):
+                return column_builders.Numbers(name, spec.dtype)
+            if isinstance(value, np.ndarray):
+                return column_builders.Stack(
+                    name, self._allocate((self._size, *value.shape), value.dtype)
+                )
+        return column_builders.Listed()
+
+
+class UserCollator:
+    """A batch that the user's function makes of the list of its rows."""
+
+    def __init__(self, function: UserFunction, draw_id: int) -> None:
+        self._function = function
+        self._draw_id = draw_id
+        self._rows: list[dict[str, Any]] = []
+
+    def sinks(self) -> None:
+        return None
+
+    def add(self, sample: Sample) -> None:
+        self._rows.append(sample.values)
+
+    def finish(self, batch: Sample) -> None:
+        batch.values = self._function.call_for_row(batch, self._draw_id, self._rows)

@@ -1,0 +1,1 @@
+"""All of `.cache()`: its keys, its reader, and its stores in memory and on disk."""

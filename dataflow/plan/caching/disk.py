@@ -1,0 +1,120 @@
+"""Rows in a file: a first line, a table with an entry for each row, and the records.
+
+The file is read, never mapped, and each record is checked against its entry. So whatever a kill,
+a full disk or another program does to it, a row is either right or computed again.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import shutil
+import stat
+import struct
+import warnings
+import weakref
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from dataflow.errors import DataflowWarning, printable
+from dataflow.plan.caching import record
+from dataflow.plan.caching.record import Parts, Row
+from dataflow.plan.caching.store import Store, locked
+
+VERSION = 1
+_FORMAT = f"dataflow cache {VERSION}\n".encode().ljust(32, b"\0")
+_ENTRY = struct.Struct("<QQQ")  # A record's offset, size and checksum.
+
+
+class DiskStore(Store):
+    """The file's name is its key: under another name none of its rows is used. Raises `OSError`."""
+
+    def __init__(self, file: Path, rows: int, max_bytes: int | None) -> None:
+        self._file, self._rows = file, rows
+        self._start = len(_FORMAT) + rows * _ENTRY.size
+        file.parent.mkdir(parents=True, exist_ok=True)
+        self._descriptor = os.open(file, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+        weakref.finalize(self, os.close, self._descriptor)
+        status = os.fstat(self._descriptor)
+        if status.st_uid != os.geteuid() or not stat.S_ISREG(status.st_mode):
+            raise PermissionError(errno.EPERM, f"{file.name} belongs to another user")
+        if status.st_mode & 0o077:
+            self._make_private(was_writable=bool(status.st_mode & 0o022))
+        if max_bytes is None:
+            max_bytes = (shutil.disk_usage(file.parent).free + status.st_size) // 2
+        self._max_bytes = max_bytes
+        self._writing = True
+
+    def _make_private(self, was_writable: bool) -> None:
+        os.fchmod(self._descriptor, 0o600)
+        if os.fstat(self._descriptor).st_mode & 0o022:
+            raise PermissionError(errno.EPERM, "its file system lets other users write to any file")
+        if was_writable:
+            os.ftruncate(self._descriptor, 0)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DiskStore, (self._file, self._rows, self._max_bytes)
+
+    def has(self, number: int) -> bool:
+        return self._entry(number)[1] != 0
+
+    def get(self, number: int) -> Row | None:
+        offset, size, checksum = self._entry(number)
+        with contextlib.suppress(Exception):  # The disk has failed, or the record is not ours.
+            if offset + size <= os.fstat(self._descriptor).st_size:
+                data = os.pread(self._descriptor, size, offset)
+                if self._checksum(number, [memoryview(data)]) == checksum:
+                    return record.decode(data, plain=True)
+        return None
+
+    def put(self, number: int, row: Row) -> None:
+        if not self._writing:
+            return
+        if (parts := record.encode(row, plain=True)) is None:
+            self._warn("keeps only arrays, numbers, text, bytes, and lists and dicts of them")
+            return
+        size = record.size(parts)
+        try:
+            if (offset := self._reserve(size)) is not None:
+                self._write(b"".join(parts), offset)
+                entry = _ENTRY.pack(offset, size, self._checksum(number, parts))
+                self._write(entry, len(_FORMAT) + number * _ENTRY.size)
+        except OSError as error:
+            self._writing = False
+            self._warn(f"has stopped growing: {error.strerror}")
+
+    def _warn(self, what: str) -> None:
+        message = f"The cache in {printable(self._file.parent)} {what}. "
+        warnings.warn(message + "Rows that it lacks are computed each time.", DataflowWarning, 1)
+
+    def _entry(self, number: int) -> tuple[int, ...]:
+        try:
+            place = len(_FORMAT) + number * _ENTRY.size
+            return _ENTRY.unpack(os.pread(self._descriptor, _ENTRY.size, place))
+        except (OSError, struct.error):
+            return 0, 0, 0
+
+    def _checksum(self, number: int, parts: Parts) -> int:
+        state = xxhash.xxh3_64(_FORMAT + os.fsencode(self._file.name), seed=number)
+        for part in parts:
+            state.update(part)
+        return state.intdigest()
+
+    def _reserve(self, size: int) -> int | None:
+        with locked(str(self._file)):
+            offset = os.fstat(self._descriptor).st_size
+            if offset < self._start:
+                self._write(_FORMAT, 0)
+                offset = self._start
+            if offset + size > self._start + self._max_bytes:
+                return None
+            os.ftruncate(self._descriptor, offset + size)
+        return offset
+
+    def _write(self, data: bytes, offset: int) -> None:
+        rest = memoryview(data)
+        while rest:
+            rest = rest[os.pwrite(self._descriptor, rest, offset + len(data) - len(rest)) :]

@@ -1,0 +1,44 @@
+"""What the stores in memory and on disk have in common."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+
+from dataflow.plan.caching.record import Row
+
+
+class Store(ABC):
+    """Rows by number, shared by processes and threads, any of which may die at any point.
+
+    A store that is full stops growing. Pickling one gives the same store on the same host.
+    """
+
+    @abstractmethod
+    def has(self, number: int) -> bool:
+        """Whether `get` is worth trying."""
+
+    @abstractmethod
+    def get(self, number: int) -> Row | None:
+        """A row that `has` has seen, with read-only arrays. None if it is damaged."""
+
+    @abstractmethod
+    def put(self, number: int, row: Row) -> None:
+        """Keep a copy of the row, if there is room."""
+
+
+@contextlib.contextmanager
+def locked(path: str) -> Iterator[None]:
+    """A lock that the kernel drops if its owner dies. Each opening of the file is a contender."""
+    descriptor = os.open(path, os.O_RDWR)
+    try:
+        with contextlib.ExitStack() as held:
+            with contextlib.suppress(OSError):  # Some network file systems have no locks.
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+                held.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)  # A fork may have a copy.
+            yield
+    finally:
+        os.close(descriptor)

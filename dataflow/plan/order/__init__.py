@@ -1,0 +1,1 @@
+"""Arithmetic on indices: permutations, shares, and the order of stored blocks."""

@@ -1,0 +1,1 @@
+"""Choosing rows in advance, for `filter`, `split` and `sample`."""

@@ -1,0 +1,137 @@
+"""Steps that choose among a dataset's rows once, whatever order the rows come in.
+
+They choose from the `settled` tree, which has no shuffles and repeats. The choice is then applied
+below those steps, so it depends on neither the seed nor the epoch.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from dataflow.core.rows import Array
+from dataflow.errors import PlanError
+from dataflow.plan.node import Node, UnaryNode, walk
+from dataflow.plan.order.blocks import Blocks
+from dataflow.plan.reader import Indices, OrderReader, Reader, Request
+from dataflow.plan.source import Source
+from dataflow.plan.steps.concat import Concat
+from dataflow.plan.steps.repeat import Repeat
+from dataflow.plan.steps.repeat_samples import RepeatSamples
+from dataflow.plan.steps.shuffle import Shuffle
+
+_ORDERING = (Shuffle, Repeat, RepeatSamples)
+
+
+@dataclass(frozen=True)
+class Chooser(UnaryNode):
+    """A step that looks at every row when it is first opened."""
+
+    # The passes make new nodes for each loader, and those share this with the one as written.
+    memo: list[Any] = field(default_factory=list, kw_only=True, compare=False, repr=False)
+
+    @property
+    @abstractmethod
+    def reads(self) -> tuple[str, ...]:
+        """The columns that it looks at."""
+
+    def settled_child(self) -> Node:
+        if self.child.spec.batched and self.reads:
+            raise PlanError(f"{self.method} needs single samples", "put it before .batch")
+        if (tree := settled(self.child)) is None:
+            raise PlanError(
+                f"{self.method} needs the same rows in every epoch, and its input draws others",
+                f"put {self.method} before mix, sample and any shuffle that is taken from, "
+                "zipped or batched",
+            )
+        return tree
+
+    def once(self, tree: Node, compute: Callable[[], Array], rule: object = None) -> Array:
+        """`compute()`, unless it has been done for the rows of `tree` and the same `rule`."""
+        origins = [node.origin for node in walk(tree) if isinstance(node, Source)]
+        key = [origins, tree.open().identity(), self.reads]
+        if not self.memo or self.memo[0] != key or self.memo[1] is not rule:
+            self.memo[:] = key, rule, compute()
+        result: Array = self.memo[2]
+        return result
+
+
+@dataclass(frozen=True)
+class Picker(Chooser):
+    """Keeps some of its rows, in their order."""
+
+    @abstractmethod
+    def kept(self, tree: Node) -> Array:
+        """Whether each row of `tree`, which is the settled child, is kept."""
+
+    def open(self) -> Reader:
+        return self.lowered().open()
+
+    def lowered(self) -> Node:
+        """The same rows from a tree in which the choice is made and stands below the shuffles."""
+        return _keeping(self.child, self.kept(self.settled_child()))
+
+
+def is_random(tree: Node) -> bool:
+    """Whether the rows or their order change with the epoch."""
+    return any(node.random for node in walk(tree))
+
+
+def settled(node: Node) -> Node | None:
+    """The rows without shuffles and repeats, or None if other rows come in each epoch."""
+    if isinstance(node, _ORDERING):
+        return settled(node.child)
+    if not _lets_through(node):
+        return None if is_random(node) else node
+    children = [tree for tree in map(settled, node.children) if tree is not None]
+    return node.with_children(tuple(children)) if len(children) == len(node.children) else None
+
+
+def _lets_through(node: Node) -> bool:
+    """Whether rows can be left out below this node as well as above it."""
+    return node.rowwise or isinstance(node, (*_ORDERING, Concat, Picker, _Picked))
+
+
+def _keeping(node: Node, kept: Array) -> Node:
+    if not (_lets_through(node) and any(isinstance(below, _ORDERING) for below in walk(node))):
+        return _Picked(node, kept)
+    if isinstance(node, Picker):
+        return _keeping(node.lowered(), kept)
+    if isinstance(node, _Picked):  # It is already as low as it can go.
+        return _Picked(node, kept)
+    lengths = [len((settled(child) or child).open()) for child in node.children[:-1]]
+    parts = np.split(kept, np.cumsum(lengths, dtype=np.int64))
+    return node.with_children(tuple(map(_keeping, node.children, parts)))
+
+
+@dataclass(frozen=True, eq=False)
+class _Picked(UnaryNode):
+    kept: Array
+
+    def open(self) -> Reader:
+        return _PickedReader(self.child.open(), self.kept)
+
+
+class _PickedReader(OrderReader):
+    def __init__(self, child: Reader, kept: Array) -> None:
+        super().__init__(child)
+        self.rows = np.flatnonzero(kept)
+        self.digest = hashlib.sha256(np.packbits(kept).data).hexdigest()
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def locate(self, request: Request) -> Indices:
+        return self.rows[request.indices]
+
+    def blocks(self) -> Blocks | None:
+        blocks = self.child.blocks()
+        return None if blocks is None else blocks.picked(self.rows)
+
+    def identity(self) -> Any:
+        return ["picked", self.digest, self.child.identity()]

@@ -1,0 +1,101 @@
+"""Reads a few columns of every row, and as little else as possible."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from dataflow.core.rows import Array, Context
+from dataflow.errors import PlanError
+from dataflow.plan.node import Node
+from dataflow.plan.reader import Indices, Request, readers
+from dataflow.plan.selection.lineage import changes, works_on_pixels
+from dataflow.plan.selection.row_selection import Chooser
+from dataflow.plan.steps.map import Map
+from dataflow.plan.steps.rename import Rename
+from dataflow.plan.steps.select import Select
+from dataflow.plan.steps.zip import Zip
+
+_ROWS_AT_ONCE = 1 << 16
+
+
+def narrowed(node: Node, columns: Iterable[str]) -> Node:
+    """The same rows with only `columns`, and without the steps that do not bear on those."""
+    names = tuple(dict.fromkeys(columns))
+    if isinstance(node, Rename):
+        old = {new: old for old, new in node.names.items() if new in names}
+        below = narrowed(node.child, (old.get(name, name) for name in names))
+        return Rename(below, {old: new for new, old in old.items()}) if old else below
+    if any(changes(node, name) for name in names):
+        if isinstance(node, Map) and node.columns and not works_on_pixels(node):
+            there = (name for name in names if name in node.child.spec or node.child.spec.open)
+            node = node.with_children((narrowed(node.child, (*there, *node.columns)),))
+    elif isinstance(node, Chooser):
+        node = node.with_children((narrowed(node.child, (*names, *node.reads)),))
+    elif node.rowwise:
+        return narrowed(node.children[0], names)
+    elif isinstance(node, Zip):
+        unplaced = any(not any(name in child.spec for child in node.inputs) for name in names)
+        node = node.with_children(
+            tuple(
+                child
+                if unplaced and child.spec.open
+                else narrowed(child, (name for name in names if name in child.spec))
+                for child in node.inputs
+            )
+        )
+    elif not node.spec.batched:
+        node = node.with_children(tuple(narrowed(child, names) for child in node.children))
+    return Select(node, names)
+
+
+def spans(length: int) -> Iterator[Indices]:
+    """All indices, a bounded number at a time."""
+    for start in range(0, length, _ROWS_AT_ONCE):
+        yield np.arange(start, min(length, start + _ROWS_AT_ONCE))
+
+
+def scan(tree: Node, names: Sequence[str]) -> Iterator[Sequence[Any]]:
+    """The values of `names` in each row of a tree."""
+    reader = narrowed(tree, names).open()
+    context = Context()
+    try:
+        for indices in spans(len(reader)):
+            request = Request(indices, indices, context=context)
+            columns: list[Any] = [reader.column(request, name) for name in names]
+            if all(column is not None for column in columns):
+                yield from zip(*columns, strict=True)
+                continue
+            for sample in reader.read(request):
+                if sample.error is not None:
+                    raise sample.error from sample.error.cause
+                yield [sample.values[name] for name in names]
+    finally:
+        for below in readers(reader):
+            below.release()
+
+
+def groups(tree: Node, name: str) -> Array:
+    """A number for each row, which is the same where the column `name` is."""
+    numbers: dict[Hashable, int] = {}
+    found = array("i")
+    for (value,) in scan(tree, [name]):
+        key = value if isinstance(value, np.integer | int | str) else _hashable(name, value)
+        found.append(numbers.setdefault(key, len(numbers)))
+    return np.frombuffer(found, np.int32)
+
+
+def _hashable(name: str, value: Any) -> Hashable:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return tuple(_hashable(name, item) for item in value)
+    if not isinstance(value, Hashable):
+        raise PlanError(
+            f"rows cannot be grouped by {name!r}, which holds a {type(value).__name__}",
+            "name a column of labels",
+        )
+    return value if value == value else None  # NaN is one group.

@@ -1,0 +1,1 @@
+"""One file for each step of `Dataset`: its node, and the reader that the node opens."""

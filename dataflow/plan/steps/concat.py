@@ -1,0 +1,198 @@
+"""Concat: the rows of several inputs, one input after another."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dataflow.core.rows import Array, Sample
+from dataflow.core.spec import RowSpec, Spec
+from dataflow.errors import PlanError
+from dataflow.plan.node import JoiningNode, Node, walk
+from dataflow.plan.order.blocks import Blocks
+from dataflow.plan.order.runs import RunsReader
+from dataflow.plan.reader import Indices, Reader, Request, UnaryReader
+from dataflow.plan.selection.lineage import changes
+from dataflow.plan.steps.rename import Rename
+from dataflow.plan.steps.select import Select
+
+
+@dataclass(frozen=True)
+class Union(JoiningNode):
+    """A node whose rows come from several inputs with the same columns.
+
+    Its classes are the first input's and then the others' new ones, and labels follow them.
+    """
+
+    def infer(self) -> RowSpec:
+        return reduce(self._common_row, (node.spec for node in self.inputs))
+
+    def _common_row(self, one: RowSpec, other: RowSpec) -> RowSpec:
+        if one.batched != other.batched:
+            raise PlanError(
+                f"{self.name} got both batches and single samples", f"batch after {self.method}"
+            )
+        columns = {}
+        for name in {**one, **other}:
+            if name in one and name in other:
+                columns[name] = self._common(name, one[name], other[name])
+            elif (other if name in one else one).open:
+                columns[name] = (one if name in one else other)[name].forgotten()
+            else:
+                raise PlanError(
+                    f"only some inputs of {self.name} have the column {name!r}",
+                    "give them the same columns with .select() or .rename()",
+                )
+        return RowSpec(columns, one.batched, one.open or other.open)
+
+    def _common(self, name: str, one: Spec, other: Spec) -> Spec:
+        if one == other:
+            return one
+        if Spec() in (one, other):
+            return (other if one == Spec() else one).forgotten()
+        kinds, layouts = {one.kind, other.kind}, {one.layout, other.layout} - {None}
+        texts = kinds == {"text", "array"}
+        if one.forgotten() != other.forgotten() or len(layouts) > 1 or texts:
+            raise PlanError(
+                f"the column {name!r} is {one} in one input of {self.name}, and {other} in another",
+                "make them alike with .map(), or leave the column out with .select()",
+            )
+        if len(kinds) > 1 or one.item != other.item:
+            return one.forgotten()
+        shape = None
+        if one.shape is not None and other.shape is not None and len(one.shape) == len(other.shape):
+            shape = tuple(map(_if_equal, one.shape, other.shape))
+        dtype = one.dtype if str(one.dtype) == str(other.dtype) else None
+        layout, channels = map(
+            _if_equal, (one.layout, one.channels), (other.layout, other.channels)
+        )
+        return replace(one, dtype=dtype, shape=shape, layout=layout, channels=channels)
+
+    def open_inputs(self) -> list[Reader]:
+        """The inputs' readers, with labels that follow this node's classes."""
+        classes = classes_of(self) or []
+        numbers = {name: label for label, name in enumerate(classes)}
+        readers = []
+        for node in self.inputs:
+            reader, labels = node.open(), _labels(node)
+            if labels and labels.column and labels.classes != classes[: len(labels.classes)]:
+                if labels.changed:
+                    raise PlanError(
+                        f"the inputs of {self.name} have different classes, and the column "
+                        f"{labels.column!r} may no longer hold plain labels",
+                        f"give the sources one `classes` list, or {self.method} before mapping",
+                    )
+                table = np.array([numbers[name] for name in labels.classes], np.int64)
+                reader = _RelabelReader(reader, labels.column, table)
+            readers.append(reader)
+        return readers
+
+
+def _if_equal(one: Any, other: Any) -> Any:
+    return one if one == other else None
+
+
+@dataclass(frozen=True)
+class Concat(Union):
+    """Each input's rows in turn."""
+
+    method = "concat"
+
+    def open(self) -> Reader:
+        return ConcatReader(self.open_inputs(), salt=len(list(walk(self))))
+
+
+class ConcatReader(RunsReader):
+    def __init__(self, readers: Sequence[Reader], salt: int) -> None:
+        super().__init__(salt)
+        self.readers = tuple(readers)
+        self.starts = np.cumsum([0, *map(len, readers)], dtype=np.int64)
+
+    @property
+    def inputs(self) -> tuple[Reader, ...]:
+        return self.readers
+
+    def __len__(self) -> int:
+        return int(self.starts[-1])
+
+    def find(self, indices: Indices) -> tuple[Indices, Indices]:
+        numbers = np.searchsorted(self.starts, indices, "right") - 1
+        return numbers, indices - self.starts[numbers]
+
+    def run(self, number: int) -> Reader:
+        return self.readers[number]
+
+    def blocks(self) -> Blocks | None:
+        return Blocks.joined([(reader.blocks(), len(reader)) for reader in self.readers])
+
+    def identity(self) -> Any:
+        return ["concat", *(reader.identity() for reader in self.readers)]
+
+
+class _Labels(NamedTuple):
+    classes: list[str]
+    column: str | None  # None once it has been left out.
+    changed: bool  # The column may hold something other than the labels.
+
+
+def classes_of(node: Node) -> list[str] | None:
+    """The name of each label in a tree's rows."""
+    labels = _labels(node)
+    return None if labels is None else labels.classes
+
+
+def _labels(node: Node) -> _Labels | None:
+    if not node.children:
+        reader = node.open()
+        if (classes := reader.classes) is None:
+            return None
+        column = reader.label_column
+        spec = node.spec.get(column or "", Spec() if node.spec.open else None)
+        plain = spec is not None and (spec.dtype is None or spec.dtype.kind in "iu")
+        return _Labels(list(classes), column, not plain)
+    found = [labels for labels in map(_labels, node.children) if labels is not None]
+    if not found:
+        return None
+    classes, column, changed = found[0]
+    if isinstance(node, Union):
+        others = (name for labels in found for name in labels.classes)
+        known = set(classes)
+        classes = classes + [name for name in dict.fromkeys(others) if name not in known]
+        changed = any(labels.changed for labels in found)
+    elif isinstance(node, Rename) and column is not None:
+        column = node.names.get(column, column)
+    elif isinstance(node, Select) and column not in node.columns:
+        column = None
+    return _Labels(classes, column, changed or (column is not None and changes(node, column)))
+
+
+class _RelabelReader(UnaryReader):
+    def __init__(self, child: Reader, name: str, table: Indices) -> None:
+        super().__init__(child)
+        self.name, self.table = name, table
+
+    def identity(self) -> Any:
+        return ["relabel", self.table.tolist(), self.child.identity()]
+
+    def _relabelled(self, labels: Any) -> Any:
+        if isinstance(labels, list):
+            return [self._relabelled(label) for label in labels]
+        # Negative labels stand for "none".
+        return np.where(np.less(labels, 0), labels, self.table[np.maximum(labels, 0)])[()]
+
+    def _relabel(self, sample: Sample) -> None:
+        sample.values[self.name] = self._relabelled(sample.values[self.name])
+
+    def column(self, request: Request, name: str) -> Array | None:
+        values = self.child.column(request, name)
+        return self._relabelled(values) if values is not None and name == self.name else values
+
+    def read(self, request: Request) -> Iterator[Sample]:
+        for sample in self.child.read(request):
+            if self.name in sample.values:
+                sample.run("relabel", self._relabel)
+            yield sample

@@ -1,0 +1,120 @@
+"""Filter: the rows for which a user's function is true."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, wraps
+from typing import Any
+
+import numpy as np
+
+from dataflow.core import checks
+from dataflow.core.rows import Array, Context, Sample
+from dataflow.core.spec import RowSpec, no_such_column
+from dataflow.errors import ArgumentTypeError, DataflowError, OpError
+from dataflow.ops.function import UserFunction
+from dataflow.plan.node import Node, walk
+from dataflow.plan.reader import Reader, Request, Skipped, UnaryReader
+from dataflow.plan.selection.lineage import is_image, works_on_pixels
+from dataflow.plan.selection.row_selection import Picker, settled
+from dataflow.plan.selection.scan import narrowed, scan
+
+
+@dataclass(frozen=True)
+class Filter(Picker):
+    """`fn` gets the values of `columns`, or without them the row's dict.
+
+    Where no pixels are involved it is asked once, and the length is known. Otherwise it is asked
+    as each row passes.
+    """
+
+    method = "filter"
+    rowwise = True
+    fn: Callable[..., Any]
+    columns: tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not callable(self.fn):
+            raise ArgumentTypeError(f"filter takes a function, not {self.fn!r}")
+        if self.columns is not None:
+            object.__setattr__(self, "columns", checks.names("filter's columns", self.columns))
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return self.columns or ()
+
+    @property
+    def drops(self) -> bool:
+        return not self._asked_once
+
+    @cached_property
+    def _asked_once(self) -> bool:
+        if not (self.reads and self.child.sized) or self.spec.batched:
+            return False
+        if any(is_image(self.spec, name) for name in self.reads):
+            return False
+        tree = settled(self.child)
+        return tree is not None and not any(map(works_on_pixels, walk(narrowed(tree, self.reads))))
+
+    @property
+    def draws(self) -> int:
+        return self.child.draws + self.drops
+
+    def infer(self) -> RowSpec:
+        return self.child.spec.having(self.columns or ())
+
+    def open(self) -> Reader:
+        if not self.drops:
+            return super().open()
+        function = UserFunction(self.fn)
+        return _SieveReader(self.child.open(), function, self.columns, self.child.draws)
+
+    def kept(self, tree: Node) -> Array:
+        @wraps(self.fn, updated=())  # So it is given an `rng` if the function takes one.
+        def ask_all(**keywords: Any) -> Array:
+            kept = np.zeros(len(tree.open()), bool)
+            for index, values in enumerate(scan(tree, self.reads)):
+                try:
+                    kept[index] = bool(self.fn(*values, **keywords))
+                except Exception as cause:
+                    raise DataflowError(
+                        f"{self.describe()} failed on row {index}: {type(cause).__name__}: {cause}"
+                    ) from cause
+            return kept
+
+        # The generators are seeded once, so that every rank keeps the same rows.
+        seeded = partial(UserFunction(ask_all).call, Sample({}, 0, Context()), 0)
+        return self.once(tree, seeded, self.fn)
+
+    def describe(self) -> str:
+        columns = "" if self.columns is None else " " + ", ".join(self.columns)
+        return f"Filter{columns}: {UserFunction(self.fn).name}"
+
+
+class _SieveReader(UnaryReader):
+    """Asks the function about each row as it passes, and marks those it rejects as `Skipped`."""
+
+    def __init__(
+        self, child: Reader, function: UserFunction, columns: tuple[str, ...] | None, draw_id: int
+    ) -> None:
+        super().__init__(child)
+        self.function = function
+        self.columns = columns
+        self.draw_id = draw_id
+
+    def _test(self, sample: Sample) -> None:
+        values = sample.values
+        if missing := [name for name in self.columns or () if name not in values]:
+            raise OpError(*no_such_column(missing[0], values))
+        given = [dict(values)] if self.columns is None else [values[n] for n in self.columns]
+        if not self.function.call(sample, self.draw_id, *given):
+            sample.values, sample.error = {}, Skipped()
+
+    def read(self, request: Request) -> Iterator[Sample]:
+        name = self.function.name
+        for sample in self.child.read(replace(request, columns=None)):
+            if sample.error is None:
+                sample.run(name, self._test)
+            yield sample

@@ -1,0 +1,58 @@
+"""MapSamples: a user's function over whole rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from dataflow.core.rows import Sample
+from dataflow.core.spec import RowSpec
+from dataflow.errors import ArgumentTypeError
+from dataflow.ops.function import UserFunction
+from dataflow.plan.node import UnaryNode
+from dataflow.plan.reader import Reader, Request, UnaryReader
+
+
+@dataclass(frozen=True)
+class MapSamples(UnaryNode):
+    """`fn` takes and returns a row's dict. Columns that keep their names keep their roles."""
+
+    method = "map_samples"
+    rowwise = True
+    fn: Callable[..., Mapping[str, Any]]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not callable(self.fn):
+            raise ArgumentTypeError(f"map_samples takes a function, not {self.fn!r}")
+
+    @property
+    def draws(self) -> int:
+        return self.child.draws + 1
+
+    def infer(self) -> RowSpec:
+        return self.child.spec.rewritten()
+
+    def open(self) -> Reader:
+        return _MapSamplesReader(self.child.open(), UserFunction(self.fn), self.child.draws)
+
+    def describe(self) -> str:
+        return f"MapSamples: {UserFunction(self.fn).name}"
+
+
+class _MapSamplesReader(UnaryReader):
+    def __init__(self, child: Reader, function: UserFunction, draw_id: int) -> None:
+        super().__init__(child)
+        self.function = function
+        self.draw_id = draw_id
+
+    def _apply(self, sample: Sample) -> None:
+        sample.values = self.function.call_for_row(sample, self.draw_id, sample.values)
+
+    def read(self, request: Request) -> Iterator[Sample]:
+        name = self.function.name
+        for sample in self.child.read(replace(request, sinks=None, columns=None)):
+            if sample.error is None:
+                sample.run(name, self._apply)
+            yield sample

@@ -1,0 +1,116 @@
+"""Mix: rows from several inputs, in fixed proportions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dataflow.core import checks
+from dataflow.core.rng import derive_all
+from dataflow.errors import ArgumentError, PlanError
+from dataflow.plan.node import walk
+from dataflow.plan.order.shares import MOST_ROWS, apportion, checked_length
+from dataflow.plan.reader import Indices, OrderReader, Reader, Request
+from dataflow.plan.steps.concat import ConcatReader, Union
+from dataflow.plan.steps.repeat import RepeatReader
+from dataflow.plan.steps.shuffle import is_shuffled, lanes_of, shuffle_reader
+
+_ROUND = 64  # Turns, among which each input has its share.
+
+
+@dataclass(frozen=True)
+class Mix(Union):
+    """Each input gives its share of `length` rows, in random order, and starts anew if it ends."""
+
+    method = "mix"
+    random = True
+    weights: tuple[float, ...] | None = None
+    length: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "length", checked_length("mix's length", self.length))
+        if self.weights is None:
+            return
+        given = self.weights.tolist() if isinstance(self.weights, np.ndarray) else self.weights
+        if not isinstance(given, list | tuple) or len(given) != len(self.inputs):
+            raise ArgumentError(
+                f"mix needs a weight for each of its {len(self.inputs)} datasets, not {given!r}"
+            )
+        weights = tuple(checks.number("a weight of mix", weight, 0) for weight in given)
+        if not any(weights):
+            raise ArgumentError("mix needs a weight above 0")
+        object.__setattr__(self, "weights", weights)
+
+    def open(self) -> Reader:
+        readers, salt = self.open_inputs(), len(list(walk(self)))
+        length = self.length or sum(map(len, readers))
+        if length > MOST_ROWS:
+            raise PlanError(f"Mix can give at most {MOST_ROWS:,} rows", "give it a smaller length")
+        counts = apportion(length, self.weights or [1] * len(readers))
+        runs = []
+        for number, (node, reader) in enumerate(zip(self.inputs, readers, strict=True)):
+            if counts[number] and not len(reader):
+                raise PlanError(f"input {number} of Mix has no rows", "give it a weight of 0")
+            walked = reader if is_shuffled(node) else shuffle_reader(reader, -salt - 1)
+            runs.append(RepeatReader(walked, -(-counts[number] // max(1, len(reader))), -salt))
+        return _MixReader(ConcatReader(runs, salt), counts)
+
+    def describe(self) -> str:
+        given = {"weights": self.weights and list(self.weights), "length": self.length}
+        return f"Mix({', '.join(f'{name}={value}' for name, value in given.items() if value)})"
+
+
+class _MixReader(OrderReader):
+    """The inputs take turns at random, since a fixed pattern could give one rank one input.
+    Each is still read from its start onwards, which stored blocks need. Over those, a turn gives
+    a row of every lane, so that ranks keep their own lanes."""
+
+    child: ConcatReader
+
+    def __init__(self, child: ConcatReader, counts: list[int]) -> None:
+        super().__init__(child)
+        self.counts = counts
+        self.turn = lanes_of(child) or 1
+
+    def __len__(self) -> int:
+        return sum(self.counts)
+
+    def identity(self) -> Any:
+        return ["mix", self.counts, self.child.identity()]
+
+    def locate(self, request: Request) -> Indices:
+        counts, starts = np.array(self.counts), self.child.starts[:-1]
+        turns, lanes = np.divmod(request.indices, self.turn)
+        whole = turns < (counts // self.turn).sum()
+        rows = np.empty_like(turns)
+        inputs, taken = self._turns(turns[whole], request.order_key(self.child.salt))
+        rows[whole] = starts[inputs] + taken * self.turn + lanes[whole]
+        if not whole.all():  # The epoch ends with the rows that fill no turn.
+            ends = zip(starts + counts, counts % self.turn, strict=True)
+            rest = np.concatenate([np.arange(end - count, end) for end, count in ends])
+            rows[~whole] = rest[request.indices[~whole] - len(self)]
+        return rows
+
+    def _turns(self, turns: Indices, key: int) -> tuple[Indices, Indices]:
+        """Which input has each turn, and how many it has had before."""
+        counts = [count // self.turn for count in self.counts]
+        rounds, which = np.unique(turns // _ROUND, return_inverse=True)
+        positions = rounds[:, None] * _ROUND + np.arange(_ROUND)
+        keys = derive_all(key, positions) >> np.uint64(1)
+        keys[positions >= sum(counts)] = 1 << 63
+        tickets = keys.argsort(kind="stable").argsort()
+        inputs, taken = np.zeros_like(positions), np.zeros_like(positions)
+        # Each input takes an even share of what those before it have left.
+        start, left = positions[:, :1], sum(counts)
+        stop = np.minimum(start + _ROUND, left)
+        for number, count in enumerate(counts):
+            before, after = start * count // max(1, left), stop * count // max(1, left)
+            mine = (tickets >= 0) & (tickets < after - before)
+            inputs += mine * number
+            taken += mine * (before + mine.cumsum(axis=1) - 1)
+            tickets -= after - before
+            start, stop, left = start - before, stop - after, left - count
+        return inputs[which, turns % _ROUND], taken[which, turns % _ROUND]

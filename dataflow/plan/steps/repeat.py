@@ -1,0 +1,67 @@
+"""Repeat: the whole dataset several times in one epoch."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dataflow.core import checks
+from dataflow.errors import PlanError
+from dataflow.plan.node import UnaryNode, walk
+from dataflow.plan.order.blocks import Blocks
+from dataflow.plan.order.runs import RunsReader
+from dataflow.plan.reader import Indices, Reader
+
+_MOST_ROWS = 1 << 60
+_MOST_BLOCKS = 1 << 22
+
+
+@dataclass(frozen=True)
+class Repeat(UnaryNode):
+    """All rows, `count` times over. A shuffle before it gives a new order each time."""
+
+    method = "repeat"
+    count: int
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "count", checks.whole_number("repeat's count", self.count, 1))
+
+    def open(self) -> Reader:
+        child = self.child.open()
+        if len(child) * self.count > _MOST_ROWS:
+            raise PlanError(f"{self.describe()} makes over 2**60 rows", "use a smaller count")
+        return RepeatReader(child, self.count, salt=len(list(walk(self))))
+
+    def describe(self) -> str:
+        return f"Repeat({self.count})"
+
+
+class RepeatReader(RunsReader):
+    def __init__(self, child: Reader, count: int, salt: int) -> None:
+        super().__init__(salt)
+        self.child, self.count = child, count
+
+    @property
+    def inputs(self) -> tuple[Reader, ...]:
+        return (self.child,)
+
+    def __len__(self) -> int:
+        return len(self.child) * self.count
+
+    def find(self, indices: Indices) -> tuple[Indices, Indices]:
+        return np.divmod(indices, max(1, len(self.child)))
+
+    def run(self, number: int) -> Reader:
+        return self.child
+
+    def blocks(self) -> Blocks | None:
+        blocks = self.child.blocks()
+        if blocks is None or not 0 < len(blocks) * self.count <= _MOST_BLOCKS:
+            return None
+        return Blocks.joined([(blocks, len(self.child))] * self.count)
+
+    def identity(self) -> Any:
+        return ["repeat", self.count, self.child.identity()]

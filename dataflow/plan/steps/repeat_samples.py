@@ -1,0 +1,55 @@
+"""RepeatSamples: repeated augmentation."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from dataflow.core import checks
+from dataflow.plan.node import UnaryNode
+from dataflow.plan.reader import Indices, OrderReader, Reader, Request
+from dataflow.plan.steps.shuffle import lanes_of
+
+
+@dataclass(frozen=True)
+class RepeatSamples(UnaryNode):
+    """Each row `k` times running. Each copy has its own position, and so draws and rank."""
+
+    method = "repeat_samples"
+    k: int
+    keep_length: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "k", checks.whole_number("repeat_samples' k", self.k, 1))
+        checks.flag("repeat_samples' keep_length", self.keep_length)
+
+    def open(self) -> Reader:
+        return _RepeatedReader(self.child.open(), self.k, self.keep_length)
+
+    def describe(self) -> str:
+        return f"RepeatSamples({self.k}{', keep_length=True' if self.keep_length else ''})"
+
+
+class _RepeatedReader(OrderReader):
+    def __init__(self, child: Reader, copies: int, keep_length: bool) -> None:
+        super().__init__(child)
+        self.copies = copies
+        self.keep_length = keep_length
+
+    def __len__(self) -> int:
+        return len(self.child) * (1 if self.keep_length else self.copies)
+
+    def locate(self, request: Request) -> Indices:
+        return request.indices // self.copies
+
+    def cautions(self, world_size: int) -> list[str]:
+        if world_size == 1 or self.copies == 1 or not lanes_of(self.child):
+            return []
+        return [
+            "repeat_samples deals a row's copies to different ranks, so several ranks read each "
+            "stored block. Use repeat, which keeps a block on one rank, if reading is the limit."
+        ]
+
+    def identity(self) -> Any:
+        return ["repeat_samples", self.copies, self.child.identity()]

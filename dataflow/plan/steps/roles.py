@@ -1,0 +1,182 @@
+"""Roles: what each column is to the image, so that one draw moves them all."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from dataflow.core import checks
+from dataflow.core.rows import Sample
+from dataflow.core.spec import RowSpec, Spec, no_such_column
+from dataflow.errors import ArgumentError, ArgumentTypeError, OpError, PlanError
+from dataflow.ops.engine import coordinates, targets
+from dataflow.plan.node import UnaryNode
+from dataflow.plan.reader import Reader, Request, UnaryReader
+
+_NAMES = ("image", "mask", "instances", "boxes", "keypoints", "size", "per_box", "per_image")
+_COCO_PAIRS = tuple((left, left + 1) for left in range(1, 17, 2))
+
+
+def with_role(spec: Spec, text: str, what: str = "a role") -> Spec:
+    """`spec` with a role that is written `name`, `name:detail` or `name of boxes`."""
+    if not isinstance(text, str):
+        raise ArgumentTypeError(f"{what} must be text such as 'mask', not {text!r}")
+    head, _, owner = text.partition(" of ")
+    name, _, detail = (part.strip() for part in head.partition(":"))
+    checks.one_of(what, name, _NAMES)
+    if owner and name not in ("per_box", "instances", "keypoints"):
+        raise ArgumentError(f"{what} is {text!r}, but {name!r} cannot belong to boxes")
+    role = None if name in ("per_box", "per_image") else name
+    spec = replace(spec, role=role, owner=owner or None, format=None, pairs=())
+    if name == "boxes":
+        format = (detail or "xyxy").lower()
+        checks.one_of(f"the format in {what}", format, coordinates.BOX_FORMATS)
+        return replace(spec, format=format)
+    if name == "keypoints":
+        return replace(spec, pairs=_pairs(what, detail))
+    if name in ("mask", "instances"):
+        return replace(spec, fill=_fill(what, detail or ("255" if name == "mask" else "0")))
+    if detail:
+        raise ArgumentError(f"{what} is {text!r}, but nothing may follow {name!r}")
+    return replace(spec, owner="") if name == "per_image" else spec
+
+
+def _fill(what: str, detail: str) -> float:
+    try:
+        fill = float(detail)
+    except ValueError:
+        raise ArgumentError(f"the fill in {what} must be a number, not {detail!r}") from None
+    return checks.number(f"the fill in {what}", fill)
+
+
+def _pairs(what: str, detail: str) -> tuple[tuple[int, int], ...]:
+    if detail in ("", "coco"):
+        return _COCO_PAIRS if detail else ()
+    found = [re.fullmatch(r" *(\d{1,6}) *- *(\d{1,6}) *", pair) for pair in detail.split(",")]
+    pairs = tuple((int(pair[1]), int(pair[2])) for pair in found if pair)
+    if len({point for pair in pairs for point in pair}) < 2 * len(found):
+        raise ArgumentError(
+            f"the pairs in {what} must be 'coco', or like '1-2,3-4' with each point once, "
+            f"not {detail!r}"
+        )
+    return pairs
+
+
+def _shaped(spec: Spec) -> Spec:
+    """`spec` with the dtype and shape that its role implies."""
+    if spec.role in ("image", "mask"):
+        return replace(spec, kind="encoded") if spec.kind == "bytes" else spec
+    if spec.role == "boxes":
+        return replace(spec, kind="array", dtype=np.dtype(np.float32), shape=(None, 4))
+    if spec.role == "size":
+        return replace(spec, kind="array", dtype=np.dtype(np.int64), shape=(2,))
+    if spec.role == "instances":
+        return replace(spec, kind="array", shape=(None, None, None), layout=None)
+    if spec.role == "keypoints":
+        if spec.shape is None:
+            return spec.forgotten()  # Their rank decides whether they batch as a list.
+        return replace(spec, dtype=np.dtype(np.float32), shape=(*spec.shape[:-1], 3))
+    return spec
+
+
+@dataclass(frozen=True)
+class Roles(UnaryNode):
+    """`columns` maps each name to its role. Targets become arrays, and are counted."""
+
+    method = "roles"
+    rowwise = True
+    columns: Mapping[str, str]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.columns, Mapping):
+            raise ArgumentTypeError(f"roles takes a dict of names to roles, not {self.columns!r}")
+        for name in checks.names("roles' columns", list(self.columns)):
+            with_role(Spec(), self.columns[name], f"the role of {name!r}")
+
+    def infer(self) -> RowSpec:
+        row = self.child.spec.having(self.columns)
+        if row.batched:
+            raise PlanError(
+                "roles describes single samples, but got batches", "put it before batch"
+            )
+        if "image" not in self.columns:
+            row = row.with_image() if "image" in row else row
+        row = row.updated({n: _shaped(with_role(row[n], text)) for n, text in self.columns.items()})
+        return row.updated({name: self._linked(row, name) for name in row})
+
+    def _linked(self, row: RowSpec, name: str) -> Spec:
+        spec, owner, boxes = row[name], row.owner(name), row.named("boxes")
+        if self.columns.get(name, "").strip() == "per_box" and len(boxes) == 1:
+            owner = boxes[0]
+        if (owner or self.columns.get(name, "").strip() == "per_box") and owner not in boxes:
+            raise PlanError(
+                f"{name!r} is to belong to {repr(owner) if owner else 'the boxes'}, "
+                f"but the columns of boxes are {boxes}",
+                "give a column the role 'boxes', and name one of several as in 'per_box of faces'",
+            )
+        if not owner or not spec.shape or (spec.role == "keypoints" and len(spec.shape) < 3):
+            return replace(spec, owner=owner)
+        return replace(spec, owner=owner, shape=(None, *spec.shape[1:]))
+
+    def open(self) -> Reader:
+        return _RolesReader(self.child.open(), self.spec, tuple(self.columns))
+
+    def describe(self) -> str:
+        return "Roles: " + ", ".join(f"{name} as {role}" for name, role in self.columns.items())
+
+
+def _as_size(name: str, value: Any) -> Any:
+    size = np.asarray(value)
+    if size.shape != (2,) or size.dtype.kind not in "iuf":
+        raise OpError(f"the size {name!r} must be (height, width), not {value!r}")
+    return size.astype(np.int64)
+
+
+def _as_entries(value: Any) -> Any:
+    """A list of numbers as an array. An empty one is int64, as labels are."""
+    if isinstance(value, list | tuple):
+        with suppress(ValueError):  # Ragged entries, such as polygons, stay a list.
+            array = np.array(value, None if value else np.int64)
+            return array if array.dtype.kind in "biuf" else value
+    return value
+
+
+_CONVERTERS = {
+    "boxes": coordinates.as_boxes,
+    "keypoints": coordinates.as_keypoints,
+    "instances": targets.as_instances,
+    "size": _as_size,
+}
+
+
+class _RolesReader(UnaryReader):
+    def __init__(self, child: Reader, row: RowSpec, names: tuple[str, ...]) -> None:
+        super().__init__(child)
+        self.row, self.names = row, names
+
+    def _convert(self, sample: Sample) -> None:
+        values, row = sample.values, self.row
+        for name in self.names:
+            if name not in values:
+                raise OpError(*no_such_column(name, values))
+            if convert := _CONVERTERS.get(row[name].role or ""):
+                values[name] = convert(name, values[name])
+        for name, value in values.items():
+            owner, least = row.owner(name), 3 if name in row.named("keypoints") else 1
+            if owner and owner in values and targets.rank_of(value) >= least:
+                targets.check_count(name, len(value), owner, len(values[owner]))
+                values[name] = _as_entries(value)
+
+    def read(self, request: Request) -> Iterator[Sample]:
+        if request.columns is not None:
+            request = replace(request, columns=request.columns | set(self.names))
+        for sample in self.child.read(request):
+            if sample.error is None:
+                sample.run("Roles", self._convert)
+            yield sample

@@ -1,0 +1,189 @@
+"""Sample: rows drawn by weight, anew in every epoch."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from dataflow.core import checks
+from dataflow.core import rows as sample
+from dataflow.core.rng import derive, derive_all
+from dataflow.core.rows import Array
+from dataflow.core.spec import RowSpec
+from dataflow.errors import ArgumentError, ArgumentTypeError, DataflowError, PlanError
+from dataflow.plan.node import Node
+from dataflow.plan.order.block_order import LANES, BlockOrder
+from dataflow.plan.order.blocks import Blocks
+from dataflow.plan.order.permutation import permute
+from dataflow.plan.order.shares import checked_length
+from dataflow.plan.reader import Indices, OrderReader, Reader, Request
+from dataflow.plan.selection.row_selection import Chooser
+from dataflow.plan.selection.scan import groups, scan
+
+_SALT = 1 << 20  # No shuffle has it.
+
+
+@dataclass(frozen=True)
+class Sample(Chooser):
+    """`length` rows in random order, each as often as its weight says.
+
+    `weights` has a number for each row, or names a column or a .npy file. `balanced` gives each
+    label, or each value of the column that it names, the same weight in all.
+    """
+
+    method = "sample"
+    random = True
+    weights: Array | str | None = None
+    balanced: bool | str = False
+    length: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.balanced, str):
+            checks.flag("sample's balanced, unless it names a column,", self.balanced)
+        if (self.weights is None) == (self.balanced is False):
+            raise ArgumentError("sample takes either weights or balanced=True")
+        if not isinstance(self.weights, str | None):
+            object.__setattr__(self, "weights", _checked(self.weights))
+        object.__setattr__(self, "length", checked_length("sample's length", self.length))
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Sample)
+            and (self.child, self.workers) == (other.child, other.workers)
+            and (self.balanced, self.length) == (other.balanced, other.length)
+            and np.array_equal(np.asarray(self.weights), np.asarray(other.weights))
+        )
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        column = "label" if self.balanced is True else self.balanced or self.weights
+        return (column,) if isinstance(column, str) and not column.endswith(".npy") else ()
+
+    def infer(self) -> RowSpec:
+        return self.child.spec.having(self.reads)
+
+    def open(self) -> Reader:
+        tree = self.settled_child()
+        ends = self.once(tree, lambda: self._ends(tree), self.weights)
+        return _SampleReader(tree.open(), ends, self.length or len(self.child.open()))
+
+    def _ends(self, tree: Node) -> Array:
+        """Where each row's stretch ends, on a line from 0 to 1 that they share by weight."""
+        if not (length := len(tree.open())):
+            raise PlanError("sample has no rows to draw from")
+        if self.weights is None:
+            classes = groups(tree, self.reads[0])
+            weights = (1 / np.bincount(classes))[classes]
+        elif self.reads:
+            try:
+                values = (value for (value,) in scan(tree, self.reads))
+                weights = _checked(np.fromiter(values, np.float64, length))
+            except (TypeError, ValueError) as error:
+                reason = error.reason if isinstance(error, DataflowError) else "it needs numbers"
+                raise PlanError(f"sample cannot weigh by {self.weights!r}: {reason}") from None
+        elif len(weights := _loaded(self.weights)) != length:
+            raise PlanError(
+                f"sample got {len(weights):,} weights for {length:,} rows",
+                "give a weight for each row, in its order before any shuffle or repeat",
+            )
+        ends: Array = weights / weights.max()
+        np.cumsum(ends, out=ends)
+        ends /= ends[-1]
+        return ends
+
+    def describe(self) -> str:
+        weights = repr(self.weights) if isinstance(self.weights, str) else "<array>"
+        how = f"balanced={self.balanced!r}" if self.balanced else f"weights={weights}"
+        return f"Sample({how}{f', length={self.length}' if self.length else ''})"
+
+
+def _loaded(weights: Array | str) -> Array:
+    try:
+        return _checked(np.load(weights)) if isinstance(weights, str) else weights
+    except (OSError, EOFError, TypeError, ValueError) as error:
+        raise PlanError(f"sample cannot weigh by {weights!r}: {error}") from None
+
+
+def _checked(given: Any) -> Array:
+    try:
+        weights = np.asarray(given, np.float64)
+    except (TypeError, ValueError):
+        weights = np.empty(())
+    if weights.ndim != 1:
+        raise ArgumentTypeError(
+            "sample's weights must be a number for each row, or a column's name"
+        )
+    if (wrong := np.flatnonzero(~np.isfinite(weights) | (weights < 0))).size:
+        raise ArgumentError(
+            f"weights must be finite and at least 0, but that of row {wrong[0]} is "
+            f"{weights[wrong[0]]}"
+        )
+    if not weights.any():
+        raise ArgumentError("sample needs a weight above 0")
+    return weights
+
+
+class _SampleReader(OrderReader):
+    """Draw `j` falls at random within the `j`-th of `length` equal parts of the line, and the draws
+    are then shuffled. So any one can be computed alone, and they ascend as stored blocks do."""
+
+    def __init__(self, child: Reader, ends: Array, length: int) -> None:
+        super().__init__(child)
+        self.ends, self.length = ends, length
+        self.stored = child.blocks()
+        self.lanes = None if self.stored is None else LANES
+        self._orders: dict[int, BlockOrder] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_orders": {}}
+
+    def __len__(self) -> int:
+        return self.length
+
+    def identity(self) -> Any:
+        digest = hashlib.sha256(self.ends.astype("<f8", copy=False).data).hexdigest()
+        return ["sample", self.length, digest, self.child.identity()]
+
+    def cautions(self, world_size: int) -> list[str]:
+        if self.stored is None or not LANES % world_size:
+            return []
+        return [
+            f"The world size {world_size} does not divide the {LANES} lanes in which sample draws "
+            "from stored blocks, so several ranks read each block."
+        ]
+
+    def locate(self, request: Request) -> Indices:
+        return self._located(request)[0]
+
+    def read(self, request: Request) -> Iterator[sample.Sample]:
+        rows, needed = self._located(request)
+        return self.child.read(replace(request, indices=rows, blocks=needed))
+
+    def _located(self, request: Request) -> tuple[Indices, Indices | None]:
+        key = request.order_key(_SALT)
+        if self.stored is None:
+            return self._rows(permute(request.indices, self.length, key), key), None
+        if (order := self._orders.get(key)) is None:
+            order = BlockOrder(self._drawn_blocks(self.stored, key), key)
+            self._orders = {**dict(list(self._orders.items())[-1:]), key: order}
+        draws, needed = order.locate(request.indices)
+        return self._rows(draws, key), needed
+
+    def _rows(self, draws: Indices, key: int) -> Indices:
+        within = (derive_all(derive(key, _SALT), draws) >> np.uint64(11)) * 2.0**-53
+        places = np.minimum((draws + within) / self.length, 1 - 2.0**-53)
+        return np.searchsorted(self.ends, places, "right").astype(np.int64, copy=False)
+
+    def _drawn_blocks(self, stored: Blocks, key: int) -> Blocks:
+        """How this epoch's draws fall into the blocks."""
+        last = np.minimum(self.ends[stored.ends - 1] * self.length, self.length - 1).astype(
+            np.int64
+        )
+        ends = last + (self._rows(last, key) < stored.ends)
+        drawn = np.diff(ends, prepend=0) > 0
+        return Blocks(ends[drawn], stored.sizes[drawn], stored.ids[drawn])

@@ -1,0 +1,64 @@
+"""Select: some of the columns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import ClassVar
+
+from dataflow.core import checks
+from dataflow.core.rows import Array, Sample
+from dataflow.core.spec import RowSpec, no_such_column
+from dataflow.errors import OpError
+from dataflow.plan.node import UnaryNode
+from dataflow.plan.reader import Reader, Request, UnaryReader
+
+
+@dataclass(frozen=True)
+class Select(UnaryNode):
+    """Keeps `columns`, in that order. Sources do not read the others unless a step needs them."""
+
+    method = "select"
+    rowwise = True
+    more: ClassVar[tuple[str, ...]] = ()  # The method adds its further arguments to `columns`.
+    columns: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.columns != ():
+            object.__setattr__(self, "columns", checks.names("select's columns", self.columns))
+
+    def infer(self) -> RowSpec:
+        row = self.child.spec.having(self.columns)
+        return replace(row, columns={name: row[name] for name in self.columns}, open=False)
+
+    def open(self) -> Reader:
+        return _SelectReader(self.child.open(), self.columns)
+
+    def describe(self) -> str:
+        return "Select: " + ", ".join(self.columns)
+
+
+class _SelectReader(UnaryReader):
+    def __init__(self, child: Reader, columns: tuple[str, ...]) -> None:
+        super().__init__(child)
+        self.columns = columns
+
+    def column(self, request: Request, name: str) -> Array | None:
+        return self.child.column(request, name)
+
+    def read(self, request: Request) -> Iterator[Sample]:
+        names = [n for n in self.columns if request.columns is None or n in request.columns]
+        keep = partial(_keep, names)
+        for sample in self.child.read(replace(request, columns=frozenset(names))):
+            if sample.error is None:
+                sample.run("Select", keep)
+            yield sample
+
+
+def _keep(names: list[str], sample: Sample) -> None:
+    try:
+        sample.values = {name: sample.values[name] for name in names}
+    except KeyError as missing:
+        raise OpError(*no_such_column(missing.args[0], sample.values)) from None

@@ -1,0 +1,71 @@
+"""Take and Skip: the first rows, or those after them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, TypeVar
+
+from dataflow.core import checks
+from dataflow.plan.node import UnaryNode
+from dataflow.plan.order.blocks import Blocks
+from dataflow.plan.reader import Indices, OrderReader, Reader, Request
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class _Slice(UnaryNode):
+    n: int
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "n", checks.whole_number(f"{self.method}'s n", self.n, 0))
+
+    @property
+    def _rows(self) -> slice:
+        return slice(self.n) if self.method == "take" else slice(self.n, None)
+
+    def open(self) -> Reader:
+        child = self.child.open()
+        return _SliceReader(child, range(len(child))[self._rows])
+
+    def stream(self, rows: Iterator[T], key: int) -> Iterator[T]:
+        return islice(rows, self._rows.start, self._rows.stop)
+
+    def describe(self) -> str:
+        return f"{self.name}({self.n})"
+
+
+@dataclass(frozen=True)
+class Take(_Slice):
+    """The first `n` rows, or all if there are fewer."""
+
+    method = "take"
+
+
+@dataclass(frozen=True)
+class Skip(_Slice):
+    """The rows after the first `n`."""
+
+    method = "skip"
+
+
+class _SliceReader(OrderReader):
+    def __init__(self, child: Reader, rows: range) -> None:
+        super().__init__(child)
+        self.rows = rows
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def locate(self, request: Request) -> Indices:
+        return request.indices + self.rows.start
+
+    def blocks(self) -> Blocks | None:
+        blocks = self.child.blocks()
+        return None if blocks is None else blocks.span(self.rows.start, self.rows.stop)
+
+    def identity(self) -> Any:
+        return ["slice", self.rows.start, self.rows.stop, self.child.identity()]

@@ -1,0 +1,95 @@
+"""Zip: the rows of several inputs, side by side."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from dataflow.core import checks
+from dataflow.core.rows import Array, Sample
+from dataflow.core.spec import RowSpec, Spec
+from dataflow.errors import OpError, PlanError
+from dataflow.plan.node import JoiningNode
+from dataflow.plan.order.blocks import Blocks
+from dataflow.plan.reader import Reader, Request
+
+
+@dataclass(frozen=True)
+class Zip(JoiningNode):
+    """As long as its shortest input; `strict` refuses inputs of unequal length."""
+
+    method = "zip"
+    strict: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.flag("Zip's strict", self.strict)
+
+    def infer(self) -> RowSpec:
+        rows = [node.spec for node in self.inputs]
+        if len({row.batched for row in rows}) > 1:
+            raise PlanError("Zip got both batches and single samples", "batch after the Zip")
+        columns: dict[str, Spec] = {}
+        for row in rows:
+            if twice := [name for name in row if name in columns]:
+                raise PlanError(*_used_twice(twice[0]))
+            columns.update(row)
+        return RowSpec(columns, rows[0].batched, any(row.open for row in rows))
+
+    def open(self) -> Reader:
+        readers = [node.open() for node in self.inputs]
+        lengths = [len(reader) for reader in readers]
+        if self.strict and len(set(lengths)) > 1:
+            raise PlanError(
+                f"Zip(strict=True) got inputs of lengths {lengths}",
+                "give it inputs of one length, or drop strict to stop at the shortest",
+            )
+        return _ZipReader(readers)
+
+
+def _used_twice(name: str) -> tuple[str, str]:
+    return (
+        f"two inputs of Zip have a column {name!r}",
+        f"give one of them another name first, as in .rename({{{name!r}: {name + '2'!r}}})",
+    )
+
+
+class _ZipReader(Reader):
+    def __init__(self, readers: list[Reader]) -> None:
+        self.readers = readers
+
+    @property
+    def inputs(self) -> tuple[Reader, ...]:
+        return tuple(self.readers)
+
+    def blocks(self) -> Blocks | None:
+        found = (reader.blocks() for reader in self.readers)
+        return next((blocks.span(0, len(self)) for blocks in found if blocks is not None), None)
+
+    def gather(self, request: Request, table: Callable[[Reader], Array]) -> Array:
+        return self.readers[0].gather(request, table)
+
+    def __len__(self) -> int:
+        return min(map(len, self.readers))
+
+    def identity(self) -> Any:
+        return ["zip", *(reader.identity() for reader in self.readers)]
+
+    def read(self, request: Request) -> Iterator[Sample]:
+        streams = [reader.read(request.branch(n)) for n, reader in enumerate(self.readers)]
+        for first, *others in zip(*streams, strict=True):
+            for other in others:
+                _join(first, other)
+            yield first
+
+
+def _join(sample: Sample, other: Sample) -> None:
+    sample.path = sample.path or other.path
+    sample.error = sample.error or other.error
+    if sample.error is not None:
+        return
+    if twice := sample.values.keys() & other.values.keys():
+        sample.fail("Zip", OpError(*_used_twice(min(twice))))
+    else:
+        sample.values.update(other.values)

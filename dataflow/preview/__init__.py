@@ -1,0 +1,1 @@
+"""Contact sheets, for `Dataset.preview` and the `preview` command."""

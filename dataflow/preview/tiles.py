@@ -1,0 +1,216 @@
+"""A pipeline's first samples, turned back into pictures that a person can read."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from dataflow.core import checks, layouts
+from dataflow.core.rows import Array
+from dataflow.core.spec import RowSpec, Spec
+from dataflow.dataset import Dataset
+from dataflow.errors import ArgumentError, PlanError
+from dataflow.ops import Normalize, Views
+from dataflow.ops.base import Op
+from dataflow.ops.decode import Decode
+from dataflow.ops.engine.coordinates import to_corners
+from dataflow.plan import Map, Node, Rename
+from dataflow.plan.node import walk
+
+MOST_SAMPLES = 1024
+
+
+@dataclass
+class Tile:
+    pixels: Array  # (H, W, 3) uint8.
+    caption: str
+    masks: list[tuple[Array, float]] = field(default_factory=list)  # With the value to ignore.
+    boxes: list[tuple[Array, str]] = field(default_factory=list)  # As x0, y0, x1, y1, with a name.
+    points: list[Array] = field(default_factory=list)  # The visible x, y of each object.
+
+
+def first_samples(dataset: Dataset, count: int, options: Mapping[str, Any]) -> list[list[Tile]]:
+    """The tiles of each sample, as the first epoch gives them: one for each image or view."""
+    if checks.whole_number("a preview's count", count, 1) > MOST_SAMPLES:
+        raise ArgumentError(f"a preview shows at most {MOST_SAMPLES} samples, not {count}")
+    maker = _Maker(dataset)
+    alone = {} if options.get("timeout") else {"num_workers": 0, "timeout": None}
+    with dataset.loader(**{**alone, "seek_index": False, **options}) as loader:
+        rows = (row for given in loader for row in _rows(given, dataset.spec))
+        samples = [maker.tiles(row) for row in islice(rows, count)]
+    if not samples:
+        raise PlanError("the pipeline gives no sample to show", "use smaller batches, or more data")
+    return samples
+
+
+def _rows(given: Any, spec: RowSpec) -> Iterator[dict[str, Any]]:
+    if not isinstance(given, Mapping):
+        raise PlanError("the batches are not dicts", "preview the pipeline without its `collate`")
+    if not spec.batched:
+        yield dict(given)
+        return
+    views = {name for name in given if name in spec and spec[name].kind == "views"}
+    columns = {
+        name: list(zip(*value, strict=True)) if name in views else value
+        for name, value in given.items()
+    }
+    for values in zip(*columns.values(), strict=False):
+        yield dict(zip(columns, values, strict=True))
+
+
+def _normalizers(node: Node) -> dict[str, list[Normalize]]:
+    """For each column, the `Normalize`s that it has been through."""
+    found = {name: ops for child in node.children for name, ops in _normalizers(child).items()}
+    if isinstance(node, Rename):
+        return {node.names.get(name, name): ops for name, ops in found.items()}
+    if isinstance(node, Map):
+        columns = list(node.site.images)
+        for op in node.ops:
+            _note(op, columns, found)
+    return found
+
+
+def _note(value: Any, columns: list[str], found: dict[str, list[Normalize]]) -> None:
+    if isinstance(value, Normalize):
+        found.update({name: [*found.get(name, []), value] for name in columns})
+    elif isinstance(value, Views):
+        before = found.get(columns[0], []) if columns else []
+        for name, ops in value.views.items():
+            found[name] = before
+            _note(ops[0] if ops and isinstance(ops[0], list | tuple) else ops, [name], found)
+        columns[:] = value.views
+    elif isinstance(value, list | tuple):
+        for part in value:
+            _note(part, columns, found)
+    elif isinstance(value, Op) and dataclasses.is_dataclass(value):
+        _note([getattr(value, f.name) for f in dataclasses.fields(value)], columns, found)
+
+
+class _Maker:
+    def __init__(self, dataset: Dataset) -> None:
+        self.row = dataset.spec
+        self.classes = dataset.classes or []
+        self.normalizers = _normalizers(dataset.node)
+        self.label = "label"
+        for node in reversed(list(walk(dataset.node))):
+            if isinstance(node, Rename):
+                self.label = node.names.get(self.label, self.label)
+
+    def spec(self, name: str) -> Spec:
+        return self.row.get(name, Spec()).leaf
+
+    def tiles(self, row: dict[str, Any]) -> list[Tile]:
+        names = [name for name in row if self.spec(name).role == "image"]
+        names = names or [n for n in row if n == "image" or _looks_like_image(row[n])]
+        images = [
+            (name, image)
+            for name in names
+            for image in (row[name] if isinstance(row[name], list | tuple) else [row[name]])
+        ]
+        if not images:
+            raise PlanError(
+                f"there is no image to show among the columns {', '.join(map(repr, row))}",
+                "name the column 'image', or give it that role",
+            )
+        caption = self._caption(row)
+        tiles = [
+            Tile(
+                self._pixels(name, image),
+                ": ".join(filter(None, (name * (len(names) > 1), caption))),
+            )
+            for name, image in images
+        ]
+        self._annotate(tiles[0], row)
+        return tiles
+
+    def _pixels(self, name: str, image: Any) -> Array:
+        if isinstance(image, bytes):
+            return np.asarray(Decode()(image))
+        pixels = _as_hwc(name, np.asarray(image), self.spec(name))
+        if pixels.dtype.kind == "f":
+            pixels = pixels.astype(np.float64)
+            for op in reversed(self.normalizers.get(name, [])):
+                if max(np.size(op.mean), np.size(op.std)) in (1, pixels.shape[2]):
+                    pixels = pixels * np.array(op.std) + np.array(op.mean)
+            pixels = np.nan_to_num(pixels, posinf=1, neginf=0)
+        else:
+            pixels = pixels / {"uint8": 255, "uint16": 65535}.get(pixels.dtype.name, 1)
+        low, high = pixels.min(), pixels.max()
+        if not self.normalizers.get(name) and (low < -0.25 or high > 1.25):
+            pixels = (pixels - low) / (high - low or 1)  # Scaled by code that we cannot see into.
+        channels = [0, 1, 2] if pixels.shape[2] >= 3 else [0, 0, 0]
+        return np.asarray(np.rint(pixels[..., channels].clip(0, 1) * 255), np.uint8)
+
+    def _name(self, label: Any) -> str:
+        known = isinstance(label, int) and 0 <= label < len(self.classes)
+        return self.classes[label] if known else str(label)
+
+    def _caption(self, row: dict[str, Any]) -> str:
+        if self.label not in row:
+            return str(row.get("path", "")).rpartition("/")[2]
+        label = np.asarray(row[self.label])
+        if label.ndim == 1 and label.dtype.kind == "f" and label.sum() > 1.5:
+            label = np.flatnonzero(label > 0.5)  # Several classes, and not shares of one.
+        if label.ndim == 1 and label.dtype.kind == "f" and label.size:
+            ranked = np.argsort(-label, kind="stable")[:2].tolist()
+            shown = [n for n in ranked if label[n] > label.min() + 0.005] or ranked
+            return ", ".join(f"{self._name(n)} {label[n]:.0%}" for n in shown)
+        return ", ".join(dict.fromkeys(map(self._name, label.ravel().tolist()[:20])))
+
+    def _annotate(self, tile: Tile, row: dict[str, Any]) -> None:
+        """Add the masks, boxes and keypoints that lie on the image."""
+        for name, value in row.items():
+            spec = self.spec(name)
+            if spec.role in ("mask", "instances"):
+                mask = _class_map(value, spec)
+                if mask.shape == tile.pixels.shape[:2]:
+                    tile.masks.append((mask, spec.fill if spec.role == "mask" else -1))
+            elif spec.role == "boxes":
+                boxes = to_corners(np.asarray(value, float).reshape(-1, 4), spec.format)
+                names = self._box_names(row, len(boxes))
+                tile.boxes += [
+                    (box, label)
+                    for box, label in zip(boxes, names, strict=True)
+                    if np.isfinite(box).all()
+                ]
+            elif spec.role == "keypoints" and np.size(value):
+                objects = np.asarray(value, float).reshape(-1, *np.shape(value)[-2:])
+                tile.points += [p[(p[:, 2:] > 0).all(axis=1), :2] for p in objects]
+
+    def _box_names(self, row: dict[str, Any], count: int) -> list[str]:
+        for name in (self.label, "labels"):
+            if np.shape(row.get(name, 0)) == (count,):
+                return [self._name(label) for label in np.asarray(row[name]).tolist()]
+        return [""] * count
+
+
+def _class_map(value: Any, spec: Spec) -> Array:
+    """A mask as (H, W) numbers. A stack of instance masks is numbered from 1."""
+    if isinstance(value, bytes):
+        opened = Decode().open(value, None, indices=True)
+        value = (opened if isinstance(opened, np.ndarray) else opened.decode())[..., 0]
+    mask = np.asarray(value)
+    if spec.role == "instances":
+        numbers = np.arange(1, len(mask) + 1)[:, None, None]
+        return np.asarray(((mask != 0) * numbers).max(axis=0, initial=0))
+    return mask[..., 0] if mask.ndim == 3 else mask
+
+
+def _looks_like_image(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.ndim == 3
+
+
+def _as_hwc(name: str, array: Array, spec: Spec) -> Array:
+    layout = (spec.layout or "").replace("N", "")
+    if layout and layouts.rank_of(layout) == array.ndim:
+        array = layouts.convert(array, layout, "HWC", spec.channels)
+    elif array.ndim == 3 and array.shape[0] <= 4 < array.shape[2]:
+        array = array.transpose(1, 2, 0)
+    if array.ndim not in (2, 3) or not array.size or array.dtype.kind not in "biuf":
+        raise PlanError(f"the column {name!r} has the shape {array.shape}, which is no image's")
+    return np.atleast_3d(array)

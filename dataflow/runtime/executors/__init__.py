@@ -1,0 +1,1 @@
+"""What runs a loader's tasks: the caller, threads, processes or Ray's actors."""

@@ -1,0 +1,58 @@
+"""What a worker is doing, written where the driver can read it when the worker cannot answer."""
+
+from __future__ import annotations
+
+import struct
+import sys
+import time
+import traceback
+from typing import NamedTuple
+
+from dataflow.core.rows import Sample
+
+_HEADER = struct.Struct("dqqI?")
+SIZE = 4096
+
+
+class Activity(NamedTuple):
+    since: float  # By `time.monotonic`.
+    position: int
+    index_in_source: int
+    step: str
+    path: str | None
+    batched: bool = False  # The step works on a batch, of which that sample is the first.
+
+
+class Progress:
+    """One worker's cell, over `SIZE` zeroed bytes."""
+
+    def __init__(self, memory: memoryview) -> None:
+        self._memory = memory
+
+    def watch(self, sample: Sample, step: str) -> None:
+        text = f"{step}\0{sample.path or ''}".encode(errors="surrogatepass")[: SIZE - _HEADER.size]
+        self._memory[_HEADER.size : _HEADER.size + len(text)] = text
+        header = time.monotonic(), sample.position, sample.index, len(text), sample.count > 1
+        _HEADER.pack_into(self._memory, 0, *header)
+
+    def clear(self) -> None:
+        _HEADER.pack_into(self._memory, 0, 0.0, 0, 0, 0, False)
+
+    def read(self) -> Activity | None:
+        """The step that was begun last, or None outside a task."""
+        since, position, index, length, batched = _HEADER.unpack_from(self._memory)
+        if not length:
+            return None
+        raw = bytes(self._memory[_HEADER.size : _HEADER.size + length])
+        try:
+            text = raw.decode(errors="surrogatepass")
+        except UnicodeDecodeError:  # Cut short, or read in the middle of a write.
+            text = raw.decode(errors="replace")
+        step, _, path = text.partition("\0")
+        return Activity(since, position, index, step, path or None, batched)
+
+
+def stack_of(thread: int) -> str:
+    """Where a thread of this process is in its code; nothing if it has ended."""
+    frame = sys._current_frames().get(thread)
+    return "".join(traceback.format_stack(frame)) if frame else ""

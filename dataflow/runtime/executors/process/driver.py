@@ -1,0 +1,218 @@
+"""The process executor. Workers are fresh interpreters that never import the user's main module."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import pickle
+import select
+import signal
+import subprocess
+import sys
+import time
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import replace
+from multiprocessing.connection import Pipe
+from typing import Any
+
+import numpy as np
+
+from dataflow.core.rows import Array
+from dataflow.errors import DataflowError
+from dataflow.host.shared_memory import Segment
+from dataflow.runtime.executors import heartbeat
+from dataflow.runtime.executors.base import (
+    ONE_THREAD,
+    WORKER_ENVIRONMENT,
+    Reply,
+    Starter,
+    WorkerLost,
+)
+from dataflow.runtime.executors.pool import Pool, prefetch_for
+from dataflow.runtime.executors.process.worker import STACK_SIGNAL, Answer, Start
+from dataflow.runtime.options import Options
+from dataflow.runtime.prepare import Prepared
+from dataflow.runtime.task import Outcome, Task
+from dataflow.runtime.transport.pickling import Parcel, pack_program, pack_rows
+from dataflow.runtime.transport.slots import Lease, Slots
+
+_BOOT = (
+    "import gc, sys, json; gc.disable(); sys.path[:], ends = json.loads(sys.argv.pop());"
+    "from dataflow.runtime.executors.process.worker import main; main(*ends)"
+)
+
+
+def starter(prepared: Prepared, options: Options) -> Starter:
+    program = Parcel(pack_program(prepared.program, prepared.written))
+
+    def start() -> Pool:
+        slots = Slots(prefetch_for(prepared.workers), prepared.task_bytes)
+        slots.prepare()
+        return Pool(lambda: _new_worker(program, slots), prepared.workers, options.timeout)
+
+    return start
+
+
+def _new_worker(program: Parcel, slots: Slots) -> _ProcessWorker:
+    try:
+        return _ProcessWorker(program, slots)
+    except OSError as error:
+        raise DataflowError(
+            f"a worker could not be started: {error}", "use fewer workers, or raise that ulimit"
+        ) from None
+
+
+class _ProcessWorker:
+    def __init__(self, program: Parcel, slots: Slots) -> None:
+        self._program = program
+        self._slots = slots
+        self._sent: deque[tuple[Lease | None, Parcel | None]] = deque()
+        self._cell = Segment.create(heartbeat.SIZE, "the workers", "use fewer", reserve=False)
+        self._progress = heartbeat.Progress(memoryview(self._cell.memory))
+        self._connection, their_connection = Pipe()
+        self._stack_pipe, their_pipe = os.pipe()
+        os.set_blocking(self._stack_pipe, False)
+        ends = [their_connection.fileno(), their_pipe]
+        # The worker inherits this thread's mask, so these cannot kill it before it is set for them.
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, STACK_SIGNAL})
+        try:
+            self._process = subprocess.Popen(
+                [
+                    sys.executable,
+                    "-c",
+                    _BOOT,
+                    json.dumps([[*map(str, sys.path)], [*ends, os.getpid()]]),
+                ],
+                stdin=subprocess.DEVNULL,
+                pass_fds=ends,
+                env={**WORKER_ENVIRONMENT, **os.environ, **ONE_THREAD},
+            )
+        except BaseException:
+            os.close(self._stack_pipe)
+            raise
+        finally:
+            their_connection.close()
+            os.close(their_pipe)
+        self._poll = select.poll()
+        self._poll.register(self._connection, select.POLLIN)
+        with contextlib.suppress(OSError):  # `ready` reports a worker that is gone already.
+            self._connection.send(Start(self._cell.handle, program.label))
+
+    def ready(self, timeout: float) -> bool:
+        if not self._has_message(timeout):
+            return False
+        self._message()
+        return True
+
+    def send(self, task: Task) -> None:
+        lease = self._slots.lease()
+        # Sending rows through the socket would block until the worker had time to read them.
+        rows = Parcel(pack_rows(task.fed)) if task.fed else None
+        self._sent.append((lease, rows))
+        with self._talking():
+            self._connection.send(
+                (replace(task, fed={}), lease and lease.place, rows and rows.label)
+            )
+
+    def receive(self, timeout: float) -> Reply | None:
+        if not self._has_message(timeout):
+            return None
+        answer: Answer = self._message()
+        lease, slots = self._sent[0][0], self._slots
+        buffers = []
+        for offset, size in answer.buffers:
+            if offset is None or lease is None:
+                buffers.append(self._raw_bytes(size))
+            else:
+                buffers.append(lease.memory[offset : offset + size])
+        self._sent.popleft()
+        slots.grow(answer.needed)
+
+        def reply() -> Outcome:
+            lend = lease is None or not buffers or slots.hand_out(lease)
+            outcome: Outcome = pickle.loads(
+                answer.data, buffers=buffers if lend else [buffer.copy() for buffer in buffers]
+            )
+            return outcome
+
+        return reply
+
+    def activity(self) -> heartbeat.Activity | None:
+        return self._progress.read()
+
+    def stack(self) -> str:
+        self._process.send_signal(STACK_SIGNAL)
+        deadline = time.monotonic() + 0.5
+        text = ""
+        while time.monotonic() < deadline:
+            time.sleep(0.02)
+            more = self._written_stack()
+            if text and not more:
+                break
+            text += more
+        return text
+
+    def stop(self) -> None:
+        self._process.kill()
+
+    def close(self) -> None:
+        self.stop()
+        self._process.wait()
+        self._sent.clear()  # Only now can nothing write to their slots.
+        self._connection.close()
+        os.close(self._stack_pipe)
+
+    def _has_message(self, timeout: float) -> bool:
+        if self._poll.poll(timeout * 1000):
+            return True
+        if self._process.poll() is not None:  # Its own children may keep the socket open.
+            raise self._lost()
+        return False
+
+    def _message(self) -> Any:
+        with self._talking():
+            message = self._connection.recv()
+        if isinstance(message, str):
+            raise DataflowError(
+                f"a worker could not run the pipeline:\n{message.rstrip()}",
+                "make sure that what the pipeline uses can be imported, or pass executor='thread'",
+            )
+        return message
+
+    def _raw_bytes(self, size: int) -> Array:
+        """Read in place. `Connection` would allocate all that is still to come at every read."""
+        buffer, done = np.empty(size, np.uint8), 0
+        with self._talking():
+            while done < size:
+                if not (count := os.readv(self._connection.fileno(), [buffer[done:].data])):
+                    raise EOFError
+                done += count
+        return buffer
+
+    @contextlib.contextmanager
+    def _talking(self) -> Iterator[None]:
+        try:
+            yield
+        except (EOFError, OSError):
+            raise self._lost() from None
+
+    def _lost(self) -> WorkerLost:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(1)
+        self.stop()
+        code = self._process.wait()
+        names = {member.value: member.name for member in signal.Signals}
+        how = (
+            f"exited with code {code}" if code >= 0 else f"was killed by {names.get(-code, -code)}"
+        )
+        if code == -signal.SIGKILL:
+            how += " (most likely the system ran out of memory)"
+        return WorkerLost(f"{how}\n{self._written_stack()}".strip())
+
+    def _written_stack(self) -> str:
+        try:
+            return os.read(self._stack_pipe, 1 << 16).decode(errors="replace")
+        except BlockingIOError:
+            return ""

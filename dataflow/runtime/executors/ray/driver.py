@@ -1,0 +1,248 @@
+"""The Ray executor: each worker is an actor, which Ray places and carries the batches from."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import copy
+import pickle
+import time
+import uuid
+import weakref
+from collections import deque
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from dataflow.errors import DataflowError
+from dataflow.ops.function import owned
+from dataflow.runtime import split_tail
+from dataflow.runtime.executors.base import (
+    ONE_THREAD,
+    WORKER_ENVIRONMENT,
+    Reply,
+    Starter,
+    WorkerLost,
+)
+from dataflow.runtime.executors.heartbeat import Activity
+from dataflow.runtime.executors.pool import Pool, prefetch_for
+from dataflow.runtime.executors.ray.cluster import actor_classes, connect, free_cpus
+from dataflow.runtime.executors.ray.worker import Shipment, first_rows, shipment
+from dataflow.runtime.options import Options
+from dataflow.runtime.prepare import Prepared, prepare
+from dataflow.runtime.task import Outcome, Program, Task
+from dataflow.runtime.transport.pickling import pack_program
+from dataflow.runtime.transport.slots import Slots, SlotWriter
+from dataflow.version import __version__
+
+_ANSWER_SECONDS = 2  # For a question to a worker, whose op may be holding the GIL.
+_CLAIM_SECONDS = 5  # After which another loader may have taken the CPU that seemed free.
+_pools: weakref.WeakSet[Pool] = weakref.WeakSet()
+
+
+def starter(prepared: Prepared, options: Options) -> Starter:
+    program, lookups = prepared.program, {}
+    seek_bytes = program.seeking.handle.size if program.seeking else 0
+    if options.optimize and prepared.regrouper is None:
+        split = split_tail.split(prepared.written)
+        if lookups := dict(split.lookups):
+            program = replace(program, reader=prepare(split.head, options).program.reader)
+    program = replace(program, seeking=None)  # Each node keeps an index of its own.
+    packed = shipment(*pack_program(program, prepared.written))
+
+    def start() -> Pool:
+        ray = connect()
+        slots = Slots(prefetch_for(prepared.workers), prepared.task_bytes)
+        team = _Team(ray, program, ray.put(packed), lookups, slots, seek_bytes, free_cpus())
+        # The last to register runs first, and the lanes must be out of Ray before it shuts down.
+        atexit.unregister(_close_pools)
+        atexit.register(_close_pools)
+        _pools.add(pool := Pool(lambda: _RayWorker(team), prepared.workers, options.timeout))
+        return pool
+
+    return start
+
+
+def _close_pools() -> None:
+    for pool in list(_pools):
+        pool.close()
+
+
+@dataclass
+class _Team:
+    """What the workers of one loader have in common."""
+
+    module: Any
+    program: Program
+    program_ref: Any
+    lookups: dict[str, split_tail.Lookup]  # What is left for the receiver to do, by column.
+    slots: Slots  # For the results of those.
+    seek_bytes: int
+    unclaimed_cpus: int
+    name: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    @property
+    def ray(self) -> Any:
+        """Most of Ray's functions would otherwise start a new cluster unasked."""
+        if not self.module.is_initialized():
+            raise DataflowError(
+                "Ray was shut down while the loader was using it",
+                "close the loader first; its next loop connects again",
+            )
+        return self.module
+
+    def claim_cpu(self) -> bool:
+        """A worker beyond the CPUs that were free claims none, since it would have to wait."""
+        self.unclaimed_cpus -= 1
+        return self.unclaimed_cpus >= 0
+
+
+class _RayWorker:
+    def __init__(self, team: _Team) -> None:
+        self._team = team
+        self._candidates: dict[Any, Any] = {}  # Actors by their introduction. The first one stays.
+        claims = team.claim_cpu()
+        self._actor = self._new_actor(claims)
+        self._claim_ends = time.monotonic() + _CLAIM_SECONDS if claims else float("inf")
+        self._node: str | None = None
+        self._loading: Any = None
+        self._notebook: Any = None
+        self._sent: deque[tuple[Task, Any]] = deque()
+        self._lost = False
+
+    def _new_actor(self, claims: bool) -> Any:
+        options = actor_classes(self._team.ray)[0].options(
+            num_cpus=int(claims),
+            scheduling_strategy="SPREAD",
+            runtime_env={"env_vars": {**WORKER_ENVIRONMENT, **ONE_THREAD}},
+        )
+        actor = options.remote()
+        self._candidates[actor.introduce.remote()] = actor
+        return actor
+
+    def ready(self, timeout: float) -> bool:
+        if self._loading is None:
+            if not self._placed(timeout):
+                return False
+            team = self._team
+            self._loading = self._actor.load.remote(
+                team.program_ref, self._node, team.name, team.seek_bytes
+            )
+        if (faults := self._get(self._loading, timeout)) is None:
+            return False
+        if isinstance(faults, str):
+            raise DataflowError(
+                f"the node {self._node} cannot load the pipeline: {faults}",
+                "install what your functions import on every node, or send it with "
+                "ray.init(runtime_env=...)",
+            )
+        if any(faults):
+            for there, here in zip(faults, first_rows(self._team.program.reader), strict=True):
+                if there and not here:
+                    raise DataflowError(
+                        f"the node {self._node} cannot read the dataset: {there}",
+                        "mount the files at the same path on every node, or give a URL",
+                    )
+        return True
+
+    def _placed(self, timeout: float) -> bool:
+        ray = self._team.ray
+        done, others = ray.wait(list(self._candidates), timeout=timeout)
+        if not done:
+            if time.monotonic() > self._claim_ends:
+                self._claim_ends = float("inf")
+                self._new_actor(claims=False)
+            return False
+        self._actor = self._candidates[done[0]]
+        for other in others:
+            ray.kill(self._candidates.pop(other))
+        self._node, version = self._get(done[0], None)
+        if version != __version__:
+            raise DataflowError(
+                f"the node {self._node} has {f'dataflow {version}' if version else 'no dataflow'}, "
+                f"and this program has {__version__}",
+                "install the same version on every node",
+            )
+        return True
+
+    def send(self, task: Task) -> None:
+        ray = self._team.ray
+        if task.careful and self._notebook is None:
+            strategies = ray.util.scheduling_strategies
+            here = ray.get_runtime_context().get_node_id()
+            nearby = strategies.NodeAffinitySchedulingStrategy(here, soft=True)
+            self._notebook = actor_classes(ray)[1].options(scheduling_strategy=nearby).remote()
+        if self._team.program.remote:
+            self._actor.ask.remote("announce", task)
+        self._sent.append((task, self._actor.run.remote(task, self._notebook)))
+
+    def receive(self, timeout: float) -> Reply | None:
+        if not self._sent:
+            return None  # The loss of an idle actor shows at its next task.
+        answer: Shipment | None = self._get(self._sent[0][1], timeout)
+        if answer is None:
+            return None
+        self._sent.popleft()
+        outcome: Outcome = pickle.loads(answer[0], buffers=answer[1])
+        slots = self._team.slots
+        # A slot's pages are mapped already. Faulting in new ones costs more than the look-up.
+        lease = slots.lease() if self._team.lookups else None
+        writer = SlotWriter(np.empty(0, np.uint8) if lease is None else lease.memory)
+        for delivery in outcome.deliveries:
+            for name, lookup in self._team.lookups.items() if delivery.values else ():
+                delivery.values[name] = lookup.apply(delivery.values[name], writer.allocate)
+            # What is left in Ray's memory is read-only, and a kept batch would fill its store.
+            delivery.values = owned(delivery.values)
+
+        def reply() -> Outcome:
+            if lease is not None and not slots.hand_out(lease):
+                for delivery in outcome.deliveries:
+                    delivery.values = copy.deepcopy(delivery.values)
+            return outcome
+
+        return reply
+
+    def activity(self) -> Activity | None:
+        activity: Activity | None
+        if self._lost:
+            careful = self._sent and self._sent[0][0].careful
+            activity = self._ask(self._notebook.read.remote()) if careful else None
+            return activity
+        activity = self._ask(self._actor.ask.remote("activity"))
+        if activity is not None:
+            activity = activity._replace(since=activity.since + time.monotonic())
+        return activity
+
+    def stack(self) -> str:
+        if self._node is None:
+            return "Ray has not placed it yet; `ray status` shows what it is waiting for."
+        if not self._sent:
+            return f"On the node {self._node}, it is loading the pipeline and reading a first row."
+        return f"On the node {self._node}:\n{self._ask(self._actor.ask.remote('stack')) or ''}"
+
+    def stop(self) -> None:
+        if self._team.module.is_initialized():  # Or else the actors have gone with it.
+            for actor in list(self._candidates.values()):
+                self._team.module.kill(actor)
+
+    def close(self) -> None:
+        self.stop()
+        self._sent.clear()
+
+    def _get(self, reference: Any, timeout: float | None) -> Any:
+        errors = self._team.module.exceptions
+        try:
+            return self._team.ray.get(reference, timeout=timeout)
+        except errors.GetTimeoutError:
+            return None
+        except errors.RayError as error:
+            # A task's own exception counts too, because a dying node raises in its tasks first.
+            self._lost = True
+            where = f" on the node {self._node}" if self._node else ""
+            raise WorkerLost(f"was lost{where}\n{error}") from None
+
+    def _ask(self, reference: Any) -> Any:
+        with contextlib.suppress(self._team.module.exceptions.RayError):
+            return self._team.ray.get(reference, timeout=_ANSWER_SECONDS)
+        return None

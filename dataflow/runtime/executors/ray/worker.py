@@ -1,0 +1,81 @@
+"""What runs inside a Ray actor. `ray.py` is the driver's side."""
+
+from __future__ import annotations
+
+import pickle
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dataflow.core.rows import Array, Context, Sample
+from dataflow.host.shared_memory import Segment, has_memfd
+from dataflow.plan.reader import Reader, Request, readers
+from dataflow.runtime.executors import heartbeat
+from dataflow.runtime.seek_index import SharedSeekIndex
+from dataflow.runtime.task import Program, Task
+from dataflow.runtime.transport.pickling import pack_outcome
+
+# A pickle and its buffers. As arrays, Ray passes them through its object store without a copy.
+Shipment = tuple[bytes, list[Array]]
+
+
+def shipment(data: bytes, buffers: list[memoryview]) -> Shipment:
+    return data, [np.frombuffer(buffer, np.uint8) for buffer in buffers]
+
+
+def first_rows(reader: Reader) -> list[str | None]:
+    """For each source of files, what is wrong with its first row in this process, if anything."""
+    first = np.zeros(1, np.int64)
+    sources = [r for r in readers(reader) if r.reads_files and len(r)]
+    errors = [next(source.read(Request(first, first))).error for source in sources]
+    return [str(error).partition("\nTo fix")[0] if error else None for error in errors]
+
+
+class Server:
+    """`run` is called on one thread, and the rest on another."""
+
+    def __init__(self, program: Shipment, node: str) -> None:
+        self._program: Program = pickle.loads(program[0], buffers=program[1])
+        self._node = node
+        self._progress = heartbeat.Progress(memoryview(bytearray(heartbeat.SIZE)))
+        self._thread = 0
+
+    def first_rows(self) -> list[str | None]:
+        return first_rows(self._program.reader)
+
+    def share_seek_index(self, team: str, size: int) -> None:
+        """One index for the actors of a loader on this host, where they can find each other."""
+        if has_memfd():
+            segment = Segment.of_host(f"seek {team}", lambda: size, "the seek index's entries")
+            self._program.seeking = SharedSeekIndex(segment)
+        else:
+            self._program.seeking = SharedSeekIndex.blank(size)
+
+    def announce(self, task: Task) -> None:
+        self._program.announce(task)
+
+    def run(self, task: Task, tell: Callable[[heartbeat.Activity | None], Any]) -> Shipment:
+        """A careful task tells the driver of each step, since a crash would leave no trace."""
+
+        def watch(sample: Sample, step: str) -> None:
+            self._progress.watch(sample, step)
+            if task.careful:
+                tell(self._progress.read())
+
+        self._thread = threading.get_ident()
+        outcome = self._program.run(task, Context(in_worker=True, watch=watch))
+        self._progress.clear()
+        for error in outcome.errors():
+            error.reason += f" (on the node {self._node})"
+        return shipment(*pack_outcome(outcome))
+
+    def activity(self) -> heartbeat.Activity | None:
+        """With `since` counted back from now, because the driver has another clock."""
+        activity = self._progress.read()
+        return activity and activity._replace(since=activity.since - time.monotonic())
+
+    def stack(self) -> str:
+        return heartbeat.stack_of(self._thread)

@@ -1,0 +1,146 @@
+"""The driver's thread for one worker: feeds it, watches it, and replaces it when it is lost."""
+
+from __future__ import annotations
+
+import threading
+import time
+import warnings
+from collections import deque
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from dataflow.errors import DataflowError, DataflowWarning, sample_name
+from dataflow.runtime.executors.base import Worker, WorkerLost
+from dataflow.runtime.executors.heartbeat import Activity
+from dataflow.runtime.executors.job import Job
+
+if TYPE_CHECKING:
+    from dataflow.runtime.executors.pool import Pool
+
+WARN_AFTER = 30.0  # Seconds in one step of one sample, or in starting.
+_TICK = 0.25
+_FAILED_STARTS = 5
+
+
+class _TimedOut(Exception):
+    pass
+
+
+class Lane(threading.Thread):
+    def __init__(
+        self, pool: Pool, number: int, new_worker: Callable[[], Worker], timeout: float | None
+    ) -> None:
+        super().__init__(name=f"dataflow-lane-{number}", daemon=True)
+        self.restarts = 0
+        self._pool = pool
+        self._number = number
+        self._new_worker = new_worker
+        self._timeout = timeout
+        self._worker: Worker | None = None
+        self._jobs: deque[Job] = deque()
+        self._failed_starts = 0
+
+    def interrupt(self) -> None:
+        if (worker := self._worker) is not None:
+            worker.stop()
+
+    def run(self) -> None:
+        try:
+            while not self._pool.closed:
+                self._use_worker()
+        except BaseException as error:
+            self._pool.fail(error)
+        finally:
+            del self._pool, self._new_worker
+
+    def _use_worker(self) -> None:
+        born = time.monotonic()
+        worker = self._worker = self._new_worker()
+        try:
+            self._await_start(worker)
+            while not self._pool.closed:
+                if job := self._pool.take(4 * _TICK):
+                    self._work(worker, job)
+                else:
+                    worker.receive(0)  # Notices a worker that was lost while idle.
+        except WorkerLost as loss:
+            if not self._pool.closed:
+                self._report(loss, worker.activity(), born)
+        except _TimedOut:
+            self.restarts += 1
+        finally:
+            self._worker = None
+            worker.close()
+            if self._jobs:
+                self._pool.rest(self._jobs)
+                self._jobs.clear()
+
+    def _await_start(self, worker: Worker) -> None:
+        self._failed_starts += 1
+        warn_at = time.monotonic() + WARN_AFTER
+        while not self._pool.closed and not worker.ready(_TICK):
+            if time.monotonic() > warn_at:
+                warn_at = float("inf")
+                _warn(f"A worker has not started after {WARN_AFTER:g} s.\n{worker.stack()}")
+        self._failed_starts = 0
+
+    def _work(self, worker: Worker, first: Job) -> None:
+        """Keep the worker busy until the queue runs dry."""
+        jobs = self._jobs
+        jobs.append(first)
+        worker.send(first.task)
+        # The last sign of progress, and whether the stall since then has been warned of.
+        heard, warned = time.monotonic(), False
+        while jobs and not self._pool.closed:
+            if len(jobs) == 1 and (spare := self._pool.take_spare()):
+                jobs.append(spare)
+                worker.send(spare.task)
+            listening = time.monotonic()
+            if (reply := worker.receive(_TICK)) is not None:
+                jobs.popleft().finish(self._number, reply)
+                heard, warned = time.monotonic(), False
+                if not jobs:
+                    self._pool.rest()
+                del reply
+                continue
+            # If this thread overslept, the job was suspended, and the worker with it.
+            heard += max(0.0, time.monotonic() - listening - 4 * _TICK)
+            activity = worker.activity()
+            if activity is not None and activity.since > heard:
+                heard, warned = activity.since, warned and activity.since < heard + _TICK
+            stalled = time.monotonic() - heard
+            if self._timeout is not None and stalled > self._timeout:
+                reason = f"it took longer than the timeout of {self._timeout:g} s"
+                jobs[0].blame(activity, reason, "raise the timeout", worker.stack())
+                raise _TimedOut
+            if stalled > WARN_AFTER and not warned:
+                warned = True
+                _warn(
+                    f"A worker has been stuck for {stalled:.0f} s {_where(activity)}. "
+                    f"With timeout= this would be an error.\n{worker.stack()}"
+                )
+
+    def _report(self, loss: WorkerLost, activity: Activity | None, born: float) -> None:
+        if self._failed_starts >= _FAILED_STARTS:
+            raise DataflowError(
+                f"{_FAILED_STARTS} workers in a row could not start. The last {loss}",
+                "read its output above; num_workers=0 runs without workers",
+            )
+        self.restarts += 1
+        if self._jobs:
+            self._jobs[0].lost(activity, str(loss), born)
+        how, _, details = str(loss).partition("\n")
+        _warn(
+            f"A worker {how} {_where(activity)}. A new one takes over, and no sample is lost."
+            f"\n{details}".strip()
+        )
+
+
+def _where(activity: Activity | None) -> str:
+    if activity is None:
+        return "outside any sample"
+    return f"in {activity.step} on {sample_name(activity.path, activity.index_in_source)}"
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, DataflowWarning, stacklevel=2)

@@ -1,0 +1,82 @@
+"""The thread executor: workers share the program, and run in parallel inside the C kernels."""
+
+from __future__ import annotations
+
+import queue
+import threading
+
+from dataflow.core.rows import Context, Sample
+from dataflow.runtime.executors import heartbeat
+from dataflow.runtime.executors.base import Reply, Starter, WorkerLost
+from dataflow.runtime.executors.pool import Pool
+from dataflow.runtime.options import Options
+from dataflow.runtime.prepare import Prepared
+from dataflow.runtime.task import Outcome, Program, Task
+
+
+def starter(prepared: Prepared, options: Options) -> Starter:
+    return lambda: Pool(lambda: _ThreadWorker(prepared.program), prepared.workers, options.timeout)
+
+
+class _Stopped(BaseException):
+    """Unwinds a thread that is no longer wanted. Ops' error handling lets it through."""
+
+
+class _ThreadWorker:
+    """A thread cannot be killed, so one that is stopped ends when its current step does."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._tasks: queue.SimpleQueue[Task | None] = queue.SimpleQueue()
+        self._answers: queue.SimpleQueue[Outcome | BaseException] = queue.SimpleQueue()
+        self._progress = heartbeat.Progress(memoryview(bytearray(heartbeat.SIZE)))
+        self._stopped = False
+        self._thread = threading.Thread(target=self._serve, name="dataflow-worker", daemon=True)
+        self._thread.start()
+
+    def _serve(self) -> None:
+        try:
+            while (task := self._tasks.get()) is not None:
+                outcome = self._program.run(task, Context(threaded=True, watch=self._watch))
+                self._progress.clear()
+                self._answers.put(outcome)
+        except Exception as error:
+            self._answers.put(error)
+        except BaseException as error:
+            self._answers.put(WorkerLost(f"ended with {error!r}"))
+
+    def _watch(self, sample: Sample, step: str) -> None:
+        if self._stopped:
+            raise _Stopped
+        self._progress.watch(sample, step)
+
+    def ready(self, timeout: float) -> bool:
+        return True
+
+    def send(self, task: Task) -> None:
+        self._program.announce(task)
+        self._tasks.put(task)
+
+    def receive(self, timeout: float) -> Reply | None:
+        try:
+            answer = self._answers.get(timeout=timeout)
+        except queue.Empty:
+            return None
+        if isinstance(answer, BaseException):
+            raise answer
+        return lambda: answer
+
+    def activity(self) -> heartbeat.Activity | None:
+        return self._progress.read()
+
+    def stack(self) -> str:
+        return heartbeat.stack_of(self._thread.ident or 0)
+
+    def stop(self) -> None:
+        self._stopped = True
+        self._tasks.put(None)
+        self._answers.put(WorkerLost("was stopped"))
+
+    def close(self) -> None:
+        self.stop()
+        self._thread.join(0.5)

@@ -1,0 +1,122 @@
+"""Programs and outcomes as pickles whose large arrays travel beside them, uncopied."""
+
+from __future__ import annotations
+
+import io
+import pickle
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import cloudpickle
+
+from dataflow.errors import PlanError, SampleError
+from dataflow.host.shared_memory import Handle, Segment
+from dataflow.plan.node import Node, walk
+from dataflow.plan.source import Source
+from dataflow.plan.steps.map import Map
+from dataflow.runtime.task import Outcome, Program
+from dataflow.runtime.transport.slots import SMALL
+
+
+class Packed(NamedTuple):
+    data: bytes
+    buffers: list[memoryview]
+
+
+def pack_program(program: Program, tree: Node) -> Packed:
+    """`tree` is searched for the part to name if the program cannot be pickled."""
+    try:
+        return _pack(program)
+    except Exception as error:
+        culprit = next((name for name, part in _parts(tree) if not _travels(part)), "the pipeline")
+        raise PlanError(
+            f"{culprit} cannot be sent to the workers: {error}",
+            "make that object on first use inside the function, or pass executor='thread'",
+        ) from None
+
+
+def pack_rows(rows: object) -> Packed:
+    try:
+        return _pack(rows)
+    except Exception as error:
+        raise PlanError(f"the iterable's rows cannot be sent to the workers: {error}") from None
+
+
+def pack_outcome(outcome: Outcome) -> Packed:
+    for failure in outcome.errors():
+        if not _travels(failure.cause, back=True):
+            failure.cause = None
+    try:
+        return _pack(outcome)
+    except Exception as error:
+        for delivery in outcome.deliveries:
+            if not _travels(delivery.values):
+                delivery.values = None
+                delivery.error = SampleError(
+                    str(error),
+                    "keep to arrays, numbers, text and other values that can be pickled",
+                    op="sending it from the worker",
+                )
+        return _pack(outcome)
+
+
+def _pack(value: object) -> Packed:
+    buffers: list[memoryview] = []
+
+    def stays_inside(buffer: pickle.PickleBuffer) -> bool:
+        data = buffer.raw()
+        if data.nbytes >= SMALL:
+            buffers.append(data)
+        return data.nbytes < SMALL
+
+    file = io.BytesIO()
+    cloudpickle.Pickler(file, 5, stays_inside).dump(value)
+    return Packed(file.getvalue(), buffers)
+
+
+def _parts(tree: Node) -> Iterator[tuple[str, object]]:
+    """Each op and node, inputs first, so that the first that fails is itself at fault."""
+    for node in reversed(list(walk(tree))):
+        if isinstance(node, Map):
+            yield from ((f"the op {op.describe()}", op) for op in node.ops)
+        yield node.describe(), node.open() if isinstance(node, Source) else node
+
+
+def _travels(value: object, back: bool = False) -> bool:
+    try:
+        data, buffers = _pack(value)
+        if back:  # Many exceptions can be pickled but not unpickled.
+            pickle.loads(data, buffers=buffers)
+    except Exception:
+        return False
+    return True
+
+
+class Label(NamedTuple):
+    """What a worker needs to open a parcel."""
+
+    segment: Handle
+    pieces: list[tuple[int, int]]  # The offset and size of the pickle, and then of each buffer.
+
+    def unpack(self) -> Any:
+        """The value. Writing to one of its arrays changes this process's copy alone."""
+        shared = memoryview(Segment.attach(self.segment, private=True).memory)
+        data, *buffers = (shared[offset : offset + size] for offset, size in self.pieces)
+        return pickle.loads(data, buffers=buffers)
+
+
+class Parcel:
+    """Its label can be opened for as long as the parcel lives."""
+
+    def __init__(self, packed: Packed) -> None:
+        parts = [memoryview(packed.data), *packed.buffers]
+        pieces, size = [], 0
+        for part in parts:
+            pieces.append((size, part.nbytes))
+            size += part.nbytes + -part.nbytes % 64
+        self._segment = Segment.create(
+            size, "the pipeline's arrays", "keep less in memory, or pass executor='thread'"
+        )
+        for part, (offset, length) in zip(parts, pieces, strict=True):
+            self._segment.memory[offset : offset + length] = part
+        self.label = Label(self._segment.handle, pieces)

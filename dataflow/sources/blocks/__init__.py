@@ -1,0 +1,1 @@
+"""Fetching and sharing stored blocks: runs of rows that can only be read together."""

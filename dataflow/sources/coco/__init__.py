@@ -1,0 +1,1 @@
+"""The `Coco` source. Start at `source.py`."""

@@ -1,0 +1,78 @@
+"""COCO's polygons and run lengths as masks, pixel for pixel as its own tools draw them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from dataflow.core.rows import Array
+
+_FINE = 5  # Outlines are traced on a grid with this many steps to a pixel.
+_LONGEST_OUTLINE = 2_000_000  # Pixels.
+
+
+def draw(segmentation: Any, mask: Array) -> None:
+    """Set an object's pixels in `mask`. Raises `ValueError`, `TypeError` or `KeyError`."""
+    if isinstance(segmentation, dict):
+        if tuple(segmentation["size"]) != mask.shape:
+            raise ValueError(f"its size is {segmentation['size']}, not {list(mask.shape)}")
+        counts = segmentation["counts"]
+        runs = np.array(_unpacked(counts) if isinstance(counts, str) else counts, np.int64)
+        if runs.ndim != 1 or (runs < 0).any() or sum(runs.tolist()) != mask.size:
+            raise ValueError("its runs do not add up to the image")
+        _fill(mask, runs)
+        return
+    bare = segmentation and not isinstance(segmentation[0], list)
+    for polygon in [segmentation] if bare else segmentation or ():
+        points = np.array(polygon, np.float64).reshape(-1, 2)
+        columns, rows = _crossings(points, *mask.shape)
+        if len(columns):
+            part = mask[:, columns.min() : columns.max() + 1]
+            edges = np.sort((columns - columns.min()) * len(mask) + rows)
+            _fill(part, np.diff(edges, prepend=0, append=part.size))
+
+
+def _fill(mask: Array, runs: Array) -> None:
+    """Runs go down the columns, and are outside and inside by turns."""
+    inside = (np.arange(len(runs)) % 2).astype(np.uint8)
+    mask |= np.repeat(inside, runs).reshape(mask.shape[::-1]).T
+
+
+def _unpacked(text: str) -> list[int]:
+    """Each number is signed, in five bits a character. From the fourth on, each is the
+    difference from the last run of its kind."""
+    runs: list[int] = []
+    value = shift = 0
+    for code in text.encode():
+        bits = code - 48
+        value |= (bits & 31) << shift
+        shift += 5
+        if shift > 60:
+            raise ValueError("its counts are damaged")
+        if not bits & 32:
+            value -= (1 << shift) if bits & 16 else 0
+            runs.append(value + (runs[-2] if len(runs) > 2 else 0))
+            value = shift = 0
+    return runs
+
+
+def _crossings(points: Array, height: int, width: int) -> tuple[Array, Array]:
+    """The column and the row of each place where the outline crosses a column's middle."""
+    if not np.abs(np.diff(points, axis=0, prepend=0)).sum() <= _LONGEST_OUTLINE:
+        raise ValueError(f"a polygon is not finite, or over {_LONGEST_OUTLINE:,} pixels long")
+    starts = (points * _FINE + 0.5).astype(np.int64)
+    moves = np.roll(starts, -1, axis=0) - starts
+    steps = np.abs(moves).max(axis=1)
+    # An edge is measured from its lower end along its longer axis, whichever way it runs.
+    backwards = np.where(np.abs(moves[:, 0]) == steps, moves[:, 0], moves[:, 1]) < 0
+    origins = starts + moves * backwards[:, None]
+    slopes = np.where(backwards[:, None], -moves, moves) / np.maximum(steps, 1)[:, None]
+    edge = np.repeat(np.arange(len(steps)), steps + 1)
+    along = np.arange(len(edge)) - (np.cumsum(steps + 1) - steps - 1)[edge]
+    along = np.where(backwards[edge], steps[edge] - along, along)
+    x, y = ((origins[edge, a] + slopes[edge, a] * along + 0.5).astype(np.int64) for a in (0, 1))
+    columns, rest = np.divmod(np.minimum(x[1:], x[:-1]), _FINE)
+    crossed = (x[1:] != x[:-1]) & (rest == _FINE // 2) & (columns >= 0) & (columns < width)
+    rows = (np.minimum(y[1:], y[:-1])[crossed] + _FINE // 2) // _FINE
+    return columns[crossed], rows.clip(0, height)

@@ -1,0 +1,1 @@
+"""What several sources share: base readers, class lists and packed strings."""

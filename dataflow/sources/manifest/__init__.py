@@ -1,0 +1,1 @@
+"""The `Manifest` source. Start at `source.py`."""

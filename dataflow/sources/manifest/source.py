@@ -1,0 +1,218 @@
+"""Manifest: a CSV, TSV or JSON Lines file with a row for each image."""
+
+from __future__ import annotations
+
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from dataflow.core import checks
+from dataflow.core.rows import Array, Sample
+from dataflow.core.spec import ENCODED_IMAGE, RowSpec, Spec, no_such_column
+from dataflow.dataset import Dataset
+from dataflow.errors import ArgumentError, ArgumentTypeError, PlanError
+from dataflow.plan.reader import Request
+from dataflow.plan.source import Origin, Source
+from dataflow.sources.common import classes as class_lists
+from dataflow.sources.common.listed_files import NamedImagesReader, tidy
+from dataflow.sources.common.packed_strings import Strings
+from dataflow.sources.manifest.columns import Cells, Column, Fault, Labels, csv_column, json_column
+from dataflow.sources.manifest.parse import TableText, key
+from dataflow.storage import locations
+from dataflow.storage.files import Options, Storage, checked_options
+from dataflow.storage.locations import Location
+
+_MARKS = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "false": False, "": False}
+
+
+class Manifest(Dataset):
+    """The columns `image` and `label`, and the file's further ones, or those in `columns`.
+
+    `path` and `label` name the file's columns. Paths start at `root`, or else at the file's folder.
+    Several labels a row become a vector of zeros and ones: they are a list in the cell, a cell cut
+    at `separator`, or marks in the columns that `label` lists. `classes` is as in `ImageFolder`.
+    """
+
+    def __init__(
+        self,
+        file: Location,
+        root: Location | None = None,
+        path: str = "path",
+        label: str | Sequence[str] | None = "label",
+        classes: class_lists.Classes | None = None,
+        separator: str | None = None,
+        columns: Sequence[str] | None = None,
+        with_path: bool = False,
+        workers: int = 0,
+        storage_options: Options | None = None,
+    ) -> None:
+        if not isinstance(path, str) or not key(path):
+            raise ArgumentTypeError(f"Manifest's path must be a column's name, not {path!r}")
+        if separator is not None and not (isinstance(separator, str) and separator):
+            raise ArgumentError(f"Manifest's separator must be text such as '|', not {separator!r}")
+        if not isinstance(label, str | None):
+            label = checks.names("Manifest's label", label)
+        if columns is not None:
+            columns = () if columns in ((), []) else checks.names("Manifest's columns", columns)
+        origin = _ManifestOrigin(
+            locations.checked("Manifest's file", file),
+            None if root is None else locations.checked("Manifest's root", root),
+            path,
+            label,
+            class_lists.checked(classes),
+            separator,
+            columns,
+            checks.flag("Manifest's with_path", with_path),
+            checked_options(storage_options),
+        )
+        super().__init__(Source(origin, workers=workers))
+
+
+@dataclass(frozen=True)
+class _ManifestOrigin(Origin):
+    name = "Manifest"
+    file: str
+    root: str | None = None
+    path: str = "path"
+    label: str | tuple[str, ...] | None = "label"
+    classes: class_lists.Checked | None = None
+    separator: str | None = None
+    columns: tuple[str, ...] | None = None
+    with_path: bool = False
+    storage_options: Options | None = field(default=None, repr=False)
+
+    def infer(self) -> RowSpec:
+        assert isinstance(self.reader, _ManifestReader)
+        return self.reader.spec
+
+    def open(self) -> _ManifestReader:
+        storage = Storage(self.storage_options)
+        labelling = [self.label] if isinstance(self.label, str) else list(self.label or ())
+        data = storage.read_needed("the manifest", self.file)
+        table = TableText(locations.shown(self.file), data, [self.path, *labelling])
+        del data
+        lines, cells = _read(table)
+
+        def fault(row: int, reason: str, remedy: str) -> PlanError:
+            return table.error(lines[row], reason, remedy)
+
+        paths = cells[key(self.path)]
+        reader = _ManifestReader(
+            storage,
+            self.file,
+            self.root or locations.parent(self.file),
+            Strings(_paths(paths, fault)),
+            any("://" in path for path in paths),
+        )
+        reader.lines, reader.with_path = lines, self.with_path
+        if self.label is not None:
+            reader.labels = self._labels(storage, cells, fault)
+            reader.classes = reader.labels.classes
+        further = [name for name in cells if name not in table.needed]
+        for name in further if self.columns is None else self.columns:
+            if key(name) not in cells:
+                reason, remedy = no_such_column(name, further)
+                raise PlanError(f"{table.file}: {reason}", remedy)
+            if name in reader.spec:
+                raise PlanError(
+                    f"{table.file} has a further column {name!r}, and Manifest makes its own",
+                    "list the further columns that you want as `columns`",
+                )
+            reader.columns[name] = (
+                json_column(cells[key(name)])
+                if table.is_json
+                else csv_column(name, cells[key(name)], table.has_decimal_commas, fault)
+            )
+        reader.check_root("give the folder that the paths start at as Manifest's root")
+        return reader
+
+    def _labels(self, storage: Storage, cells: dict[str, Cells], fault: Fault) -> Labels:
+        label = self.label or ()
+        classes = self.classes if self.classes is not None or isinstance(label, str) else label
+        numbers = None if classes is None else class_lists.labels_by_name(classes, storage)
+        given = iter(cells[key(label)]) if isinstance(label, str) else _marked(label, cells, fault)
+        return Labels(given, self.separator, numbers, fault)
+
+
+def _read(table: TableText) -> tuple[Array, dict[str, Cells]]:
+    """Each row's line, and each column's cells."""
+    lines = array("i")
+    cells: dict[str, Cells] = defaultdict(Cells)
+    for chunk in table.chunks():
+        for name in {**cells, **chunk.columns}:
+            cells[name].add([None] * (len(lines) - cells[name].length))
+            cells[name].add(chunk.columns.get(name) or [None] * len(chunk.lines))
+        lines.extend(chunk.lines)
+    if not lines:
+        raise PlanError(f"{table.file} has no rows", "write a row for each image")
+    return np.frombuffer(lines, np.int32), dict(cells)
+
+
+def _paths(cells: Cells, fault: Fault) -> Iterator[bytes]:
+    for row, cell in enumerate(cells):
+        if not isinstance(cell, str) or not cell.strip() or "\n" in cell or "\0" in cell:
+            reason = f"{str(cell)[:80]!r} is not a path" if cell else "the path is empty"
+            raise fault(row, reason, "name the image's file, or remove the row")
+        yield tidy(cell.strip())
+
+
+def _marked(names: Sequence[str], cells: dict[str, Cells], fault: Fault) -> Iterator[list[str]]:
+    """For each row, those of the columns `names` that hold a 1."""
+    for row, written in enumerate(zip(*(cells[key(name)] for name in names), strict=True)):
+        marks = [_MARKS.get("" if cell is None else str(cell).lower()) for cell in written]
+        if None in marks:
+            wrong = marks.index(None)
+            raise fault(row, f"{names[wrong]!r} is {written[wrong]!r}", "write 0 or 1 there")
+        yield [name for name, mark in zip(names, marks, strict=True) if mark]
+
+
+class _ManifestReader(NamedImagesReader):
+    lines: Array
+    labels: Labels | None = None
+    with_path = False
+
+    def __init__(self, storage: Storage, file: str, root: str, paths: Strings, urls: bool) -> None:
+        super().__init__(storage, file, root, paths, urls)
+        self.columns: dict[str, Column] = {}
+
+    @property
+    def spec(self) -> RowSpec:
+        label = {} if self.labels is None else {"label": self.labels.spec}
+        further = {name: column.spec for name, column in self.columns.items()}
+        path = {"path": Spec(kind="text")} if self.with_path else {}
+        return RowSpec({"image": ENCODED_IMAGE, **label, **further, **path})
+
+    def place(self, index: int) -> str:
+        return f"line {self.lines[index]}"
+
+    def identity(self) -> Any:
+        return ["manifest", self.paths.digest(), self.labels and self.labels.digest()]
+
+    def column(self, request: Request, name: str) -> Array | None:
+        if name == "label" and self.labels is not None and not self.labels.several:
+            labels: Array = self.labels.single(request.indices)
+            return labels
+        if name not in self.columns:
+            return None
+        column = self.columns[name]
+        if isinstance(column.values, Strings):
+            return np.fromiter((column[index] for index in request.indices.tolist()), object)
+        return column.values[request.indices]
+
+    def row(self, sample: Sample, request: Request) -> dict[str, Any]:
+        index, wanted = sample.index, request.columns
+        row: dict[str, Any] = {}
+        if wanted is None or "image" in wanted:
+            row["image"] = self.image(index)
+        if self.labels is not None:
+            row["label"] = self.labels[index]
+        for name, column in self.columns.items():
+            if wanted is None or name in wanted:
+                row[name] = column[index]
+        if self.with_path:
+            row["path"] = sample.path
+        return row

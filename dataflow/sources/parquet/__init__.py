@@ -1,0 +1,1 @@
+"""The `Parquet` source. Start at `source.py`."""

@@ -1,0 +1,72 @@
+"""The labels of a set of Parquet files, read without the rest of their rows."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dataflow.core.rows import Array
+from dataflow.sources.parquet.files import ParquetFiles
+from dataflow.storage.files import concurrently, unopenable
+from dataflow.storage.remote_file import RemoteFile
+
+
+class StoredLabels(NamedTuple):
+    numbers: Array  # For each row: its label if that is an integer, and else a hash of it.
+    plain: bool  # Every number is the label itself.
+
+
+def read_labels(files: ParquetFiles, name: str) -> StoredLabels:
+    def of_file(file: int) -> list[StoredLabels]:
+        try:
+            with files.opened(file) as source:
+                return list(_of_groups(source, files.metadata(file), name, files, file))
+        except OSError as error:
+            raise unopenable("the Parquet file", files.locations[file], error) from None
+
+    numbers = range(len(files.locations))
+    found = concurrently(of_file, numbers) if files.distant else map(of_file, numbers)
+    groups = [group for file in found for group in file]
+    return StoredLabels(np.concatenate([g.numbers for g in groups]), all(g.plain for g in groups))
+
+
+def _of_groups(
+    source: Any, metadata: Any, name: str, files: ParquetFiles, file: int
+) -> Iterator[StoredLabels]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    if isinstance(source, RemoteFile):
+        source.expect(list(_spans(metadata, name)))
+    opened = None if source is None else pq.ParquetFile(source, metadata=metadata, pre_buffer=False)
+    stored = name in metadata.schema.to_arrow_schema().names
+    for group in range(metadata.num_row_groups):
+        rows = metadata.row_group(group).num_rows
+        cells = pa.nulls(rows)  # If they cannot be read, the rows say why in their turn.
+        try:
+            if not stored:
+                cells = pa.repeat(files.partitions[name][file], rows)
+            elif opened is not None and rows:
+                read = opened.read_row_group(group, [name], use_threads=False).column(name)
+                cells = read if len(read) == rows else cells
+        except (pa.ArrowException, OSError) as error:
+            if getattr(error, "errno", None) is not None:
+                raise
+        if pa.types.is_integer(cells.type) and not cells.null_count:
+            yield StoredLabels(np.asarray(cells).astype(np.int64), True)
+        else:
+            hashes = (zlib.crc32(ascii(cell).encode()) for cell in cells.to_pylist())
+            yield StoredLabels(np.fromiter(hashes, np.int64), not rows)
+
+
+def _spans(metadata: Any, name: str) -> Iterator[tuple[int, int]]:
+    """Where the column lies in each row group."""
+    paths = (metadata.schema.column(leaf).path for leaf in range(metadata.num_columns))
+    leaves = [leaf for leaf, path in enumerate(paths) if f"{path}.".startswith(f"{name}.")]
+    for group in map(metadata.row_group, range(metadata.num_row_groups)):
+        for chunk in map(group.column, leaves if group.num_rows else ()):
+            start = chunk.dictionary_page_offset or chunk.data_page_offset
+            yield start, start + chunk.total_compressed_size

@@ -1,0 +1,211 @@
+"""Parquet: rows whose images are stored in the files, as Hugging Face and pandas write them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any
+
+from dataflow.core import checks
+from dataflow.core.rows import Array, Sample
+from dataflow.core.spec import RowSpec
+from dataflow.dataset import Dataset
+from dataflow.errors import ArgumentTypeError, OpError, printable
+from dataflow.plan.reader import Reader, Request
+from dataflow.plan.source import Origin, Source
+from dataflow.sources.blocks.memory import Row
+from dataflow.sources.blocks.reader import BlockReader, Columns, changed
+from dataflow.sources.common.packed_strings import digest
+from dataflow.sources.parquet import columns as parquet_columns
+from dataflow.sources.parquet import page_headers
+from dataflow.sources.parquet.columns import Table
+from dataflow.sources.parquet.direct_read import InPlace
+from dataflow.sources.parquet.files import ParquetFiles
+from dataflow.sources.parquet.labels import StoredLabels, read_labels
+from dataflow.storage import locations
+from dataflow.storage.files import Options, Storage, checked_options, unreadable
+from dataflow.storage.locations import Location
+
+_BYTES_AT_ONCE = 1 << 20  # Of rows decoded together, so that they stay in the processor's cache.
+_REMOTE_BUFFER = 16 << 20
+
+
+class Parquet(Dataset):
+    """`paths` is a file, a folder, a pattern or a list of them, local or URLs.
+
+    Columns keep their names. `columns` lists those to read. `image` names the one that image ops
+    work on, where that is not plain to see, and `masks` those that hold its segmentation masks.
+    """
+
+    def __init__(
+        self,
+        paths: Location | Sequence[Location],
+        columns: str | Sequence[str] | None = None,
+        image: str | None = None,
+        masks: str | Sequence[str] | None = None,
+        workers: int = 0,
+        storage_options: Options | None = None,
+    ) -> None:
+        if not isinstance(image, str | None):
+            raise ArgumentTypeError(f"Parquet's image must be a column's name, not {image!r}")
+        origin = _ParquetOrigin(
+            locations.checked_all("Parquet's paths", paths),
+            None if columns is None else checks.names("Parquet's columns", columns),
+            image,
+            None if masks is None else checks.names("Parquet's masks", masks),
+            checked_options(storage_options),
+        )
+        super().__init__(Source(origin, workers=workers))
+
+
+@dataclass(frozen=True)
+class _ParquetOrigin(Origin):
+    name = "Parquet"
+    paths: str | tuple[str, ...]
+    columns: tuple[str, ...] | None = None
+    image: str | None = None
+    masks: tuple[str, ...] | None = None
+    storage_options: Options | None = field(default=None, repr=False)
+
+    @cached_property
+    def _opened(self) -> tuple[ParquetFiles, Table]:
+        files = ParquetFiles(Storage(self.storage_options), self.paths)
+        table = parquet_columns.describe(
+            files.schemas, files.partitions, self.columns, self.image, self.masks or ()
+        )
+        files.schemas = []  # Workers have no use for them.
+        return files, table
+
+    @cached_property
+    def _labels(self) -> StoredLabels | None:
+        files, table = self._opened
+        return None if table.label is None else read_labels(files, table.label)
+
+    def infer(self) -> RowSpec:
+        return self._opened[1].row
+
+    def open(self) -> Reader:
+        return _ParquetReader(*self._opened, self._labels)
+
+    @property
+    def reader(self) -> Reader:
+        """A new one for each tree, since the blocks that it keeps should go with their loader."""
+        return self.open()
+
+
+def _read(source: Any, size: int, offset: int) -> Any:
+    """pyarrow's own buffers are reused, where large `bytes` would each be new pages."""
+    if size < _BYTES_AT_ONCE:
+        return source.read_at(size, offset)
+    source.seek(offset)
+    return source.read_buffer(size)
+
+
+class _ParquetReader(BlockReader):
+    def __init__(self, files: ParquetFiles, table: Table, labels: StoredLabels | None) -> None:
+        super().__init__(files.stored, tuple(table.row), files.distant)
+        self.files = files
+        self.specs = dict(table.row)
+        self.classes, self.label_column, self.labels = table.classes, table.label, labels
+
+    def identity(self) -> Any:
+        labels = self.labels and digest(self.labels.numbers.astype("<i8", copy=False))
+        return ["parquet", self.files.digest, labels]
+
+    def stored_labels(self) -> Array | None:
+        return None if self.labels is None else self.labels.numbers
+
+    def column(self, request: Request, name: str) -> Array | None:
+        if name != self.label_column or self.labels is None or not self.labels.plain:
+            return None
+        return self.labels.numbers[request.indices].astype(self.specs[name].dtype)
+
+    def stamps(self, remote: bool) -> Iterator[str]:
+        return self.files.storage.stamps(self.files.locations, remote)
+
+    def path(self, index: int) -> str:
+        file, row = self.files.place(index)
+        return f"{self.files.public[file]}, row {row}"
+
+    def load(self, number: int, columns: Columns) -> Iterator[Row]:
+        import pyarrow as pa
+
+        file, group = int(self.files.files[number]), int(self.files.groups[number])
+        metadata = self.files.metadata(file)
+        rows = len(self.stored.rows_of(number))
+        stored = set(metadata.schema.to_arrow_schema().names)
+        known = {n: [self.files.partitions[n][file]] * rows for n in columns if n not in stored}
+        try:
+            with self.files.opened(file) as source:
+                if source is None:
+                    raise changed()
+                for name in () if self.files.distant else stored.intersection(columns):
+                    if self.specs[name].kind == "encoded" and (
+                        found := page_headers.find(partial(_read, source), metadata, group, name)
+                    ):
+                        known[name] = found
+                names = [name for name in columns if name not in known]
+                decoded = self._decoded(source, metadata, number, names) if names else [()] * rows
+                for cells, *others in zip(decoded, *known.values(), strict=False):
+                    yield dict(zip([*names, *known], [*cells, *others], strict=True))
+        except (pa.ArrowException, OSError) as error:
+            if getattr(error, "errno", None) is not None:
+                raise
+            raise OpError(
+                f"its row group {group} is damaged: {printable(str(error).strip())}",
+                "copy or write the file again, or pass on_error='skip' to the loader",
+            ) from None
+
+    def _decoded(
+        self, source: Any, metadata: Any, number: int, names: list[str]
+    ) -> Iterator[tuple[Any, ...]]:
+        import pyarrow.parquet as pq
+
+        rows, size = len(self.stored.rows_of(number)), int(self.stored.sizes[number])
+        at_once = max(1, rows * _BYTES_AT_ONCE // size)
+        buffer = _REMOTE_BUFFER if self.files.distant else 1 << 16
+        opened = pq.ParquetFile(source, metadata=metadata, buffer_size=buffer, pre_buffer=False)
+        groups = [int(self.files.groups[number])]
+        for batch in opened.iter_batches(at_once, groups, names, use_threads=False):
+            cells = [parquet_columns.cells(batch.column(n), self.specs[n]) for n in names]
+            yield from zip(*cells, strict=True)
+
+    def values(self, kept: Row, sample: Sample, columns: Columns) -> Row:
+        row = {name: kept[name] for name in columns}
+        for name, cell in row.items():
+            spec = self.specs[name]
+            if spec.kind == "array":
+                row[name] = parquet_columns.number(name, cell, spec)
+            elif isinstance(cell, InPlace):
+                row[name] = self._in_place(sample.index, cell)
+            elif spec.kind == "encoded" and isinstance(cell, str):
+                row[name] = self._linked(sample.index, cell)
+            elif cell is None and spec.role:
+                raise parquet_columns.empty_cell(name)
+        return row
+
+    def _in_place(self, index: int, cell: InPlace) -> bytes:
+        try:
+            data = cell.read(self.files.locations[self.files.place(index)[0]])
+        except OSError as error:
+            raise unreadable(error) from error
+        if data is None:
+            raise changed()
+        return data
+
+    def _linked(self, index: int, path: str) -> bytes:
+        """An image of which the file holds only the path."""
+        file = self.files.locations[self.files.place(index)[0]]
+        remedy = "write the file with its images embedded, as push_to_hub does"
+        if locations.is_url(file):  # What a server sends does not choose which local files we read.
+            raise OpError(f"the image is only the path {locations.shown(path)}", remedy)
+        if not locations.is_url(path):
+            beside = os.path.join(locations.parent(file), path)
+            path = beside if os.path.exists(beside) else os.path.abspath(path)
+        try:
+            return self.files.storage.read(path)
+        except OSError as error:
+            reason = f"its image {locations.shown(path)} cannot be read: {error.strerror}"
+            raise OpError(reason, f"restore that file, or {remedy}") from None

@@ -1,0 +1,1 @@
+"""The `TarShards` source. Start at `source.py`."""

@@ -1,0 +1,129 @@
+"""Which column each file of a sample becomes, and its value."""
+
+from __future__ import annotations
+
+import io
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from dataflow.core.spec import ENCODED_IMAGE, RowSpec, Spec, no_such_column
+from dataflow.errors import OpError, PlanError, printable
+from dataflow.sources.tar.index import LABELS
+from dataflow.storage.listing import is_image
+from dataflow.storage.text_encoding import decode_text
+
+_MOST_COLUMNS = 64
+_SORT = "write the files of a sample next to each other, as tar --sort=name does"
+
+
+class TarColumns:
+    """`kinds` counts the samples that have each set of extensions. `shard` is named in errors."""
+
+    def __init__(
+        self, kinds: Mapping[str, int], masks: tuple[str, ...], with_path: bool, shard: str
+    ) -> None:
+        sets = [kind.split("/") for kind in kinds]
+        self.names = _names(sets, masks)
+        holders: Counter[str] = Counter()
+        lone_labels = 0
+        for extensions, count in zip(sets, kinds.values(), strict=True):
+            names = {self.names[extension] for extension in extensions}
+            holders.update(dict.fromkeys(names, count))
+            lone_labels += count if "label" in names and "image" not in names else 0
+        if len(holders) > _MOST_COLUMNS:
+            raise PlanError(
+                f"{shard} has files with {len(holders)} different extensions, such as "
+                f"{list(holders)[-1]!r}, and each would be a column",
+                "keep dots out of the files' names, since the extension starts at the first",
+            )
+        total = sum(kinds.values())
+        if holders["image"] and lone_labels > max(1, total // 4):
+            raise PlanError(f"in {shard} the images lie apart from their labels", _SORT)
+        ordered = sorted(holders, key=lambda name: (name != "image", name != "label", name))
+        specs = {name: _spec(name, holders[name] == total) for name in ordered}
+        for name in masks:
+            if name not in specs:
+                reason, remedy = no_such_column(name, specs)
+                raise PlanError(f"{shard}: {reason}", remedy)
+            specs[name] = Spec(kind="encoded", role="mask")
+        self.with_path = with_path
+        self.row = RowSpec({**specs, **({"path": Spec(kind="text")} if with_path else {})})
+
+    def values(
+        self, kept: Mapping[str, Any], path: str | None, columns: Iterable[str]
+    ) -> dict[str, Any]:
+        """`kept` has the bytes of each column's file."""
+        row: dict[str, Any] = {}
+        for name in columns:
+            spec = self.row[name]
+            if name == "path" and self.with_path:
+                row[name] = path
+            elif name in kept:
+                row[name] = kept[name] if spec.role else _parsed(name, kept[name])
+            elif spec.role or name == "label":
+                raise OpError(
+                    f"the sample has no {name} file",
+                    f"{_SORT}, or pass on_error='skip' to the loader",
+                )
+            else:
+                row[name] = None
+        return row
+
+
+def _names(sets: list[list[str]], masks: tuple[str, ...]) -> dict[str, str]:
+    """The column of each extension."""
+    names = {extension: extension for extensions in sets for extension in extensions}
+    images = {e for e in names if "." not in e and e not in masks and is_image(f".{e}".encode())}
+    labels = {e for e in names if e in LABELS}
+    for column, candidates in (("image", images), ("label", labels)):
+        if column in names:
+            continue
+        for extensions in sets:  # Beside a JPEG, a PNG is something else, and keeps its name.
+            together = sorted(candidates & {*extensions}, key=lambda e: (e[:2] != "jp", e))
+            candidates = candidates - {*together[1:]}
+        names.update(dict.fromkeys(candidates, column))
+    return names
+
+
+def _suffix(name: str) -> str:
+    return name.rpartition(".")[2]
+
+
+def _is_number(name: str) -> bool:
+    return name == "label" or _suffix(name) in (*LABELS, "index", "inx")
+
+
+def _spec(name: str, in_every_sample: bool) -> Spec:
+    if name == "image":
+        return ENCODED_IMAGE
+    if name == "label" or (_is_number(name) and in_every_sample):
+        return Spec.array(np.int64)
+    if not in_every_sample or _suffix(name) in ("json", "jsn"):
+        return Spec(kind="object")
+    if _suffix(name) == "npy":
+        return Spec()
+    if _suffix(name) in ("txt", "text"):
+        return Spec(kind="text")
+    return Spec(kind="encoded" if is_image(f".{name}".encode()) else "bytes")
+
+
+def _parsed(name: str, data: bytes) -> Any:
+    suffix = _suffix(name)
+    try:
+        if _is_number(name):
+            return np.int64(int(decode_text(data)))
+        if suffix in ("json", "jsn"):
+            return json.loads(decode_text(data))
+        if suffix == "npy":
+            return np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
+    except (ValueError, OverflowError, EOFError) as error:
+        wanted = "a whole number" if _is_number(name) else f"valid {suffix}"
+        raise OpError(
+            f"its {name} file is not {wanted}: {printable(error)[:200]}",
+            "correct it, or pass on_error='skip' to the loader",
+        ) from None
+    return decode_text(data) if suffix in ("txt", "text") else data

@@ -1,0 +1,146 @@
+"""TarShards: tar files in the WebDataset convention, read where they lie."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any, BinaryIO, cast
+
+from dataflow.core import checks
+from dataflow.core.rows import Sample
+from dataflow.core.spec import RowSpec
+from dataflow.dataset import Dataset
+from dataflow.plan.order.blocks import Blocks
+from dataflow.plan.reader import Reader, Request
+from dataflow.plan.source import Origin, Source, SourceReader
+from dataflow.sources.blocks.memory import Row
+from dataflow.sources.blocks.reader import BlockReader, Columns, wanted
+from dataflow.sources.tar import index as tar_index
+from dataflow.sources.tar.table import TarTable
+from dataflow.storage import locations
+from dataflow.storage.files import Options, Storage, checked_options, unreadable
+from dataflow.storage.locations import Location
+
+_SUFFIXES = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz", ".tar.zst")
+
+
+class TarShards(Dataset):
+    """`pattern` is a file, a folder, `train-{000..127}.tar`, a wildcard or a list, local or URLs.
+
+    Neighbouring files that share a name up to its first dot are one sample, with a column for each
+    extension. Images become `image`, and `cls` becomes `label`. `masks` names the extensions that
+    hold segmentation masks.
+    """
+
+    def __init__(
+        self,
+        pattern: Location | Sequence[Location],
+        masks: str | Sequence[str] | None = None,
+        with_path: bool = False,
+        workers: int = 0,
+        storage_options: Options | None = None,
+    ) -> None:
+        origin = _TarOrigin(
+            locations.checked_all("TarShards' pattern", pattern),
+            None if masks is None else checks.names("TarShards' masks", masks),
+            checks.flag("TarShards' with_path", with_path),
+            checked_options(storage_options),
+        )
+        super().__init__(Source(origin, workers=workers))
+
+
+@dataclass(frozen=True)
+class _TarOrigin(Origin):
+    name = "TarShards"
+    pattern: str | tuple[str, ...]
+    masks: tuple[str, ...] | None = None
+    with_path: bool = False
+    storage_options: Options | None = field(default=None, repr=False)
+
+    @cached_property
+    def _table(self) -> TarTable:
+        storage = Storage(self.storage_options)
+        files = storage.find(self.pattern, _SUFFIXES)
+        return TarTable(storage, files, self.masks or (), self.with_path)
+
+    def infer(self) -> RowSpec:
+        return self._table.columns.row
+
+    def open(self) -> Reader:
+        table = self._table
+        return _BlockTarReader(table, table.stored) if table.stored else _SeekingTarReader(table)
+
+    @property
+    def reader(self) -> Reader:
+        """A new one for each tree, since the blocks that it keeps should go with their loader."""
+        return self.open()
+
+
+class _OfTable(Reader):
+    """What both readers say of their shards."""
+
+    table: TarTable
+
+    def identity(self) -> Any:
+        return ["tar", self.table.digest]
+
+    def path(self, index: int) -> str:
+        return self.table.path(index)
+
+    def stamps(self, remote: bool) -> Iterator[str]:
+        return self.table.storage.stamps(self.table.files, remote)
+
+
+class _SeekingTarReader(_OfTable, SourceReader):
+    """Plain local shards, in which any sample is as near as a file of its own."""
+
+    reads_files = True
+
+    def __init__(self, table: TarTable) -> None:
+        self.table = table
+        self.columns = tuple(table.columns.row)
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def row(self, sample: Sample, request: Request) -> Row:
+        table, columns = self.table, wanted(self.columns, request)
+        try:
+            descriptor = os.open(table.files[table.shard(sample.index)], os.O_RDONLY)
+            try:
+                kept = table.sample(sample.index, partial(os.pread, descriptor), columns)
+            finally:
+                os.close(descriptor)
+        except OSError as error:
+            raise unreadable(error) from error
+        return table.columns.values(kept, sample.path, columns)
+
+
+class _BlockTarReader(_OfTable, BlockReader):
+    def __init__(self, table: TarTable, stored: Blocks) -> None:
+        super().__init__(stored, tuple(table.columns.row), table.distant)
+        self.table = table
+
+    def load(self, number: int, columns: Columns) -> Iterator[Row]:
+        table, rows = self.table, self.stored.rows_of(number)
+        shard = table.shard(rows[0])
+        location, codec = table.files[shard], table.codecs[shard]
+        with table.storage.open(location, table.sizes[shard]) as file:
+            start, stop = (0, 0) if codec else map(int, table.span(rows[0], rows[-1]))
+            file.seek(start)
+            source = (
+                tar_index.buffer(file, location) if codec else io.BytesIO(file.read(stop - start))
+            )
+            with tar_index.unpacked(cast(BinaryIO, source), codec) as tar:
+
+                def read(size: int, offset: int) -> bytes:
+                    tar.seek(offset - start)
+                    return tar.read(size)
+
+                yield from (table.sample(index, read, columns) for index in rows)
+
+    def values(self, kept: Row, sample: Sample, columns: Columns) -> Row:
+        return self.table.columns.values(kept, sample.path, columns)

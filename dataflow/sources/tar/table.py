@@ -1,0 +1,105 @@
+"""TarTable: the indexes of a dataset's shards as one, in flat arrays that workers share."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from dataflow.errors import PlanError
+from dataflow.plan.order.blocks import Blocks, Numbers
+from dataflow.sources.blocks.memory import Row
+from dataflow.sources.blocks.reader import Columns, changed
+from dataflow.sources.common.packed_strings import Strings
+from dataflow.sources.tar import index as tar_index
+from dataflow.sources.tar import members as tar_members
+from dataflow.sources.tar.columns import TarColumns
+from dataflow.sources.tar.members import RECORD
+from dataflow.storage import locations
+from dataflow.storage.files import Storage
+
+# A plain shard can be fetched in pieces. Many small ones mix better, and cost more requests.
+_PIECES, _SMALLEST_PIECE, _LARGEST_PIECE = 256, 1 << 15, 2 << 20
+
+
+class TarTable:
+    def __init__(
+        self, storage: Storage, files: list[str], masks: tuple[str, ...], with_path: bool
+    ) -> None:
+        self.storage = storage
+        self.distant = any(map(locations.is_url, files))
+        self.files = list(map(str, files))
+        self._public = list(map(locations.public, files))
+        self.sizes: list[int] = []
+        self.codecs: list[str | None] = []
+        kinds: dict[str, int] = {}
+        samples, members, digest = [], [], hashlib.sha256()
+
+        def keys() -> Iterator[bytes]:
+            for shard, index in enumerate(tar_index.indexes(storage, files)):
+                self.sizes.append(index.size)
+                self.codecs.append(index.codec)
+                digest.update(index.digest.encode())
+                numbers = [kinds.setdefault(kind, len(kinds)) for kind in index.kinds]
+                rows = [(shard, numbers[kind]) for kind in index.kind_of_sample]
+                samples.append(np.array(rows, np.int32).reshape(-1, 2))
+                members.append(np.array(index.members, np.int64).reshape(-1, 2))
+                yield from map(os.fsencode, index.keys)
+
+        self._keys = Strings(keys())
+        name = locations.shown(files[0]) + " and the other shards" * (len(files) > 1)
+        if not kinds:
+            raise PlanError(f"there are no samples in {name}", "check the path")
+        self.digest = digest.hexdigest()
+        self._samples = np.concatenate(samples)  # The shard and the kind of each.
+        self._members = np.concatenate(members)  # Where the data of each starts, and its size.
+        counts = dict(zip(kinds, np.bincount(self._samples[:, 1]).tolist(), strict=True))
+        self.columns = TarColumns(counts, masks, with_path, name)
+        extensions = [kind.split("/") for kind in kinds]
+        self._names = [[self.columns.names[e] for e in own] for own in extensions]
+        self._suffixes = [
+            f".{own[names.index('image')]}" if "image" in names else ""
+            for own, names in zip(extensions, self._names, strict=True)
+        ]
+        lengths = np.array(list(map(len, extensions)))[self._samples[:, 1]]
+        self._firsts = np.concatenate([[0], np.cumsum(lengths)])  # Of each sample's members.
+        self.stored = self._blocks() if self.distant or any(self.codecs) else None
+
+    def __len__(self) -> int:
+        return len(self._samples)
+
+    def _blocks(self) -> Blocks:
+        shards = self._samples[:, 0]
+        starts, stops = self.span(np.arange(len(self)), np.arange(len(self)))
+        piece = min(max(int((stops - starts).sum()) // _PIECES, _SMALLEST_PIECE), _LARGEST_PIECE)
+        pieces = starts // piece * np.array([codec is None for codec in self.codecs])[shards]
+        cuts = np.flatnonzero((np.diff(shards) != 0) | (np.diff(pieces) != 0)) + 1
+        firsts, ends = np.concatenate([[0], cuts]), np.concatenate([cuts, [len(self)]])
+        return Blocks.of_source(ends - firsts, stops[ends - 1] - starts[firsts])
+
+    def shard(self, index: int) -> int:
+        return int(self._samples[index, 0])
+
+    def span(self, first: Numbers | int, last: Numbers | int) -> tuple[Any, Any]:
+        """Where in their shard the samples from `first` to `last` start and stop."""
+        final = self._members[self._firsts[last + 1] - 1]
+        return self._members[self._firsts[first], 0] - RECORD, final.sum(-1)
+
+    def path(self, index: int) -> str:
+        shard, kind = self._samples[index].tolist()
+        return f"{self._public[shard]}/{os.fsdecode(self._keys[index])}{self._suffixes[kind]}"
+
+    def sample(self, index: int, read: Callable[[int, int], bytes], columns: Columns) -> Row:
+        """The bytes of a sample's wanted files. `read(size, offset)` need only move forwards."""
+        names, first = self._names[self._samples[index, 1]], self._firsts[index]
+        members = self._members[first : first + len(names)].tolist()
+        row = {}
+        for name, (start, size) in zip(names, members, strict=True):
+            if name in columns:
+                header, row[name] = read(RECORD, start - RECORD), read(size, start)
+                if len(row[name]) != size or not tar_members.describes(header, size):
+                    raise changed()
+        return row

@@ -1,0 +1,1 @@
+"""Paths and URLs: listing, reading and retrying."""

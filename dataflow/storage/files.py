@@ -1,0 +1,223 @@
+"""Storage: how every source lists and reads files, whether they are local or behind a URL."""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, TypeVar, cast
+
+from dataflow.errors import ArgumentTypeError, OpError, PlanError
+from dataflow.storage import listing, locations
+from dataflow.storage.locations import is_url, shown
+from dataflow.storage.remote_file import RemoteFile
+
+if TYPE_CHECKING:
+    from dataflow.storage.remote import Remote
+
+T = TypeVar("T")
+R = TypeVar("R")
+Options = Mapping[str, Any]
+
+
+class Stat(NamedTuple):
+    size: int | None  # None where a server does not tell it.
+    stamp: str  # Changes with the content. Empty where a server gives nothing that does.
+
+
+def checked_options(options: Options | None) -> Options | None:
+    """The `storage_options` argument. Its field in an origin must have `repr=False`."""
+    if options is not None and not isinstance(options, Mapping):
+        raise ArgumentTypeError(f"storage_options must be a dict, not {type(options).__name__}")
+    return dict(options) if options else None
+
+
+class Storage:
+    """Takes locations, and can be pickled. `options` go to fsspec for each URL."""
+
+    def __init__(self, options: Options | None = None) -> None:
+        self.options = options or {}
+        self._remotes: dict[int, Remote] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Storage, (self.options,)
+
+    @property
+    def remote(self) -> Remote:
+        if (process := os.getpid()) not in self._remotes:  # Connections do not survive a fork.
+            from dataflow.storage.remote import Remote
+
+            self._remotes = {process: Remote(self.options)}
+        return self._remotes[process]
+
+    def read(self, location: str) -> bytes:
+        """The whole file. Raises `OSError`, whose `strerror` is fit to show."""
+        if is_url(location):
+            return self.remote.read(location).result()
+        with open(location, "rb", buffering=0) as file:
+            return file.readall()
+
+    def read_needed(self, what: str, location: str) -> bytes:
+        """A file without which a source cannot open. `what` is as in "the manifest"."""
+        try:
+            return self.read(location)
+        except OSError as error:
+            raise unopenable(what, location, error) from None
+
+    def stat(self, location: str) -> Stat:
+        """Raises `OSError`."""
+        if is_url(location):
+            return Stat(*self.remote.stat(location).result())
+        status = os.stat(location)
+        return Stat(status.st_size, str(status.st_mtime_ns))
+
+    def stamps(self, files: Iterable[str], remote: bool) -> Iterator[str]:
+        """For each file, text that changes when it does. URLs are asked only if `remote`."""
+
+        def stamp(location: str) -> str:
+            try:
+                state = tuple(self.stat(location)) if remote or not is_url(location) else ()
+            except OSError:
+                state = None
+            return f"{location} {state}"
+
+        return concurrently(stamp, files) if remote else map(stamp, files)
+
+    def open(self, location: str, size: int | None) -> BinaryIO:
+        """The file, unbuffered. `size` is from `stat`. Raises `OSError`."""
+        if is_url(location):
+            return cast(BinaryIO, RemoteFile(self.remote, location, size))
+        return open(location, "rb", buffering=0)
+
+    def entries(self, folder: str) -> tuple[list[bytes], list[bytes]]:
+        """The names of a folder's visible subfolders and files, each sorted."""
+        if not is_url(folder):
+            return listing.entries(os.fsencode(folder))
+        try:
+            found = self.remote.entries(folder).result()
+        except OSError as error:
+            raise PlanError(
+                f"the folder {shown(folder)} cannot be listed: {error.strerror}",
+                "check the URL and the credentials",
+            ) from None
+        names = sorted((os.fsencode(name), is_folder) for name, is_folder in found)
+        names = [entry for entry in names if not listing.is_hidden(entry[0])]
+        return [n for n, is_folder in names if is_folder], [n for n, f in names if not f]
+
+    def files_below(self, root: str, folder: str = "") -> Iterator[bytes]:
+        """The visible files below `root/folder`, relative to `root`, in torchvision's order."""
+        if not is_url(root):
+            return listing.files_below(os.fsencode(root), os.fsencode(folder))
+
+        def entries(relative: bytes) -> tuple[list[bytes], list[bytes]]:
+            return self.entries(locations.join(root, os.fsdecode(relative)))
+
+        listed, level = [], [os.fsencode(folder)]
+        while level:
+            found = list(zip(level, concurrently(entries, level), strict=True))
+            listed += [(parent, files) for parent, (_, files) in found]
+            level = [os.path.join(parent, name) for parent, (names, _) in found for name in names]
+        return listing.in_order(listed)
+
+    def files_below_each(self, root: str, folders: Iterable[str]) -> Iterator[Iterable[bytes]]:
+        """`files_below` for each folder. Remote ones are listed side by side."""
+        if is_url(root):
+            return concurrently(lambda folder: self.files_below(root, folder), folders)
+        return (self.files_below(root, folder) for folder in folders)
+
+    def glob(self, pattern: str) -> tuple[str, list[str]]:
+        """The folder before the first wildcard, and the sorted relative paths of the matches."""
+        base, query = locations.split_query(pattern)
+        parts = base.split("/")
+        first = 3 if is_url(base) else 1  # A host is never a pattern.
+        fixed = next((n for n in range(first, len(parts)) if _is_wild(parts[n])), len(parts) - 1)
+        root = ("/".join(parts[:fixed]) or "/") + query
+        return root, sorted(set(self._matches(root, "", [part for part in parts[fixed:] if part])))
+
+    def is_pattern(self, location: str) -> bool:
+        """Whether it has wildcards, and is not simply a local name with brackets in it."""
+        if is_url(location):
+            return _is_wild(locations.public(location).split("/", 3)[-1])
+        return _is_wild(location) and not os.path.lexists(location)
+
+    def find(self, patterns: str | Sequence[str], suffixes: tuple[str, ...]) -> list[str]:
+        """The files meant by names, folders, wildcards and braces, in the order given.
+
+        A folder stands for the files below it whose names end in one of `suffixes`.
+        """
+        found = []
+        for pattern in [patterns] if isinstance(patterns, str) else patterns:
+            literal = not is_url(pattern) and os.path.lexists(pattern)
+            for location in [pattern] if literal else locations.expand_braces(pattern):
+                if self.is_pattern(location):
+                    root, paths = self.glob(location)
+                elif self._is_folder(location, suffixes):
+                    root, paths = location, sorted(map(os.fsdecode, self.files_below(location)))
+                    paths = [path for path in paths if path.lower().endswith(suffixes)]
+                else:
+                    found.append(location)
+                    continue
+                if not paths:
+                    raise PlanError(
+                        f"no {suffixes[0]} file is found at {shown(location)}", "check the path"
+                    )
+                found += [locations.join(root, path) for path in paths]
+        return found
+
+    def _is_folder(self, location: str, suffixes: tuple[str, ...]) -> bool:
+        if not is_url(location):
+            return os.path.isdir(location)
+        if locations.public(location).endswith("/"):
+            return True
+        if locations.name(location).lower().endswith(suffixes):
+            return False
+        try:
+            return any(self.entries(location))
+        except PlanError:
+            return False
+
+    def _matches(self, root: str, folder: str, parts: list[str]) -> Iterator[str]:
+        part, *rest = parts
+        folders, files = self.entries(locations.join(root, folder))
+        if part == "**":
+            yield from self._matches(root, folder, rest or ["*"])
+            part, rest = "*", parts
+        names = [n for n in map(os.fsdecode, folders if rest else files) if fnmatchcase(n, part)]
+        for name in names:
+            yield from self._matches(root, f"{folder}{name}/", rest) if rest else [folder + name]
+
+
+def _is_wild(text: str) -> bool:
+    return any(mark in text for mark in "*?[")
+
+
+def concurrently(work: Callable[[T], R], items: Iterable[T], threads: int = 16) -> Iterator[R]:
+    """`map` for work that waits on a server. It keeps the order, and stops at the first error."""
+    pool = ThreadPoolExecutor(threads, "dataflow-open")
+    try:
+        running = deque()  # type: ignore[var-annotated]
+        for item in items:
+            running.append(pool.submit(work, item))
+            if len(running) >= 2 * threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def unopenable(what: str, location: str, error: OSError) -> PlanError:
+    return PlanError(
+        f"{what} {shown(location)} cannot be read: {error.strerror or error}",
+        "check the URL and the credentials" if is_url(location) else "check the path",
+    )
+
+
+def unreadable(error: OSError) -> OpError:
+    """The error of a sample whose file cannot be read. Whoever catches it adds the file."""
+    return OpError(
+        f"the file cannot be read: {error.strerror or error}",
+        "restore the file, or pass on_error='skip' to the loader",
+    )

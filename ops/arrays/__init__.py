@@ -1,0 +1,1 @@
+"""Ops on values, layouts and shapes."""

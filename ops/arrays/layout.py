@@ -1,0 +1,227 @@
+"""Ops that reorder an array's axes by their names."""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from dataflow.core import layouts
+from dataflow.core.rows import Array
+from dataflow.core.spec import Spec
+from dataflow.errors import ArgumentError, OpError
+from dataflow.ops import arguments
+from dataflow.ops.arrays.reshape import ArrayOp
+from dataflow.ops.base import Site
+from dataflow.ops.decode import decoded
+from dataflow.ops.engine.bulk import Span
+from dataflow.ops.engine.image_with_targets import Scene
+from dataflow.ops.image import ImageSpec
+
+
+class Conversion(NamedTuple):
+    target: str
+    source: str | None = None
+    channels: int | None = None
+
+
+def _check_batch_axis(source: str, target: str) -> None:
+    if ("N" in source) != ("N" in target):
+        raise OpError(
+            f"it cannot {'drop' if 'N' in source else 'add'} N: {target} needs rank "
+            f"{layouts.rank_of(target)}, but the array is {source}",
+            "use a layout with N after .batch, and one without it before",
+        )
+
+
+class LayoutOp(ArrayOp):
+    """A conversion between layouts. A subclass may check more in `check`."""
+
+    @property
+    def conversion(self) -> Conversion:
+        raise NotImplementedError
+
+    def check(self, spec: Spec) -> None:
+        """Raises `OpError` if the array will not do."""
+
+    def settled(self, spec: Spec) -> bool:
+        """Whether `spec` is enough for `check`, so that a plain conversion may replace the op."""
+        return self.conversion.channels is None or spec.fixed_shape is not None
+
+    def _source(self, spec: Spec, batched: bool) -> str | None:
+        source = self.conversion.source
+        if source and spec.layout and source != spec.layout:
+            raise OpError(
+                f"it needs the layout {source}, but the array is {spec.layout}",
+                "leave the source out, or correct it",
+            )
+        source = source or spec.layout
+        if spec.shape is None:
+            return source
+        if source == "HWC" and len(spec.shape) == 2:
+            return "HW"
+        if source is None and spec.kind == "unknown":
+            return layouts.layout_from_shape(spec.shape, batched)
+        return source or layouts.assumed_layout(len(spec.shape), batched)
+
+    def infer_array(self, spec: Spec, batched: bool) -> Spec:
+        target, _, channels = self.conversion
+        self.check(spec)
+        source, lengths = self._source(spec, batched), {}
+        if source is not None:
+            _check_batch_axis(source, target)
+            shape = (None,) * layouts.rank_of(source) if spec.shape is None else spec.shape
+            # A sample that was packed here with its channels unknown brings them along.
+            brought = spec.layout in layouts.PACKED and None in shape[-4:-3]
+            if source in layouts.PACKED and target != spec.layout and not brought:
+                layouts.require_channels(spec.channels or channels)
+            lengths = layouts.lengths_of(shape, source, spec.channels or channels)
+        if channels and lengths.get("C") not in (None, channels):
+            raise OpError(f"it needs {channels} channels, but the array has {lengths['C']}")
+        channels = lengths["C"] = lengths.get("C") or channels
+        channels = channels if target in layouts.PACKED else None
+        return replace(
+            spec, shape=layouts.shape_of(lengths, target), layout=target, channels=channels
+        )
+
+    def apply_array(self, array: Array, spec: Spec, batched: bool) -> Array:
+        target, _, channels = self.conversion
+        if spec.layout == target:
+            return array
+        source = self._source(spec, batched) or ""
+        return layouts.convert(array, source, target, spec.channels or channels)
+
+    def joins(self, site: Site) -> bool:
+        target, source, _ = self.conversion
+        specs = [decoded(site).row[name].leaf for name in site.images]
+        return (
+            bool(specs)
+            and all(
+                self.settled(spec)
+                and source in (None, spec.layout or ("NHWC" if "N" in target else "HWC"))
+                and not (source and spec.kind == "unknown" and spec.layout is None)  # It names one.
+                and "N" not in target[1:] + (spec.layout or "")[1:]
+                and not self._learns_channels(spec)
+                for spec in specs
+            )
+        )
+
+    def _learns_channels(self, spec: Spec) -> bool:
+        """Whether it packs or unpacks an array whose channels only the sample can tell."""
+        if self.conversion.target not in layouts.PACKED and spec.layout not in layouts.PACKED:
+            return False
+        if spec.shape is None:
+            return not spec.channels
+        layout = spec.layout or layouts.assumed_layout(len(spec.shape))
+        return not layouts.lengths_of(spec.shape, layout, spec.channels)["C"]
+
+    def push(self, scene: Scene, draw_id: int) -> None:
+        target = self.conversion.target
+        if scene.stacked != (target[0] == "N"):
+            _check_batch_axis("N" * scene.stacked + "HWC", target)
+        for picture in scene.images:
+            picture.layout = target[scene.stacked :]
+
+    def push_span(self, span: Span, draw_id: int) -> bool:
+        self.push(span.scene, draw_id)
+        return True
+
+    @classmethod
+    def implemented_modes(cls) -> set[str]:
+        return {"permute"}
+
+
+@dataclass(frozen=True)
+class ToLayout(LayoutOp):
+    """Reorder the axes: to any order of HWC or NHWC, or to the packed C4HW4 or NC4HW4.
+
+    `source` is needed only where the layout is not tracked and is not HWC or NHWC. A packed array
+    from outside also needs its true number of `channels`.
+    """
+
+    target: str
+    source: str | None = None
+    _: KW_ONLY
+    channels: int | None = None
+
+    def __post_init__(self) -> None:
+        arguments.settle(
+            self,
+            target=layouts.check_layout,
+            source=arguments.optional(layouts.check_layout),
+            channels=arguments.optional(arguments.at_least(1)),
+        )
+        if self.source and ("N" in self.source) != ("N" in self.target):
+            raise ArgumentError(f"ToLayout cannot add or drop N: {self.source} to {self.target}")
+
+    @property
+    def conversion(self) -> Conversion:
+        return Conversion(self.target, self.source, self.channels)
+
+
+@dataclass(frozen=True)
+class SplitChannels(LayoutOp):
+    """(H, W, C) to (C, H, W), and (H, W) to (1, H, W)."""
+
+    @property
+    def conversion(self) -> Conversion:
+        return Conversion("CHW", "HWC")
+
+
+@dataclass(frozen=True)
+class CombineChannels(LayoutOp):
+    """(C, H, W) to (H, W, C). `color` demands 1, 3 or 4 channels."""
+
+    color: Literal["gray", "rgb", "rgba"] | None = None
+
+    def __post_init__(self) -> None:
+        arguments.settle(self, color=arguments.optional(arguments.option(("gray", "rgb", "rgba"))))
+
+    @property
+    def conversion(self) -> Conversion:
+        return Conversion("HWC", "CHW", {None: None, "gray": 1, "rgb": 3, "rgba": 4}[self.color])
+
+
+def _check_feature_order(what: str, value: str) -> str:
+    if sorted(layouts.check_layout(what, value)) != sorted("NHWC"):
+        raise ArgumentError(f"{what} must be an order of 'NHWC', not {value!r}")
+    return value
+
+
+class _FeatureOp(LayoutOp):
+    def check(self, spec: Spec) -> None:
+        if spec.shape is not None and len(spec.shape) != 4:
+            raise OpError(f"it needs rank 4, but the array has shape {spec.shape}")
+        ImageSpec(dtype=spec.dtype).require((np.int32, np.float32, np.uint8))
+
+    def settled(self, spec: Spec) -> bool:
+        return spec.dtype is not None and spec.shape is not None
+
+
+@dataclass(frozen=True)
+class FeatureEncode(_FeatureOp):
+    """Read a 4-D int32, float32 or uint8 array in the order `source`, and give NHWC."""
+
+    source: str
+
+    def __post_init__(self) -> None:
+        arguments.settle(self, source=_check_feature_order)
+
+    @property
+    def conversion(self) -> Conversion:
+        return Conversion("NHWC", self.source)
+
+
+@dataclass(frozen=True)
+class FeatureDecode(_FeatureOp):
+    """The inverse of `FeatureEncode`: from NHWC to the order `target`."""
+
+    target: str
+
+    def __post_init__(self) -> None:
+        arguments.settle(self, target=_check_feature_order)
+
+    @property
+    def conversion(self) -> Conversion:
+        return Conversion(self.target, "NHWC")

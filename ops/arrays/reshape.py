@@ -1,0 +1,251 @@
+"""Ops that take an array as it is, whatever its axes mean."""
+
+from __future__ import annotations
+
+import math
+import sys
+import threading
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from dataflow.core import checks, layouts
+from dataflow.core.rows import Array, Sample
+from dataflow.core.spec import RowSpec, Spec
+from dataflow.errors import ArgumentError, ArgumentTypeError, OpError
+from dataflow.ops import arguments
+from dataflow.ops.base import Op, Site, Step
+from dataflow.ops.decode import decoded, decoding_first
+from dataflow.ops.engine.image_with_targets import Scene, as_array, through_lists
+
+
+class ArrayOp(Op):
+    """It works on the map's images, and on masks only where the map has nothing else."""
+
+    @abstractmethod
+    def infer_array(self, spec: Spec, batched: bool) -> Spec:
+        """What comes out. It also checks each array of which too little was known in advance."""
+
+    @abstractmethod
+    def apply_array(self, array: Array, spec: Spec, batched: bool) -> Array: ...
+
+    @property
+    def wants_pixels(self) -> bool:
+        return True
+
+    def infer_row(self, site: Site) -> RowSpec:
+        row = decoded(site).row
+        names = site.images or site.columns
+        return row.updated({n: through_lists(row[n], self.infer_array, row.batched) for n in names})
+
+    def bind(self, site: Site) -> Step:
+        row = decoded(site).row
+
+        def change(value: Any, spec: Spec, batched: bool) -> tuple[Any, int | None]:
+            """The result, and its true channels if it is packed and the plan may not know them."""
+            if isinstance(value, list):
+                item, views = spec.item or replace(spec, kind="unknown"), spec.kind == "views"
+                return [change(each, item, batched and views)[0] for each in value], None
+            array, channels = as_array(value), None
+            if spec.fixed_shape is None:
+                spec = replace(spec, dtype=array.dtype, shape=array.shape)
+                channels = self.infer_array(spec, batched).channels
+            return self.apply_array(array, spec, batched), channels
+
+        def step(sample: Sample) -> None:
+            learnt = sample.packed_channels = sample.packed_channels or {}
+            for name in site.images or site.columns:
+                spec, channels = row[name], learnt.pop(name, None)
+                if spec.layout in layouts.PACKED and not spec.channels:
+                    spec = replace(spec, channels=channels)
+                sample.values[name], channels = change(sample.values[name], spec, row.batched)
+                if channels:
+                    learnt[name] = channels
+
+        return decoding_first(site, step)
+
+    @classmethod
+    def implemented_modes(cls) -> set[str]:
+        return {"lazy"}
+
+
+def _unpacked(values: tuple[Any, ...]) -> Any:
+    """Arguments that may be given one by one, or as one list."""
+    return values[0] if len(values) == 1 and isinstance(values[0], list | tuple) else values
+
+
+@dataclass(frozen=True, init=False)
+class PermuteDims(ArrayOp):
+    """`np.transpose(image, axes)`. The letters of a tracked layout move with their axes."""
+
+    axes: tuple[int, ...]
+
+    def __init__(self, *axes: int) -> None:
+        object.__setattr__(self, "axes", _unpacked(axes))
+        arguments.settle(self, axes=arguments.several(checks.whole_number))
+        if sorted(self.axes) != list(range(len(self.axes))):
+            raise ArgumentError(
+                f"PermuteDims's axes must be an order of 0 to {len(self.axes) - 1}, not {self.axes}"
+            )
+
+    def infer_array(self, spec: Spec, batched: bool) -> Spec:
+        shape = spec.shape
+        if shape is None:
+            shape = (None,) * (layouts.rank_of(spec.layout) if spec.layout else len(self.axes))
+        if len(shape) != len(self.axes):
+            raise OpError(f"it needs rank {len(self.axes)}, but the array has shape {shape}")
+        layout = None
+        if spec.layout and spec.layout not in layouts.PACKED:
+            layout = "".join(spec.layout[axis] for axis in self.axes)
+        return replace(spec, shape=tuple(shape[a] for a in self.axes), layout=layout, channels=None)
+
+    def apply_array(self, array: Array, spec: Spec, batched: bool) -> Array:
+        return array.transpose(self.axes)
+
+    @classmethod
+    def implemented_modes(cls) -> set[str]:
+        return {"permute"}
+
+
+@dataclass(frozen=True, init=False)
+class Reshape(ArrayOp):
+    """`image.reshape(shape)` in C order, with at most one -1. The result has no known layout."""
+
+    shape: tuple[int, ...]
+
+    def __init__(self, *shape: int) -> None:
+        object.__setattr__(self, "shape", _unpacked(shape))
+        arguments.settle(self, shape=arguments.several(checks.whole_number))
+        if self.shape.count(-1) > 1 or any(n < 1 and n != -1 for n in self.shape):
+            raise ArgumentError(
+                f"Reshape's shape must have lengths of at least 1 and at most one -1, not {shape}"
+            )
+
+    def infer_array(self, spec: Spec, batched: bool) -> Spec:
+        rest = None
+        if spec.shape is not None and None not in spec.shape:
+            count, fixed = math.prod(n or 0 for n in spec.shape), abs(math.prod(self.shape))
+            rest = count // fixed if -1 in self.shape else 1
+            if rest * fixed != count:
+                raise OpError(f"the {count} elements of shape {spec.shape} do not fit {self.shape}")
+        shape = tuple(rest if length == -1 else length for length in self.shape)
+        return replace(spec, shape=shape, layout=None, channels=None)
+
+    def apply_array(self, array: Array, spec: Spec, batched: bool) -> Array:
+        return array.reshape(self.shape)
+
+    def bind(self, site: Site) -> Step:
+        reshape = super().bind(site)
+
+        def step(sample: Sample) -> None:
+            reshape(sample)
+            sample.origins = None
+
+        return step
+
+
+@dataclass(frozen=True)
+class CacheImage(ArrayOp):
+    """Compute all pending work into a C-contiguous array. Nothing fuses or merges across it.
+
+    It keeps nothing between samples or epochs; `.cache()` does that.
+    """
+
+    def infer_array(self, spec: Spec, batched: bool) -> Spec:
+        return spec
+
+    def apply_array(self, array: Array, spec: Spec, batched: bool) -> Array:
+        return np.asarray(array, order="C")
+
+    def joins(self, site: Site) -> bool:
+        return site.row.batched  # So that an `Either` around it draws for each image.
+
+    def push(self, scene: Scene, draw_id: int) -> None:
+        for picture in scene.pictures():
+            picture.array()
+
+    @classmethod
+    def implemented_modes(cls) -> set[str]:
+        return set()
+
+
+class _Spare(threading.local):
+    """A thread's own copy of a buffer. It is not sent to workers."""
+
+    array: Array | None = None
+    idle_references = 0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), ()
+
+    def lease(self, like: Array) -> Array:
+        """The copy, or a new one while an earlier result still refers to it."""
+        if self.array is None or sys.getrefcount(self.array) > self.idle_references:
+            self.array = np.empty(like.shape, like.dtype)
+            self.idle_references = sys.getrefcount(self.array)
+        return self.array
+
+
+@dataclass(frozen=True, eq=False)
+class CacheImageInto(ArrayOp):
+    """`CacheImage`, into memory that is reused. Called alone, it fills and returns `buffer`.
+
+    In a pipeline each worker has a copy, and takes a new one rather than overwrite a live result.
+    """
+
+    buffer: Array
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.buffer, np.ndarray):
+            raise ArgumentTypeError(f"{self.name}'s buffer must be an array, not {self.buffer!r}")
+        if not self.buffer.flags.writeable:
+            raise ArgumentError(f"{self.name}'s buffer must be writable")
+
+    @cached_property
+    def _spare(self) -> _Spare:
+        return _Spare()
+
+    def infer_array(self, spec: Spec, batched: bool) -> Spec:
+        shape, dtype = self.buffer.shape, self.buffer.dtype
+        known = shape if spec.shape is None else spec.shape
+        fits = len(known) == len(shape) and all(
+            have in (None, want) for have, want in zip(known, shape, strict=True)
+        )
+        if not fits or (spec.dtype is not None and spec.dtype != dtype):
+            raise OpError(
+                f"it needs {dtype} of shape {shape}, but got {spec.dtype} of shape {spec.shape}",
+                "give a buffer of the image's shape and dtype",
+            )
+        return replace(spec, dtype=dtype, shape=known if batched else shape)
+
+    def _allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+        self.infer_array(Spec.array(dtype, shape), False)
+        return self._spare.lease(self.buffer)
+
+    def apply_array(self, array: Array, spec: Spec, batched: bool) -> Array:
+        out = self._allocate(array.shape, array.dtype)
+        out[...] = array
+        return out
+
+    def joins(self, site: Site) -> bool:
+        specs = [site.row[name] for name in site.images]
+        single = all(spec.layout in ("HWC", "CHW", None) for spec in specs)
+        return bool(specs) and single and self.buffer.ndim in (2, 3) and not site.row.batched
+
+    def push(self, scene: Scene, draw_id: int) -> None:
+        if scene.stacked:
+            raise OpError(f"it needs shape {self.buffer.shape}, but got an array with an N axis")
+        for picture in scene.pictures():
+            if picture in scene.images:
+                out = picture.finish(self._allocate)
+                layout = "HWC" if picture.layout == "HW" and out.ndim > 2 else picture.layout
+                picture.replace(layouts.convert(out, layout, "HWC"))
+            else:
+                picture.array()
+
+    def __call__(self, image: Any, *, seed: int | None = None) -> Array:
+        self.buffer[...] = super().__call__(image, seed=seed)
+        return self.buffer

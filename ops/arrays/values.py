@@ -1,0 +1,152 @@
+"""Ops that change each pixel's values on its own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from dataflow.core import checks
+from dataflow.core.rows import Array, read_only
+from dataflow.errors import ArgumentError
+from dataflow.kernels.color.adjust import grey
+from dataflow.ops import arguments
+from dataflow.ops.engine.image_with_targets import Scene
+from dataflow.ops.engine.lazy_image import looked_up
+from dataflow.ops.image import ImageSpec, PixelOp
+
+_FLOATS = (np.float32, np.float16, np.float64)
+
+
+def _unit_range(pixels: Array) -> Array:
+    """float32 values from 0 to 1. Whole numbers are divided by the largest of their type."""
+    if pixels.dtype.kind == "f":
+        return pixels.astype(np.float32, copy=False)
+    scaled: Array = pixels.astype(np.float32) / np.float32(np.iinfo(pixels.dtype).max)
+    return scaled
+
+
+@dataclass(frozen=True)
+class Normalize(PixelOp):
+    """`(x - mean) / std` for each channel, with uint8 and uint16 first scaled to the range 0 to 1.
+
+    It computes in float32, and float16 is rounded from that. `inplace` is accepted and ignored.
+    """
+
+    per_channel = True
+    mean: float | tuple[float, ...]
+    std: float | tuple[float, ...]
+    inplace: bool = False
+    _: KW_ONLY
+    dtype: Literal["float32", "float16"] = "float32"
+
+    def __post_init__(self) -> None:
+        arguments.settle(
+            self,
+            mean=arguments.one_or_several(checks.number),
+            std=arguments.one_or_several(checks.positive),
+            inplace=checks.flag,
+            dtype=arguments.dtype("float32", "float16"),
+        )
+        means, stds = np.size(self.mean), np.size(self.std)
+        if means != stds and 1 not in (means, stds):
+            raise ArgumentError(f"Normalize's mean has {means} values, but its std has {stds}")
+
+    def infer(self, spec: ImageSpec) -> ImageSpec:
+        count = max(np.size(self.mean), np.size(self.std))
+        spec.require((np.uint8, np.uint16, *_FLOATS), count if count > 1 else ())
+        return replace(spec, dtype=np.dtype(self.dtype))
+
+    def table(self, params: None, channels: int) -> Array:
+        ramp = np.arange(256, dtype=np.uint8).repeat(channels).reshape(1, 256, channels)
+        return np.ascontiguousarray(self._normalized(ramp)[0].T)
+
+    def apply(self, image: Array, params: None) -> Array:
+        if image.dtype == np.uint8 and (table := self.fixed_table(image.shape[2])) is not None:
+            return looked_up(image, table)
+        return self._normalized(image)
+
+    def _normalized(self, pixels: Array) -> Array:
+        height, width, channels = pixels.shape
+        # Whole rows, because NumPy is slow along an axis of three.
+        mean, std = (
+            np.tile(np.full(channels, values, np.float32), width)
+            for values in (self.mean, self.std)
+        )
+        rows: Array = (_unit_range(pixels).reshape(height, width * channels) - mean) / std
+        return rows.reshape(pixels.shape).astype(self.dtype, copy=False)
+
+
+@dataclass(frozen=True)
+class ConvertEltype(PixelOp):
+    """Convert between uint8 (0 to 255) and float32 (0 to 1), and between grey and RGB."""
+
+    dtype: Literal["uint8", "float32"]
+    color: Literal["gray", "rgb"] | None = None
+
+    def __post_init__(self) -> None:
+        arguments.settle(
+            self,
+            dtype=arguments.dtype("uint8", "float32"),
+            color=arguments.optional(arguments.option(("gray", "rgb"))),
+        )
+
+    @property
+    def per_channel(self) -> bool:  # type: ignore[override]
+        return self.color is None
+
+    def infer(self, spec: ImageSpec) -> ImageSpec:
+        spec.require((np.uint8, np.uint16, np.float32), (1, 3) if self.color else ())
+        channels = {None: spec.channels, "gray": 1, "rgb": 3}[self.color]
+        return replace(spec, dtype=np.dtype(self.dtype), channels=channels)
+
+    def apply(self, image: Array, params: None) -> Array:
+        if image.dtype == np.uint16:
+            image = _unit_range(image)
+        if self.color == "gray" and image.shape[2] == 3:
+            image = grey(image)
+        if self.dtype == "float32":
+            image = _unit_range(image)
+        elif image.dtype != np.uint8:
+            levels = np.floor(image * np.float32(255) + np.float32(0.5))
+            image = np.fmin(np.fmax(levels, 0), 255).astype(np.uint8)  # NaN becomes 0.
+        return image.repeat(3, axis=2) if self.color == "rgb" and image.shape[2] == 1 else image
+
+
+@dataclass(frozen=True)
+class MapFun(PixelOp):
+    """`fn(pixels)`, for a function of an array (..., C) that treats each pixel alone.
+
+    It may change the dtype and the channels, and is called on parts of the image.
+    """
+
+    fn: Callable[[Array], Array]
+
+    def __post_init__(self) -> None:
+        arguments.settle(self, fn=arguments.function)
+
+    def apply(self, image: Array, params: None) -> Array:
+        return self.fn(image.copy())
+
+
+@dataclass(frozen=True)
+class AggregateThenMapFun(PixelOp):
+    """`MapFun` with `fn(pixels, aggregate(image))`. The aggregate sees the whole image, once."""
+
+    aggregate: Callable[[Array], Any]
+    fn: Callable[[Array, Any], Array]
+
+    def __post_init__(self) -> None:
+        arguments.settle(self, aggregate=arguments.function, fn=arguments.function)
+
+    def perform(self, scene: Scene, params: None) -> None:
+        for picture in scene.images:
+            # Contiguous, since the order in which NumPy adds floats follows the strides.
+            image = np.ascontiguousarray(picture.array())
+            whole = image[..., 0] if picture.layout == "HW" and image.shape[2] == 1 else image
+            super().perform(scene, (self.aggregate(read_only(whole)),))
+
+    def apply(self, image: Array, params: tuple[Any]) -> Array:
+        return self.fn(image.copy(), *params)

@@ -1,0 +1,1 @@
+"""Colour, blur, erasing and augmentation policies. Only the policies move pixels."""

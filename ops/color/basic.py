@@ -1,0 +1,166 @@
+"""The colour ops that make one adjustment. They leave masks, boxes and keypoints alone."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+from dataflow.core.geometry import Size
+from dataflow.core.rng import Rng
+from dataflow.errors import ArgumentError, OpError
+from dataflow.kernels.pixels import FLOAT32, UINT8
+from dataflow.ops.arguments import Check, at_least, between, probability, settle
+from dataflow.ops.color import adjustments
+from dataflow.ops.engine.image_with_targets import Scene
+from dataflow.ops.engine.lazy_image import Picture
+from dataflow.ops.image import ImageOp, ImageSpec
+
+
+class ColorOp(ImageOp):
+    """An op that changes the values of a uint8 or float32 image, and none of its targets.
+
+    It joins a fused run, and has the pending work computed only if its draw needs the pixels.
+    """
+
+    channels: ClassVar[tuple[int, ...]] = (1, 3)  # Empty if any number will do.
+
+    @abstractmethod
+    def adjust(self, picture: Picture, params: Any) -> None:
+        """Change `picture` according to what `draw` gave. A draw of False skips this."""
+
+    def infer(self, spec: ImageSpec) -> ImageSpec:
+        return spec.require((UINT8, FLOAT32), self.channels)
+
+    def check(self, picture: Picture) -> None:
+        """Refuse a picture that `infer` would, whatever has been drawn for it."""
+        self.infer_pixels(*picture.pixel_type())
+
+    def perform(self, scene: Scene, params: Any) -> None:
+        for picture in scene.images:
+            self.check(picture)
+            if params is not False:
+                self.adjust(picture, params)
+
+    @classmethod
+    def implemented_modes(cls) -> set[str]:
+        return {"lazy"}
+
+
+class ChanceOp(ColorOp):
+    """A colour op that applies with probability `p`."""
+
+    p: float
+
+    def __post_init__(self) -> None:
+        settle(self, p=probability)
+
+    def draw(self, rng: Rng, size: Size) -> Any:
+        return rng.random() < self.p
+
+
+def _whole_number_in(*options: int) -> Check[int]:
+    def check(what: str, value: Any) -> int:
+        number = at_least(min(options))(what, value)
+        if number not in options:
+            raise ArgumentError(
+                f"{what} must be one of {', '.join(map(str, options))}, not {value}"
+            )
+        return number
+
+    return check
+
+
+@dataclass(frozen=True)
+class Grayscale(ColorOp):
+    """Pillow's luma, in one channel or repeated in three."""
+
+    num_output_channels: int = 1
+
+    def __post_init__(self) -> None:
+        settle(self, num_output_channels=_whole_number_in(1, 3))
+
+    def infer(self, spec: ImageSpec) -> ImageSpec:
+        return replace(super().infer(spec), channels=self.num_output_channels)
+
+    def adjust(self, picture: Picture, params: None) -> None:
+        adjustments.grayscale(picture, self.num_output_channels)
+
+
+@dataclass(frozen=True)
+class RandomGrayscale(ChanceOp):
+    """Turn the image grey with probability `p`. It keeps its number of channels."""
+
+    p: float = 0.1
+
+    def adjust(self, picture: Picture, params: bool) -> None:
+        adjustments.grayscale(picture, picture.pixel_type()[1])
+
+
+@dataclass(frozen=True)
+class RandomInvert(ChanceOp):
+    """Make a negative with probability `p`."""
+
+    channels = ()
+    p: float = 0.5
+
+    def adjust(self, picture: Picture, params: bool) -> None:
+        adjustments.invert(picture)
+
+
+@dataclass(frozen=True)
+class RandomSolarize(ChanceOp):
+    """With probability `p`, invert the values from `threshold` up. It is in the image's units."""
+
+    channels = ()
+    threshold: float
+    p: float = 0.5
+
+    def __post_init__(self) -> None:
+        settle(self, threshold=between(0, 256), p=probability)
+
+    def infer(self, spec: ImageSpec) -> ImageSpec:
+        if spec.dtype == FLOAT32 and self.threshold > 1:
+            raise OpError(
+                f"its threshold is {self.threshold:g}, but a float32 image runs from 0 to 1",
+                f"use {self.threshold / 255:.3g}, or solarize while the image is uint8",
+            )
+        return super().infer(spec)
+
+    def adjust(self, picture: Picture, params: bool) -> None:
+        adjustments.solarize(picture, self.threshold)
+
+
+@dataclass(frozen=True)
+class RandomPosterize(ChanceOp):
+    """With probability `p`, keep only the highest `bits` of each value."""
+
+    channels = ()
+    bits: int
+    p: float = 0.5
+
+    def __post_init__(self) -> None:
+        settle(self, bits=_whole_number_in(*range(9)), p=probability)
+
+    def adjust(self, picture: Picture, params: bool) -> None:
+        adjustments.posterize(picture, self.bits)
+
+
+@dataclass(frozen=True)
+class RandomAutocontrast(ChanceOp):
+    """With probability `p`, stretch each channel from black to white."""
+
+    p: float = 0.5
+
+    def adjust(self, picture: Picture, params: bool) -> None:
+        adjustments.autocontrast(picture)
+
+
+@dataclass(frozen=True)
+class RandomEqualize(ChanceOp):
+    """With probability `p`, flatten the histogram of each channel."""
+
+    p: float = 0.5
+
+    def adjust(self, picture: Picture, params: bool) -> None:
+        adjustments.equalize(picture)

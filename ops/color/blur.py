@@ -1,0 +1,88 @@
+"""Blurs and sharpening. They leave masks, boxes and keypoints alone."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, cast
+
+from dataflow.core import checks
+from dataflow.core.geometry import Size
+from dataflow.core.rng import Rng
+from dataflow.errors import ArgumentError
+from dataflow.kernels.color.blur import box_blur, gaussian_blur
+from dataflow.ops import arguments
+from dataflow.ops.arguments import Check, between, interval, one_or_several, probability, settle
+from dataflow.ops.color import adjustments
+from dataflow.ops.color.basic import ChanceOp, ColorOp
+from dataflow.ops.engine.lazy_image import Picture
+
+# A blur's cost grows with its reach, and none that is meant comes near this many pixels.
+_WIDEST = 2001
+
+
+def _kernel_size(what: str, value: Any) -> tuple[int, int]:
+    sides = arguments.size(what, value)
+    if any(side % 2 == 0 or side > _WIDEST for side in sides):
+        raise ArgumentError(f"{what} must be odd and at most {_WIDEST}, not {value!r}")
+    return sides
+
+
+def _range(check: Check[float]) -> Check[tuple[float, float]]:
+    """A check of (low, high), or of one number for both."""
+
+    def either(what: str, value: Any) -> tuple[float, float]:
+        given = one_or_several(check, 1, 2)(what, value)
+        pair = (given[0], given[-1]) if isinstance(given, tuple) else (given, given)
+        return interval(check)(what, pair)
+
+    return either
+
+
+@dataclass(frozen=True)
+class GaussianBlur(ColorOp):
+    """torchvision's blur: `kernel_size` is odd, or (width, height); `sigma` is drawn uniformly."""
+
+    channels = ()
+    kernel_size: int | tuple[int, int]
+    sigma: float | tuple[float, float] = (0.1, 2.0)
+
+    def __post_init__(self) -> None:
+        settle(self, kernel_size=_kernel_size, sigma=_range(checks.positive))
+
+    def draw(self, rng: Rng, size: Size) -> float:
+        return rng.uniform(*cast("tuple[float, float]", self.sigma))
+
+    def adjust(self, picture: Picture, params: float) -> None:
+        adjustments.compute(picture, gaussian_blur, self.kernel_size, params)
+
+
+@dataclass(frozen=True)
+class PillowGaussianBlur(ColorOp):
+    """With probability `p`, Pillow's `ImageFilter.GaussianBlur`. `radius` is drawn uniformly."""
+
+    channels = ()
+    radius: float | tuple[float, float] = (0.1, 2.0)
+    p: float = 1.0
+
+    def __post_init__(self) -> None:
+        settle(self, radius=_range(between(0, _WIDEST // 2)), p=probability)
+
+    def draw(self, rng: Rng, size: Size) -> float | bool:
+        return rng.random() < self.p and rng.uniform(*cast("tuple[float, float]", self.radius))
+
+    def adjust(self, picture: Picture, params: float) -> None:
+        adjustments.compute(picture, box_blur, params)
+
+
+@dataclass(frozen=True)
+class RandomAdjustSharpness(ChanceOp):
+    """With probability `p`, smooth the image (a factor below 1) or sharpen it (above 1)."""
+
+    sharpness_factor: float
+    p: float = 0.5
+
+    def __post_init__(self) -> None:
+        settle(self, sharpness_factor=between(0), p=probability)
+
+    def adjust(self, picture: Picture, params: bool) -> None:
+        adjustments.sharpness(picture, self.sharpness_factor)

@@ -1,0 +1,94 @@
+"""RandomErasing: covers a rectangle of the image. It leaves masks, boxes and keypoints alone."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from dataflow.core import checks
+from dataflow.core.geometry import Fill, Size
+from dataflow.core.rng import Rng
+from dataflow.core.rows import Array
+from dataflow.kernels.color.mix import normal_noise
+from dataflow.kernels.pixels import FLOAT32, UINT8, fill_pixel
+from dataflow.ops import arguments
+from dataflow.ops.color.basic import ColorOp
+from dataflow.ops.engine.frame import Region
+from dataflow.ops.engine.lazy_image import Picture
+from dataflow.ops.image import ImageSpec
+
+_ATTEMPTS = 10
+
+
+class Patch(NamedTuple):
+    region: Region
+    noise_key: int
+
+
+def _value(what: str, value: Any) -> Fill | str:
+    if isinstance(value, str):
+        return checks.one_of(what, value, ("random",))
+    return arguments.fill(what, value)
+
+
+@dataclass(frozen=True)
+class RandomErasing(ColorOp):
+    """With probability `p`, cover a rectangle with `value`, which is in the image's units.
+
+    Its share of the area is uniform in `scale`, and the logarithm of its height over its width is
+    uniform in that of `ratio`. "random" is standard normal noise, or any level for uint8.
+    `inplace` is accepted and ignored.
+    """
+
+    p: float = 0.5
+    scale: tuple[float, float] = (0.02, 0.33)
+    ratio: tuple[float, float] = (0.3, 3.3)
+    value: float | tuple[float, ...] | Literal["random"] = 0.0
+    inplace: bool = False
+
+    def __post_init__(self) -> None:
+        arguments.settle(
+            self,
+            p=arguments.probability,
+            scale=arguments.interval(arguments.probability),
+            ratio=arguments.interval(checks.positive),
+            value=_value,
+            inplace=checks.flag,
+        )
+
+    def infer(self, spec: ImageSpec) -> ImageSpec:
+        spec.require((UINT8, FLOAT32, np.float16))
+        return spec if self.value == "random" else spec.require_fill(self.value)
+
+    def draw(self, rng: Rng, size: Size) -> Patch | bool:
+        if rng.random() >= self.p:
+            return False
+        rows, columns = size
+        for _ in range(_ATTEMPTS):
+            area = rows * columns * rng.uniform(*self.scale)
+            ratio = math.exp(rng.uniform(*map(math.log, self.ratio)))
+            height, width = round(math.sqrt(area * ratio)), round(math.sqrt(area / ratio))
+            if height < rows and width < columns:
+                top, left = rng.integers(rows - height + 1), rng.integers(columns - width + 1)
+                return height * width > 0 and Patch((top, left, height, width), rng.bits())
+        return False
+
+    def adjust(self, picture: Picture, params: Patch) -> None:
+        dtype, channels = picture.pixel_type()
+        _, _, height, width = params.region
+        if self.value == "random":
+            # Planar, since that is the layout into which it is nearly always copied.
+            values = _noise(params.noise_key, (channels, height, width), dtype).transpose(1, 2, 0)
+        else:
+            pixel = fill_pixel(self.value, np.empty((0, 0, channels), dtype))
+            values = np.broadcast_to(pixel, (height, width, channels))
+        picture.paint(params.region, values)
+
+
+def _noise(key: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    if dtype == UINT8:
+        return Rng(key).generator().integers(0, 256, shape, UINT8)
+    return normal_noise(key, shape).astype(dtype, copy=False)

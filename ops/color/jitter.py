@@ -1,0 +1,152 @@
+"""The colour ops that draw several adjustments at once."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+from dataflow.core.geometry import Size
+from dataflow.core.rng import Rng
+from dataflow.core.rows import Array
+from dataflow.kernels.color import adjust as color
+from dataflow.ops.arguments import (
+    Check,
+    between,
+    interval,
+    one_or_several,
+    optional,
+    probability,
+    settle,
+)
+from dataflow.ops.color import adjustments
+from dataflow.ops.color.basic import ColorOp
+from dataflow.ops.engine.lazy_image import Picture
+
+Range: TypeAlias = tuple[float, float]
+Jitter: TypeAlias = list[tuple[str, float]]  # Adjustments and their factors, in order.
+
+_ADJUSTMENTS = ("brightness", "contrast", "saturation", "hue")
+_ORDERS = tuple(itertools.permutations(_ADJUSTMENTS))
+_TABLES = {"brightness": adjustments.brightness, "contrast": adjustments.contrast}
+_FACTORS = interval(between(0))
+_TURNS = interval(between(-0.5, 0.5))
+
+
+def shuffled(count: int, rng: Rng) -> list[int]:
+    """The numbers below `count`, in an order drawn uniformly."""
+    left = list(range(count))
+    return [left.pop(rng.integers(length)) for length in range(count, 1, -1)] + left
+
+
+def _spread(centre: float, most: float, check: Check[Range]) -> Check[Range | None]:
+    """A check of a range, or of one number for its reach on both sides of `centre`."""
+
+    def either(what: str, value: Any) -> Range | None:
+        given = one_or_several(between(-float("inf")), 2)(what, value)
+        if isinstance(given, float):
+            reach = between(0, most)(what, given)
+            given = (max(centre - reach, 0) if centre else -reach, centre + reach)
+        return None if given == (centre, centre) else check(what, given)
+
+    return optional(either)
+
+
+def _jitter(picture: Picture, steps: Jitter) -> None:
+    if all(name in _TABLES for name, _ in steps):
+        for name, factor in steps:
+            _TABLES[name](picture, factor)
+    else:  # The pixels have to be computed anyway, and arithmetic is then faster than a table.
+        adjustments.compute(picture, _jittered, steps)
+
+
+def _jittered(pixels: Array, steps: Jitter) -> Array:
+    for name, factor in steps:
+        if name == "hue":
+            pixels = color.shift_hue(pixels, factor)
+        elif name == "saturation":
+            pixels = color.saturate(pixels, factor)
+        else:
+            level = color.mean_level(pixels) if name == "contrast" else 0
+            pixels = color.blend_level(pixels, level, factor)
+    return pixels
+
+
+@dataclass(frozen=True)
+class ColorJitter(ColorOp):
+    """Change brightness, contrast, saturation and hue by random amounts, in a random order.
+
+    A number `x` means a factor from [max(0, 1 - x), 1 + x], or a hue shift from [-x, x] turns.
+    A pair is the range itself.
+    """
+
+    brightness: float | tuple[float, float] | None = None
+    contrast: float | tuple[float, float] | None = None
+    saturation: float | tuple[float, float] | None = None
+    hue: float | tuple[float, float] | None = None
+
+    def __post_init__(self) -> None:
+        factors = _spread(1, float("inf"), _FACTORS)
+        turns = _spread(0, 0.5, _TURNS)
+        settle(self, brightness=factors, contrast=factors, saturation=factors, hue=turns)
+
+    def draw(self, rng: Rng, size: Size) -> Jitter:
+        names = _ORDERS[rng.integers(len(_ORDERS))]
+        return [(name, rng.uniform(*span)) for name in names if (span := getattr(self, name))]
+
+    def adjust(self, picture: Picture, params: Jitter) -> None:
+        _jitter(picture, params)
+
+
+@dataclass(frozen=True)
+class RandomChannelPermutation(ColorOp):
+    """Put the channels in a random order."""
+
+    channels = ()
+
+    def draw(self, rng: Rng, size: Size) -> int:
+        return rng.bits()
+
+    def adjust(self, picture: Picture, params: int) -> None:
+        _shuffle_channels(picture, params)
+
+
+def _shuffle_channels(picture: Picture, key: int) -> None:
+    adjustments.permute_channels(picture, shuffled(picture.pixel_type()[1], Rng(key)))
+
+
+class Distortion(NamedTuple):
+    steps: Jitter
+    shuffle_key: int | None
+
+
+@dataclass(frozen=True)
+class RandomPhotometricDistort(ColorOp):
+    """SSD's colour distortion: four adjustments and a channel shuffle, each with probability `p`.
+
+    Contrast comes before saturation and hue, or after them, with equal chances.
+    """
+
+    brightness: tuple[float, float] = (0.875, 1.125)
+    contrast: tuple[float, float] = (0.5, 1.5)
+    saturation: tuple[float, float] = (0.5, 1.5)
+    hue: tuple[float, float] = (-0.05, 0.05)
+    p: float = 0.5
+
+    def __post_init__(self) -> None:
+        settle(self, brightness=_FACTORS, contrast=_FACTORS, saturation=_FACTORS)
+        settle(self, hue=_TURNS, p=probability)
+
+    def draw(self, rng: Rng, size: Size) -> Distortion:
+        order = (
+            _ADJUSTMENTS if rng.random() < 0.5 else ("brightness", "saturation", "hue", "contrast")
+        )
+        steps = [
+            (name, rng.uniform(*getattr(self, name))) for name in order if rng.random() < self.p
+        ]
+        return Distortion(steps, rng.bits() if rng.random() < self.p else None)
+
+    def adjust(self, picture: Picture, params: Distortion) -> None:
+        _jitter(picture, params.steps)
+        if params.shuffle_key is not None:
+            _shuffle_channels(picture, params.shuffle_key)

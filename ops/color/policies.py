@@ -1,0 +1,224 @@
+"""Augmentation policies: each draws a few steps, and how strong they are, for every image."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from dataflow.core import checks
+from dataflow.core.geometry import Fill, Size
+from dataflow.core.rng import Rng
+from dataflow.errors import ArgumentError
+from dataflow.kernels.color.mix import normal_quantiles
+from dataflow.ops import arguments
+from dataflow.ops.arguments import at_least, between, optional, probability, settle
+from dataflow.ops.color import adjustments
+from dataflow.ops.color.basic import ColorOp
+from dataflow.ops.color.policy_steps import LEARNED, RECOLORINGS, Action, learned_pairs, move_of
+from dataflow.ops.engine.image_with_targets import Scene
+from dataflow.ops.engine.lazy_image import Picture
+from dataflow.ops.image import ImageSpec
+
+Sampling: TypeAlias = Literal["nearest", "bilinear", "bicubic"]
+
+_FACTORS = ("Brightness", "Color", "Contrast", "Sharpness")
+_SHARED = (
+    *("ShearX", "ShearY", "TranslateX", "TranslateY", "Rotate", *_FACTORS),
+    *("Posterize", "Solarize", "AutoContrast", "Equalize"),
+)
+_TORCHVISION = ("Identity", *_SHARED)
+_TIMM = (*_SHARED, "Invert", "SolarizeAdd")
+
+
+def _sign(rng: Rng) -> int:
+    return 1 if rng.random() < 0.5 else -1
+
+
+def _linspace(start: float, end: float, count: int, index: int) -> float:
+    """An item of `torch.linspace`, whose float32 rounding decides whole pixels and thresholds."""
+    first, last = np.float32(start), np.float32(end)
+    step = float((last - first) / np.float32(count - 1))
+    nearer, steps = (first, index) if index < count // 2 else (last, index + 1 - count)
+    return float(np.float32(float(nearer) + step * steps))
+
+
+class _Limits(NamedTuple):
+    """How strong torchvision's steps are in the last bin."""
+
+    shear: float
+    degrees: float
+    factor: float
+    bits_lost: int
+    pixels: float | None = None  # Otherwise 150 in 331 of the side.
+
+    def action(self, name: str, index: int, bins: int, sign: int, size: Size) -> Action:
+        if name == "Posterize":
+            return Action(name, round(8 - index * self.bits_lost / (bins - 1)))
+        if name == "Solarize":
+            return Action(name, 255 * _linspace(1, 0, bins, index))
+        if name in _FACTORS:
+            return Action(name, 1 + sign * _linspace(0, self.factor, bins, index))
+        if name in RECOLORINGS:
+            return Action(name)
+        if name.startswith("Translate"):
+            most = self.pixels or 150 / 331 * size[name == "TranslateX"]
+            return Action(name, sign * int(_linspace(0, most, bins, index)))
+        most = self.degrees if name == "Rotate" else self.shear
+        return Action(name, sign * _linspace(0, most, bins, index))
+
+
+_USUAL = _Limits(shear=0.3, degrees=30, factor=0.9, bits_lost=4)
+_WIDE = _Limits(shear=0.99, degrees=135, factor=0.99, bits_lost=6, pixels=32)
+
+
+class _Policy(ColorOp):
+    """Its geometric steps move masks, boxes and keypoints too."""
+
+    default_fill: ClassVar[int] = 0  # In levels of 255.
+    interpolation: Sampling
+    fill: Fill | None
+
+    def __post_init__(self) -> None:
+        sampling = arguments.interpolation(("nearest", "bilinear", "bicubic"))
+        settle(self, interpolation=sampling, fill=optional(arguments.fill))
+
+    @abstractmethod
+    def draw(self, rng: Rng, size: Size) -> list[Action]: ...
+
+    def infer(self, spec: ImageSpec) -> ImageSpec:
+        return super().infer(spec).require_fill(self.fill or 0)
+
+    def adjust(self, picture: Picture, params: Action) -> None:
+        RECOLORINGS[params.name](picture, params.amount)
+
+    def perform(self, scene: Scene, params: list[Action]) -> None:
+        fill = self.fill
+        for picture in scene.images:
+            self.check(picture)
+            if fill is None:
+                fill = self.default_fill * adjustments.white(picture) / 255
+        for action in params:
+            if action.name not in RECOLORINGS:
+                scene.move(move_of(action, scene.size, self.interpolation, fill or 0))
+            elif scene.images:
+                self.adjust(scene.images[0], action)
+
+    @property
+    def interpolations(self) -> int:
+        return 1
+
+
+@dataclass(frozen=True)
+class RandAugment(_Policy):
+    """torchvision's RandAugment: `num_ops` of 14 steps, all at the bin `magnitude`."""
+
+    num_ops: int = 2
+    magnitude: int = 9
+    num_magnitude_bins: int = 31
+    interpolation: Sampling = "nearest"
+    fill: Fill | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        settle(self, num_ops=at_least(0), magnitude=at_least(0), num_magnitude_bins=at_least(2))
+        if self.magnitude >= self.num_magnitude_bins:
+            raise ArgumentError(
+                f"RandAugment's magnitude must be below its num_magnitude_bins of "
+                f"{self.num_magnitude_bins}, not {self.magnitude}"
+            )
+
+    def draw(self, rng: Rng, size: Size) -> list[Action]:
+        names = [_TORCHVISION[rng.integers(len(_TORCHVISION))] for _ in range(self.num_ops)]
+        bins = self.num_magnitude_bins
+        return [_USUAL.action(name, self.magnitude, bins, _sign(rng), size) for name in names]
+
+
+@dataclass(frozen=True)
+class TrivialAugmentWide(_Policy):
+    """One of 14 steps, at a magnitude drawn uniformly from a wide range."""
+
+    num_magnitude_bins: int = 31
+    interpolation: Sampling = "nearest"
+    fill: Fill | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        settle(self, num_magnitude_bins=at_least(2))
+
+    def draw(self, rng: Rng, size: Size) -> list[Action]:
+        name, bins = _TORCHVISION[rng.integers(len(_TORCHVISION))], self.num_magnitude_bins
+        return [_WIDE.action(name, rng.integers(bins), bins, _sign(rng), size)]
+
+
+def _policy_name(what: str, value: Any) -> str:
+    """A name, or a member of torchvision's `AutoAugmentPolicy`."""
+    return checks.one_of(what, getattr(value, "value", value), LEARNED)
+
+
+@dataclass(frozen=True)
+class AutoAugment(_Policy):
+    """One of the 25 pairs of steps that were learned on the dataset `policy`."""
+
+    policy: Literal["imagenet", "cifar10", "svhn"] = "imagenet"
+    interpolation: Sampling = "nearest"
+    fill: Fill | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        settle(self, policy=_policy_name)
+
+    def draw(self, rng: Rng, size: Size) -> list[Action]:
+        pairs = learned_pairs(self.policy)
+        rules = [rule for rule in pairs[rng.integers(len(pairs))] if rng.random() < rule.p]
+        return [_USUAL.action(rule.name, rule.magnitude, 10, _sign(rng), size) for rule in rules]
+
+
+@dataclass(frozen=True)
+class TimmRandAugment(_Policy):
+    """timm's RandAugment with increasing steps. The defaults are `rand-m9-mstd0.5-inc1`.
+
+    Each of `num_ops` draws from 15 steps applies with probability `p`, at a normally distributed
+    magnitude that is clipped to [0, 10]. The default fill is mid grey.
+    """
+
+    default_fill = 128
+    num_ops: int = 2
+    magnitude: float = 9.0
+    magnitude_std: float = 0.5
+    p: float = 0.5
+    interpolation: Sampling = "bicubic"
+    fill: Fill | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        settle(self, num_ops=at_least(0), magnitude=between(0, 10), magnitude_std=between(0))
+        settle(self, p=probability)
+
+    def draw(self, rng: Rng, size: Size) -> list[Action]:
+        actions = []
+        for _ in range(self.num_ops):
+            if rng.random() < self.p:
+                name = _TIMM[rng.integers(len(_TIMM))]
+                deviation = self.magnitude_std * float(normal_quantiles()[rng.bits() >> 48])
+                strength = min(max(self.magnitude + deviation, 0), 10) / 10
+                actions.append(_timm_action(name, strength, _sign(rng), size))
+        return actions
+
+
+def _timm_action(name: str, strength: float, sign: int, size: Size) -> Action:
+    if name in _FACTORS:
+        return Action(name, max(0.1, 1 + sign * strength * 0.9))
+    amounts = {
+        "ShearX": sign * strength * 0.3,
+        "ShearY": sign * strength * 0.3,
+        "TranslateX": sign * strength * 0.45 * size.width,
+        "TranslateY": sign * strength * 0.45 * size.height,
+        "Rotate": sign * strength * 30,
+        "Posterize": 4 - int(strength * 4),
+        "Solarize": 256 - int(strength * 256),
+        "SolarizeAdd": int(strength * 110),
+    }
+    return Action(name, amounts.get(name, 0))

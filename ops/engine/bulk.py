@@ -1,0 +1,87 @@
+"""Pads, crops, flips, tables and layouts for many small images in one kernel call."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dataflow.core import layouts
+from dataflow.core.geometry import Fill, Size
+from dataflow.core.rng import Keys
+from dataflow.core.rows import Sample
+from dataflow.kernels.resample.copy import copy_windows
+from dataflow.ops.base import Op, Site, SpanStep
+from dataflow.ops.engine.image_with_targets import Scene
+from dataflow.ops.engine.lazy_image import Picture
+
+
+class Span:
+    """A window on each of some images of one size. What they share is pending on `scene`."""
+
+    def __init__(self, keys: Keys, size: Size, pixel: Picture) -> None:
+        self.keys, self.size = keys, size
+        self.scene = Scene(0, [pixel], [])
+        self.windows = np.tile(np.array([0, 0, 1, 1], np.int64), (len(keys), 1))
+        self.fill: Fill | None = None
+        self._cut = False
+
+    def pad(self, fill: Fill) -> bool:
+        """Let the next window leave the images. False if one call cannot do that."""
+        if self._cut or self.fill not in (None, fill) or self.scene.images[0].table is not None:
+            return False
+        self.fill = fill
+        return True
+
+    def crop(self, top: Any, left: Any, size: Size, cuts: bool = True) -> None:
+        """`top` and `left` are numbers or arrays. A window that `cuts` loses part of the image."""
+        self.windows[:, 0] += top * self.windows[:, 2]
+        self.windows[:, 1] += left * self.windows[:, 3]
+        self.size = size
+        self._cut |= cuts
+
+    def flip(self, axis: int, chosen: Any) -> None:
+        self.windows[chosen, axis] += (self.size[axis] - 1) * self.windows[chosen, axis + 2]
+        self.windows[chosen, axis + 2] *= -1
+
+
+def bind_span(op: Op, site: Site) -> SpanStep | None:
+    """The span step of `op`, if it has one and works on a lone image of a fixed shape."""
+    if site.row.batched or site.scope or len(site.columns) != 1 or not site.images:
+        return None
+    (name,) = site.columns
+    spec = site.row[name]
+    if spec.fixed_shape is None or 0 in spec.fixed_shape:
+        return None
+    layout = spec.layout or layouts.assumed_layout(len(spec.fixed_shape))
+    if "N" in layout or layout in layouts.PACKED:
+        return None
+    lengths = layouts.lengths_of(spec.fixed_shape, layout, None)
+    size, pixel = Size(lengths["H"], lengths["W"]), np.zeros((1, 1, lengths["C"]), spec.dtype)
+
+    def pushed(keys: Keys) -> Span | None:
+        span = Span(keys, size, Picture(pixel, layout))
+        return span if op.push_span(span, site.draw_id) else None
+
+    try:
+        trial = pushed(np.zeros(0, np.uint64))
+    except Exception:
+        return None  # One by one, the samples fail with the file and the op named.
+    if trial is None or (picture := trial.scene.images[0]).layout in layouts.PACKED:
+        return None
+    dtype, target = picture.pixel_type()[0], picture.layout
+    shape = layouts.shape_of({**lengths, "H": trial.size.height, "W": trial.size.width}, target)
+
+    def step(samples: Sequence[Sample]) -> None:
+        span = pushed(np.array([sample.key for sample in samples], np.uint64))
+        assert span is not None
+        sources = layouts.as_hwc([sample.values[name] for sample in samples], layout)
+        outs = [sample.output(name, shape, dtype) for sample in samples]
+        copy_windows(
+            sources, layouts.as_hwc(outs, target), span.windows, span.fill or 0, picture.table
+        )
+        for sample, out in zip(samples, outs, strict=True):
+            sample.values[name] = out
+
+    return step

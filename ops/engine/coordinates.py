@@ -1,0 +1,165 @@
+"""The arithmetic of boxes and keypoints.
+
+Both count in pixels from the image's top-left corner, so pixel `i` reaches from `i` to `i + 1`.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from dataflow.core.geometry import Affine, Bend, Move, Size
+from dataflow.core.rows import Array
+from dataflow.errors import OpError
+
+BOX_FORMATS = ("xyxy", "xywh", "cxcywh")
+
+
+def _numbers(name: str, value: Any, wanted: str) -> Array:
+    try:
+        array = np.asarray(value, np.float32)
+    except (TypeError, ValueError):
+        array = None
+    if array is None or value is None:
+        raise OpError(f"{name!r} must be numbers of shape {wanted}, not {type(value).__name__}")
+    return array
+
+
+def as_boxes(name: str, value: Any) -> Array:
+    """float32 of shape (N, 4)."""
+    boxes = _numbers(name, value, "(N, 4)")
+    if not boxes.size:
+        return boxes.reshape(0, 4)
+    if boxes.ndim != 2 or boxes.shape[1] != 4:
+        raise OpError(
+            f"the boxes {name!r} must have shape (N, 4), not {boxes.shape}",
+            "give a row of four numbers for each box, and keep labels in a column of their own",
+        )
+    if not np.isfinite(boxes).all():
+        raise OpError(f"the boxes {name!r} hold NaN or infinity", "correct the annotation")
+    return boxes
+
+
+def as_keypoints(name: str, value: Any) -> Array:
+    """float32 of shape (K, 3) or (N, K, 3). Points without a visibility flag get 1."""
+    wanted = "(K, 2), (K, 3), (N, K, 2) or (N, K, 3)"
+    points = _numbers(name, value, wanted)
+    if points.shape == (0,):
+        return points.reshape(0, 0, 3)
+    if points.ndim not in (2, 3) or points.shape[-1] not in (2, 3):
+        raise OpError(f"the keypoints {name!r} must have shape {wanted}, not {points.shape}")
+    if points.shape[-1] == 2:
+        return np.concatenate([points, np.ones_like(points[..., :1])], axis=-1)
+    return points
+
+
+def to_corners(boxes: Array, format: str | None) -> Array:
+    """(N, 4) boxes of any format as float64 xyxy."""
+    corners = boxes.astype(np.float64)
+    if format == "cxcywh":
+        corners[:, :2] -= corners[:, 2:] / 2
+    if format in ("xywh", "cxcywh"):
+        corners[:, 2:] += corners[:, :2]
+    return corners
+
+
+def from_corners(corners: Array, format: str | None) -> Array:
+    """xyxy boxes as float32 in `format`."""
+    boxes = corners.copy()
+    if format in ("xywh", "cxcywh"):
+        boxes[:, 2:] -= boxes[:, :2]
+    if format == "cxcywh":
+        boxes[:, :2] += boxes[:, 2:] / 2
+    return boxes.astype(np.float32)
+
+
+def _to_input(matrix: Affine) -> Affine:
+    """A move's matrix, which acts on pixel centres, in the coordinates of targets."""
+    return Affine.translation(0.5, 0.5) @ matrix @ Affine.translation(-0.5, -0.5)
+
+
+def _determinant(matrix: Affine) -> float:
+    a, b, c, d, e, f, g, h, i = matrix
+    return a * (e * i - f * h) + b * (f * g - d * i) + c * (d * h - e * g)
+
+
+def _to_output(matrix: Affine) -> Affine:
+    if _determinant(matrix) == 0:
+        raise OpError(
+            "boxes and keypoints cannot follow it, since it reads a single row or column",
+            "leave them out with map's columns",
+        )
+    return _to_input(matrix).inverse()
+
+
+def mirrors(move: Move, size: Size) -> bool:
+    """Whether `move` turns a left hand into a right one."""
+    return not isinstance(move, Bend) and _determinant(move.matrix(size)) < 0
+
+
+def _mapped(x: Array, y: Array, matrix: Affine) -> tuple[Array, Array]:
+    """A point past a perspective's horizon goes far away, and not round to the other side."""
+    a, b, c, d, e, f, g, h, i = matrix
+    w = np.maximum(g * x + h * y + i, 1e-9) if g or h else i
+    return (a * x + b * y + c) / w, (d * x + e * y + f) / w
+
+
+def _hulls(corners: Array, matrix: Affine) -> Array:
+    """The upright boxes around where `matrix` takes the corners of each box."""
+    xs, ys = _mapped(corners[:, [0, 2, 2, 0]], corners[:, [1, 1, 3, 3]], matrix)
+    return np.stack([xs.min(1), ys.min(1), xs.max(1), ys.max(1)], axis=1)
+
+
+def _overlap(boxes: Array, other: Array) -> Array:
+    along: Array = (boxes[:, 2:] > other[:, :2]) & (boxes[:, :2] < other[:, 2:])
+    return np.asarray(along.all(axis=1))
+
+
+def moved_boxes(corners: Array, move: Move, size: Size) -> tuple[Array, Array]:
+    """The boxes after `move`, clipped, and for each whether some of it is still in the picture."""
+    height, width = move.output(size)
+    canvas = np.array([[0.0, 0.0, width, height]])
+    if isinstance(move, Bend):
+        moved, stays = _bent_boxes(corners, *_read_positions(move, size))
+    else:
+        matrix = move.matrix(size)
+        moved = _hulls(corners, _to_output(matrix))
+        stays = _overlap(moved, canvas)
+        if (matrix.xy or matrix.yx) and not (matrix.wx or matrix.wy):
+            # The hull of a slanted box may reach a picture that the box itself misses.
+            stays &= _overlap(corners, _hulls(canvas, _to_input(matrix)))
+    return moved.clip(0, canvas[:, [2, 3, 2, 3]]), stays
+
+
+def moved_points(x: Array, y: Array, move: Move, size: Size) -> tuple[Array, Array]:
+    if isinstance(move, Bend):
+        return _bent_points(x, y, *_read_positions(move, size))
+    return _mapped(x, y, _to_output(move.matrix(size)))
+
+
+def _read_positions(bend: Bend, size: Size) -> tuple[Array, Array]:
+    """The x and y that each pixel reads. A bend has no inverse, so targets are looked up here."""
+    ys, xs = bend.to_input(np.arange(size.height)[:, None], np.arange(size.width)[None, :])
+    return np.broadcast_to(xs + 0.5, size), np.broadcast_to(ys + 0.5, size)
+
+
+def _bent_boxes(corners: Array, xs: Array, ys: Array) -> tuple[Array, Array]:
+    height, width = xs.shape
+    xs, ys = xs.clip(0.5, width - 0.5), ys.clip(0.5, height - 0.5)
+    moved, stays = corners.copy(), np.zeros(len(corners), bool)
+    for index, (left, top, right, bottom) in enumerate(corners.tolist()):
+        inside = (xs >= left) & (xs <= right) & (ys >= top) & (ys <= bottom)
+        rows, columns = np.flatnonzero(inside.any(axis=1)), np.flatnonzero(inside.any(axis=0))
+        if len(rows):
+            moved[index], stays[index] = (columns[0], rows[0], columns[-1] + 1, rows[-1] + 1), True
+    return moved, stays
+
+
+def _bent_points(x: Array, y: Array, xs: Array, ys: Array) -> tuple[Array, Array]:
+    x, y = x.copy(), y.copy()
+    for index in np.ndindex(x.shape):
+        across, down = x[index] - xs, y[index] - ys
+        row, column = divmod(int(np.argmin(across * across + down * down)), xs.shape[1])
+        x[index], y[index] = column + 0.5 + across[row, column], row + 0.5 + down[row, column]
+    return x, y

@@ -1,0 +1,307 @@
+"""One image with its masks and other targets, while ops add work to them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dataflow.core import layouts
+from dataflow.core.geometry import Move, Size, moved_origin
+from dataflow.core.rng import derive
+from dataflow.core.rows import Allocate, Array, Sample
+from dataflow.core.spec import RowSpec, Spec
+from dataflow.errors import OpError
+from dataflow.ops.base import Op, Site, Step
+from dataflow.ops.engine.lazy_image import Picture, blame
+from dataflow.ops.engine.targets import Annotations, Target, rank_of
+
+if TYPE_CHECKING:
+    from dataflow.ops.decode import Decode
+
+Values = dict[str, Any]
+Outputs = Mapping[str, Allocate]
+
+
+class Scene:
+    """What one draw acts on. `images` is empty if the map has only masks, and else has one."""
+
+    __slots__ = ("images", "key", "origin", "pinned", "stacked", "targets")
+
+    def __init__(self, key: int, images: list[Picture], targets: list[Target]) -> None:
+        self.key = key  # An op draws from `Rng(key, draw_id)`.
+        self.images = images
+        self.targets = targets
+        self.origin: tuple[int, int] | None = None  # Followed only if an op will read it.
+        self.stacked = False  # It is one of the images of an array with an N axis.
+        self.pinned: str | None = None  # A column that a batch has padded, which must not move.
+
+    @property
+    def size(self) -> Size:
+        if self.images:
+            return self.images[0].size
+        for picture in self.pictures():
+            return picture.size
+        raise OpError("it needs an image or a mask", "add the image to the map's columns")
+
+    def pictures(self) -> list[Picture]:
+        """The image and the masks."""
+        return self.images + [t.picture for t in self.targets if t.picture is not None]
+
+    def move(self, move: Move) -> None:
+        """Move the image and everything that lies on it."""
+        if self.pinned is not None:
+            raise OpError(
+                f"it would move {self.pinned!r} together with the batch's padding",
+                "put it before .batch",
+            )
+        if self.targets or self.origin is not None:
+            size = self.size
+            for target in self.targets:
+                target.move(move, size)
+            if self.origin is not None:
+                self.origin = moved_origin(self.origin, move, size)
+        for picture in self.images:
+            picture.move(move)
+
+
+def through_lists(spec: Spec, change: Callable[[Spec, bool], Spec], batched: bool = False) -> Spec:
+    """`spec` with its arrays changed. `change` is told if they have the batch's axis."""
+    if spec.kind not in ("list", "views"):
+        return change(spec, batched)
+    item = replace(spec.item or Spec(), role=spec.role)
+    changed = through_lists(item, change, batched and spec.kind == "views")
+    return replace(spec, item=replace(changed, role=spec.item.role if spec.item else None))
+
+
+def as_array(value: Any) -> Array:
+    """An image that user code made, which may be Pillow's or a tensor, as an array."""
+    if isinstance(value, np.ndarray):
+        return value
+    if hasattr(value, "__array__") or hasattr(value, "__array_interface__"):
+        return np.asarray(value)
+    raise OpError(
+        f"it needs an image, but got {type(value).__name__}",
+        "give it an array or the bytes of an image file",
+    )
+
+
+def bind_scene(op: Op, site: Site) -> Step:
+    """The step that pushes `op` onto each image of a sample, and computes the result."""
+    return _Runner(op, site).run
+
+
+class _Runner:
+    def __init__(self, op: Op, site: Site) -> None:
+        from dataflow.ops.decode import Decode
+
+        self.op, self.site, self.name = op, site, op.name
+        self.decoder: Decode | None = op.decoder
+        self.default_decoder = self.decoder or Decode()
+        self.images = site.images
+        self.targets = [name for name in site.columns if name not in self.images]
+        self.specs = {name: site.row[name].leaf for name in site.columns}
+        self.lead = (self.images or site.columns)[0]
+        self.lone = len(self.images) == 1 and not self.targets and site.scope is None
+        spec = self.specs[self.lead]
+        layout = spec.layout or (None if site.row.batched else "HWC")
+        self.plain = spec.kind == "array" and layout == "HWC"  # If its rank is 3.
+        self.has_boxes = any(site.row[name].role == "boxes" for name in self.targets)
+        self.pinned = next((name for name in site.columns if _is_pinned(site.row, name)), None)
+        self.apart: list[_Runner] = []  # The names of views, which have their own counts and draws.
+        if len(site.columns) > 1 and any(site.row[n].kind == "views" for n in site.columns):
+            self.apart = [] if self.targets else [self._alone(name) for name in site.columns]
+
+    def _alone(self, name: str) -> _Runner:
+        return _Runner(self.op, replace(self.site, columns=(name,)))
+
+    def run(self, sample: Sample) -> None:
+        values, name = sample.values, self.lead
+        try:
+            if self.lone and (picture := self._usual(sample, values[name])):
+                self.op.push(Scene(sample.key, [picture], []), self.site.draw_id)
+                wanted = sample.sinks and name in sample.sinks
+                values[name] = picture.finish(partial(sample.output, name) if wanted else None)
+                return
+            outputs = {name: partial(sample.output, name) for name in sample.sinks or ()}
+            for number, runner in enumerate(self.apart or [self]):
+                key = derive(sample.key, 1, number) if number else sample.key
+                values.update(runner._each(sample, values, key, outputs, self.site.row.batched))
+        except Exception as error:
+            sample.fail(blame(error, self.name), error)
+
+    def _usual(self, sample: Sample, value: Any) -> Picture | None:
+        """The picture of a file or of one (H, W, C) array, which need no search."""
+        if type(value) is bytes:
+            return Picture(self.default_decoder.open(value, sample.context.seek_index))
+        if self.plain and type(value) is np.ndarray and value.ndim == 3 and value.size:
+            return Picture(value)
+        return None
+
+    def _each(
+        self, sample: Sample, values: Values, key: int, outputs: Outputs, batched: bool
+    ) -> Values:
+        """Descends through lists and an N axis. Each image there has a draw of its own."""
+        lead = values[self.lead]
+        if isinstance(lead, list):
+            views = self.site.row[self.lead].kind == "views"
+            if views and self.targets:
+                raise OpError(
+                    f"{self.targets[0]!r} lies on none of the views in {self.lead!r}",
+                    "leave it out of the map's columns",
+                )
+            self._check_counts(values)
+            batched = batched and views
+            rows = [
+                self._each(sample, self._row(values, index), derive(key, 0, index), {}, batched)
+                for index in range(len(lead))
+            ]
+            return {name: _gathered(values[name], rows, name) for name in (rows or [{}])[0]}
+        rank = getattr(lead, "ndim", 1)
+        if rank > 1 and "N" in (
+            self.specs[self.lead].layout or layouts.assumed_layout(rank, batched)
+        ):
+            return self._stack(sample, values, key, outputs)
+        return self._scenes(sample, values, key, outputs, False)
+
+    def _check_counts(self, items: Values) -> None:
+        count = len(items[self.lead])
+        for name in self.site.columns:
+            if not rank_of(items[name]) or len(items[name]) != count:
+                raise OpError(
+                    f"{self.lead!r} holds {count} images, but {name!r} has no entry for each",
+                    "give it one for each, or leave it out of the map's columns",
+                )
+
+    def _row(self, values: Values, index: int) -> Values:
+        return {name: values[name][index] for name in self._columns(values)}
+
+    def _columns(self, values: Values) -> list[str]:
+        """The map's columns, and with boxes all others that have an entry for each image."""
+        if not self.has_boxes:
+            return list(self.site.columns)
+        count = len(values[self.lead])
+        return [
+            name
+            for name, value in values.items()
+            if name in self.specs or (rank_of(value) and len(value) == count)
+        ]
+
+    def _stack(self, sample: Sample, values: Values, key: int, outputs: Outputs) -> Values:
+        stacks = {
+            name: _Stack(values[name], self.specs.get(name, Spec()), outputs.get(name, np.empty))
+            for name in self._columns(values)
+        }
+        items = {name: stack.items for name, stack in stacks.items()}
+        if not len(items[self.lead]):
+            raise OpError("it needs at least one image, but the N axis is empty")
+        self._check_counts(items)
+        for index in range(len(items[self.lead])):
+            places = {name: stack.place for name, stack in stacks.items()}
+            row = self._scenes(sample, self._row(items, index), derive(key, 0, index), places, True)
+            for name, value in row.items():
+                stacks[name].add(value)
+        return {name: stack.result for name, stack in stacks.items() if stack.count}
+
+    def _scenes(
+        self, sample: Sample, values: Values, key: int, outputs: Outputs, stacked: bool
+    ) -> Values:
+        """Each image is a scene with the same key, so that images of one size get one draw."""
+        results: Values = {}
+        for name in self.images or (None,):
+            scene = Scene(key, [], [])
+            scene.stacked, scene.pinned = stacked, self.pinned
+            if name is not None:
+                scene.images.append(self._open(sample, values[name], self.specs[name]))
+            if self.targets:
+                opener = partial(self._open, sample)
+                annotations = Annotations(self.targets, self.site.row, values, opener)
+                scene.targets += annotations.targets.values()
+                if name is not None and isinstance(values[name], bytes):
+                    for target in scene.targets:
+                        target.check(scene.size)
+            if self.site.scope is None:
+                self.op.push(scene, self.site.draw_id)
+            else:
+                self._push_natively(sample, scene, (self.site.scope, key, name))
+            if self.targets and not results:
+                results = annotations.results(outputs)
+            if name is not None:
+                results[name] = scene.images[0].finish(outputs.get(name))
+        return results
+
+    def _push_natively(self, sample: Sample, scene: Scene, place: object) -> None:
+        origins = sample.origins = sample.origins or {}
+        scene.origin = origins.get(place, (0, 0))
+        self.op.push(scene, self.site.draw_id)
+        origins[place] = scene.origin
+
+    def _open(self, sample: Sample, value: Any, spec: Spec, indices: bool = False) -> Picture:
+        decodes = self.decoder is not None and spec.kind != "array" and not indices
+        if decodes or isinstance(value, bytes | bytearray | memoryview):
+            source = self.default_decoder.open(value, sample.context.seek_index, indices)
+            return Picture(source, "HW" if indices else "HWC")
+        array = as_array(value)
+        if not array.size:
+            raise OpError(f"it needs at least one pixel, but the image has shape {array.shape}")
+        if spec.layout is None and spec.kind == "unknown":
+            layout = layouts.layout_from_shape(array.shape)
+        else:
+            layout = (spec.layout or layouts.assumed_layout(array.ndim)).replace("N", "")
+        return Picture(layouts.convert(array, layout, "HWC", spec.channels), layout)
+
+
+def _is_pinned(row: RowSpec, name: str) -> bool:
+    """Whether moving a column would make its sizes wrong, or turn its padding into objects."""
+    spec = row[name]
+    return spec.padded and (f"{name}_size" in row or spec.role in ("boxes", "keypoints"))
+
+
+def _gathered(before: Any, rows: list[Values], name: str) -> Any:
+    """A column of the rows of a list. One that was an array stays an array."""
+    if isinstance(before, list):
+        return [row[name] for row in rows]
+    stack = _Stack(before, Spec(), np.empty)
+    for row in rows:
+        stack.add(row[name])
+    return stack.result
+
+
+class _Stack:
+    """Takes a column apart along its N axis, and puts the results together again."""
+
+    def __init__(self, column: Any, spec: Spec, allocate: Allocate) -> None:
+        self.axis = max(0, (spec.layout or "").find("N"))
+        self.allocate, self.count = allocate, 0
+        self.listed = isinstance(column, list)
+        self.items = column if self.listed else np.moveaxis(as_array(column), self.axis, 0)
+        self.result: Any = [] if self.listed else None
+        self._placed: Array | None = None
+
+    def place(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+        """The memory of the next result."""
+        if self.listed:
+            return np.empty(shape, dtype)
+        if self.result is None:
+            stacked = (*shape[: self.axis], len(self.items), *shape[self.axis :])
+            self.result = self.allocate(stacked, dtype)
+        place: Array = self.result[(slice(None),) * self.axis + (self.count, ...)]
+        if place.shape != shape or place.dtype != dtype:
+            raise OpError(
+                f"it made one image of a batch {place.dtype} {place.shape} "
+                f"and another {dtype} {shape}",
+                "follow it with a crop or a resize to one size, and put both before .batch",
+            )
+        self._placed = place
+        return place
+
+    def add(self, value: Any) -> None:
+        if self.listed:
+            self.result.append(value)
+        elif value is not self._placed:
+            value = np.asarray(value)
+            self.place(value.shape, value.dtype)[...] = value
+        self.count += 1

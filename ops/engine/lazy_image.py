@@ -1,0 +1,291 @@
+"""One image and the work that is pending on it.
+
+A picture is a source, a frame on it, at most one interpolating step, a frame on that, and then
+per-pixel maps. It absorbs an op where that is exact, and otherwise computes what is pending first.
+So an op that runs alone and the same op in a fused run go through the same code.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dataflow.core import layouts
+from dataflow.core.geometry import Move, Size, Stretch, Turn, Window
+from dataflow.core.rows import Allocate, Array
+from dataflow.errors import OpError
+from dataflow.kernels.decode.encoded import EncodedImage
+from dataflow.kernels.pixels import UINT8, fill_pixel
+from dataflow.kernels.resample.copy import copy
+from dataflow.ops.engine import merge_warps, samplers
+from dataflow.ops.engine.frame import Frame, Region
+
+PixelMap = Callable[[Array], Array]
+
+# Per-pixel maps run on strips of about this many pixels, whose temporaries stay in the cache.
+_STRIP = 1 << 14
+
+
+def blame(error: Exception, op: str) -> str:
+    """The op at fault for `error`: the first that is named. Pending work fails after its op ran."""
+    name: str = error.__dict__.setdefault("_dataflow_op", op)
+    return name
+
+
+def looked_up(pixels: Array, table: Array) -> Array:
+    """uint8 `pixels` of shape (H, W, C), mapped through a (C, 256) table."""
+    out = np.empty(pixels.shape, table.dtype)
+    copy(pixels, out, table)
+    return out
+
+
+class Picture:
+    """An (H, W, C) image that is computed when it is asked for. `size` is its size by then."""
+
+    __slots__ = (
+        *("_frame", "_inner", "_maps", "_patches", "_reduce", "_sampler", "_source"),
+        *("_table", "_moved", "history", "layout", "reducible", "size"),
+    )
+
+    def __init__(self, source: Array | EncodedImage, layout: str = "HWC") -> None:
+        self.layout = layout  # Of the finished array. "HW" drops the axis of a lone channel.
+        self.reducible = False  # A resize may have the source decoded at a smaller scale.
+        self.history: merge_warps.History | None = None  # Kept while warps may be merged.
+        self.replace(source)
+
+    def replace(self, source: Array | EncodedImage) -> None:
+        """Start again from `source`."""
+        shape = source.shape if isinstance(source, np.ndarray) else (source.height, source.width)
+        self.size = Size(shape[0], shape[1])
+        self._source = source
+        self._reduce = 1
+        self._moved = False
+        self._frame = self._inner = Frame(shape[0], shape[1])
+        self._sampler: samplers.Sampler | merge_warps.History | None = None
+        self._table: Array | None = None
+        self._maps: tuple[PixelMap, ...] = ()
+        self._patches: tuple[tuple[Region, Array], ...] = ()
+        if self.history:
+            self.history = []
+
+    def pixel_type(self) -> tuple[np.dtype[Any], int]:
+        """The dtype and the number of channels. Pending functions are run to learn them."""
+        if self._maps:
+            self.array()
+        source = self._source
+        channels = source.shape[2] if isinstance(source, np.ndarray) else source.channels
+        return source.dtype if self._table is None else self._table.dtype, channels
+
+    def array(self) -> Array:
+        """The (H, W, C) pixels, with any strides. They must not be written to."""
+        pending = self._moved or self._maps or self._patches or self._table is not None
+        if not pending and isinstance(self._source, np.ndarray):
+            return self._source
+        pixels = self._view()
+        if pixels is None:
+            pixels = self._compute(np.empty)
+        self.replace(pixels)
+        return pixels
+
+    def finish(self, allocate: Allocate | None = None) -> Array:
+        """The image in its layout: in memory from `allocate`, or else a view if that will do."""
+        if self.layout in layouts.PACKED:
+            return layouts.convert(self.array(), "HWC", self.layout)
+        if allocate is None and (pixels := self._view()) is not None:
+            if self.layout != "HW":
+                return layouts.convert(pixels, "HWC", self.layout)
+            return pixels[..., 0] if pixels.shape[2] == 1 else pixels
+        if self.layout == "HWC":
+            return self._compute(allocate or np.empty)
+        made = []
+
+        def arranged(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+            layout = "HWC" if self.layout == "HW" and shape[2] > 1 else self.layout
+            order = layouts.permutation("HWC", layout)
+            made.append((allocate or np.empty)(tuple([shape[axis] for axis in order]), dtype))
+            return layouts.as_hwc(made, layout)[0]
+
+        self._compute(arranged)
+        return made[0]
+
+    # Per-pixel work
+
+    @property
+    def tabled(self) -> bool:
+        """Whether all pending per-pixel work is a table on uint8, which the next map can join."""
+        return not (self._maps or self._patches) and self._source.dtype == UINT8
+
+    @property
+    def table(self) -> Array | None:
+        """The pending (C, 256) table. It may be set only while the picture is `tabled`."""
+        return self._table
+
+    @table.setter
+    def table(self, table: Array) -> None:
+        self._table = table
+
+    def lookup(self, table: Array) -> None:
+        """Map uint8 pixels through a C-contiguous (C, 256) table."""
+        if not self.tabled:
+            self.map(lambda pixels: looked_up(pixels, table))
+        elif self._table is None:
+            self._table = table
+        else:
+            self._table = np.array([row.take(i) for row, i in zip(table, self._table, strict=True)])
+
+    def map(self, function: PixelMap) -> None:
+        """Map (h, w, C) parts of the image through a function that treats each pixel alone."""
+        if self._patches:
+            self.array()
+        if (table := self._table) is not None:
+            self._table, self._maps = None, (lambda pixels: looked_up(pixels, table),)
+        self._maps += (function,)
+
+    def paint(self, region: Region, values: Array) -> None:
+        """Overwrite a region with (h, w, C) `values` of the picture's type, once it is computed."""
+        self._patches += ((region, values),)
+
+    # Geometry
+
+    def move(self, move: Move) -> None:
+        if self._patches:
+            self.array()
+        size = self.size
+        if isinstance(move, Turn):
+            self._frame.turn(move)
+            self.size = move.output(size)
+        elif isinstance(move, Window):
+            if not move.inside(size) and not self._pad(move):
+                return
+            self._frame.crop(move.top, move.left, move.height, move.width)
+            self.size = Size(move.height, move.width)
+        else:
+            self._sample(move)
+            self._moved = True
+            return
+        self._moved = True
+        if self.history:
+            self.history.append((move, size))
+
+    def _pad(self, window: Window) -> bool:
+        """Prepare for a window that leaves the picture. False if it had to be applied at once."""
+        if window.mode != "constant":
+            self.replace(samplers.padded(self.array(), window))
+            return False
+        refills = self._frame.shown is not None and self._frame.fill != window.fill
+        if self._maps or self._table is not None or refills:
+            self.array()
+        self._frame.pad_with(window.fill)
+        return True
+
+    def _sample(self, move: samplers.Sampled) -> None:
+        size, recoloured = self.size, self._maps or self._table is not None
+        samplers.check(move, self.pixel_type()[0], size)
+        if isinstance(move, Stretch) and samplers.changes_nothing(move, size):
+            return
+        sampler: samplers.Sampler | merge_warps.History
+        if self.history and not recoloured and merge_warps.can_merge([*self.history, (move, size)]):
+            sampler = [*self.history, (move, size)]  # Multiplied out once no more steps come.
+        else:
+            if recoloured or self._sampler is not None or self._frame.shown is not None:
+                self.array()
+            self._inner = self._frame
+            sampler = samplers.sampler(move, size)
+            if self.reducible and not isinstance(self._source, np.ndarray):
+                self._reduce = sampler.reduce(self._inner, self._source.max_reduce)
+        if self.history is not None:
+            self.history.append((move, size))
+        self._sampler, self.size = sampler, move.output(size)
+        self._frame = Frame(*self.size)
+        if isinstance(move, Stretch) and move.roi is not None:
+            self._frame.shown, self._frame.fill = samplers.reached(move, size), move.fill
+
+    # Computing
+
+    def _read(self, region: Region) -> Array:
+        source = self._source
+        if isinstance(source, np.ndarray):
+            top, left, height, width = region
+            return source[top : top + height, left : left + width]
+        try:
+            return source.decode(region, self._reduce)
+        except Exception as error:
+            blame(error, "Decode")
+            raise
+
+    def _view(self) -> Array | None:
+        """The pixels, if nothing but decoding has to be computed."""
+        changed = self._maps or self._patches or self._table is not None
+        return None if changed else self._moved_view()
+
+    def _moved_view(self) -> Array | None:
+        if self._sampler is not None or self._frame.shown is not None:
+            return None
+        return self._frame.displayed(self._read(self._frame.region))
+
+    def _compute(self, allocate: Allocate) -> Array:
+        if not self._maps:
+            out = self._render(allocate)
+        elif (pixels := self._moved_view()) is not None:
+            out = _in_strips(pixels, self._maps, allocate)
+        else:
+            out = _in_strips(self._render(np.empty), self._maps, allocate)
+        for (top, left, height, width), values in self._patches:
+            copy(values, out[top : top + height, left : left + width])
+        return out
+
+    def _render(self, allocate: Allocate) -> Array:
+        """Geometry and the table, in one kernel call."""
+        source, frame, table = self._source, self._frame, self._table
+        channels = source.shape[2] if isinstance(source, np.ndarray) else source.channels
+        out = allocate((*self.size, channels), source.dtype if table is None else table.dtype)
+        target, region = frame.undisplayed(out), frame.region
+        if frame.shown is not None:
+            region = frame.visible()
+            pixel = fill_pixel(frame.fill, np.empty((0, 0, channels), source.dtype))
+            target = _fill_around(target, frame.region, region, pixel, table)
+            if not target.size:
+                return out
+        if self._sampler is None:
+            copy(self._read(region), target, table)
+        else:
+            if isinstance(self._sampler, list):
+                self._sampler = merge_warps.merged(self._sampler)
+            needed = self._sampler.needs(region)
+            pixels = self._inner.displayed(self._read(self._inner.locate(*needed)))
+            self._sampler.render(pixels, needed[:2], target, region, table)
+        return out
+
+
+def _fill_around(
+    out: Array, window: Region, content: Region, pixel: Array, table: Array | None
+) -> Array:
+    """Fill what lies in `window` but not in `content`, and give the part of `out` that is left."""
+    top, left = (content[0] - window[0], content[1] - window[1]) if content[2] else (0, 0)
+    bottom, right = top + content[2], left + content[3]
+    for border in out[:top], out[bottom:], out[top:bottom, :left], out[top:bottom, right:]:
+        if border.size:
+            copy(np.broadcast_to(pixel, border.shape), border, table)
+    return out[top:bottom, left:right]
+
+
+def _in_strips(pixels: Array, maps: tuple[PixelMap, ...], allocate: Allocate) -> Array:
+    height, width, _ = pixels.shape
+    rows = height if height * width <= 4 * _STRIP else max(1, _STRIP // width)
+    out = None
+    for top in range(0, height, rows):
+        strip = pixels[top : top + rows]
+        for function in maps:
+            strip = function(strip)
+        if out is None:
+            out = allocate((height, width, strip.shape[2]), strip.dtype)
+        if strip.dtype != out.dtype or strip.shape[2] != out.shape[2]:
+            raise OpError(
+                "a per-pixel function gave different dtypes or channels for parts of one image",
+                "make its result's type independent of the pixels' values",
+            )
+        copy(strip, out[top : top + rows])
+    assert out is not None
+    return out

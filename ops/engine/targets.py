@@ -1,0 +1,295 @@
+"""The columns that lie on an image and move with it, by role."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from dataflow.core.geometry import Bend, Move, Size, Stretch, Turn, Warp, Window
+from dataflow.core.rows import Allocate, Array
+from dataflow.core.spec import RowSpec, Spec
+from dataflow.errors import OpError
+from dataflow.ops.engine import coordinates
+from dataflow.ops.engine.lazy_image import Picture
+
+Opener = Callable[[Any, Spec, bool], Picture]  # The value, its spec, and whether it is a mask.
+
+_EXIF = "if it was made without EXIF rotation, use Decode(exif=False)"
+_STACK = "give a stack of shape (N, H, W) the role 'instances'"
+
+
+def rank_of(value: Any) -> int:
+    """How many axes a value has, where lists count as axes and text does not."""
+    if isinstance(value, list | tuple):
+        return 1 + (rank_of(value[0]) if value else 0)
+    return int(getattr(value, "ndim", 0))
+
+
+class Annotations:
+    """One scene's targets, and the row's `values`, which they change."""
+
+    def __init__(
+        self, names: Iterable[str], row: RowSpec, values: Mapping[str, Any], opener: Opener
+    ) -> None:
+        self.row, self.values, self.opener = row, dict(values), opener
+        self.targets = {name: TARGETS[row[name].role or ""](name, self) for name in names}
+
+    def results(self, outputs: Mapping[str, Allocate]) -> dict[str, Any]:
+        """The targets, and the columns that belong to their boxes."""
+        for name, target in self.targets.items():
+            target.store(outputs.get(name))
+        return {
+            name: value
+            for name, value in self.values.items()
+            if name in self.targets or self.row.owner(name) in self.targets
+        }
+
+
+class Target(ABC):
+    """One column of one scene."""
+
+    picture: Picture | None = None
+
+    def __init__(self, name: str, annotations: Annotations) -> None:
+        self.name, self.spec = name, annotations.row[name].leaf
+        self.row, self.values = annotations.row, annotations.values
+
+    def check(self, size: Size) -> None:
+        """Raises `OpError` if the column was made for an image of another size."""
+        return
+
+    @abstractmethod
+    def move(self, move: Move, size: Size) -> None:
+        """Follow the image, which has `size` before `move`."""
+
+    def store(self, allocate: Allocate | None) -> None:
+        """Put pending work's result into `values`."""
+        return
+
+
+def holds(dtype: np.dtype[Any], fill: float) -> bool:
+    with np.errstate(invalid="ignore"):
+        return dtype.kind not in "biu" or bool(np.array(fill).astype(dtype) == fill)
+
+
+def _fills(move: Window | Stretch | Warp, size: Size) -> bool:
+    """Whether `move` may show something that lies outside the picture."""
+    if isinstance(move, Stretch):
+        return move.roi is not None
+    if isinstance(move, Warp):
+        return move.border == "constant"
+    return move.mode == "constant" and not move.inside(size)
+
+
+class Mask(Target):
+    """Class numbers: sampled at the nearest pixel, and padded with a fill of their own."""
+
+    picture: Picture
+
+    def __init__(self, name: str, annotations: Annotations) -> None:
+        super().__init__(name, annotations)
+        self.picture = self._open(annotations.opener)
+
+    def _open(self, opener: Opener) -> Picture:
+        value = self.values[self.name]
+        try:
+            return opener(value, self.spec, True)
+        except OpError as error:
+            if getattr(value, "ndim", 0) != 3:
+                raise
+            raise OpError(f"in the mask {self.name!r}, {error.reason}", _STACK) from None
+
+    def check(self, size: Size) -> None:
+        if self.picture.size != size:
+            shape = getattr(self.values[self.name], "shape", ())
+            stack = self.spec.role == "mask" and shape[1:] == size
+            raise OpError(
+                f"the mask {self.name!r} is {self.picture.size}, but its image is {size}",
+                _STACK if stack else f"correct the mask; {_EXIF}",
+            )
+
+    def move(self, move: Move, size: Size) -> None:
+        self.check(size)
+        if isinstance(move, Stretch | Warp | Bend):
+            move = move._replace(interpolation="nearest")
+        if not isinstance(move, Turn | Bend):
+            move = move._replace(fill=self.spec.fill)
+            if self.spec.fill and _fills(move, size):
+                self._check_fill()
+        self.picture.move(move)
+
+    def _check_fill(self) -> None:
+        """A fill that was clipped to the mask's dtype would read as a class."""
+        dtype = self.picture.pixel_type()[0]
+        if not holds(dtype, self.spec.fill):
+            raise OpError(
+                f"the mask {self.name!r} is {dtype}, which cannot hold its fill {self.spec.fill:g}",
+                "give it another, as in 'mask:0', or widen it first with ConvertMask",
+            )
+
+    def store(self, allocate: Allocate | None) -> None:
+        self.values[self.name] = self.picture.finish(allocate)
+
+
+def as_instances(name: str, value: Any) -> Array:
+    """An array of shape (N, H, W). An empty list becomes (0, 0, 0)."""
+    stack = np.asarray(value)
+    if stack.shape == (0,):
+        return np.empty((0, 0, 0), np.uint8)
+    if stack.ndim != 3 or stack.dtype.kind not in "biuf":
+        raise OpError(
+            f"the instance masks {name!r} must be numbers of shape (N, H, W), "
+            f"not {stack.dtype} of shape {stack.shape}",
+            "stack them, or give a single (H, W) mask the role 'mask'",
+        )
+    return stack
+
+
+class Instances(Mask):
+    """A mask for each object, as the channels of one picture.
+
+    Until `store`, `values` holds the numbers of the channels, which dropped boxes take with them.
+    """
+
+    def _open(self, opener: Opener) -> Picture:
+        stack = as_instances(self.name, self.values[self.name])
+        self._count = len(stack)
+        self.values[self.name] = np.arange(len(stack))
+        return Picture(self._planes(stack), "CHW")
+
+    @staticmethod
+    def _planes(stack: Array) -> Array:
+        """A picture needs a channel, so an empty stack gets a blank one."""
+        planes = stack if len(stack) else np.zeros((1, *stack.shape[1:]), stack.dtype)
+        return planes.transpose(1, 2, 0)
+
+    def check(self, size: Size) -> None:
+        if self._count:
+            super().check(size)
+        elif self.picture.size != size:
+            self.picture.replace(np.zeros((*size, 1), self.picture.pixel_type()[0]))
+
+    def store(self, allocate: Allocate | None) -> None:
+        stack, kept = self.picture.finish(), self.values[self.name]
+        self.values[self.name] = stack if len(kept) == len(stack) else stack[kept]
+
+
+class Boxes(Target):
+    """They are rounded to their format after every move, so that fusing ops changes no bit."""
+
+    def __init__(self, name: str, annotations: Annotations) -> None:
+        super().__init__(name, annotations)
+        self.format = self.spec.format
+        self.values[name] = coordinates.as_boxes(name, self.values[name])
+
+    @property
+    def corners(self) -> Array:
+        """The boxes as float64 xyxy."""
+        return coordinates.to_corners(self.values[self.name], self.format)
+
+    def convert(self, format: str) -> None:
+        self.values[self.name] = coordinates.from_corners(self.corners, format)
+        self.format = format
+
+    def move(self, move: Move, size: Size) -> None:
+        corners = self.corners
+        if (corners[:, 2:] < corners[:, :2]).any():
+            raise OpError(
+                f"one of the boxes {self.name!r} has a negative side, read as {self.format}",
+                "declare the format that they have, as in 'boxes:xywh', or remove such boxes "
+                "with SanitizeBoundingBoxes() first",
+            )
+        moved, stays = coordinates.moved_boxes(corners, move, size)
+        self.values[self.name] = coordinates.from_corners(moved, self.format)
+        self.keep(stays)
+
+    def keep(self, stays: Array) -> None:
+        """Drop the boxes where `stays` is false, with all that belongs to them."""
+        if stays.all():
+            return
+        for name, value in self.values.items():
+            if name == self.name or self._owns(name, value, len(stays)):
+                listed = isinstance(value, list | tuple)
+                self.values[name] = list(compress(value, stays)) if listed else value[stays]
+
+    def _owns(self, name: str, value: Any, count: int) -> bool:
+        role, owner = self.row.get(name, Spec()).role, self.row.owner(name)
+        if role not in (None, "instances", "keypoints"):
+            return False
+        if rank_of(value) < (3 if role == "keypoints" else 1):
+            return False
+        if owner is None and len(value) == count:
+            raise OpError(
+                f"it drops one of the {count} boxes {self.name!r}, and cannot tell whether the "
+                f"{count} entries of {name!r} belong to them",
+                f"say so with .roles({{{name!r}: '{role or 'per_box'} of {self.name}'}}), "
+                "or give that column the role 'per_image'",
+            )
+        if owner == self.name:
+            check_count(name, len(value), owner, count)
+        return owner == self.name
+
+
+def check_count(name: str, entries: int, boxes: str, count: int) -> None:
+    if entries != count:
+        raise OpError(
+            f"{name!r} has {entries} entries, but there are {count} boxes in {boxes!r}",
+            "give one entry for each box, or give that column the role 'per_image'",
+        )
+
+
+class Keypoints(Target):
+    """Rows of x, y and a flag that becomes 0 outside the picture. A row of zeros stays one."""
+
+    def __init__(self, name: str, annotations: Annotations) -> None:
+        super().__init__(name, annotations)
+        self.values[name] = coordinates.as_keypoints(name, self.values[name])
+
+    def move(self, move: Move, size: Size) -> None:
+        given = self.values[self.name]
+        x, y = given[..., 0].astype(np.float64), given[..., 1].astype(np.float64)
+        points = given.copy()
+        points[..., 0], points[..., 1] = coordinates.moved_points(x, y, move, size)
+        places = points[..., :2]
+        points[..., 2] *= ((places >= 0) & (places <= move.output(size)[::-1])).all(axis=-1)
+        points[~given.any(axis=-1)] = 0
+        if self.spec.pairs and points.size and coordinates.mirrors(move, size):
+            left, right = np.transpose(self.spec.pairs)
+            if (last := max(map(max, self.spec.pairs))) >= points.shape[-2]:
+                raise OpError(
+                    f"the pairs of {self.name!r} name the point {last}, "
+                    f"but there are {points.shape[-2]}",
+                    "count the points from 0",
+                )
+            points[..., [*left, *right], :] = points[..., [*right, *left], :]
+        self.values[self.name] = points
+
+
+class StatedSize(Target):
+    """The (height, width) that the annotations are for. It is checked, and follows the image."""
+
+    def check(self, size: Size) -> None:
+        stated = np.ravel(self.values[self.name]).tolist()
+        if stated != list(size):
+            raise OpError(
+                f"its annotation is for an image of {'x'.join(map(str, stated))} "
+                f"(height x width, in {self.name!r}), but the image is {size}",
+                f"correct the annotation; {_EXIF}",
+            )
+
+    def move(self, move: Move, size: Size) -> None:
+        self.check(size)
+        self.values[self.name] = np.array(move.output(size), np.int64)
+
+
+TARGETS: dict[str, type[Target]] = {
+    "mask": Mask,
+    "instances": Instances,
+    "boxes": Boxes,
+    "keypoints": Keypoints,
+    "size": StatedSize,
+}

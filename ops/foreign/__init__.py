@@ -1,0 +1,1 @@
+"""Transforms of torchvision and Albumentations as ops."""

@@ -1,0 +1,184 @@
+"""The op of ours that computes what one torchvision transform does, if there is one."""
+
+from __future__ import annotations
+
+import enum
+import inspect
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal
+
+from dataflow import ops
+from dataflow.errors import DataflowError
+from dataflow.ops.arrays.layout import LayoutOp
+from dataflow.ops.base import Op
+from dataflow.ops.catalog import builtin_ops
+
+# What torchvision would hold: a Pillow image, a plain tensor, or a `tv_tensors.Image`.
+Form = Literal["PIL", "Tensor", "Image"]
+
+CONTAINERS = ("Compose", "RandomApply", "RandomChoice", "RandomOrder")
+RESIZES = ("Resize", "RandomResizedCrop", "RandomResize", "RandomShortestSize", "ScaleJitter")
+# Our ops compute what torchvision does on Pillow images. On tensors it has other code, which
+# rounds colours and samples rotations differently, and agrees with Pillow only for these.
+_ALIKE_ON_TENSORS = (
+    *CONTAINERS,
+    *RESIZES,
+    "CenterCrop",
+    "ClampBoundingBoxes",
+    "ConvertBoundingBoxFormat",
+    "CutMix",
+    "GaussianBlur",
+    "Grayscale",
+    "MixUp",
+    "Normalize",
+    "Pad",
+    "RandomChannelPermutation",
+    "RandomCrop",
+    "RandomErasing",
+    "RandomGrayscale",
+    "RandomHorizontalFlip",
+    "RandomInvert",
+    "RandomIoUCrop",
+    "RandomVerticalFlip",
+    "RandomZoomOut",
+    "SanitizeBoundingBoxes",
+)
+_PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
+_FORMS = {("PIL", "Image"): "PIL", ("torch", "Tensor"): "Tensor", ("torchvision", "Image"): "Image"}
+_MARK = "from_torchvision"
+
+
+def torchvision_name(transform: object) -> str | None:
+    """The name of one of torchvision's own classes. A subclass may do anything, and has none."""
+    kind = type(transform)
+    return kind.__name__ if kind.__module__.startswith("torchvision.transforms.") else None
+
+
+def is_v2(transform: object) -> bool:
+    return any(
+        c.__module__.startswith("torchvision.transforms.v2") for c in type(transform).__mro__
+    )
+
+
+def twin(transform: Any, form: Form) -> Op | None:
+    """Any op of ours with the transform's name is tried, with the transform's arguments."""
+    name, on_tensor = torchvision_name(transform) or "", form != "PIL"
+    ours = builtin_ops().get(name)
+    if ours is None or (on_tensor and name not in _ALIKE_ON_TENSORS):
+        return None
+    if (given := _arguments(transform)) is None:
+        return None
+    if name in CONTAINERS:
+        if (parts := _parts(name, given["transforms"], form)) is None:
+            return None
+        given["transforms"] = parts
+    if isinstance(given.get("fill"), dict):
+        given["fill"] = _fill_of(form, given["fill"])
+    if "interpolation" in given:
+        given["interpolation"] = _PILLOW_FILTERS.get(given["interpolation"], given["interpolation"])
+    if name in RESIZES:
+        # On tensors "nearest" has another grid, and v1's bicubic does not clip between passes.
+        alike = ("bilinear", "bicubic") if is_v2(transform) else ("bilinear",)
+        if on_tensor and not (given["antialias"] and given["interpolation"] in alike):
+            return None
+        given["antialias"] = True  # Pillow does it whatever the argument says.
+    return _built(ours, given, type(transform))
+
+
+def marked(op: Op) -> Op:
+    """`op`, which `kept_exact` will keep from merging."""
+    object.__setattr__(op, _MARK, True)
+    return op
+
+
+def kept_exact(steps: Iterable[Op], earlier: Sequence[Op] = ()) -> list[Op]:
+    """`steps`, with a barrier wherever a translated warp would be merged with another warp."""
+    result = list(earlier)
+    for op in steps:
+        if op.merges and op.interpolations:
+            warps = _mergeable_warps(result)
+            if warps and any(hasattr(warp, _MARK) for warp in (op, *warps)):
+                result.append(ops.CacheImage())
+        result.append(op)
+    return result[len(earlier) :]
+
+
+def _mergeable_warps(steps: Sequence[Op]) -> list[Op]:
+    warps = []
+    for op in reversed(steps):
+        if not (op.merges or isinstance(op, LayoutOp)):  # Passes move conversions out of the way.
+            break
+        if op.interpolations:
+            warps.append(op)
+    return warps
+
+
+def _fill_of(form: Form, fills: dict[Any, Any]) -> Any:
+    """The image's entry in v2's fills by type. A mask's fill belongs to its role."""
+    for kind, fill in fills.items():
+        if isinstance(kind, type):
+            package = kind.__module__.partition(".")[0]
+            if _FORMS.get((package, kind.__name__)) == form:
+                return fill
+    return fills.get("others", 0)
+
+
+def _parts(name: str, transforms: Iterable[Any], form: Form) -> list[Op] | None:
+    found = [twin(transform, form) for transform in transforms]
+    parts = [part for part in found if part is not None]
+    if len(parts) < len(found):
+        return None
+    if name == "RandomOrder" and sum(part.interpolations for part in parts if part.merges) > 1:
+        return None  # A barrier between two warps would be shuffled with them.
+    return kept_exact(parts) if name in ("Compose", "RandomApply") else parts
+
+
+def _arguments(transform: Any) -> dict[str, Any] | None:
+    """The arguments that make this transform again, or None if they cannot be read from it."""
+    kind, name = type(transform), torchvision_name(transform)
+    stored = dict(vars(transform))
+    if name in CONTAINERS:
+        stored["transforms"] = list(transform.transforms)
+    # A few keep an argument under another name or in another form.
+    if name == "ColorJitter":
+        stored = {key: 0 if value is None else value for key, value in stored.items()}
+    if is_v2(transform):
+        if name == "RandomCrop" and (padding := stored["padding"]):
+            stored["padding"] = [padding[side] for side in (0, 2, 1, 3)]
+        if name == "RandomErasing":
+            value = stored["value"]
+            stored["value"] = "random" if value is None else value[0] if len(value) == 1 else value
+        if name == "RandomIoUCrop":
+            stored["sampler_options"] = stored["options"]
+        if "_labels_getter" in stored:  # Our columns say where the labels are.
+            stored["labels_getter"] = "default"
+    names = inspect.signature(kind).parameters
+    if not names.keys() <= stored.keys():
+        return None
+    given = {key: stored[key] for key in names}
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            remade = vars(kind(**given))
+    except (TypeError, ValueError):
+        return None
+    found = {key: value for key, value in vars(transform).items() if "labels_getter" not in key}
+    if name not in CONTAINERS and repr({key: remade.get(key) for key in found}) != repr(found):
+        return None
+    return {key: v.value if isinstance(v, enum.Enum) else v for key, v in given.items()}
+
+
+def _built(ours: type[Op], given: dict[str, Any], theirs: type) -> Op | None:
+    accepted = inspect.signature(ours).parameters
+    kept = {}
+    for key, parameter in inspect.signature(theirs).parameters.items():
+        default = getattr(parameter.default, "value", parameter.default)
+        if key in accepted:
+            kept[key] = given[key]
+        elif repr(given[key]) != repr(default):
+            return None
+    try:
+        return marked(ours(**kept))
+    except (DataflowError, TypeError):  # It is a form of an argument that we do not have.
+        return None

@@ -1,0 +1,169 @@
+"""A sequence of torchvision's transforms as ops, following the image from Pillow to tensor."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from dataflow import ops
+from dataflow.ops.base import Op
+from dataflow.ops.foreign.equivalents import Form, torchvision_name, twin
+from dataflow.ops.foreign.wrapped import Gives, Torchvision, leaves
+
+_TO_TENSOR = ("ToTensor", "PILToTensor", "ToImage")
+_TO_DTYPE = ("ToDtype", "ConvertImageDtype")
+_NEED_TENSORS = (*_TO_DTYPE, "Normalize", "RandomErasing", "GaussianNoise", "LinearTransformation")
+_PRESETS = ("ObjectDetection", "SemanticSegmentation", "ImageClassification")
+# These may give another type than they get, or several images. None is a user's own code.
+_UNFORESEEABLE = (
+    None,
+    *_TO_TENSOR,
+    "ToPILImage",
+    "Lambda",
+    "FiveCrop",
+    "TenCrop",
+    *_PRESETS,
+    "VideoClassification",
+    "OpticalFlow",
+)
+
+
+def translate(transforms: Sequence[Any], channels_first: bool, batched: bool) -> list[Op]:
+    """Ops that give what the transforms would: (C, H, W) for a tensor, (H, W, C) for Pillow."""
+    steps = [part for transform in transforms for part in _unpacked(transform)]
+    return _Translation(steps, channels_first, batched).run()
+
+
+class _Translation:
+    """Our ops take any layout, so a conversion to a tensor only moves the axes at the very end."""
+
+    def __init__(self, steps: Sequence[Any], channels_first: bool, batched: bool) -> None:
+        self.steps = deque(steps)
+        self.result: list[Op] = []
+        self.batched = batched
+        self.channels_first = channels_first  # How our array is laid out.
+        self.form: Form = "Image" if channels_first or _starts_on_tensors(steps) else "PIL"
+        self.floats = False  # Whether these steps have made floats.
+
+    @property
+    def tensor(self) -> bool:
+        return self.form != "PIL"
+
+    def run(self) -> list[Op]:
+        while self.steps:
+            if _is_foreseeable(self.steps[0]) or self._converts(self.steps[0]):
+                self._take(self.steps.popleft())
+            else:
+                self._take_unforeseeable()
+        if self.tensor and not self.channels_first:
+            self.result.append(ops.ToLayout("NCHW" if self.batched else "CHW"))
+        return self.result
+
+    def _converts(self, transform: Any) -> bool:
+        name = torchvision_name(transform)
+        return name in _TO_TENSOR or (name == "ToPILImage" and transform.mode is None)
+
+    def _take(self, transform: Any) -> None:
+        name = torchvision_name(transform)
+        if name in _TO_TENSOR:
+            if name == "ToTensor" and not self.tensor:
+                self._to_floats()
+            self.form = "Image" if name == "ToImage" else "Tensor"
+        elif name == "ToPureTensor":
+            self.form = "Tensor" if self.tensor else "PIL"
+        elif name == "ToPILImage":
+            if self.tensor:
+                self._as_is([transform], "HWC")
+        elif name in _TO_DTYPE:
+            self._to_dtype(transform)
+        elif name != "Identity":
+            op = twin(transform, self.form)
+            if op is None:
+                self._as_is([transform], "same")
+            else:
+                self.result.append(op)
+
+    def _to_floats(self) -> None:
+        if not self.floats:
+            self.result.append(ops.ConvertEltype("float32"))
+        self.floats = True
+
+    def _to_dtype(self, transform: Any) -> None:
+        to_floats = str(transform.dtype) == "torch.float32"
+        if to_floats and getattr(transform, "scale", True):
+            self._to_floats()
+        # A recipe that starts with "make sure it is uint8" keeps its decode and crop together.
+        elif (
+            to_floats
+            or self.floats
+            or not any(torchvision_name(t) in _TO_DTYPE for t in self.steps)
+        ):
+            self._as_is([transform], "same")
+            self.floats = to_floats
+
+    def _take_unforeseeable(self) -> None:
+        """Nothing is known of the image from here to the next conversion to a tensor."""
+        group = [self.steps.popleft()]
+        while self.steps and torchvision_name(self.steps[0]) not in _TO_TENSOR:
+            group.append(self.steps.popleft())
+        names = [torchvision_name(leaf) for leaf in leaves(group)]
+        if self.steps:
+            self._as_is(group, "HWC")
+        elif {"ToPILImage", "FiveCrop", "TenCrop"} & set(names):
+            self._as_is(group, "any")
+        else:
+            telling = (*_TO_TENSOR, *_NEED_TENSORS, *_PRESETS)
+            tensor = self.tensor or any(name in telling for name in names)
+            self._as_is(group, "CHW" if tensor else "any")
+
+    def _as_is(self, transforms: list[Any], gives: Gives) -> None:
+        op = Torchvision(tuple(transforms), self.form, gives)
+        last = self.result[-1] if self.result else None
+        if isinstance(last, Torchvision) and (last.gives, last.form) == ("same", self.form):
+            op = replace(op, transforms=last.transforms + op.transforms)
+            self.result.pop()
+        self.result.append(op)
+        if gives != "same":
+            self.channels_first = gives == "CHW"
+            self.form = "Tensor" if self.channels_first else "PIL"
+            self.floats = False
+
+
+def _is_foreseeable(transform: Any) -> bool:
+    """Whether it gives one image of the type that it gets, in a dtype that our ops keep."""
+    for leaf in leaves([transform]):
+        name = torchvision_name(leaf)
+        if name in _UNFORESEEABLE:
+            return False
+        if name in _TO_DTYPE and (
+            leaf is not transform or str(leaf.dtype) not in ("torch.float32", "torch.uint8")
+        ):
+            return False
+    return True
+
+
+def _starts_on_tensors(steps: Sequence[Any]) -> bool:
+    """A pipeline written for `decode_image` needs a tensor before it has made one."""
+    names = (torchvision_name(leaf) for leaf in leaves(steps))
+    telling = (name for name in names if name in (*_NEED_TENSORS, *_UNFORESEEABLE))
+    return next(telling, None) in _NEED_TENSORS
+
+
+def _unpacked(transform: Any) -> list[Any]:
+    """The steps of a classification model's `weights.transforms()`."""
+    if torchvision_name(transform) != "ImageClassification":
+        return [transform]
+    import torch
+    from torchvision import transforms
+
+    return [
+        transforms.Resize(
+            transform.resize_size, transform.interpolation, None, transform.antialias
+        ),
+        transforms.CenterCrop(transform.crop_size),
+        transforms.PILToTensor(),
+        transforms.ConvertImageDtype(torch.float32),
+        transforms.Normalize(transform.mean, transform.std),
+    ]

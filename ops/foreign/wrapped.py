@@ -1,0 +1,276 @@
+"""Ops that run another library's transforms as they are, on the type that they expect."""
+
+from __future__ import annotations
+
+import copy
+import threading
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from dataflow.core import layouts
+from dataflow.core.rows import Array, Sample
+from dataflow.core.spec import RowSpec, Spec
+from dataflow.errors import OpError, printable
+from dataflow.ops.base import Op, Site, Step
+from dataflow.ops.decode import decoded, decoding_first
+from dataflow.ops.engine.image_with_targets import as_array, through_lists
+from dataflow.ops.foreign.equivalents import CONTAINERS, RESIZES, Form, is_v2, torchvision_name
+from dataflow.ops.function import UserFunction
+
+# The result's layout: the input's, a named one, or whatever the transforms return.
+Gives = Literal["same", "HWC", "CHW", "any"]
+# Takes an (H, W, C) image, its masks, the image's layout and a generator. Gives image and masks.
+Apply = Callable[[Array, list[Array], str, np.random.Generator], tuple[Any, list[Any]]]
+
+_MOVE_PIXELS = (
+    *RESIZES,
+    *("AugMix", "AutoAugment", "RandAugment", "TrivialAugmentWide"),
+    *("CenterCrop", "FiveCrop", "TenCrop", "RandomCrop", "RandomIoUCrop", "Pad", "RandomZoomOut"),
+    *("RandomHorizontalFlip", "RandomVerticalFlip", "RandomRotation", "RandomAffine"),
+    *("RandomPerspective", "ElasticTransform"),
+)
+# Given the image alone, these would fail or do nothing.
+_NEED_TARGETS = (
+    *("MixUp", "CutMix", "RandomIoUCrop", "ConvertBoundingBoxFormat"),
+    *("SanitizeBoundingBoxes", "SanitizeKeyPoints", "ClampBoundingBoxes", "ClampKeyPoints"),
+)
+
+
+def leaves(transforms: Iterable[Any]) -> Iterator[Any]:
+    """The transforms, with torchvision's and Albumentations' containers opened."""
+    for transform in transforms:
+        theirs = type(transform).__module__.startswith("albumentations.")
+        if torchvision_name(transform) in CONTAINERS or (
+            theirs and hasattr(transform, "transforms")
+        ):
+            yield from leaves(transform.transforms)
+        else:
+            yield transform
+
+
+class AsIs(Op):
+    """Calls foreign code on each image with its masks, seeded for the sample."""
+
+    gives: Gives
+
+    @abstractmethod
+    def applier(self) -> Apply: ...
+
+    @abstractmethod
+    def leaves_behind(self, role: str) -> Any:
+        """A transform that would move the image but not a column of this role, or None."""
+
+    def result(self, spec: Spec) -> tuple[np.dtype[Any] | None, bool]:
+        """The dtype that comes out, and whether the number of channels stays."""
+        return None, False
+
+    @property
+    def draws(self) -> int:
+        return 1
+
+    @property
+    def wants_pixels(self) -> bool:
+        return True
+
+    def infer_row(self, site: Site) -> RowSpec:
+        site = decoded(site)
+        row, specs = site.row, {}
+        if not site.images:
+            raise OpError("it needs an image", "add the image to the map's columns")
+        for name in site.columns:
+            role = row[name].role or "image"
+            if role == "image":
+                specs[name] = through_lists(row[name], self._infer_image, row.batched)
+            elif (culprit := self.leaves_behind(role)) is not None:
+                raise OpError(
+                    f"{type(culprit).__name__} would move the image but not the {role} {name!r}",
+                    "use one of dataflow.ops, or call the transform in .map_samples",
+                )
+            elif role == "mask":
+                specs[name] = through_lists(row[name], _infer_mask, row.batched)
+        return row.updated(specs)
+
+    def _infer_image(self, spec: Spec, batched: bool) -> Spec:
+        if self.gives == "any":
+            return spec.forgotten()
+        dtype, same_channels = self.result(spec)
+        if self.gives != "same":
+            layout = "N" * batched + self.gives
+            shape = None if self.gives == "CHW" else (None,) * len(layout)  # It may be flattened.
+            return replace(spec.forgotten(), kind="array", dtype=dtype, shape=shape, layout=layout)
+        if spec.shape is None:
+            return replace(spec, dtype=dtype)
+        layout = spec.layout or layouts.assumed_layout(len(spec.shape), batched)
+        if "C" not in layout:
+            return spec.forgotten()
+        channels = layouts.lengths_of(spec.shape, layout, spec.channels)["C"]
+        shape = layouts.shape_of({"C": channels if same_channels else None}, layout)
+        return replace(spec, dtype=dtype, shape=shape)
+
+    def bind(self, site: Site) -> Step:
+        row, apply = decoded(site).row, self.applier()
+        masks = [name for name in site.columns if row[name].role == "mask"]
+
+        def each_image(image: Any, labels: list[Any], spec: Spec, batched: bool, rng: Any) -> Any:
+            if not (batched or isinstance(image, list)):
+                return self._one(apply, as_array(image), labels, spec, rng)
+            batched = batched and spec.kind == "views"
+            rows = zip(image, *labels, strict=True)
+            done = [each_image(one, rest, spec.leaf, batched, rng) for one, *rest in rows]
+            columns = zip((image, *labels), zip(*done, strict=True), strict=False)
+            return [list(new) if isinstance(old, list) else np.stack(new) for old, new in columns]
+
+        function = UserFunction(each_image)
+
+        def step(sample: Sample) -> None:
+            labels = [sample.values[name] for name in masks]
+            for name in site.images:  # Each starts from the same seed, so they share the draw.
+                given = sample.values[name], labels, row[name], row.batched
+                results = function.call(sample, site.draw_id, *given)
+                sample.values.update(zip((name, *masks), results, strict=True))
+
+        return decoding_first(site, step)
+
+    def _one(self, apply: Apply, image: Array, masks: list[Any], spec: Spec, rng: Any) -> list[Any]:
+        layout = spec.layout or layouts.assumed_layout(image.ndim)
+        if spec.kind == "unknown" and spec.layout is None:
+            layout = layouts.layout_from_shape(image.shape)
+        layout = layout.replace("N", "")
+        result, masks = apply(
+            layouts.convert(image, layout, "HWC", spec.channels), masks, layout, rng
+        )
+        is_tensor = hasattr(result, "detach")
+        if is_tensor and str(result.dtype) == "torch.bfloat16":
+            raise OpError(
+                "it gave bfloat16, which NumPy cannot hold",
+                "pass dtype=torch.bfloat16 to dataflow.torch.Loader instead",
+            )
+        # What was made of a tensor stays as it is: an array, several views, a dict.
+        if self.gives == "any" or (self.gives == "CHW" and not hasattr(result, "getbands")):
+            return [result, *masks]
+        if getattr(result, "mode", None) == "1":
+            result = result.convert("L")
+        pixels = result.detach().numpy() if is_tensor else as_array(result)
+        if self.gives == "HWC" and pixels.dtype == np.float64:
+            pixels = pixels.astype(np.float32)  # The ops that follow compute in it.
+        source = "HW" if pixels.ndim == 2 else "CHW" if is_tensor else "HWC"
+        target = layout if self.gives == "same" else self.gives
+        if target == "HW":
+            target = "HWC"
+            if source == "HW" or pixels.shape[source.index("C")] == 1:
+                return [pixels if source == "HW" else pixels.squeeze(source.index("C")), *masks]
+        return [layouts.convert(pixels, source, target), *masks]
+
+
+def _infer_mask(spec: Spec, batched: bool) -> Spec:
+    return replace(spec, dtype=None, shape=spec.shape and (None,) * len(spec.shape))
+
+
+@dataclass(frozen=True)
+class Torchvision(AsIs):
+    """Transforms that have no op of ours. What Pillow cannot hold is a tensor in any `form`."""
+
+    transforms: tuple[Any, ...]
+    form: Form = "PIL"
+    gives: Gives = "same"
+
+    @property
+    def name(self) -> str:
+        names = (getattr(t, "__name__", type(t).__name__) for t in self.transforms)
+        return printable("+".join(names))
+
+    def describe(self) -> str:
+        given = "PIL" if self.form == "PIL" else "a tensor"
+        return f"{self.name} [torchvision, as it is, on {given}]"
+
+    def infer_row(self, site: Site) -> RowSpec:
+        for transform in self._of_kinds(_NEED_TARGETS):
+            raise OpError(
+                f"{type(transform).__name__} would run as it is here, without labels or boxes",
+                "use the op of that name in dataflow.ops, or call the transform in .map_samples",
+            )
+        return super().infer_row(site)
+
+    def _of_kinds(self, names: tuple[str, ...]) -> Iterator[Any]:
+        """The transforms that are of those classes of torchvision's, or of subclasses."""
+        for transform in leaves(self.transforms):
+            bases = (c for c in type(transform).__mro__ if c.__module__.startswith("torchvision."))
+            if any(base.__name__ in names for base in bases):
+                yield transform
+
+    def leaves_behind(self, role: str) -> Any:
+        moving = self._of_kinds(_MOVE_PIXELS)
+        return next((t for t in moving if role != "mask" or not is_v2(t)), None)
+
+    def result(self, spec: Spec) -> tuple[np.dtype[Any] | None, bool]:
+        names = {torchvision_name(transform) for transform in leaves(self.transforms)}
+        if self.gives != "same" or names & {"ToDtype", "ConvertImageDtype"}:
+            return None, False
+        return spec.dtype, not names & {"Grayscale", "RGB"}
+
+    def applier(self) -> Apply:
+        import torch
+        from PIL import Image
+        from torchvision import tv_tensors
+
+        def apply(pixels: Array, masks: list[Array], layout: str, rng: Any) -> Any:
+            image: Any
+            fits_pillow = layout != "CHW" and pixels.dtype == np.uint8 and pixels.shape[2] <= 4
+            if self.form != "PIL" or not fits_pillow:
+                image = torch.from_numpy(np.ascontiguousarray(pixels.transpose(2, 0, 1)))
+                image = tv_tensors.Image(image) if self.form == "Image" else image
+            else:
+                image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+            labels = [tv_tensors.Mask(torch.from_numpy(mask)) for mask in masks]
+            for transform in self.transforms:
+                if labels and is_v2(transform):
+                    wrapped = tv_tensors.Image(image) if torch.is_tensor(image) else image
+                    image, *labels = transform(wrapped, *labels)
+                else:
+                    image = transform(image)
+            return image, [label.numpy() for label in labels]
+
+        return apply
+
+
+@dataclass(frozen=True)
+class Albumentations(AsIs):
+    """One of its transforms or pipelines, whose own generators are seeded for each sample."""
+
+    pipeline: Any
+
+    def __post_init__(self) -> None:
+        makes_tensors = any(type(t).__name__ == "ToTensorV2" for t in leaves([self.pipeline]))
+        object.__setattr__(self, "gives", "CHW" if makes_tensors else "same")
+
+    @property
+    def name(self) -> str:
+        return printable("+".join(type(t).__name__ for t in leaves([self.pipeline])) or "Compose")
+
+    def describe(self) -> str:
+        return f"{self.name} [Albumentations, as it is]"
+
+    def leaves_behind(self, role: str) -> Any:
+        kinds = ((t, {base.__name__ for base in type(t).__mro__}) for t in leaves([self.pipeline]))
+        moving = (transform for transform, bases in kinds if "DualTransform" in bases)
+        return None if role == "mask" else next(moving, None)
+
+    def applier(self) -> Apply:
+        own = threading.local()  # Seeding changes the pipeline, so each thread has a copy.
+
+        def apply(pixels: Array, masks: list[Array], layout: str, rng: Any) -> Any:
+            named = {f"mask{number or ''}": mask for number, mask in enumerate(masks)}
+            if not hasattr(own, "pipeline"):
+                own.pipeline = copy.deepcopy(self.pipeline)
+                if len(named) > 1:
+                    own.pipeline.add_targets(dict.fromkeys(list(named)[1:], "mask"))
+            if hasattr(own.pipeline, "set_random_seed"):  # Older releases use the global ones.
+                own.pipeline.set_random_seed(int(rng.integers(1 << 63)))
+            done = own.pipeline(image=np.ascontiguousarray(pixels), **named)
+            return done["image"], [np.asarray(done[name]) for name in named]
+
+        return apply

@@ -1,0 +1,196 @@
+"""Users' functions as ops."""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+import random
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from dataflow.core.rng import Rng
+from dataflow.core.rows import Sample, read_only
+from dataflow.core.spec import RowSpec
+from dataflow.errors import ArgumentTypeError, OpError, printable
+from dataflow.ops.base import Op, Site, Step
+
+# Their transforms are translated or adapted, since some would pass an array through untouched.
+_LIBRARIES = ("torchvision.", "albumentations.")
+
+
+def _torch_generator() -> Any:
+    return getattr(sys.modules.get("torch"), "default_generator", None)
+
+
+def _seed_globals(rng: Rng) -> None:
+    """Each generator gets bits of its own, since Python's and NumPy's are the same algorithm."""
+    random.seed(rng.bits())
+    np.random.seed(divmod(rng.bits(), 1 << 32))
+    if (torch := _torch_generator()) is not None:
+        torch.manual_seed(rng.bits())
+
+
+@contextmanager
+def _globals_kept() -> Iterator[None]:
+    """Puts the states of the global generators back."""
+    torch = _torch_generator()
+    states = random.getstate(), torch and torch.get_state()
+    numpy: Any = np.random.get_state(legacy=False)
+    if "key" in numpy["state"]:  # NumPy reads a list far faster than an array.
+        numpy["state"]["key"] = numpy["state"]["key"].tolist()
+    try:
+        yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(numpy)
+        if torch is not None:
+            torch.set_state(states[1])
+
+
+def owned(value: Any) -> Any:
+    """`value` as a function may expect it: writable, and contiguous for C libraries."""
+    if isinstance(value, np.ndarray) and not (value.flags.writeable and value.flags.c_contiguous):
+        return value.copy()
+    if type(value) is dict:
+        return {name: owned(item) for name, item in value.items()}
+    return [owned(item) for item in value] if type(value) is list else value
+
+
+def plain(value: Any) -> Any:
+    """`value` with Pillow's images and torch's tensors as arrays, and buffers as bytes."""
+    if isinstance(value, bytearray | memoryview):
+        return bytes(value)
+    if hasattr(value, "getbands"):
+        return np.array(value)
+    if hasattr(value, "detach") and hasattr(value, "numpy"):
+        return value.detach().cpu().numpy()
+    if isinstance(value, dict):
+        return {name: plain(item) for name, item in value.items()}
+    return type(value)(map(plain, value)) if type(value) in (list, tuple) else value
+
+
+class UserFunction:
+    """Calls a function so that its randomness depends on the sample alone."""
+
+    def __init__(self, fn: Callable[..., Any]) -> None:
+        self.fn = fn
+        named = getattr(fn, "func", fn)  # A partial has no name of its own.
+        self.name = printable(getattr(named, "__name__", type(named).__name__))
+        try:
+            self._takes_rng = "rng" in inspect.signature(fn).parameters
+        except (TypeError, ValueError):
+            self._takes_rng = False
+        code = getattr(named, "__code__", None) or getattr(type(named).__call__, "__code__", None)
+        self._imports_torch = code is not None and "torch" in code.co_names
+
+    def call(self, sample: Sample, draw_id: int, *args: Any) -> Any:
+        rng = Rng(sample.key, draw_id)
+        keywords = {"rng": rng.generator()} if self._takes_rng else {}
+        args = tuple(map(owned, args))
+        if sample.context.threaded:
+            return plain(self.fn(*args, **keywords))
+        if self._imports_torch:
+            # Loaded only inside the function, its generator would miss the first sample's seed.
+            self._imports_torch = False
+            with suppress(ImportError):
+                importlib.import_module("torch")
+        with nullcontext() if sample.context.in_worker else _globals_kept():
+            _seed_globals(rng)
+            return plain(self.fn(*args, **keywords))
+
+    def call_for_row(self, sample: Sample, draw_id: int, *args: Any) -> dict[str, Any]:
+        """`call`, for a function that must return a row's dict."""
+        row = self.call(sample, draw_id, *args)
+        if not isinstance(row, Mapping):
+            raise OpError(f"it returned {type(row).__name__}", "return a dict of columns")
+        # The function may have kept an array, so nothing after it may write there.
+        return {n: read_only(v) if isinstance(v, np.ndarray) else v for n, v in row.items()}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.fn,)
+
+
+@dataclass(frozen=True)
+class Function(Op):
+    """A plain callable. It gets the image, or the values of the columns that the map lists."""
+
+    fn: Callable[..., Any]
+
+    @cached_property
+    def _function(self) -> UserFunction:
+        return UserFunction(self.fn)
+
+    @property
+    def name(self) -> str:
+        return self._function.name
+
+    @property
+    def draws(self) -> int:
+        return 1
+
+    def describe(self) -> str:
+        return self.name
+
+    def infer_row(self, site: Site) -> RowSpec:
+        site.require_columns()
+        return site.row.updated({n: site.row[n].forgotten() for call in _calls(site) for n in call})
+
+    def bind(self, site: Site) -> Step:
+        calls = _calls(site)
+
+        def step(sample: Sample) -> None:
+            for names in calls:
+                given = [sample.values[name] for name in names]
+                result = self._function.call(sample, site.draw_id, *given)
+                for name, value in zip(names, _results(result, names), strict=True):
+                    # The function may have kept the array, so nothing after it may write there.
+                    shared = isinstance(value, np.ndarray)
+                    sample.values[name] = read_only(value) if shared else value
+
+        return step
+
+
+def _calls(site: Site) -> list[tuple[str, ...]]:
+    """The columns of each call: the listed ones together, or else each image alone."""
+    return [site.columns] if site.listed else [(name,) for name in site.images or site.columns]
+
+
+def _results(result: Any, names: tuple[str, ...]) -> Any:
+    if result is None:
+        raise OpError("the function returned None", "return the new value")
+    if len(names) == 1:
+        return (result,)
+    if not isinstance(result, list | tuple) or len(result) != len(names):
+        raise OpError(
+            f"the function got {len(names)} columns, but did not return {len(names)} values",
+            f"return a tuple with a value for each of {', '.join(map(repr, names))}",
+        )
+    return result
+
+
+def as_op(thing: Any) -> Op:
+    """What users may give as an op: an op, a list of them, or a callable."""
+    if isinstance(thing, Op):
+        return thing
+    if isinstance(thing, list | tuple):
+        from dataflow.ops.control import Compose
+
+        return Compose(thing)
+    if isinstance(thing, type) and issubclass(thing, Op):
+        raise ArgumentTypeError(
+            f"{thing.__name__} is a class, not an op", f"write {thing.__name__}(...)"
+        )
+    if not callable(thing):
+        raise ArgumentTypeError(f"an op must be one of dataflow.ops or a callable, not {thing!r}")
+    if any(c.__module__.startswith(_LIBRARIES) for c in type(thing).__mro__):
+        from dataflow.ops.foreign.translate import translated
+
+        found = translated([thing])
+        return found[0] if len(found) == 1 else as_op(found)
+    return Function(thing)

@@ -1,0 +1,209 @@
+"""Rotations, shears and magnifications. Each maps the input's centre to the output's."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, Literal
+
+from dataflow.core import checks
+from dataflow.core.geometry import QUARTER_TURNS, Affine, Fill, Size, Stretch, Turn, Warp
+from dataflow.core.rng import Rng
+from dataflow.errors import ArgumentError, OpError
+from dataflow.ops import arguments
+from dataflow.ops.arguments import Drawn, Interpolation
+from dataflow.ops.engine import samplers
+from dataflow.ops.image import GeometricOp, ImageSpec
+
+
+def _grown(length: int, extent: float) -> int:
+    """The canvas for `extent`: both sides gain the same whole number of pixels."""
+    return max(1, length + 2 * math.ceil((extent - length) / 2 - 1e-9))
+
+
+def rotation(size: Size, degrees: float, expand: bool, *options: Any) -> Warp | Turn:
+    """The move that turns an image about its centre. `options` are `Warp`'s, after its size."""
+    if degrees % 90 == 0:
+        turn = QUARTER_TURNS[int(degrees // 90) % 4]
+        if expand or turn.output(size) == size:
+            return turn
+    to_input, output = Affine.rotation(-degrees), size
+    if expand:
+        (height, width), cos, sin = size, abs(to_input.xx), abs(to_input.xy)
+        output = Size(
+            _grown(height, height * cos + width * sin), _grown(width, width * cos + height * sin)
+        )
+    return Warp(to_input.centred(size, output), output, *options)
+
+
+@dataclass(frozen=True)
+class _WarpOp(GeometricOp):
+    """The keywords that say how a warp samples."""
+
+    _: KW_ONLY
+    interpolation: Literal["bilinear", "nearest"] = "bilinear"
+    border: Literal["constant", "replicate"] = "constant"
+    fill: Fill = 0
+
+    def __post_init__(self) -> None:
+        arguments.settle(
+            self,
+            interpolation=arguments.interpolation(("bilinear", "nearest")),
+            border=arguments.option(("constant", "replicate")),
+            fill=arguments.fill,
+        )
+
+    def _checked(self, spec: ImageSpec) -> ImageSpec:
+        samplers.check_dtype(self.interpolation, spec.dtype)
+        return spec.require_fill(self.fill)
+
+    @property
+    def merges(self) -> bool:
+        return self.border == "constant"
+
+
+@dataclass(frozen=True)
+class _AngleOp(_WarpOp):
+    steepest: ClassVar[float] = math.inf
+    degrees: Drawn
+    _: KW_ONLY
+    expand: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        angle = arguments.between(-self.steepest, self.steepest)
+        arguments.settle(self, degrees=arguments.drawn(angle), expand=checks.flag)
+
+    @property
+    def random(self) -> bool:
+        return arguments.varies(self.degrees)
+
+    def infer(self, spec: ImageSpec) -> ImageSpec:
+        if self.interpolations:
+            self._checked(spec)
+        return super().infer(spec) if self.expand else spec
+
+    def draw(self, rng: Rng, size: Size) -> float:
+        return arguments.draw_from(self.degrees, rng)
+
+
+@dataclass(frozen=True)
+class Rotate(_AngleOp):
+    """Turn the picture counter-clockwise. With `expand`, the canvas grows to hold it all."""
+
+    def warp(self, size: Size, params: float) -> Warp | Turn:
+        return rotation(size, params, self.expand, self.interpolation, self.border, self.fill)
+
+    @property
+    def interpolations(self) -> int:
+        if isinstance(self.degrees, tuple):
+            return 1
+        angles = self.degrees if isinstance(self.degrees, list) else [self.degrees]
+        return int(any(angle % (90 if self.expand else 180) for angle in angles))
+
+    @property
+    def fixed_turn(self) -> Turn | None:
+        if isinstance(self.degrees, list | tuple) or self.interpolations:
+            return None
+        return QUARTER_TURNS[int(self.degrees // 90) % 4]
+
+
+@dataclass(frozen=True)
+class ShearX(_AngleOp):
+    """Slide the rows. A positive angle, of at most 70 degrees, moves the top ones right."""
+
+    steepest = 70
+
+    def warp(self, size: Size, params: float) -> Warp:
+        slope, (height, width) = _slope(params), size
+        output = Size(height, _grown(width, width + height * abs(slope))) if self.expand else size
+        to_input = Affine(xy=slope).centred(size, output)
+        return Warp(to_input, output, self.interpolation, self.border, self.fill)
+
+
+@dataclass(frozen=True)
+class ShearY(_AngleOp):
+    """Slide the columns. A positive angle, of at most 70 degrees, moves the right ones up."""
+
+    steepest = 70
+
+    def warp(self, size: Size, params: float) -> Warp:
+        slope, (height, width) = _slope(params), size
+        output = Size(_grown(height, height + width * abs(slope)), width) if self.expand else size
+        to_input = Affine(yx=slope).centred(size, output)
+        return Warp(to_input, output, self.interpolation, self.border, self.fill)
+
+
+def _slope(degrees: float) -> float:
+    """The tangent, rounded so that it is exactly 1 at 45 degrees."""
+    return round(math.tan(math.radians(degrees)), 15)
+
+
+@dataclass(frozen=True)
+class _FactorOp(GeometricOp):
+    factor: Drawn
+    factor_x: Drawn | None = None
+
+    def __post_init__(self) -> None:
+        factor = arguments.drawn(checks.positive)
+        arguments.settle(self, factor=factor, factor_x=arguments.optional(factor))
+        ys, xs = self.factor, self.factor_x
+        if isinstance(ys, list) and isinstance(xs, list) and len(ys) != len(xs):
+            raise ArgumentError(
+                f"{self.name}'s lists of factors must be equally long, not {len(ys)} and {len(xs)}"
+            )
+
+    @property
+    def random(self) -> bool:
+        return arguments.varies(self.factor, self.factor_x)
+
+    def draw(self, rng: Rng, size: Size) -> tuple[float, float]:
+        if isinstance(self.factor, list) and isinstance(self.factor_x, list):
+            index = rng.integers(len(self.factor))
+            return self.factor[index], self.factor_x[index]
+        y = arguments.draw_from(self.factor, rng)
+        return y, y if self.factor_x is None else arguments.draw_from(self.factor_x, rng)
+
+
+@dataclass(frozen=True)
+class Zoom(_FactorOp, _WarpOp):
+    """Magnify the picture inside a fixed canvas. `factor_x` gives the width a factor of its own."""
+
+    def __post_init__(self) -> None:
+        _FactorOp.__post_init__(self)
+        _WarpOp.__post_init__(self)
+
+    def infer(self, spec: ImageSpec) -> ImageSpec:
+        return self._checked(spec)
+
+    def warp(self, size: Size, params: tuple[float, float]) -> Warp:
+        to_input = Affine.scaling(1 / params[1], 1 / params[0]).centred(size, size)
+        return Warp(to_input, size, self.interpolation, self.border, self.fill, zoom=params)
+
+
+@dataclass(frozen=True)
+class Scale(_FactorOp):
+    """Magnify the picture and its canvas together: a `Resize` by a factor."""
+
+    _: KW_ONLY
+    interpolation: Interpolation = "bilinear"
+    antialias: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        arguments.settle(self, interpolation=arguments.interpolation(), antialias=checks.flag)
+
+    def infer(self, spec: ImageSpec) -> ImageSpec:
+        samplers.check_dtype(self.interpolation, spec.dtype)
+        return super().infer(spec)
+
+    def warp(self, size: Size, params: tuple[float, float]) -> Stretch:
+        lengths = [n * factor for n, factor in zip(size, params, strict=True)]
+        if max(lengths) > arguments.LONGEST_SIDE:
+            raise OpError(f"it would make a side of {size} longer than {arguments.LONGEST_SIDE}")
+        height, width = (max(1, math.floor(length + 0.5)) for length in lengths)
+        return Stretch(Size(height, width), self.interpolation, self.antialias, keeps_origin=True)
+
+    @property
+    def merges(self) -> bool:
+        return self.interpolation in ("bilinear", "nearest")

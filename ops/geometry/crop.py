@@ -1,0 +1,252 @@
+"""Crops and pads. A crop is a view of its input."""
+
+from __future__ import annotations
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal, TypeAlias
+
+from dataflow.core import checks
+from dataflow.core.geometry import Fill, Size, Window
+from dataflow.core.rng import Rng, SpanRng
+from dataflow.errors import OpError
+from dataflow.ops import arguments
+from dataflow.ops.arguments import SizeLike
+from dataflow.ops.engine.bulk import Span
+from dataflow.ops.engine.image_with_targets import Scene
+from dataflow.ops.image import GeometricOp, ImageSpec
+
+Padding: TypeAlias = int | tuple[int, ...]
+PaddingMode: TypeAlias = Literal["constant", "edge", "reflect", "symmetric"]
+
+_check_padding = arguments.one_or_several(partial(arguments.side, shortest=0), 1, 2, 4)
+_check_padding_mode = arguments.option(("constant", "edge", "reflect", "symmetric"))
+
+
+class WindowOp(GeometricOp):
+    """A geometric op whose result is a window on its input."""
+
+    @abstractmethod
+    def warp(self, size: Size, params: Any) -> Window: ...
+
+    @property
+    def interpolations(self) -> int:
+        return 0
+
+    @classmethod
+    def implemented_modes(cls) -> set[str]:
+        return {"view", "affineview"}
+
+    def push_span(self, span: Span, draw_id: int) -> bool:
+        if self.random:
+            return False
+        size = span.size
+        window = self.fixed_move(size)
+        assert isinstance(window, Window)
+        if not window.inside(size) and not (window.mode == "constant" and span.pad(window.fill)):
+            return False
+        output = window.output(size)
+        keeps_all = Window(-window.top, -window.left, *size).inside(output)
+        span.crop(window.top, window.left, output, cuts=not keeps_all)
+        return True
+
+
+def _within(window: Window, size: Size) -> Window:
+    if not window.inside(size):
+        top, left, height, width, _, _ = window
+        raise OpError(
+            f"it needs rows {top} to {top + height} and columns {left} to {left + width}, "
+            f"but the image is {size}",
+            "resize or pad before this operation, or choose a window inside the image",
+        )
+    return window
+
+
+def _centred(size: Size, height: int, width: int) -> Window:
+    top, left = (
+        round((had - wanted) / 2) if had >= wanted else -((wanted - had) // 2)
+        for had, wanted in ((size.height, height), (size.width, width))
+    )
+    return Window(top, left, height, width)
+
+
+@dataclass(frozen=True)
+class Crop(WindowOp):
+    """`image[top:top + height, left:left + width]`, which must lie inside the image."""
+
+    top: int
+    left: int
+    height: int
+    width: int
+
+    def __post_init__(self) -> None:
+        corner = checks.whole_number if self.reads_origin else arguments.at_least(0)
+        arguments.settle(self, top=corner, left=corner, height=arguments.side, width=arguments.side)
+
+    def infer(self, spec: ImageSpec) -> ImageSpec:
+        if spec.size is not None and not self.reads_origin:
+            self.warp(spec.size, None)
+        return replace(spec, size=Size(self.height, self.width))
+
+    def warp(self, size: Size, params: tuple[int, int] | None) -> Window:
+        y, x = params or (0, 0)
+        return _within(Window(self.top - y, self.left - x, self.height, self.width), size)
+
+
+@dataclass(frozen=True)
+class CropNative(Crop):
+    """`Crop`, counted from where the corner was before the map's ops grew or cut the canvas."""
+
+    @property
+    def reads_origin(self) -> bool:
+        return True
+
+    def drawn(self, scene: Scene, draw_id: int) -> tuple[int, int] | None:
+        return scene.origin
+
+
+@dataclass(frozen=True)
+class CropSize(WindowOp):
+    """The centred window of `size`. An axis that is too short is padded with zeros."""
+
+    size: SizeLike
+
+    def __post_init__(self) -> None:
+        arguments.settle(self, size=arguments.size)
+
+    def infer(self, spec: ImageSpec) -> ImageSpec:
+        return replace(spec, size=arguments.as_size(self.size))
+
+    def warp(self, size: Size, params: None) -> Window:
+        return _centred(size, *arguments.as_size(self.size))
+
+
+@dataclass(frozen=True)
+class CenterCrop(CropSize):
+    """torchvision's name for `CropSize`."""
+
+
+@dataclass(frozen=True)
+class CropRatio(WindowOp):
+    """The largest centred window whose width is `ratio` times its height."""
+
+    ratio: float = 1.0
+
+    def __post_init__(self) -> None:
+        arguments.settle(self, ratio=checks.positive)
+
+    def _largest(self, size: Size) -> Size:
+        height, width = size
+        # The margin keeps a product such as 100 * 0.29 from falling short of its whole number.
+        rows, columns = min(height, width / self.ratio), min(width, height * self.ratio)
+        return Size(max(1, math.floor(rows + 1e-9)), max(1, math.floor(columns + 1e-9)))
+
+    def infer(self, spec: ImageSpec) -> ImageSpec:
+        return replace(spec, size=spec.size and self._largest(spec.size))
+
+    def warp(self, size: Size, params: Any) -> Window:
+        return _centred(size, *self._largest(size))
+
+
+@dataclass(frozen=True)
+class RCropRatio(CropRatio):
+    """The window of `CropRatio`, at a position drawn from all that fit."""
+
+    def draw(self, rng: Rng, size: Size) -> tuple[int, int]:
+        height, width = self._largest(size)
+        return rng.integers(size.height - height + 1), rng.integers(size.width - width + 1)
+
+    def warp(self, size: Size, params: tuple[int, int]) -> Window:
+        return Window(*params, *self._largest(size))
+
+
+def _margins(padding: Padding | None) -> tuple[int, ...]:
+    """Left, top, right and bottom."""
+    given = padding if isinstance(padding, tuple) else (padding or 0,)
+    return given * (4 // len(given))
+
+
+@dataclass(frozen=True)
+class Pad(WindowOp):
+    """Add a border. `padding` is one number, (left and right, top and bottom), or all four."""
+
+    padding: Padding
+    fill: Fill = 0
+    padding_mode: PaddingMode = "constant"
+
+    def __post_init__(self) -> None:
+        arguments.settle(
+            self, padding=_check_padding, fill=arguments.fill, padding_mode=_check_padding_mode
+        )
+
+    def infer(self, spec: ImageSpec) -> ImageSpec:
+        return super().infer(spec.require_fill(self.fill))
+
+    def warp(self, size: Size, params: None) -> Window:
+        left, top, right, bottom = _margins(self.padding)
+        height, width = top + size.height + bottom, left + size.width + right
+        return Window(-top, -left, height, width, self.fill, self.padding_mode)
+
+    @classmethod
+    def implemented_modes(cls) -> set[str]:
+        return {"affineview"}
+
+
+@dataclass(frozen=True)
+class RandomCrop(WindowOp):
+    """A window of `size` at a random place in the image, after `padding` as in `Pad`.
+
+    With `pad_if_needed`, an axis that is still too short gains what it lacks on both sides.
+    """
+
+    size: SizeLike
+    padding: Padding | None = None
+    pad_if_needed: bool = False
+    fill: Fill = 0
+    padding_mode: PaddingMode = "constant"
+
+    def __post_init__(self) -> None:
+        arguments.settle(
+            self,
+            size=arguments.size,
+            padding=arguments.optional(_check_padding),
+            pad_if_needed=checks.flag,
+            fill=arguments.fill,
+            padding_mode=_check_padding_mode,
+        )
+
+    def _canvas(self, size: Size) -> Window:
+        """The padded image, as a window on the image."""
+        left, top, right, bottom = _margins(self.padding)
+        height, width = top + size.height + bottom, left + size.width + right
+        crop = arguments.as_size(self.size)
+        rows, columns = max(0, crop.height - height), max(0, crop.width - width)
+        if (rows or columns) and not self.pad_if_needed:
+            raise OpError(
+                f"the image is {Size(height, width)}, too small for a {crop} crop",
+                "resize or pad before this operation, or set pad_if_needed=True",
+            )
+        return Window(-top - rows, -left - columns, height + 2 * rows, width + 2 * columns)
+
+    def infer(self, spec: ImageSpec) -> ImageSpec:
+        if spec.size is not None:
+            self._canvas(spec.size)
+        return replace(spec.require_fill(self.fill), size=arguments.as_size(self.size))
+
+    def draw(self, rng: Rng | SpanRng, size: Size) -> tuple[Any, Any]:
+        canvas, crop = self._canvas(size), arguments.as_size(self.size)
+        top = canvas.top + rng.integers(canvas.height - crop.height + 1)
+        return top, canvas.left + rng.integers(canvas.width - crop.width + 1)
+
+    def warp(self, size: Size, params: tuple[int, int]) -> Window:
+        return Window(*params, *arguments.as_size(self.size), self.fill, self.padding_mode)
+
+    def push_span(self, span: Span, draw_id: int) -> bool:
+        pads = not self._canvas(span.size).inside(span.size)
+        if pads and not (self.padding_mode == "constant" and span.pad(self.fill)):
+            return False
+        top, left = self.draw(SpanRng(span.keys, draw_id), span.size)
+        span.crop(top, left, arguments.as_size(self.size))
+        return True

@@ -1,0 +1,110 @@
+"""ElasticDistortion: a smooth random bend."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+
+import numpy as np
+
+from dataflow.core import checks
+from dataflow.core.geometry import Bend, Positions, Size
+from dataflow.core.rng import Rng
+from dataflow.core.rows import Array
+from dataflow.ops import arguments
+from dataflow.ops.engine import samplers
+from dataflow.ops.image import GeometricOp, ImageSpec
+
+
+@dataclass(frozen=True)
+class ElasticDistortion(GeometricOp):
+    """Bend the picture by a coarse grid of random shifts, blurred and stretched over the image.
+
+    `scale` is the strength, as a share of the image's size. The grid is blurred `iterations` times
+    by a Gaussian of `sigma` cells. `pin_edges` keeps the border in place, and `normalize` gives
+    every draw the same strength.
+    """
+
+    grid_height: int
+    grid_width: int | None = None
+    _: KW_ONLY
+    scale: float = 0.2
+    sigma: float = 2.0
+    iterations: int = 1
+    pin_edges: bool = True
+    normalize: bool = True
+
+    def __post_init__(self) -> None:
+        arguments.settle(
+            self,
+            grid_height=arguments.at_least(3),
+            grid_width=arguments.optional(arguments.at_least(3)),
+            scale=arguments.between(0),
+            sigma=checks.positive,
+            iterations=arguments.at_least(1),
+            pin_edges=checks.flag,
+            normalize=checks.flag,
+        )
+
+    @cached_property
+    def _weights(self) -> list[float]:
+        radius = 2 * math.ceil(self.sigma)
+        distances = (tap / self.sigma for tap in range(-radius, radius + 1))
+        weights = [math.exp(-distance * distance / 2) for distance in distances]
+        total = math.fsum(weights)
+        return [weight / total for weight in weights]
+
+    def _blurred_and_transposed(self, grids: Array) -> Array:
+        length, blurred = grids.shape[1], np.zeros_like(grids)
+        for tap, weight in enumerate(self._weights, -(len(self._weights) // 2)):
+            blurred += weight * grids.take(np.arange(tap, tap + length), axis=1, mode="clip")
+        return blurred.swapaxes(1, 2)
+
+    def _pinned(self, grids: Array) -> Array:
+        if self.pin_edges:
+            grids[:, [0, -1]] = grids[:, :, [0, -1]] = 0
+        return grids
+
+    def infer(self, spec: ImageSpec) -> ImageSpec:
+        samplers.check_dtype("bilinear", spec.dtype)
+        return spec
+
+    def draw(self, rng: Rng, size: Size) -> Array:
+        """The vertical and the horizontal grid of shifts."""
+        shape = 2, self.grid_height, self.grid_width or self.grid_height
+        grids = self._pinned(rng.generator().random(shape) * 2 - 1)
+        for _ in range(self.iterations):
+            grids = self._pinned(self._blurred_and_transposed(self._blurred_and_transposed(grids)))
+        if self.normalize:
+            for grid in grids:
+                grid /= math.sqrt(math.fsum((grid * grid).ravel().tolist())) or 1.0
+        return grids * self.scale
+
+    def warp(self, size: Size, params: Array) -> Bend:
+        def to_input(ys: Array, xs: Array) -> Positions:
+            down, across = (_stretched(grid, ys, xs, size) for grid in params)
+            return ys - down * size.height, xs - across * size.width
+
+        return Bend(to_input)
+
+    @classmethod
+    def implemented_modes(cls) -> set[str]:
+        return {"lazy"}
+
+
+def _cells(positions: Array, length: int, nodes: int) -> tuple[Array, Array]:
+    """The grid node before each position, and the share of the way to the next."""
+    exact = np.clip(positions * (nodes - 1) / max(1, length - 1), 0, nodes - 1)
+    before = np.minimum(exact.astype(np.intp), nodes - 2)[..., None]
+    return before, exact[..., None] - before
+
+
+def _stretched(grid: Array, ys: Array, xs: Array, size: Size) -> Array:
+    """The grid's bilinear value at each position, with its corner nodes on the corner pixels."""
+    row, share = _cells(ys, size.height, grid.shape[0])
+    rows = grid[row[..., 0]] * (1 - share) + grid[row[..., 0] + 1] * share
+    column, share = _cells(xs, size.width, grid.shape[1])
+    left, right = (np.take_along_axis(rows, column + step, axis=-1) for step in (0, 1))
+    values: Array = (left * (1 - share) + right * share)[..., 0]
+    return values

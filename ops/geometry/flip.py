@@ -1,0 +1,114 @@
+"""Flips and quarter turns. Each is a view of its input."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+from dataflow.core.geometry import QUARTER_TURNS, Size, Turn
+from dataflow.core.rng import Rng, SpanRng
+from dataflow.ops import arguments
+from dataflow.ops.engine.bulk import Span
+from dataflow.ops.engine.image_with_targets import Scene
+from dataflow.ops.image import GeometricOp, ImageSpec
+
+
+@dataclass(frozen=True)
+class TurnOp(GeometricOp):
+    """Applies the class's `turn` with the chance `p`."""
+
+    turn: ClassVar[Turn]
+    p: float = 1.0
+
+    def __post_init__(self) -> None:
+        arguments.settle(self, p=arguments.probability)
+
+    @property
+    def random(self) -> bool:
+        return 0 < self.p < 1
+
+    def infer(self, spec: ImageSpec) -> ImageSpec:
+        if spec.size is None or self.p == 0:
+            return spec
+        turned = self.turn.output(spec.size)
+        return replace(spec, size=turned if self.p == 1 or turned == spec.size else None)
+
+    def draw(self, rng: Rng, size: Size) -> bool:
+        return rng.random() < self.p
+
+    def warp(self, size: Size, params: bool) -> Turn:
+        return self.turn if params else Turn()
+
+    def perform(self, scene: Scene, params: bool) -> None:
+        if params:
+            scene.move(self.turn)
+
+    def push_span(self, span: Span, draw_id: int) -> bool:
+        if self.turn.transpose:
+            return False
+        chosen = SpanRng(span.keys, draw_id).random() < self.p
+        for axis in (0, 1):
+            if self.turn[axis]:
+                span.flip(axis, chosen)
+        return True
+
+    @property
+    def interpolations(self) -> int:
+        return 0
+
+    @property
+    def fixed_turn(self) -> Turn | None:
+        return self.turn if self.p == 1 else None
+
+    @classmethod
+    def implemented_modes(cls) -> set[str]:
+        return {"affine", "permute" if cls.turn.transpose else "stepview"}
+
+
+@dataclass(frozen=True)
+class FlipX(TurnOp):
+    """Mirror left and right."""
+
+    turn = Turn(flip_x=True)
+
+
+@dataclass(frozen=True)
+class FlipY(TurnOp):
+    """Mirror top and bottom."""
+
+    turn = Turn(flip_y=True)
+
+
+@dataclass(frozen=True)
+class RandomHorizontalFlip(FlipX):
+    """Mirror left and right, by default half of the time."""
+
+    p: float = 0.5
+
+
+@dataclass(frozen=True)
+class RandomVerticalFlip(FlipY):
+    """Mirror top and bottom, by default half of the time."""
+
+    p: float = 0.5
+
+
+@dataclass(frozen=True)
+class Rotate90(TurnOp):
+    """A quarter turn counter-clockwise."""
+
+    turn = QUARTER_TURNS[1]
+
+
+@dataclass(frozen=True)
+class Rotate180(TurnOp):
+    """A half turn."""
+
+    turn = QUARTER_TURNS[2]
+
+
+@dataclass(frozen=True)
+class Rotate270(TurnOp):
+    """A quarter turn clockwise."""
+
+    turn = QUARTER_TURNS[3]

@@ -1,0 +1,122 @@
+"""Gaussian pyramids, bit for bit as the Arm Compute Library's at half scale."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from dataflow.core import checks
+from dataflow.core.geometry import Affine, Size, Warp
+from dataflow.core.rows import Array, Sample
+from dataflow.core.spec import RowSpec
+from dataflow.errors import OpError
+from dataflow.kernels.resample.pyramid import pyramid_down
+from dataflow.ops import arguments
+from dataflow.ops.base import Op, Site, Step
+from dataflow.ops.decode import decoded, decoding_first
+from dataflow.ops.engine.image_with_targets import Scene
+from dataflow.ops.image import ImageOp, ImageSpec
+
+_check_border = arguments.option(("replicate", "constant"))
+
+
+def _halved(size: Size) -> Size:
+    return Size((size.height + 1) // 2, (size.width + 1) // 2)
+
+
+@dataclass(frozen=True)
+class PyramidDown(ImageOp):
+    """Blur with the taps 1 4 6 4 1 and keep every second pixel, the last one included."""
+
+    border: Literal["replicate", "constant"] = "replicate"
+    fill: float = 0
+
+    def __post_init__(self) -> None:
+        arguments.settle(self, border=_check_border, fill=checks.number)
+
+    def infer(self, spec: ImageSpec) -> ImageSpec:
+        spec.require(dtype=(np.uint8, np.float32))
+        if spec.dtype == np.uint8 and self.border == "constant" and self.fill not in range(256):
+            raise OpError(
+                f"for uint8 it needs a whole number from 0 to 255 as fill, but got {self.fill:g}"
+            )
+        return replace(spec, size=spec.size and _halved(spec.size))
+
+    def apply(self, image: Array, params: None) -> Array:
+        out = np.empty((*_halved(Size(*image.shape[:2])), image.shape[2]), image.dtype)
+        pyramid_down(image, out, self.fill if self.border == "constant" else None)
+        return out
+
+    def perform(self, scene: Scene, params: None) -> None:
+        size = scene.size
+        kept = Affine(2, 0, 1 - size.width % 2, 0, 2, 1 - size.height % 2)
+        for target in scene.targets:
+            target.move(Warp(kept, _halved(size), "nearest"), size)
+        super().perform(scene, params)
+
+
+@dataclass(frozen=True)
+class GaussianPyramid(Op):
+    """Add the columns `image_1` to `image_{levels - 1}`, each `PyramidDown` of the one before."""
+
+    levels: int
+    border: Literal["replicate", "constant"] = "replicate"
+    fill: float = 0
+
+    def __post_init__(self) -> None:
+        arguments.settle(
+            self, levels=arguments.at_least(1), border=_check_border, fill=checks.number
+        )
+        checks.number(f"{self.name}'s levels", self.levels, 1, 64)
+
+    @property
+    def wants_pixels(self) -> bool:
+        return True
+
+    def _levels(self, site: Site) -> list[Site]:
+        """Each level, as the site of the op that halves it."""
+        site = replace(decoded(site), columns=site.images, scope=None)
+        down = PyramidDown(self.border, self.fill)
+        sites = [site]
+        for _ in range(self.levels):
+            sites.append(replace(site, row=down.infer_row(sites[-1])))
+        return sites[:-1]
+
+    def infer_row(self, site: Site) -> RowSpec:
+        first, *rest = self._levels(site)
+        added = {
+            f"{name}_{number}": replace(level.row[name], role=None)
+            for name in first.columns
+            for number, level in enumerate(rest, 1)
+        }
+        _check_new(added, site.row)
+        return first.row.updated(added)
+
+    def bind(self, site: Site) -> Step:
+        down = PyramidDown(self.border, self.fill)
+        steps, names = [down.bind(level) for level in self._levels(site)[:-1]], site.images
+
+        def step(sample: Sample) -> None:
+            level = Sample({name: sample.values[name] for name in names}, 0, sample.context)
+            for number, halve in enumerate(steps, 1):
+                halve(level)
+                if level.error is not None and isinstance(level.error.cause, Exception):
+                    raise level.error.cause
+                added = {f"{name}_{number}": level.values[name] for name in names}
+                _check_new(added, sample.values)
+                sample.values.update(added)
+
+        return decoding_first(site, step)
+
+    def __call__(self, image: Any, *, seed: int | None = None) -> list[Array]:
+        """The levels, from the image itself to the smallest."""
+        result = super().__call__(image, seed=seed)
+        return list(result.values()) if isinstance(result, dict) else [result]
+
+
+def _check_new(added: dict[str, Any], present: Any) -> None:
+    for name in added:
+        if name in present:
+            raise OpError(f"it adds the column {name!r}, which exists", "rename that column first")

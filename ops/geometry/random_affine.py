@@ -1,0 +1,211 @@
+"""torchvision's random rotation, affine map and perspective, as it does them to Pillow images."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from dataflow.core import checks
+from dataflow.core.geometry import Affine, Fill, Size, Turn, Warp
+from dataflow.core.rng import Rng
+from dataflow.ops import arguments
+from dataflow.ops.engine import samplers
+from dataflow.ops.engine.image_with_targets import Scene
+from dataflow.ops.geometry.affine import rotation
+from dataflow.ops.image import GeometricOp, ImageSpec
+
+Sampling: TypeAlias = Literal["nearest", "bilinear", "bicubic"]
+Corners: TypeAlias = list[tuple[int, int]]  # (x, y), clockwise from the top left.
+
+_check_point = arguments.optional(arguments.several(checks.number, 2))
+_ATTEMPTS = 100
+
+
+def _angles(*counts: int, steepest: float = math.inf) -> arguments.Check[tuple[float, ...]]:
+    """A check of ranges of degrees, in which one number `d` stands for (-d, d)."""
+    angle = arguments.between(-steepest, steepest)
+
+    def check(what: str, value: Any) -> tuple[float, ...]:
+        given = arguments.one_or_several(angle, *counts)(what, value)
+        if not isinstance(given, tuple):
+            return -checks.number(what, given, 0) + 0.0, given
+        ranges = (
+            arguments.interval(angle)(what, given[n : n + 2]) for n in range(0, len(given), 2)
+        )
+        return tuple(end for ends in ranges for end in ends)
+
+    return check
+
+
+class _SampledOp(GeometricOp):
+    interpolation: Sampling
+    fill: Fill
+
+    def __post_init__(self) -> None:
+        options = "nearest", "bilinear", "bicubic"
+        arguments.settle(self, interpolation=arguments.interpolation(options), fill=arguments.fill)
+
+    def infer(self, spec: ImageSpec) -> ImageSpec:
+        samplers.check_dtype(self.interpolation, spec.dtype)
+        return spec.require_fill(self.fill)
+
+    def _warp(self, to_input: Affine, output: Size, zoom: float = 1.0) -> Warp:
+        """`to_input` counts from the image's corner, as Pillow's matrices do."""
+        matrix = Affine.translation(-0.5, -0.5) @ to_input @ Affine.translation(0.5, 0.5)
+        return Warp(matrix, output, self.interpolation, "constant", self.fill, (zoom, zoom))
+
+    @property
+    def merges(self) -> bool:
+        return self.interpolation != "bicubic"
+
+
+def _about(matrix: Affine, x: float, y: float) -> Affine:
+    return Affine.translation(x, y) @ matrix @ Affine.translation(-x, -y)
+
+
+@dataclass(frozen=True)
+class RandomRotation(_SampledOp):
+    """Turn the picture counter-clockwise by an angle from `degrees`, about `center` (x, y)."""
+
+    degrees: float | tuple[float, float]
+    interpolation: Sampling = "nearest"
+    expand: bool = False
+    center: tuple[float, float] | None = None
+    fill: Fill = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        arguments.settle(self, degrees=_angles(2), expand=checks.flag, center=_check_point)
+
+    def infer(self, spec: ImageSpec) -> ImageSpec:
+        return replace(super().infer(spec), size=None if self.expand else spec.size)
+
+    def draw(self, rng: Rng, size: Size) -> float:
+        return arguments.draw_from(self.degrees, rng)
+
+    def warp(self, size: Size, params: float) -> Warp | Turn:
+        if self.center is None:
+            return rotation(size, params, self.expand, self.interpolation, "constant", self.fill)
+        to_input, (height, width) = _about(Affine.rotation(-params), *self.center), size
+        if not self.expand:
+            return self._warp(to_input, size)
+        corners = [to_input.apply(x, y) for x in (0, width) for y in (0, height)]
+        columns, rows = (math.ceil(max(v)) - math.floor(min(v)) for v in zip(*corners, strict=True))
+        shift = Affine.translation((width - columns) / 2, (height - rows) / 2)
+        return self._warp(to_input @ shift, Size(rows, columns))
+
+
+class AffineDraw(NamedTuple):
+    angle: float
+    translate: tuple[int, int]
+    scale: float
+    shear: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class RandomAffine(_SampledOp):
+    """Shear, turn clockwise, scale and shift the picture inside its canvas.
+
+    `translate` is the largest shift, as shares of the width and the height. `shear` is a range of
+    degrees along x, or that and one along y.
+    """
+
+    degrees: float | tuple[float, float]
+    translate: tuple[float, float] | None = None
+    scale: tuple[float, float] | None = None
+    shear: float | tuple[float, ...] | None = None
+    interpolation: Sampling = "nearest"
+    fill: Fill = 0
+    center: tuple[float, float] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        arguments.settle(
+            self,
+            degrees=_angles(2),
+            translate=arguments.optional(arguments.several(arguments.probability, 2)),
+            scale=arguments.optional(arguments.interval(checks.positive)),
+            shear=arguments.optional(_angles(2, 4)),
+            center=_check_point,
+        )
+
+    def draw(self, rng: Rng, size: Size) -> AffineDraw:
+        angle = arguments.draw_from(self.degrees, rng)
+        across, down = self.translate or (0, 0)
+        x, y = (round(rng.uniform(-most, most)) for most in (across * size[1], down * size[0]))
+        scale = rng.uniform(*self.scale or (1, 1))
+        ends = (*self.shear, 0, 0) if isinstance(self.shear, tuple) else (0, 0, 0, 0)
+        shear = rng.uniform(ends[0], ends[1]), rng.uniform(ends[2], ends[3])
+        return AffineDraw(angle, (x, y), scale, shear)
+
+    def warp(self, size: Size, params: AffineDraw) -> Warp:
+        angle, (x, y), scale, shear = params
+        along_x, along_y = (round(math.tan(math.radians(slant)), 15) for slant in shear)
+        undone = Affine(xy=along_x) @ Affine(yx=along_y) @ Affine.rotation(angle)
+        center = self.center or (size.width / 2, size.height / 2)
+        to_input = _about(Affine.scaling(1 / scale, 1 / scale) @ undone, *center)
+        return self._warp(to_input @ Affine.translation(-x, -y), size, scale)
+
+
+def _turns(corners: Corners) -> list[int]:
+    """Twice the signed area at each corner, which is 0 where three of them lie in a line."""
+    triples = zip(corners, corners[1:] + corners[:1], corners[2:] + corners[:2], strict=True)
+    return [(b[0] - a[0]) * (c[1] - b[1]) - (b[1] - a[1]) * (c[0] - b[0]) for a, b, c in triples]
+
+
+def _from_unit_square(corners: Corners) -> Affine:
+    """The perspective that takes the unit square to four points, no three of them in a line."""
+    (x0, y0), (x1, y1), (x2, y2), (x3, y3) = corners
+    x, y = x0 - x1 + x2 - x3, y0 - y1 + y2 - y3
+    area = (x1 - x2) * (y3 - y2) - (x3 - x2) * (y1 - y2)
+    g, h = (x * (y3 - y2) - (x3 - x2) * y) / area, ((x1 - x2) * y - x * (y1 - y2)) / area
+    return Affine(
+        *(x1 - x0 + g * x1, x3 - x0 + h * x3, x0), *(y1 - y0 + g * y1, y3 - y0 + h * y3, y0), g, h
+    )
+
+
+def _tears(corners: Corners, size: Size) -> bool:
+    """Whether the horizon runs through the picture, which no box can follow."""
+    *_, g, h, _ = _from_unit_square(corners)
+    across, down = (min(0, slope * n / (n - 1)) for slope, n in ((g, size[1]), (h, size[0])))
+    return 1 + across + down <= 0
+
+
+@dataclass(frozen=True)
+class RandomPerspective(_SampledOp):
+    """With probability `p`, pull each corner inwards by up to `distortion_scale` of half a side."""
+
+    distortion_scale: float = 0.5
+    p: float = 0.5
+    interpolation: Sampling = "bilinear"
+    fill: Fill = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        arguments.settle(self, distortion_scale=arguments.probability, p=arguments.probability)
+
+    def draw(self, rng: Rng, size: Size, whole: bool = False) -> Corners | None:
+        if rng.random() >= self.p or min(size) < 2:
+            return None
+        rows, columns = (int(self.distortion_scale * (length // 2)) + 1 for length in size)
+        right, bottom = size.width - columns, size.height - rows
+        starts = (0, 0), (right, 0), (right, bottom), (0, bottom)
+        for _ in range(_ATTEMPTS):
+            corners = [(x + rng.integers(columns), y + rng.integers(rows)) for x, y in starts]
+            if all(_turns(corners)) and not (whole and _tears(corners, size)):
+                return corners
+        return None
+
+    def drawn(self, scene: Scene, draw_id: int) -> Corners | None:
+        return self.draw(Rng(scene.key, draw_id), scene.size, whole=bool(scene.targets))
+
+    def warp(self, size: Size, params: Corners | None) -> Warp | Turn:
+        if params is None:
+            return Turn()
+        to_corners = Affine.scaling(size.width - 1, size.height - 1)
+        return self._warp(to_corners @ _from_unit_square(params).inverse(), size)
+
+    @property
+    def merges(self) -> bool:
+        return False

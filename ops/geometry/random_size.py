@@ -1,0 +1,225 @@
+"""Ops that choose a new size for each image: random resizes, and pads up to a canvas."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
+
+from dataflow.core import checks
+from dataflow.core.geometry import Fill, Size, Stretch, Window
+from dataflow.core.rng import Rng
+from dataflow.errors import ArgumentError, OpError
+from dataflow.ops import arguments
+from dataflow.ops.arguments import Interpolation, SizeLike
+from dataflow.ops.engine import samplers
+from dataflow.ops.engine.image_with_targets import Scene
+from dataflow.ops.geometry.crop import WindowOp
+from dataflow.ops.geometry.resize import fitted
+from dataflow.ops.image import GeometricOp, ImageSpec
+
+
+class _ResizeOp(GeometricOp):
+    """A `Resize` to the size that `resized` gives."""
+
+    interpolation: Interpolation
+    antialias: bool
+
+    def __post_init__(self) -> None:
+        arguments.settle(self, interpolation=arguments.interpolation(), antialias=checks.flag)
+
+    @abstractmethod
+    def resized(self, size: Size, params: Any) -> Size: ...
+
+    def infer(self, spec: ImageSpec) -> ImageSpec:
+        samplers.check_dtype(self.interpolation, spec.dtype)
+        return replace(spec, size=None)
+
+    def warp(self, size: Size, params: Any) -> Stretch:
+        if 0 in size:
+            raise OpError(f"it needs at least one pixel, but the image is {size}")
+        return Stretch(self.resized(size, params), self.interpolation, self.antialias)
+
+    @property
+    def merges(self) -> bool:
+        return self.interpolation in ("bilinear", "nearest")
+
+    @classmethod
+    def implemented_modes(cls) -> set[str]:
+        return {"affineview"}
+
+
+def _times(size: Size, factor: float) -> Size:
+    return Size(max(1, int(size.height * factor)), max(1, int(size.width * factor)))
+
+
+@dataclass(frozen=True)
+class RandomResize(_ResizeOp):
+    """Bring the shorter side to a whole number from `min_size` up to, but not, `max_size`."""
+
+    min_size: int
+    max_size: int
+    interpolation: Interpolation = "bilinear"
+    antialias: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        arguments.settle(self, min_size=arguments.side, max_size=arguments.side)
+        if self.max_size < self.min_size:
+            raise ArgumentError(
+                f"RandomResize's max_size must be at least {self.min_size}, not {self.max_size}"
+            )
+
+    def draw(self, rng: Rng, size: Size) -> int:
+        return self.min_size + rng.integers(self.max_size - self.min_size)
+
+    def resized(self, size: Size, params: int) -> Size:
+        return fitted(size, params, None)
+
+
+@dataclass(frozen=True)
+class RandomShortestSize(_ResizeOp):
+    """Bring the shorter side to one of `min_size`, or less if the longer would pass `max_size`."""
+
+    min_size: int | tuple[int, ...]
+    max_size: int | None = None
+    interpolation: Interpolation = "bilinear"
+    antialias: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(sizes := self.min_size, range):
+            object.__setattr__(self, "min_size", tuple(sizes))
+        side = arguments.side
+        arguments.settle(
+            self, min_size=arguments.one_or_several(side), max_size=arguments.optional(side)
+        )
+
+    def draw(self, rng: Rng, size: Size) -> int:
+        sizes = self.min_size
+        return sizes if isinstance(sizes, int) else sizes[rng.integers(len(sizes))]
+
+    def resized(self, size: Size, params: int) -> Size:
+        factor = params / min(size)
+        return _times(size, min(factor, self.max_size / max(size)) if self.max_size else factor)
+
+
+@dataclass(frozen=True)
+class ScaleJitter(_ResizeOp):
+    """Resize by the factor that fits `target_size`, times a number drawn from `scale_range`.
+
+    As in torchvision, `target_size` is (width, height).
+    """
+
+    target_size: SizeLike
+    scale_range: tuple[float, float] = (0.1, 2.0)
+    interpolation: Interpolation = "bilinear"
+    antialias: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        arguments.settle(
+            self, target_size=arguments.size, scale_range=arguments.interval(checks.positive)
+        )
+
+    def draw(self, rng: Rng, size: Size) -> float:
+        return rng.uniform(*self.scale_range)
+
+    def resized(self, size: Size, params: float) -> Size:
+        width, height = arguments.as_size(self.target_size)
+        return _times(size, min(height / size.height, width / size.width) * params)
+
+
+@dataclass(frozen=True)
+class Letterbox(_ResizeOp):
+    """Resize to fit `size` with the aspect ratio kept, and pad the rest with `fill`.
+
+    Without `center` the picture lies at the top left. Without `scale_up` it is never enlarged.
+    """
+
+    size: SizeLike
+    fill: Fill = 114
+    interpolation: Interpolation = "bilinear"
+    _: KW_ONLY
+    center: bool = True
+    scale_up: bool = True
+    antialias: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        flag = checks.flag
+        arguments.settle(self, size=arguments.size, fill=arguments.fill, center=flag, scale_up=flag)
+
+    def infer(self, spec: ImageSpec) -> ImageSpec:
+        spec = super().infer(spec.require_fill(self.fill))
+        return replace(spec, size=arguments.as_size(self.size))
+
+    def resized(self, size: Size, params: None) -> Size:
+        height, width = arguments.as_size(self.size)
+        factor = min(height / size.height, width / size.width)
+        factor = factor if self.scale_up else min(factor, 1)
+        return Size(max(1, round(size.height * factor)), max(1, round(size.width * factor)))
+
+    def perform(self, scene: Scene, params: None) -> None:
+        super().perform(scene, params)
+        (rows, columns), (height, width) = scene.size, arguments.as_size(self.size)
+        top, left = ((height - rows) // 2, (width - columns) // 2) if self.center else (0, 0)
+        scene.move(Window(-top, -left, height, width, self.fill))
+
+    @property
+    def merges(self) -> bool:
+        return False  # `warp` is only the first of its two moves.
+
+
+class _PadOp(WindowOp):
+    @classmethod
+    def implemented_modes(cls) -> set[str]:
+        return {"affineview"}
+
+
+@dataclass(frozen=True)
+class PadToSize(_PadOp):
+    """Pad on the right and at the bottom, until the image is at least of `size`."""
+
+    size: SizeLike
+    fill: Fill = 0
+
+    def __post_init__(self) -> None:
+        arguments.settle(self, size=arguments.size, fill=arguments.fill)
+
+    def infer(self, spec: ImageSpec) -> ImageSpec:
+        return super().infer(spec.require_fill(self.fill))
+
+    def warp(self, size: Size, params: None) -> Window:
+        height, width = arguments.as_size(self.size)
+        return Window(0, 0, max(height, size.height), max(width, size.width), self.fill)
+
+
+@dataclass(frozen=True)
+class RandomZoomOut(_PadOp):
+    """With probability `p`, put the image anywhere on a canvas `side_range` times as large."""
+
+    fill: Fill = 0
+    side_range: tuple[float, float] = (1.0, 4.0)
+    p: float = 0.5
+
+    def __post_init__(self) -> None:
+        arguments.settle(
+            self,
+            fill=arguments.fill,
+            side_range=arguments.interval(arguments.between(1)),
+            p=arguments.probability,
+        )
+
+    def infer(self, spec: ImageSpec) -> ImageSpec:
+        return super().infer(spec.require_fill(self.fill))
+
+    def draw(self, rng: Rng, size: Size) -> Window:
+        if rng.random() >= self.p:
+            return Window(0, 0, *size)
+        height, width = _times(size, rng.uniform(*self.side_range))
+        top, left = rng.integers(height - size.height), rng.integers(width - size.width)
+        return Window(-top, -left, height, width, self.fill)
+
+    def warp(self, size: Size, params: Window) -> Window:
+        return params

@@ -1,0 +1,213 @@
+"""Resizing: to a size, by a factor, and of a random window."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property
+from typing import Any, Literal, TypeAlias, get_args
+
+from dataflow.core import checks
+from dataflow.core.geometry import Size, Stretch, Window
+from dataflow.core.rng import Rng
+from dataflow.errors import ArgumentError, ArgumentTypeError, OpError
+from dataflow.ops import arguments
+from dataflow.ops.arguments import Interpolation, SizeLike
+from dataflow.ops.engine import merge_warps, samplers
+from dataflow.ops.engine.image_with_targets import Scene
+from dataflow.ops.image import GeometricOp, ImageSpec
+
+Coordinates: TypeAlias = Literal[
+    "half_pixel",
+    "pytorch_half_pixel",
+    "align_corners",
+    "asymmetric",
+    "tf_half_pixel_for_nn",
+    "tf_crop_and_resize",
+]
+NearestMode: TypeAlias = Literal["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"]
+
+
+def _size_or_side(what: str, value: Any) -> SizeLike:
+    sides = arguments.one_or_several(arguments.side, 1, 2)(what, value)
+    if isinstance(sides, int):
+        return sides
+    return sides[0] if len(sides) == 1 else (sides[0], sides[1])
+
+
+def fitted(size: Size, shorter: int, max_size: int | None) -> Size:
+    """`size` with its shorter side at `shorter` and its longer capped, as in torchvision."""
+    if 0 in size:
+        raise OpError(f"it needs at least one pixel, but the image is {size}")
+    short, long = shorter, int(shorter * max(size) / min(size))
+    if max_size is not None and long > max_size:
+        short, long = max(1, int(max_size * short / long)), max_size
+    return Size(long, short) if size.width <= size.height else Size(short, long)
+
+
+@dataclass(frozen=True)
+class Resize(GeometricOp):
+    """Resize to (height, width), or bring the shorter side to `size` and keep the aspect ratio.
+
+    The defaults give what Pillow and torchvision give. `coordinates`, `roi`, `nearest_mode` and
+    `extrapolation_value` are ONNX's; `half_pixel_centers` and `align_corners` are older flags.
+    """
+
+    size: SizeLike
+    interpolation: Interpolation = "bilinear"
+    _: KW_ONLY
+    antialias: bool = True
+    coordinates: Coordinates | None = None
+    roi: tuple[float, float, float, float] | None = None
+    nearest_mode: NearestMode | None = None
+    extrapolation_value: float = 0
+    max_size: int | None = None
+    half_pixel_centers: bool | None = None
+    align_corners: bool = False
+
+    def __post_init__(self) -> None:
+        optional = arguments.optional
+        arguments.settle(
+            self,
+            size=_size_or_side,
+            interpolation=arguments.interpolation(),
+            antialias=checks.flag,
+            coordinates=optional(arguments.option(get_args(Coordinates))),
+            roi=optional(arguments.several(arguments.between(-1e4, 1e4), 4)),
+            nearest_mode=optional(arguments.option(get_args(NearestMode))),
+            extrapolation_value=checks.number,
+            max_size=optional(arguments.side),
+            half_pixel_centers=optional(checks.flag),
+            align_corners=checks.flag,
+        )
+        coordinates = self._stretch.coordinates
+        if (coordinates == "tf_crop_and_resize") != (self.roi is not None):
+            raise ArgumentError("Resize's roi and coordinates='tf_crop_and_resize' go together")
+        if self.nearest_mode is not None and self.interpolation != "nearest":
+            raise ArgumentError("Resize's nearest_mode needs interpolation='nearest'")
+        if self.interpolation == "area" and coordinates != "half_pixel":
+            raise ArgumentError(
+                f"Resize's 'area' needs 'half_pixel' coordinates, not {coordinates!r}"
+            )
+        if self.max_size and not (isinstance(self.size, int) and self.size < self.max_size):
+            raise ArgumentError(
+                f"Resize's max_size needs one number below it as size, not {self.size}"
+            )
+
+    @cached_property
+    def _stretch(self) -> Stretch:
+        """The move, but for its size where that depends on the image."""
+        coordinates: str = self.coordinates or "half_pixel"
+        legacy = False
+        if not (self.coordinates or (self.half_pixel_centers and self.interpolation != "nearest")):
+            legacy = self.align_corners or self.half_pixel_centers is not None
+            if legacy:
+                coordinates = "align_corners" if self.align_corners else "asymmetric"
+        floors = legacy or coordinates in ("asymmetric", "tf_half_pixel_for_nn")
+        nearest = "floor" if floors and self.interpolation == "nearest" else "round_prefer_ceil"
+        return Stretch(
+            arguments.as_size(self.size),
+            self.interpolation,
+            self.antialias,
+            coordinates,
+            self.nearest_mode or nearest,
+            self.roi,
+            self.extrapolation_value,
+        )
+
+    def infer(self, spec: ImageSpec) -> ImageSpec:
+        samplers.check_dtype(self.interpolation, spec.dtype)
+        if isinstance(self.size, int):
+            return super().infer(spec)
+        return replace(spec, size=Size(*self.size))
+
+    def warp(self, size: Size, params: None) -> Stretch:
+        if isinstance(self.size, int):
+            return Stretch(fitted(size, self.size, self.max_size), *self._stretch[1:])
+        return self._stretch
+
+    @property
+    def merges(self) -> bool:
+        return merge_warps.may_merge(self._stretch)
+
+    @classmethod
+    def implemented_modes(cls) -> set[str]:
+        return {"affineview"}
+
+
+@dataclass(frozen=True)
+class RandomResizedCrop(GeometricOp):
+    """Crop a random window and resize it to `size`, with torchvision's distribution.
+
+    The window's share of the area is uniform in `scale`, and the logarithm of its aspect ratio is
+    uniform in that of `ratio`. If none fits in `max_attempts`, the largest centred one is taken.
+    """
+
+    size: SizeLike
+    scale: tuple[float, float] = (0.08, 1.0)
+    ratio: tuple[float, float] = (3 / 4, 4 / 3)
+    interpolation: Interpolation = "bilinear"
+    max_attempts: int = 10
+    _: KW_ONLY
+    antialias: bool = True
+
+    def __post_init__(self) -> None:
+        if isinstance(self.max_attempts, bool):  # Where torchvision has `antialias`.
+            raise ArgumentTypeError(
+                f"{self.name}'s fifth argument is max_attempts, a whole number",
+                f"write antialias={self.max_attempts}",
+            )
+        arguments.settle(
+            self,
+            size=arguments.size,
+            scale=arguments.interval(arguments.between(0)),
+            ratio=arguments.interval(checks.positive),
+            interpolation=arguments.interpolation(),
+            max_attempts=arguments.at_least(1),
+            antialias=checks.flag,
+        )
+        checks.positive(f"the upper end of {self.name}'s scale", self.scale[1])
+
+    @cached_property
+    def _stretch(self) -> Stretch:
+        return Stretch(arguments.as_size(self.size), self.interpolation, self.antialias)
+
+    @cached_property
+    def _log_ratio(self) -> tuple[float, float]:
+        return math.log(self.ratio[0]), math.log(self.ratio[1])
+
+    def infer(self, spec: ImageSpec) -> ImageSpec:
+        samplers.check_dtype(self.interpolation, spec.dtype)
+        return replace(spec, size=self._stretch.size)
+
+    def draw(self, rng: Rng, size: Size) -> Window:
+        (rows, columns), scale, log_ratio = size, self.scale, self._log_ratio
+        for _ in range(self.max_attempts):
+            area = rows * columns * rng.uniform(scale[0], scale[1])
+            ratio = math.exp(rng.uniform(log_ratio[0], log_ratio[1]))
+            height, width = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
+            if 0 < height <= rows and 0 < width <= columns:
+                top = rng.integers(rows - height + 1)
+                return Window(top, rng.integers(columns - width + 1), height, width)
+        height, width = size
+        if columns < rows * self.ratio[0]:
+            height = max(1, round(columns / self.ratio[0]))
+        elif columns > rows * self.ratio[1]:
+            width = max(1, round(rows * self.ratio[1]))
+        return Window((rows - height) // 2, (columns - width) // 2, height, width)
+
+    def warp(self, size: Size, params: Window) -> Stretch:
+        """The resize of the window, which `perform` has cut."""
+        return self._stretch
+
+    def perform(self, scene: Scene, params: Window) -> None:
+        scene.move(params)
+        scene.move(self._stretch)
+
+    @property
+    def merges(self) -> bool:
+        return False  # Models are trained on exactly these pixels.
+
+    @classmethod
+    def implemented_modes(cls) -> set[str]:
+        return {"affineview"}
