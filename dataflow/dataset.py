@@ -52,9 +52,9 @@ class Dataset:
         """Run ops or functions on the image and every column with a role, or else on `columns`."""
         listed = ops if isinstance(ops, list | tuple) else [ops]
         if any(name in sys.modules for name in ("torchvision", "albumentations")):
-            from dataflow.ops.foreign.translate import translated
+            from dataflow.ops.foreign.translate import translate
 
-            listed = translated(listed, self.node)
+            listed = translate(listed, self.node)
         names: Any = columns  # Map checks them.
         return self._then(plan.Map(self.node, tuple(map(as_op, listed)), names, workers=workers))
 
@@ -246,10 +246,10 @@ class Dataset:
         if not -length <= position < length:
             raise IndexError(f"position {position} is outside a dataset of {length} rows")
         positions = np.array([position % length], np.int64)
-        sample = next(self._reader.read(Request(positions, positions, loader_options(self).seed)))
-        if sample.error is not None:
-            raise with_cause(sample.error)
-        return sample.values
+        row = next(self._reader.read(Request(positions, positions, loader_options(self).seed)))
+        if row.error is not None:
+            raise with_cause(row.error)
+        return row.values
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return iter(self._default_loader)

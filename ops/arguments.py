@@ -35,7 +35,7 @@ class _Choices(list[float]):
         return hash(tuple(self))
 
 
-def settle(op: Any, **checkers: Check[Any]) -> None:
+def validate_fields(op: Any, **checkers: Check[Any]) -> None:
     """Check the named fields of a frozen op, and store each in the form that its check returns."""
     for name, check in checkers.items():
         object.__setattr__(op, name, check(f"{op.name}'s {name}", getattr(op, name)))

@@ -15,17 +15,17 @@ import numpy as np
 
 from dataflow.core import checks
 from dataflow.core.rng import derive
-from dataflow.core.rows import Context, Sample, read_only
+from dataflow.core.rows import Context, Row, read_only
 from dataflow.core.spec import ENCODED_IMAGE, RowSpec, Spec
 from dataflow.errors import DataflowError, OpError, PlanError, printable
 
 if TYPE_CHECKING:
     from dataflow.ops.decode import Decode
-    from dataflow.ops.engine.bulk import Span
-    from dataflow.ops.engine.image_with_targets import Scene
+    from dataflow.ops.engine.bulk import BulkWindows
+    from dataflow.ops.engine.image_with_targets import ImageWithTargets
 
-Step = Callable[[Sample], None]
-SpanStep = Callable[[Sequence[Sample]], None]
+RowFunction = Callable[[Row], None]
+BulkFunction = Callable[[Sequence[Row]], None]
 # An array's dtype and shape, or whether something else is bytes.
 _Form: TypeAlias = "tuple[np.dtype[Any], tuple[int, ...]] | bool"
 
@@ -33,44 +33,44 @@ _IMPLIED_MODES = (("view", "stepview"), ("affine", "affineview"), ("affineview",
 
 
 @dataclass(frozen=True)
-class Site:
+class OpInput:
     """Where an op stands in a pipeline."""
 
-    row: RowSpec  # What reaches it.
+    spec: RowSpec  # What reaches it.
     columns: tuple[str, ...]  # What its map works on: all of them are in `row`.
     listed: bool = False  # The user named `columns`; otherwise they are those with a role.
-    draw_id: int = 0  # The first of the op's `draws` ids, for `Rng(sample.key, draw_id)`.
+    draw_id: int = 0  # The first of the op's `_draw_count` ids, for `Rng(sample.key, draw_id)`.
     scope: object = None  # Names the map in `sample.origins`, if one of its ops reads the origin.
 
     @property
     def images(self) -> tuple[str, ...]:
         """The columns that are treated as images: those with no other role."""
-        return tuple(name for name in self.columns if self.row[name].role in (None, "image"))
+        return tuple(name for name in self.columns if self.spec[name].role in (None, "image"))
 
     def require_columns(self) -> None:
         if not self.columns:
             raise OpError(
                 "it needs an image, but no column is named 'image' or has a role",
-                f"give map's columns one of {', '.join(map(repr, self.row))}",
+                f"give map's columns one of {', '.join(map(repr, self.spec))}",
             )
 
 
 class Op(ABC):
     """A step of a map. Subclasses are frozen dataclasses, and never write to a read-only input."""
 
-    parts: tuple[Op, ...] = ()  # The ops that this one runs, if any.
+    _parts: tuple[Op, ...] = ()  # The ops that this one runs, if any.
 
     @property
     def name(self) -> str:
         return type(self).__name__
 
     @property
-    def draws(self) -> int:
+    def _draw_count(self) -> int:
         """How many draw ids the op takes: one if it is random, and the sum of its parts if any.
 
         Ids are counted along the tree, so a pass must keep every op that draws, in order.
         """
-        return sum(part.draws for part in self.parts)
+        return sum(part._draw_count for part in self._parts)
 
     def describe(self) -> str:
         """The op as `explain()` prints it, without the arguments that have their default."""
@@ -82,21 +82,21 @@ class Op(ABC):
         return f"{self.name}({', '.join(given)})"
 
     @abstractmethod
-    def infer_row(self, site: Site) -> RowSpec:
+    def _infer_row(self, op_input: OpInput) -> RowSpec:
         """The row that comes out. Raises `OpError` if the row that goes in cannot work."""
 
     @abstractmethod
-    def bind(self, site: Site) -> Step:
+    def _bind(self, op_input: OpInput) -> RowFunction:
         """The function that changes one sample's `values`. It is made once in each worker."""
 
-    def columns_after(self, site: Site) -> tuple[str, ...]:
+    def columns_after(self, op_input: OpInput) -> tuple[str, ...]:
         """The columns that the next op of the map works on, if they still exist."""
-        return site.columns
+        return op_input.columns
 
-    def bind_span(self, site: Site) -> SpanStep | None:
+    def _bind_bulk(self, op_input: OpInput) -> BulkFunction | None:
         """A faster way to change many small samples at once, if there is one.
 
-        It gives the bytes that `bind` gives. If it raises, it has changed no sample's values,
+        It gives the bytes that `_bind` gives. If it raises, it has changed no sample's values,
         and they are run one by one to find the one at fault.
         """
         return None
@@ -109,15 +109,15 @@ class Op(ABC):
             given, form = read_only(image), (image.dtype, image.shape)
         else:
             given, form = image, isinstance(image, bytes)
-        sample = Sample({"image": given}, derive(key, 0), Context())
-        sample.run(self.name, self._alone.step(self, form))
-        if (error := sample.error) is not None:
+        row = Row({"image": given}, derive(key, 0), Context())
+        row.run(self.name, self._alone.step(self, form))
+        if (error := row.error) is not None:
             if error.cause is not None and not isinstance(error.cause, DataflowError):
                 raise error.cause
             raise OpError(f"{error.op}: {error.reason}", error.remedy) from None
-        if len(sample.values) > 1:
-            return {**sample.values, "image": _released(sample.values["image"], given, image)}
-        return _released(next(iter(sample.values.values())), given, image)
+        if len(row.values) > 1:
+            return {**row.values, "image": _released(row.values["image"], given, image)}
+        return _released(next(iter(row.values.values())), given, image)
 
     @cached_property
     def _alone(self) -> _Alone:
@@ -141,34 +141,34 @@ class Op(ABC):
         return False
 
     @property
-    def decoder(self) -> Decode | None:
+    def _decoder(self) -> Decode | None:
         """The `Decode` that the op is, or starts with."""
         return None
 
     @property
     def reads_origin(self) -> bool:
         """Whether the op uses native coordinates."""
-        return any(part.reads_origin for part in self.parts)
+        return any(part.reads_origin for part in self._parts)
 
     @property
     def interpolations(self) -> int:
         """How many times the op may sample the image between its pixels."""
-        return sum(part.interpolations for part in self.parts)
+        return sum(part.interpolations for part in self._parts)
 
     @property
     def merges(self) -> bool:
         """Whether its geometry may be merged with its neighbours', which changes pixels."""
-        return "affinemap" in self.modes and all(part.merges for part in self.parts)
+        return "affinemap" in self.modes and all(part.merges for part in self._parts)
 
-    def joins(self, site: Site) -> bool:
-        """Whether `push` can stand for `bind` here."""
+    def joins(self, op_input: OpInput) -> bool:
+        """Whether `push` can stand for `_bind` here."""
         return False
 
-    def push(self, scene: Scene, draw_id: int) -> None:
+    def push(self, scene: ImageWithTargets, draw_id: int) -> None:
         """Add the op to the work that is pending on one image."""
         raise NotImplementedError
 
-    def push_span(self, span: Span, draw_id: int) -> bool:
+    def _plan_bulk(self, span: BulkWindows, draw_id: int) -> bool:
         """`push` for many images of one size at once. False if the op has no such form."""
         return False
 
@@ -176,20 +176,20 @@ class Op(ABC):
 class _Alone:
     """The step of an op's last call on a bare image, since binding costs as much as a resize."""
 
-    last: tuple[Op, _Form, Step] | None = None
+    last: tuple[Op, _Form, RowFunction] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), ()
 
-    def step(self, op: Op, form: _Form) -> Step:
+    def step(self, op: Op, form: _Form) -> RowFunction:
         last = self.last
         if last is None or last[0] is not op or last[1] != form:
             if isinstance(form, bool):
                 spec = ENCODED_IMAGE if form else Spec(role="image")
             else:
                 spec = Spec.array(*form, role="image")
-            ((_, site),) = placed([op], Site(RowSpec({"image": spec}), ("image",)))
-            last = self.last = op, form, op.bind(site)
+            ((_, op_input),) = with_inputs([op], OpInput(RowSpec({"image": spec}), ("image",)))
+            last = self.last = op, form, op._bind(op_input)
         return last[2]
 
 
@@ -229,34 +229,34 @@ def with_implied(modes: set[str]) -> set[str]:
     return result | {"lazy"} if len(result) > 1 else result
 
 
-def infer(op: Op, site: Site) -> RowSpec:
-    """`op.infer_row`, with the op's name on its complaint."""
+def infer(op: Op, op_input: OpInput) -> RowSpec:
+    """`op._infer_row`, with the op's name on its complaint."""
     try:
-        return op.infer_row(site)
+        return op._infer_row(op_input)
     except OpError as error:
         raise PlanError(f"{op.describe()}: {error.reason}", error.remedy) from None
 
 
-def following(op: Op, site: Site) -> Site:
-    """The site of the op that comes after `op`."""
-    row = infer(op, site)
-    columns = tuple(name for name in op.columns_after(site) if name in row)
-    return replace(site, row=row, columns=columns, draw_id=site.draw_id + op.draws)
+def input_after(op: Op, op_input: OpInput) -> OpInput:
+    """The op_input of the op that comes after `op`."""
+    row = infer(op, op_input)
+    columns = tuple(name for name in op.columns_after(op_input) if name in row)
+    return replace(op_input, spec=row, columns=columns, draw_id=op_input.draw_id + op._draw_count)
 
 
-def past(ops: Iterable[Op], site: Site) -> Site:
-    """The site of the op that comes after all of `ops`."""
+def input_after_all(ops: Iterable[Op], op_input: OpInput) -> OpInput:
+    """The op_input of the op that comes after all of `ops`."""
     for op in ops:
-        site = following(op, site)
-    return site
+        op_input = input_after(op, op_input)
+    return op_input
 
 
-def placed(ops: Iterable[Op], site: Site) -> Iterator[tuple[Op, Site]]:
-    """Each op of a sequence that starts at `site`, with its own site."""
+def with_inputs(ops: Iterable[Op], op_input: OpInput) -> Iterator[tuple[Op, OpInput]]:
+    """Each op of a sequence that starts at `op_input`, with its own op_input."""
     ops = tuple(ops)
-    if site.scope is None and any(op.reads_origin for op in ops):
-        site = replace(site, scope=object())
+    if op_input.scope is None and any(op.reads_origin for op in ops):
+        op_input = replace(op_input, scope=object())
     for op in ops:
-        after = following(op, site)
-        yield op, site
-        site = after
+        after = input_after(op, op_input)
+        yield op, op_input
+        op_input = after

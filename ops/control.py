@@ -10,16 +10,16 @@ from functools import cached_property, partial, reduce
 from typing import Any, TypeAlias
 
 from dataflow.core.rng import Rng
-from dataflow.core.rows import Sample
+from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import ArgumentError, ArgumentTypeError, OpError
 from dataflow.ops import arguments
-from dataflow.ops.base import Op, Site, Step, infer, past, placed
+from dataflow.ops.base import Op, OpInput, RowFunction, infer, input_after_all, with_inputs
 from dataflow.ops.color.jitter import shuffled
-from dataflow.ops.decode import decoded, decoding_first
-from dataflow.ops.engine.bulk import Span
-from dataflow.ops.engine.image_with_targets import Scene, bind_scene
-from dataflow.ops.engine.lazy_image import blame
+from dataflow.ops.decode import after_decoding, decoding_first
+from dataflow.ops.engine.bulk import BulkWindows
+from dataflow.ops.engine.image_with_targets import ImageWithTargets, bind_image_op
+from dataflow.ops.engine.lazy_image import tag_failing_op
 from dataflow.ops.function import as_op
 
 OpLike: TypeAlias = Op | Callable[..., Any]
@@ -37,19 +37,19 @@ def check_ops(what: str, value: Any) -> tuple[Op, ...]:
 class NoOp(Op):
     """Return the input."""
 
-    def infer_row(self, site: Site) -> RowSpec:
-        return site.row
+    def _infer_row(self, op_input: OpInput) -> RowSpec:
+        return op_input.spec
 
-    def bind(self, site: Site) -> Step:
-        return lambda sample: None
+    def _bind(self, op_input: OpInput) -> RowFunction:
+        return lambda row: None
 
-    def joins(self, site: Site) -> bool:
-        return bool(site.columns)
+    def joins(self, op_input: OpInput) -> bool:
+        return bool(op_input.columns)
 
-    def push(self, scene: Scene, draw_id: int) -> None:
+    def push(self, scene: ImageWithTargets, draw_id: int) -> None:
         pass
 
-    def push_span(self, span: Span, draw_id: int) -> bool:
+    def _plan_bulk(self, span: BulkWindows, draw_id: int) -> bool:
         return True
 
     @classmethod
@@ -58,20 +58,20 @@ class NoOp(Op):
 
 
 class Container(Op):
-    """An op whose work is that of its `parts`. It has the modes that they all have."""
+    """An op whose work is that of its `_parts`. It has the modes that they all have."""
 
     @cached_property
     def numbered(self) -> tuple[tuple[Op, int], ...]:
         """Each part, with the number of draw ids that the parts before it take."""
-        offsets = itertools.accumulate((part.draws for part in self.parts), initial=0)
-        return tuple(zip(self.parts, offsets, strict=False))
+        offsets = itertools.accumulate((part._draw_count for part in self._parts), initial=0)
+        return tuple(zip(self._parts, offsets, strict=False))
 
     @property
     def modes(self) -> set[str]:
-        return set.intersection(*(part.modes for part in self.parts))
+        return set.intersection(*(part.modes for part in self._parts))
 
     def describe(self) -> str:
-        return f"{type(self).__name__}({', '.join(part.describe() for part in self.parts)})"
+        return f"{type(self).__name__}({', '.join(part.describe() for part in self._parts)})"
 
 
 class Chain(Container):
@@ -79,48 +79,48 @@ class Chain(Container):
 
     @property
     def wants_pixels(self) -> bool:
-        return next((p.wants_pixels for p in self.parts if not isinstance(p, NoOp)), False)
+        return next((p.wants_pixels for p in self._parts if not isinstance(p, NoOp)), False)
 
-    def infer_row(self, site: Site) -> RowSpec:
-        return past(self.parts, site).row
+    def _infer_row(self, op_input: OpInput) -> RowSpec:
+        return input_after_all(self._parts, op_input).spec
 
-    def columns_after(self, site: Site) -> tuple[str, ...]:
-        return past(self.parts, site).columns
+    def columns_after(self, op_input: OpInput) -> tuple[str, ...]:
+        return input_after_all(self._parts, op_input).columns
 
-    def bind(self, site: Site) -> Step:
-        steps = [(part.name, part.bind(at)) for part, at in placed(self.parts, site)]
+    def _bind(self, op_input: OpInput) -> RowFunction:
+        steps = [(part.name, part._bind(at)) for part, at in with_inputs(self._parts, op_input)]
         return partial(run_steps, steps)
 
-    def joins(self, site: Site) -> bool:
-        return all(part.joins(at) for part, at in placed(self.parts, site))
+    def joins(self, op_input: OpInput) -> bool:
+        return all(part.joins(at) for part, at in with_inputs(self._parts, op_input))
 
-    def push(self, scene: Scene, draw_id: int) -> None:
+    def push(self, scene: ImageWithTargets, draw_id: int) -> None:
         _push_all(self.numbered, scene, draw_id)
 
-    def push_span(self, span: Span, draw_id: int) -> bool:
-        return all(part.push_span(span, draw_id + offset) for part, offset in self.numbered)
+    def _plan_bulk(self, span: BulkWindows, draw_id: int) -> bool:
+        return all(part._plan_bulk(span, draw_id + offset) for part, offset in self.numbered)
 
 
-def _push_all(numbered: Sequence[tuple[Op, int]], scene: Scene, draw_id: int) -> None:
+def _push_all(numbered: Sequence[tuple[Op, int]], scene: ImageWithTargets, draw_id: int) -> None:
     for part, offset in numbered:
         try:
             part.push(scene, draw_id + offset)
         except Exception as error:
-            blame(error, part.name)
+            tag_failing_op(error, part.name)
             raise
 
 
-def run_steps(steps: Sequence[tuple[str, Step]], sample: Sample) -> None:
+def run_steps(steps: Sequence[tuple[str, RowFunction]], row: Row) -> None:
     """Run named steps in turn, until one fails."""
-    sinks, sample.sinks = sample.sinks, None  # They are for the last result alone.
+    sinks, row.sinks = row.sinks, None  # They are for the last result alone.
     for count, (name, step) in enumerate(steps, 1):
         if count == len(steps):
-            sample.sinks = sinks
+            row.sinks = sinks
         try:
-            step(sample)
+            step(row)
         except Exception as error:
-            sample.fail(name, error)
-        if sample.error is not None:
+            row.fail(name, error)
+        if row.error is not None:
             return
 
 
@@ -131,8 +131,8 @@ class Compose(Chain):
     transforms: Sequence[OpLike]
 
     def __post_init__(self) -> None:
-        arguments.settle(self, transforms=check_ops)
-        object.__setattr__(self, "parts", self.transforms)
+        arguments.validate_fields(self, transforms=check_ops)
+        object.__setattr__(self, "_parts", self.transforms)
 
 
 class Choice(Container):
@@ -140,7 +140,7 @@ class Choice(Container):
 
     def _choose_from(self, parts: tuple[Op, ...], what: str, weights: Any) -> Any:
         """Sets the parts, and gives the checked weights."""
-        object.__setattr__(self, "parts", parts)
+        object.__setattr__(self, "_parts", parts)
         if weights is not None:
             weights = arguments.several(arguments.between(0), len(parts))(what, weights)
             if not any(weights):
@@ -157,42 +157,43 @@ class Choice(Container):
         return (bisect.bisect_right(self._edges, rng.random()),)
 
     @property
-    def draws(self) -> int:
-        return 1 + super().draws
+    def _draw_count(self) -> int:
+        return 1 + super()._draw_count
 
     @property
     def wants_pixels(self) -> bool:
-        return any(part.wants_pixels for part in self.parts)
+        return any(part.wants_pixels for part in self._parts)
 
     @property
     def interpolations(self) -> int:
-        return max(part.interpolations for part in self.parts)
+        return max(part.interpolations for part in self._parts)
 
-    def _sites(self, site: Site) -> list[tuple[Op, Site]]:
-        site = decoded(site) if self.wants_pixels else site
+    def _sites(self, op_input: OpInput) -> list[tuple[Op, OpInput]]:
+        op_input = after_decoding(op_input) if self.wants_pixels else op_input
         return [
-            (p, replace(site, draw_id=site.draw_id + 1 + offset)) for p, offset in self.numbered
+            (p, replace(op_input, draw_id=op_input.draw_id + 1 + offset))
+            for p, offset in self.numbered
         ]
 
-    def infer_row(self, site: Site) -> RowSpec:
-        return reduce(_either_row, (infer(part, at) for part, at in self._sites(site)))
+    def _infer_row(self, op_input: OpInput) -> RowSpec:
+        return reduce(_either_row, (infer(part, at) for part, at in self._sites(op_input)))
 
-    def joins(self, site: Site) -> bool:
-        return all(part.joins(at) for part, at in self._sites(site))
+    def joins(self, op_input: OpInput) -> bool:
+        return all(part.joins(at) for part, at in self._sites(op_input))
 
-    def push(self, scene: Scene, draw_id: int) -> None:
+    def push(self, scene: ImageWithTargets, draw_id: int) -> None:
         chosen = [self.numbered[index] for index in self.chosen(Rng(scene.key, draw_id))]
         _push_all(chosen, scene, draw_id + 1)
 
-    def bind(self, site: Site) -> Step:
-        if self.wants_pixels and self.joins(site):
-            return bind_scene(self, site)
-        steps = [(part.name, part.bind(at)) for part, at in self._sites(site)]
+    def _bind(self, op_input: OpInput) -> RowFunction:
+        if self.wants_pixels and self.joins(op_input):
+            return bind_image_op(self, op_input)
+        steps = [(part.name, part._bind(at)) for part, at in self._sites(op_input)]
 
-        def step(sample: Sample) -> None:
-            run_steps([steps[i] for i in self.chosen(Rng(sample.key, site.draw_id))], sample)
+        def step(row: Row) -> None:
+            run_steps([steps[i] for i in self.chosen(Rng(row.key, op_input.draw_id))], row)
 
-        return decoding_first(site, step) if self.wants_pixels else step
+        return decoding_first(op_input, step) if self.wants_pixels else step
 
 
 def _either_row(one: RowSpec, other: RowSpec) -> RowSpec:
@@ -267,7 +268,7 @@ class RandomApply(Choice):
     p: float = 0.5
 
     def __post_init__(self) -> None:
-        arguments.settle(self, transforms=check_ops, p=arguments.probability)
+        arguments.validate_fields(self, transforms=check_ops, p=arguments.probability)
         parts = (Compose(self.transforms), NoOp())
         self._choose_from(parts, "RandomApply's p", (self.p, 1 - self.p))
 
@@ -282,19 +283,19 @@ class RandomOrder(Choice):
     transforms: Sequence[OpLike]
 
     def __post_init__(self) -> None:
-        arguments.settle(self, transforms=check_ops)
-        object.__setattr__(self, "parts", self.transforms)
+        arguments.validate_fields(self, transforms=check_ops)
+        object.__setattr__(self, "_parts", self.transforms)
 
     def chosen(self, rng: Rng) -> Sequence[int]:
-        return shuffled(len(self.parts), rng)
+        return shuffled(len(self._parts), rng)
 
     @property
     def interpolations(self) -> int:
-        return sum(part.interpolations for part in self.parts)
+        return sum(part.interpolations for part in self._parts)
 
-    def _sites(self, site: Site) -> list[tuple[Op, Site]]:
+    def _sites(self, op_input: OpInput) -> list[tuple[Op, OpInput]]:
         """They say only what is true after any number of the parts."""
-        site = decoded(site) if self.wants_pixels else site
-        while (row := infer(Either(*self.parts, NoOp()), site)) != site.row:
-            site = replace(site, row=row)
-        return super()._sites(site)
+        op_input = after_decoding(op_input) if self.wants_pixels else op_input
+        while (row := infer(Either(*self._parts, NoOp()), op_input)) != op_input.spec:
+            op_input = replace(op_input, spec=row)
+        return super()._sites(op_input)

@@ -8,15 +8,15 @@ from typing import Any, Literal
 import numpy as np
 
 from dataflow.core import checks
-from dataflow.core.rows import Array, Sample
+from dataflow.core.rows import Array, Row
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import OpError
 from dataflow.kernels.decode.encoded import CHANNELS
 from dataflow.kernels.decode.open_image import MODES, EncodedImage, open_image
 from dataflow.ops import arguments
-from dataflow.ops.base import Op, Site, Step
-from dataflow.ops.engine.image_with_targets import Scene, bind_scene, through_lists
-from dataflow.ops.engine.lazy_image import blame
+from dataflow.ops.base import Op, OpInput, RowFunction
+from dataflow.ops.engine.image_with_targets import ImageWithTargets, bind_image_op, through_lists
+from dataflow.ops.engine.lazy_image import tag_failing_op
 
 _BYTES = ("encoded", "bytes")
 
@@ -38,7 +38,7 @@ class Decode(Op):
     reduce: bool = False
 
     def __post_init__(self) -> None:
-        arguments.settle(
+        arguments.validate_fields(
             self,
             mode=arguments.option(MODES),
             exif=checks.flag,
@@ -47,20 +47,23 @@ class Decode(Op):
             reduce=checks.flag,
         )
 
-    def infer_row(self, site: Site) -> RowSpec:
-        site.require_columns()
-        if not encoded_columns(site) and all(
-            site.row[name].leaf.kind != "unknown" for name in site.columns
+    def _infer_row(self, op_input: OpInput) -> RowSpec:
+        op_input.require_columns()
+        if not encoded_columns(op_input) and all(
+            op_input.spec[name].leaf.kind != "unknown" for name in op_input.columns
         ):
             raise OpError(
-                f"it needs encoded bytes, but {site.columns[0]!r} is {site.row[site.columns[0]]}",
+                f"it needs encoded bytes, but {op_input.columns[0]!r} is "
+                f"{op_input.spec[op_input.columns[0]]}",
                 "leave Decode out, or name the column of bytes with map's columns",
             )
-        names = [name for name in site.columns if site.row[name].role in (None, "image", "mask")]
-        specs = {name: site.row[name] for name in names}
-        if site.row.batched:
+        names = [
+            name for name in op_input.columns if op_input.spec[name].role in (None, "image", "mask")
+        ]
+        specs = {name: op_input.spec[name] for name in names}
+        if op_input.spec.batched:
             specs = {name: _listed(spec) for name, spec in specs.items()}
-        return site.row.updated({n: through_lists(s, self._decoded) for n, s in specs.items()})
+        return op_input.spec.updated({n: through_lists(s, self._decoded) for n, s in specs.items()})
 
     def _decoded(self, spec: Spec, batched: bool) -> Spec:
         if spec.role == "mask":
@@ -73,14 +76,14 @@ class Decode(Op):
         shape = (None, None, CHANNELS.get(self.mode))
         return replace(spec, kind="array", dtype=dtype, shape=shape, layout="HWC")
 
-    def bind(self, site: Site) -> Step:
-        return bind_scene(self, site)
+    def _bind(self, op_input: OpInput) -> RowFunction:
+        return bind_image_op(self, op_input)
 
-    def push(self, scene: Scene, draw_id: int) -> None:
-        """Nothing is left to do: the scene has opened its pictures through `decoder`."""
+    def push(self, scene: ImageWithTargets, draw_id: int) -> None:
+        """Nothing is left to do: the scene has opened its pictures through `_decoder`."""
 
     @property
-    def decoder(self) -> Decode:
+    def _decoder(self) -> Decode:
         return self
 
     def open(self, value: Any, seek_index: Any, indices: bool = False) -> EncodedImage | Array:
@@ -100,7 +103,7 @@ class Decode(Op):
                 seek_index=seek_index,
             )
         except Exception as error:
-            blame(error, "Decode")
+            tag_failing_op(error, "Decode")
             raise
 
     def _already_decoded(self, image: Any) -> Array:
@@ -133,33 +136,37 @@ def _as_bytes(value: Any) -> bytes:
     )
 
 
-def encoded_columns(site: Site) -> list[str]:
+def encoded_columns(op_input: OpInput) -> list[str]:
     """The columns that are known to hold bytes."""
-    return [name for name in site.columns if site.row[name].leaf.kind in _BYTES]
+    return [name for name in op_input.columns if op_input.spec[name].leaf.kind in _BYTES]
 
 
-def decoded(site: Site) -> Site:
-    """`site` as an image op sees it: what is known to be bytes has been decoded."""
-    site.require_columns()
-    names = tuple(encoded_columns(site))
-    return replace(site, row=Decode().infer_row(replace(site, columns=names))) if names else site
+def after_decoding(op_input: OpInput) -> OpInput:
+    """`op_input` as an image op sees it: what is known to be bytes has been decoded."""
+    op_input.require_columns()
+    names = tuple(encoded_columns(op_input))
+    return (
+        replace(op_input, spec=Decode()._infer_row(replace(op_input, columns=names)))
+        if names
+        else op_input
+    )
 
 
-def decoding_first(site: Site, step: Step) -> Step:
+def decoding_first(op_input: OpInput, step: RowFunction) -> RowFunction:
     """`step`, after the columns that hold bytes are decoded. For ops that use no scene."""
-    known = encoded_columns(site)
+    known = encoded_columns(op_input)
     decoders = {
-        name: Decode().bind(replace(site, columns=(name,)))
-        for name in site.columns
-        if name in known or site.row[name].kind == "unknown"
+        name: Decode()._bind(replace(op_input, columns=(name,)))
+        for name in op_input.columns
+        if name in known or op_input.spec[name].kind == "unknown"
     }
 
-    def decode_and_step(sample: Sample) -> None:
+    def decode_and_step(row: Row) -> None:
         for name, decode in decoders.items():
-            if name in known or isinstance(sample.values[name], bytes):
-                decode(sample)
-                if sample.error is not None:
+            if name in known or isinstance(row.values[name], bytes):
+                decode(row)
+                if row.error is not None:
                     return
-        step(sample)
+        step(row)
 
     return decode_and_step if decoders else step

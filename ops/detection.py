@@ -15,9 +15,9 @@ from dataflow.core.rows import Array
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import ArgumentError, OpError
 from dataflow.ops import arguments
-from dataflow.ops.base import Site
+from dataflow.ops.base import OpInput
 from dataflow.ops.engine.coordinates import BOX_FORMATS
-from dataflow.ops.engine.image_with_targets import Scene, through_lists
+from dataflow.ops.engine.image_with_targets import ImageWithTargets, through_lists
 from dataflow.ops.engine.targets import Boxes
 from dataflow.ops.geometry.crop import WindowOp
 from dataflow.ops.image import ImageOp, ImageSpec
@@ -36,19 +36,19 @@ class _TargetOp(ImageOp):
     def infer(self, spec: ImageSpec) -> ImageSpec:
         return spec
 
-    def infer_row(self, site: Site) -> RowSpec:
-        if not any(site.row[name].role in self.roles for name in site.columns):
+    def _infer_row(self, op_input: OpInput) -> RowSpec:
+        if not any(op_input.spec[name].role in self.roles for name in op_input.columns):
             role = self.roles[0]
             raise OpError(
                 f"it needs a column with the role {role!r}, but its map has none",
                 f"declare one, as in .roles({role}={role!r})",
             )
-        return super().infer_row(site)
+        return super()._infer_row(op_input)
 
-    def _changed(self, site: Site, change: Callable[[Spec], Spec]) -> RowSpec:
+    def _changed(self, op_input: OpInput, change: Callable[[Spec], Spec]) -> RowSpec:
         """The row that comes out, with `change` made to the specs of those columns."""
-        row = _TargetOp.infer_row(self, site)
-        names = [name for name in site.columns if row[name].role in self.roles]
+        row = _TargetOp._infer_row(self, op_input)
+        names = [name for name in op_input.columns if row[name].role in self.roles]
         return row.updated({name: change(row[name]) for name in names})
 
     @classmethod
@@ -56,7 +56,7 @@ class _TargetOp(ImageOp):
         return {"lazy"}
 
 
-def _boxes(scene: Scene) -> list[Boxes]:
+def _boxes(scene: ImageWithTargets) -> list[Boxes]:
     return [target for target in scene.targets if isinstance(target, Boxes)]
 
 
@@ -68,9 +68,11 @@ class SanitizeBoundingBoxes(_TargetOp):
     min_area: float = 1.0
 
     def __post_init__(self) -> None:
-        arguments.settle(self, min_size=arguments.between(0), min_area=arguments.between(0))
+        arguments.validate_fields(
+            self, min_size=arguments.between(0), min_area=arguments.between(0)
+        )
 
-    def perform(self, scene: Scene, params: None) -> None:
+    def perform(self, scene: ImageWithTargets, params: None) -> None:
         for boxes in _boxes(scene):
             corners = boxes.corners
             sides = corners[:, 2:] - corners[:, :2]
@@ -85,7 +87,7 @@ class SanitizeBoundingBoxes(_TargetOp):
 class ClampBoundingBoxes(_TargetOp):
     """Clip the boxes to the image, as every geometric op does."""
 
-    def perform(self, scene: Scene, params: None) -> None:
+    def perform(self, scene: ImageWithTargets, params: None) -> None:
         for boxes in _boxes(scene):
             boxes.move(Window(0, 0, *scene.size), scene.size)
 
@@ -99,15 +101,15 @@ class ConvertBoundingBoxFormat(_TargetOp):
     def __post_init__(self) -> None:
         name = getattr(self.format, "value", self.format)
         object.__setattr__(self, "format", name.lower() if isinstance(name, str) else name)
-        arguments.settle(self, format=arguments.option(BOX_FORMATS))
+        arguments.validate_fields(self, format=arguments.option(BOX_FORMATS))
 
-    def infer_row(self, site: Site) -> RowSpec:
-        return self._changed(site, self._converted)
+    def _infer_row(self, op_input: OpInput) -> RowSpec:
+        return self._changed(op_input, self._converted)
 
     def _converted(self, spec: Spec) -> Spec:
         return replace(spec, format=self.format, item=spec.item and self._converted(spec.item))
 
-    def perform(self, scene: Scene, params: None) -> None:
+    def perform(self, scene: ImageWithTargets, params: None) -> None:
         for boxes in _boxes(scene):
             boxes.convert(self.format)
 
@@ -120,13 +122,15 @@ class ConvertMask(_TargetOp):
     dtype: Literal["int64", "int32", "uint8", "float32", "bool"] = "int64"
 
     def __post_init__(self) -> None:
-        arguments.settle(self, dtype=arguments.dtype("int64", "int32", "uint8", "float32", "bool"))
+        arguments.validate_fields(
+            self, dtype=arguments.dtype("int64", "int32", "uint8", "float32", "bool")
+        )
 
-    def infer_row(self, site: Site) -> RowSpec:
+    def _infer_row(self, op_input: OpInput) -> RowSpec:
         def typed(spec: Spec, batched: bool) -> Spec:
             return replace(spec, dtype=np.dtype(self.dtype))
 
-        return self._changed(site, lambda spec: through_lists(spec, typed))
+        return self._changed(op_input, lambda spec: through_lists(spec, typed))
 
     def _converted(self, numbers: Array) -> Array:
         result = numbers.astype(self.dtype)
@@ -138,7 +142,7 @@ class ConvertMask(_TargetOp):
             )
         return result
 
-    def perform(self, scene: Scene, params: None) -> None:
+    def perform(self, scene: ImageWithTargets, params: None) -> None:
         for target in scene.targets:
             if target.picture is not None:
                 target.picture.map(self._converted)
@@ -175,7 +179,7 @@ class RandomIoUCrop(_TargetOp, WindowOp):
     trials: int = 40
 
     def __post_init__(self) -> None:
-        arguments.settle(
+        arguments.validate_fields(
             self,
             min_scale=arguments.probability,
             max_scale=arguments.probability,
@@ -191,7 +195,7 @@ class RandomIoUCrop(_TargetOp, WindowOp):
     def random(self) -> bool:
         return True
 
-    def drawn(self, scene: Scene, draw_id: int) -> Window | None:
+    def drawn(self, scene: ImageWithTargets, draw_id: int) -> Window | None:
         corners = np.concatenate([boxes.corners for boxes in _boxes(scene)])
         rng, options = Rng(scene.key, draw_id), self.sampler_options
         options = options or (0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0)
@@ -216,7 +220,7 @@ class RandomIoUCrop(_TargetOp, WindowOp):
     def warp(self, size: Size, params: Window | None) -> Window:
         return params or Window(0, 0, *size)
 
-    def perform(self, scene: Scene, params: Window | None) -> None:
+    def perform(self, scene: ImageWithTargets, params: Window | None) -> None:
         for boxes in _boxes(scene) if params else ():
             boxes.keep(_centred_in(boxes.corners, self.warp(scene.size, params)))
         super().perform(scene, params)

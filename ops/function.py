@@ -15,10 +15,10 @@ from typing import Any
 import numpy as np
 
 from dataflow.core.rng import Rng
-from dataflow.core.rows import Sample, read_only
+from dataflow.core.rows import Row, read_only
 from dataflow.core.spec import RowSpec
 from dataflow.errors import ArgumentTypeError, OpError, printable
-from dataflow.ops.base import Op, Site, Step
+from dataflow.ops.base import Op, OpInput, RowFunction
 
 # Their transforms are translated or adapted, since some would pass an array through untouched.
 _LIBRARIES = ("torchvision.", "albumentations.")
@@ -53,16 +53,16 @@ def _globals_kept() -> Iterator[None]:
             torch.set_state(states[1])
 
 
-def owned(value: Any) -> Any:
+def writable_copy(value: Any) -> Any:
     """`value` as a function may expect it: writable, and contiguous for C libraries."""
     if isinstance(value, np.ndarray) and not (value.flags.writeable and value.flags.c_contiguous):
         return value.copy()
     if type(value) is dict:
-        return {name: owned(item) for name, item in value.items()}
-    return [owned(item) for item in value] if type(value) is list else value
+        return {name: writable_copy(item) for name, item in value.items()}
+    return [writable_copy(item) for item in value] if type(value) is list else value
 
 
-def plain(value: Any) -> Any:
+def to_numpy(value: Any) -> Any:
     """`value` with Pillow's images and torch's tensors as arrays, and buffers as bytes."""
     if isinstance(value, bytearray | memoryview):
         return bytes(value)
@@ -71,8 +71,8 @@ def plain(value: Any) -> Any:
     if hasattr(value, "detach") and hasattr(value, "numpy"):
         return value.detach().cpu().numpy()
     if isinstance(value, dict):
-        return {name: plain(item) for name, item in value.items()}
-    return type(value)(map(plain, value)) if type(value) in (list, tuple) else value
+        return {name: to_numpy(item) for name, item in value.items()}
+    return type(value)(map(to_numpy, value)) if type(value) in (list, tuple) else value
 
 
 class UserFunction:
@@ -89,22 +89,22 @@ class UserFunction:
         code = getattr(named, "__code__", None) or getattr(type(named).__call__, "__code__", None)
         self._imports_torch = code is not None and "torch" in code.co_names
 
-    def call(self, sample: Sample, draw_id: int, *args: Any) -> Any:
-        rng = Rng(sample.key, draw_id)
+    def call(self, row: Row, draw_id: int, *args: Any) -> Any:
+        rng = Rng(row.key, draw_id)
         keywords = {"rng": rng.generator()} if self._takes_rng else {}
-        args = tuple(map(owned, args))
-        if sample.context.threaded:
-            return plain(self.fn(*args, **keywords))
+        args = tuple(map(writable_copy, args))
+        if row.context.threaded:
+            return to_numpy(self.fn(*args, **keywords))
         if self._imports_torch:
             # Loaded only inside the function, its generator would miss the first sample's seed.
             self._imports_torch = False
             with suppress(ImportError):
                 importlib.import_module("torch")
-        with nullcontext() if sample.context.in_worker else _globals_kept():
+        with nullcontext() if row.context.in_worker else _globals_kept():
             _seed_globals(rng)
-            return plain(self.fn(*args, **keywords))
+            return to_numpy(self.fn(*args, **keywords))
 
-    def call_for_row(self, sample: Sample, draw_id: int, *args: Any) -> dict[str, Any]:
+    def call_for_row(self, sample: Row, draw_id: int, *args: Any) -> dict[str, Any]:
         """`call`, for a function that must return a row's dict."""
         row = self.call(sample, draw_id, *args)
         if not isinstance(row, Mapping):
@@ -131,34 +131,40 @@ class Function(Op):
         return self._function.name
 
     @property
-    def draws(self) -> int:
+    def _draw_count(self) -> int:
         return 1
 
     def describe(self) -> str:
         return self.name
 
-    def infer_row(self, site: Site) -> RowSpec:
-        site.require_columns()
-        return site.row.updated({n: site.row[n].forgotten() for call in _calls(site) for n in call})
+    def _infer_row(self, op_input: OpInput) -> RowSpec:
+        op_input.require_columns()
+        return op_input.spec.updated(
+            {n: op_input.spec[n].forgotten() for call in _calls(op_input) for n in call}
+        )
 
-    def bind(self, site: Site) -> Step:
-        calls = _calls(site)
+    def _bind(self, op_input: OpInput) -> RowFunction:
+        calls = _calls(op_input)
 
-        def step(sample: Sample) -> None:
+        def step(row: Row) -> None:
             for names in calls:
-                given = [sample.values[name] for name in names]
-                result = self._function.call(sample, site.draw_id, *given)
+                given = [row.values[name] for name in names]
+                result = self._function.call(row, op_input.draw_id, *given)
                 for name, value in zip(names, _results(result, names), strict=True):
                     # The function may have kept the array, so nothing after it may write there.
                     shared = isinstance(value, np.ndarray)
-                    sample.values[name] = read_only(value) if shared else value
+                    row.values[name] = read_only(value) if shared else value
 
         return step
 
 
-def _calls(site: Site) -> list[tuple[str, ...]]:
+def _calls(op_input: OpInput) -> list[tuple[str, ...]]:
     """The columns of each call: the listed ones together, or else each image alone."""
-    return [site.columns] if site.listed else [(name,) for name in site.images or site.columns]
+    return (
+        [op_input.columns]
+        if op_input.listed
+        else [(name,) for name in op_input.images or op_input.columns]
+    )
 
 
 def _results(result: Any, names: tuple[str, ...]) -> Any:
@@ -189,8 +195,8 @@ def as_op(thing: Any) -> Op:
     if not callable(thing):
         raise ArgumentTypeError(f"an op must be one of dataflow.ops or a callable, not {thing!r}")
     if any(c.__module__.startswith(_LIBRARIES) for c in type(thing).__mro__):
-        from dataflow.ops.foreign.translate import translated
+        from dataflow.ops.foreign.translate import translate
 
-        found = translated([thing])
+        found = translate([thing])
         return found[0] if len(found) == 1 else as_op(found)
     return Function(thing)

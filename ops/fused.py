@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from dataflow.ops.base import Op, Site, SpanStep, Step, placed
+from dataflow.ops.base import BulkFunction, Op, OpInput, RowFunction, with_inputs
 from dataflow.ops.control import Chain, Compose
 from dataflow.ops.decode import Decode
-from dataflow.ops.engine.bulk import bind_span
-from dataflow.ops.engine.image_with_targets import Scene, bind_scene
+from dataflow.ops.engine.bulk import bind_bulk
+from dataflow.ops.engine.image_with_targets import ImageWithTargets, bind_image_op
 
 Ops = tuple[Op, ...]
 
@@ -19,21 +19,21 @@ Ops = tuple[Op, ...]
 class Fused(Chain):
     """Its parts in one step, with the bytes that they give one by one."""
 
-    parts: Ops
+    _parts: Ops
 
     @property
     def name(self) -> str:
-        return "+".join(part.name for part in self.parts)
+        return "+".join(part.name for part in self._parts)
 
     @property
-    def decoder(self) -> Decode | None:
-        return self.parts[0].decoder
+    def _decoder(self) -> Decode | None:
+        return self._parts[0]._decoder
 
-    def bind(self, site: Site) -> Step:
-        return bind_scene(self, site)
+    def _bind(self, op_input: OpInput) -> RowFunction:
+        return bind_image_op(self, op_input)
 
-    def bind_span(self, site: Site) -> SpanStep | None:
-        return bind_span(self, site)
+    def bind_bulk(self, op_input: OpInput) -> BulkFunction | None:
+        return bind_bulk(self, op_input)
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class MergedWarps(Fused):
     def describe(self) -> str:
         return f"{super().describe()} [inexact]"
 
-    def push(self, scene: Scene, draw_id: int) -> None:
+    def push(self, scene: ImageWithTargets, draw_id: int) -> None:
         pictures = scene.pictures()
         for picture in pictures:
             picture.history = []
@@ -60,8 +60,8 @@ class DecodeResize(Fused):
     def merges(self) -> bool:
         return False
 
-    def push(self, scene: Scene, draw_id: int) -> None:
-        decoder = self.decoder
+    def push(self, scene: ImageWithTargets, draw_id: int) -> None:
+        decoder = self._decoder
         pictures = scene.images if decoder is not None and decoder.reduce else ()
         for picture in pictures:
             picture.reducible = True
@@ -71,7 +71,7 @@ class DecodeResize(Fused):
 
 
 def _of_the_crop(argument: str) -> Any:
-    return property(lambda self: getattr(self.parts[1], argument))
+    return property(lambda self: getattr(self._parts[1], argument))
 
 
 @dataclass(frozen=True)
@@ -90,28 +90,28 @@ class RandomCropDecodeResize(DecodeResize):
         return type(self).__name__
 
     def describe(self) -> str:
-        given = (part.describe()[len(part.name) + 1 : -1] for part in reversed(self.parts))
+        given = (part.describe()[len(part.name) + 1 : -1] for part in reversed(self._parts))
         return f"{self.name}({', '.join(filter(None, given))})"
 
 
 def flattened(ops: Iterable[Op], kind: type[Op] = Compose) -> Ops:
     """`ops`, with each that is exactly of `kind` replaced by its parts."""
-    groups = (flattened(op.parts, kind) if type(op) is kind else (op,) for op in ops)
+    groups = (flattened(op._parts, kind) if type(op) is kind else (op,) for op in ops)
     return tuple(op for group in groups for op in group)
 
 
-def runs(ops: Ops, site: Site, belongs: Callable[[Op], bool]) -> list[Ops]:
+def runs(ops: Ops, op_input: OpInput, belongs: Callable[[Op], bool]) -> list[Ops]:
     """`ops`, cut into the longest runs that can share a picture. Any other op is alone."""
     cut: list[Ops] = []
     extends = False
-    for op, at in placed(ops, site):
+    for op, at in with_inputs(ops, op_input):
         # An op that wants no pixels, such as NoOp, joins a run but gives no reason to start one.
         joins = belongs(op) and (extends or op.wants_pixels) and op.joins(at)
         if joins and extends:
             cut[-1] += (op,)
         else:
             cut.append((op,))
-        extends = joins or (belongs(op) and op.decoder is not None)
+        extends = joins or (belongs(op) and op._decoder is not None)
     return cut
 
 
@@ -124,6 +124,6 @@ def is_lazy(op: Op) -> bool:
     return "lazy" in op.modes or isinstance(op, Decode | Fused)
 
 
-def fuse(ops: Iterable[Op], site: Site) -> Ops:
+def fuse(ops: Iterable[Op], op_input: OpInput) -> Ops:
     """`ops` with every exact fusion made, for an op that holds chains which passes do not see."""
-    return tuple(map(fused, runs(flattened(ops), site, is_lazy)))
+    return tuple(map(fused, runs(flattened(ops), op_input, is_lazy)))

@@ -10,17 +10,17 @@ from typing import Any, ClassVar
 import numpy as np
 
 from dataflow.core import layouts
-from dataflow.core.geometry import Bend, Fill, Move, Size, Stretch, Turn, Warp
+from dataflow.core.geometry import Fill, Move, Orientation, Remap, Resample, Size, Warp
 from dataflow.core.rng import Rng
 from dataflow.core.rows import Array, read_only
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import OpError
-from dataflow.ops.base import Op, Site, Step
-from dataflow.ops.decode import decoded
+from dataflow.ops.base import Op, OpInput, RowFunction
+from dataflow.ops.decode import after_decoding
 from dataflow.ops.engine import check_warp, samplers
-from dataflow.ops.engine.bulk import Span
-from dataflow.ops.engine.image_with_targets import Scene, bind_scene, through_lists
-from dataflow.ops.engine.lazy_image import Picture, blame
+from dataflow.ops.engine.bulk import BulkWindows
+from dataflow.ops.engine.image_with_targets import ImageWithTargets, bind_image_op, through_lists
+from dataflow.ops.engine.lazy_image import LazyImage, tag_failing_op
 
 _NO_DRAWS = Rng(0)  # For ops that are not random.
 
@@ -89,7 +89,7 @@ class ImageOp(Op):
         return type(self).draw is not ImageOp.draw
 
     @cached_property
-    def draws(self) -> int:
+    def _draw_count(self) -> int:
         return int(self.random)
 
     @cached_property
@@ -102,13 +102,13 @@ class ImageOp(Op):
             self._accepted[dtype, channels] = self.infer(ImageSpec(None, channels, dtype))
         return self._accepted[dtype, channels]
 
-    def drawn(self, scene: Scene, draw_id: int) -> Any:
-        return self.draw(Rng(scene.key, draw_id) if self.draws else _NO_DRAWS, scene.size)
+    def drawn(self, scene: ImageWithTargets, draw_id: int) -> Any:
+        return self.draw(Rng(scene.key, draw_id) if self._draw_count else _NO_DRAWS, scene.size)
 
-    def push(self, scene: Scene, draw_id: int) -> None:
+    def push(self, scene: ImageWithTargets, draw_id: int) -> None:
         self.perform(scene, self.drawn(scene, draw_id))
 
-    def perform(self, scene: Scene, params: Any) -> None:
+    def perform(self, scene: ImageWithTargets, params: Any) -> None:
         """`push`, with the draw given."""
         for picture in scene.images:
             image = picture.array()
@@ -125,17 +125,17 @@ class ImageOp(Op):
     def wants_pixels(self) -> bool:
         return True
 
-    def joins(self, site: Site) -> bool:
+    def joins(self, op_input: OpInput) -> bool:
         return True
 
-    def bind(self, site: Site) -> Step:
-        return bind_scene(self, site)
+    def _bind(self, op_input: OpInput) -> RowFunction:
+        return bind_image_op(self, op_input)
 
-    def infer_row(self, site: Site) -> RowSpec:
-        site = decoded(site)
-        row, specs = site.row, {}
-        for name in site.columns:
-            if name in site.images:
+    def _infer_row(self, op_input: OpInput) -> RowSpec:
+        op_input = after_decoding(op_input)
+        row, specs = op_input.spec, {}
+        for name in op_input.columns:
+            if name in op_input.images:
                 specs[name] = through_lists(row[name], self._infer_column, row.batched)
             elif row[name].role == "mask":
                 specs[name] = through_lists(row[name], self._infer_mask, row.batched)
@@ -202,11 +202,11 @@ class GeometricOp(ImageOp):
         if spec.size is None or self.random:
             return replace(spec, size=None)
         move = self.fixed_move(spec.size)
-        if spec.dtype is not None and isinstance(move, Stretch | Warp | Bend):
+        if spec.dtype is not None and isinstance(move, Resample | Warp | Remap):
             samplers.check(move, spec.dtype, spec.size)
         return replace(spec, size=move.output(spec.size))
 
-    def perform(self, scene: Scene, params: Any) -> None:
+    def perform(self, scene: ImageWithTargets, params: Any) -> None:
         size = scene.size
         scene.move(check_warp.checked(self.warp(size, params), size))
 
@@ -215,7 +215,7 @@ class GeometricOp(ImageOp):
         return 1
 
     @property
-    def fixed_turn(self) -> Turn | None:
+    def fixed_turn(self) -> Orientation | None:
         """The flip or quarter turn that the op is for every image, if it is one."""
         return None
 
@@ -267,16 +267,16 @@ class PixelOp(ImageOp):
                 )
             _check_result(inferred, result := np.atleast_3d(result))
         except Exception as error:
-            blame(error, self.name)
+            tag_failing_op(error, self.name)
             raise
         return result
 
-    def perform(self, scene: Scene, params: Any) -> None:
+    def perform(self, scene: ImageWithTargets, params: Any) -> None:
         for picture in scene.images:
             if not (picture.tabled and self._joined_table(picture, params)):
                 picture.map(partial(self._checked, params))
 
-    def _joined_table(self, picture: Picture, params: Any) -> bool:
+    def _joined_table(self, picture: LazyImage, params: Any) -> bool:
         dtype, channels = picture.pixel_type()
         self.infer_pixels(dtype, channels)
         if dtype != np.uint8:
@@ -288,7 +288,7 @@ class PixelOp(ImageOp):
             picture.lookup(table)
         return table is not None
 
-    def push_span(self, span: Span, draw_id: int) -> bool:
+    def _plan_bulk(self, span: BulkWindows, draw_id: int) -> bool:
         # An op with a `perform` of its own may look at the image, which a span does not hold.
         plain = type(self).perform is PixelOp.perform and type(self).push is ImageOp.push
         picture = span.scene.images[0]

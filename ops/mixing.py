@@ -11,23 +11,23 @@ import numpy as np
 
 from dataflow.core import checks, layouts
 from dataflow.core.rng import Rng
-from dataflow.core.rows import Array, Sample
+from dataflow.core.rows import Array, Row
 from dataflow.core.spec import RowSpec, Spec, no_such_column
 from dataflow.errors import ArgumentTypeError, OpError
 from dataflow.kernels.color.mix import mix_reversed, mix_rolled
 from dataflow.kernels.pixels import FLOAT32, UINT8
-from dataflow.ops.arguments import at_least, option, optional, probability, settle
-from dataflow.ops.base import Op, Site, Step
+from dataflow.ops.arguments import at_least, option, optional, probability, validate_fields
+from dataflow.ops.base import Op, OpInput, RowFunction
 from dataflow.ops.image import ImageSpec
 
 _DTYPES = (UINT8, FLOAT32, np.float16)
 _BLENDS = {"rolled": mix_rolled, "reversed": mix_reversed}
 
 
-def _column(sample: Sample, name: str) -> Array:
-    if name not in sample.values:
-        raise OpError(*no_such_column(name, sample.values))
-    return np.asarray(sample.values[name])
+def _column(row: Row, name: str) -> Array:
+    if name not in row.values:
+        raise OpError(*no_such_column(name, row.values))
+    return np.asarray(row.values[name])
 
 
 def _check_class_numbers(name: str, dtype: np.dtype[Any] | None, kind: str = "array") -> None:
@@ -63,14 +63,14 @@ class OneHot(Op):
     label_smoothing: float = 0.0
 
     def __post_init__(self) -> None:
-        settle(self, num_classes=at_least(1), label_smoothing=probability)
+        validate_fields(self, num_classes=at_least(1), label_smoothing=probability)
 
-    def _names(self, site: Site) -> tuple[str, ...]:
-        return site.columns if site.listed else ("label",)
+    def _names(self, op_input: OpInput) -> tuple[str, ...]:
+        return op_input.columns if op_input.listed else ("label",)
 
-    def infer_row(self, site: Site) -> RowSpec:
-        row, specs = site.row.having(self._names(site)), {}
-        for name in self._names(site):
+    def _infer_row(self, op_input: OpInput) -> RowSpec:
+        row, specs = op_input.spec.having(self._names(op_input)), {}
+        for name in self._names(op_input):
             spec = row[name]
             _check_class_numbers(name, spec.dtype, spec.kind)
             shape = None if spec.shape is None else (*spec.shape, self.num_classes)
@@ -78,19 +78,19 @@ class OneHot(Op):
             specs[name] = Spec.array(FLOAT32, shape, owner="" if single else row.owner(name))
         return row.updated(specs)
 
-    def bind(self, site: Site) -> Step:
-        after = self.infer_row(site)
-        undecided = [name for name in self._names(site) if after.owner(name)]
+    def _bind(self, op_input: OpInput) -> RowFunction:
+        after = self._infer_row(op_input)
+        undecided = [name for name in self._names(op_input) if after.owner(name)]
 
-        def step(sample: Sample) -> None:
-            for name in self._names(site):
-                labels = _column(sample, name)
-                if labels.ndim == site.row.batched and name in undecided:
+        def step(row: Row) -> None:
+            for name in self._names(op_input):
+                labels = _column(row, name)
+                if labels.ndim == op_input.spec.batched and name in undecided:
                     raise OpError(
                         f"the row that it makes of {name!r} would count as one entry for each box",
                         f"say that it is the image's, with .roles({name}='per_image')",
                     )
-                sample.values[name] = _one_hot(name, labels, self.num_classes, self.label_smoothing)
+                row.values[name] = _one_hot(name, labels, self.num_classes, self.label_smoothing)
 
         return step
 
@@ -101,11 +101,11 @@ def _column_name(what: str, value: Any) -> str:
     return value
 
 
-def _own(array: Array, sample: Sample) -> Array:
+def _own(array: Array, row: Row) -> Array:
     """`array`, or a copy if it cannot be changed in place as one block."""
     if array.flags.carray:
         return array
-    copy = sample.context.allocate(array.shape, array.dtype)
+    copy = row.context.allocate(array.shape, array.dtype)
     copy[...] = array
     return copy
 
@@ -120,30 +120,30 @@ class _Mix(Op):
     partner: Literal["rolled", "reversed"] = "rolled"
 
     def __post_init__(self) -> None:
-        settle(self, alpha=checks.positive, num_classes=optional(at_least(1)))
-        settle(self, labels_getter=_column_name, partner=option(_BLENDS))
+        validate_fields(self, alpha=checks.positive, num_classes=optional(at_least(1)))
+        validate_fields(self, labels_getter=_column_name, partner=option(_BLENDS))
 
     @abstractmethod
     def mix(self, images: Array, layout: str | None, share: float, rng: Rng) -> float:
         """Mix `images` in place, and give the share of each that is still its own."""
 
     @property
-    def draws(self) -> int:
+    def _draw_count(self) -> int:
         return 1
 
     @property
     def _labels(self) -> str:
         return "label" if self.labels_getter == "default" else self.labels_getter
 
-    def _images(self, site: Site) -> list[str]:
-        return [name for name in site.columns if name != self._labels]
+    def _images(self, op_input: OpInput) -> list[str]:
+        return [name for name in op_input.columns if name != self._labels]
 
-    def infer_row(self, site: Site) -> RowSpec:
-        if not site.row.batched:
+    def _infer_row(self, op_input: OpInput) -> RowSpec:
+        if not op_input.spec.batched:
             raise OpError("it mixes the samples of a batch", "put it in a map after .batch")
-        replace(site, columns=tuple(self._images(site))).require_columns()
-        row = site.row.having([self._labels])
-        for name in self._images(site):
+        replace(op_input, columns=tuple(self._images(op_input))).require_columns()
+        row = op_input.spec.having([self._labels])
+        for name in self._images(op_input):
             _check_images(name, row[name])
         labels = row[self._labels]
         classes = self._classes(labels.shape) if labels.shape else self.num_classes
@@ -163,11 +163,11 @@ class _Mix(Op):
             )
         return shape[1] or self.num_classes
 
-    def bind(self, site: Site) -> Step:
-        names = self._images(site)
+    def _bind(self, op_input: OpInput) -> RowFunction:
+        names = self._images(op_input)
 
-        def step(sample: Sample) -> None:
-            labels = _column(sample, self._labels)
+        def step(row: Row) -> None:
+            labels = _column(row, self._labels)
             classes = self._classes(labels.shape)
             if labels.ndim == 1:
                 labels = _one_hot(self._labels, labels, classes)
@@ -177,15 +177,15 @@ class _Mix(Op):
                     "where the share of a class should be",
                     "give class numbers the shape (N,)",
                 )
-            labels = _own(labels.astype(FLOAT32, copy=False), sample)
+            labels = _own(labels.astype(FLOAT32, copy=False), row)
             for name in names:
-                rng = Rng(sample.key, site.draw_id)
+                rng = Rng(row.key, op_input.draw_id)
                 # In float32, so that the last bit of a processor's logarithm does not matter.
                 share = float(np.float32(rng.generator().beta(self.alpha, self.alpha)))
-                images = sample.values[name] = _stacked(name, sample, len(labels))
-                share = self.mix(images, site.row[name].layout, share, rng)
+                images = row.values[name] = _stacked(name, row, len(labels))
+                share = self.mix(images, op_input.spec[name].layout, share, rng)
             _BLENDS[self.partner](labels, share)
-            sample.values[self._labels] = labels
+            row.values[self._labels] = labels
 
         return step
 
@@ -204,13 +204,13 @@ def _check_images(name: str, spec: Spec) -> None:
     ImageSpec(dtype=spec.dtype).require(_DTYPES)
 
 
-def _stacked(name: str, sample: Sample, count: int) -> Array:
-    images = sample.values[name]
+def _stacked(name: str, row: Row, count: int) -> Array:
+    images = row.values[name]
     if not isinstance(images, np.ndarray) or images.ndim < 2 or len(images) != count:
         got = f"has shape {images.shape}" if isinstance(images, np.ndarray) else "is no array"
         raise OpError(f"it needs an image for each of {count} labels, but {name!r} {got}")
     ImageSpec(dtype=images.dtype).require(_DTYPES)
-    return _own(images, sample)
+    return _own(images, row)
 
 
 @dataclass(frozen=True, kw_only=True)

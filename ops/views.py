@@ -10,12 +10,12 @@ import numpy as np
 
 from dataflow.core import checks
 from dataflow.core.rng import Rng
-from dataflow.core.rows import ANY_SHAPE, Sample, read_only
+from dataflow.core.rows import ANY_SHAPE, Row, read_only
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import ArgumentError, ArgumentTypeError, OpError
-from dataflow.ops.base import Op, Site, Step, infer
+from dataflow.ops.base import Op, OpInput, RowFunction, infer
 from dataflow.ops.control import Compose, Either, OpLike, check_ops
-from dataflow.ops.decode import decoded, decoding_first
+from dataflow.ops.decode import after_decoding, decoding_first
 from dataflow.ops.fused import fuse
 
 Chains: TypeAlias = Sequence[OpLike] | Sequence[Sequence[OpLike]]
@@ -56,7 +56,7 @@ class Views(Op):
         views = {name: _check_chains(f"Views' {name!r}", self.views[name]) for name in names}
         object.__setattr__(self, "views", _ByName(views))
         object.__setattr__(self, "counts", _ByName(self._checked_counts()))
-        object.__setattr__(self, "parts", tuple(c for name in names for c in self._chains(name)))
+        object.__setattr__(self, "_parts", tuple(c for name in names for c in self._chains(name)))
 
     def _chains(self, name: str) -> list[Compose]:
         listed: Any = self.views[name]
@@ -88,7 +88,7 @@ class Views(Op):
         return self.counts[name]
 
     @property
-    def draws(self) -> int:
+    def _draw_count(self) -> int:
         return 1  # Each view gets a key from it, under which its ops count their ids from 0.
 
     @property
@@ -97,30 +97,30 @@ class Views(Op):
 
     def describe(self) -> str:
         def listed(name: str) -> str:
-            lists = (", ".join(op.describe() for op in c.parts) for c in self._chains(name))
+            lists = (", ".join(op.describe() for op in c._parts) for c in self._chains(name))
             return f"{name!r}: {self._count(name)} of {', '.join(f'[{ops}]' for ops in lists)}"
 
         return f"Views({'; '.join(map(listed, self.views))})"
 
-    def _inner(self, site: Site) -> Site:
+    def _inner(self, op_input: OpInput) -> OpInput:
         """Where each list of ops starts: at a row that holds the decoded image alone."""
-        site = decoded(site)
-        if len(site.columns) > 1 or not site.images:
+        op_input = after_decoding(op_input)
+        if len(op_input.columns) > 1 or not op_input.images:
             raise OpError(
-                f"it works on one image, but its map has the columns {list(site.columns)}",
+                f"it works on one image, but its map has the columns {list(op_input.columns)}",
                 "name the image with map's columns",
             )
-        (source,) = site.columns
-        row = RowSpec({source: replace(site.row[source], role="image")}, site.row.batched)
-        return Site(row, site.columns)
+        (source,) = op_input.columns
+        row = RowSpec({source: replace(op_input.spec[source], role="image")}, op_input.spec.batched)
+        return OpInput(row, op_input.columns)
 
-    def columns_after(self, site: Site) -> tuple[str, ...]:
+    def columns_after(self, op_input: OpInput) -> tuple[str, ...]:
         return tuple(self.views)
 
-    def infer_row(self, site: Site) -> RowSpec:
-        inner = self._inner(site)
+    def _infer_row(self, op_input: OpInput) -> RowSpec:
+        inner = self._inner(op_input)
         (source,) = inner.columns
-        columns = {name: spec for name, spec in site.row.items() if name != source}
+        columns = {name: spec for name, spec in op_input.spec.items() if name != source}
         for name in self.views:
             if name in columns:
                 raise OpError(f"there is already a column {name!r}", "give the views another name")
@@ -129,31 +129,33 @@ class Views(Op):
                 raise OpError(f"the ops of {name!r} must give one image, but give {row}")
             shape = (self._count(name),)
             columns[name] = Spec(shape=shape, role="image", kind="views", item=row[source])
-        return replace(site.row, columns=columns)
+        return replace(op_input.spec, columns=columns)
 
-    def bind(self, site: Site) -> Step:
-        inner = self._inner(site)
+    def _bind(self, op_input: OpInput) -> RowFunction:
+        inner = self._inner(op_input)
         (source,) = inner.columns
         plan = {}
         for name in self.views:
-            steps = [Compose(fuse(chain.parts, inner)).bind(inner) for chain in self._chains(name)]
+            steps = [
+                Compose(fuse(chain._parts, inner))._bind(inner) for chain in self._chains(name)
+            ]
             plan[name] = steps * (self._count(name) // len(steps))
 
-        def step(sample: Sample) -> None:
-            image, rng = sample.values.pop(source), Rng(sample.key, site.draw_id)
+        def step(row: Row) -> None:
+            image, rng = row.values.pop(source), Rng(row.key, op_input.draw_id)
             shared = read_only(image) if isinstance(image, np.ndarray) else image
             for name, steps in plan.items():
-                places = sample.sinks.pop(name, None) if sample.sinks else None
-                made = sample.values[name] = []
+                places = row.sinks.pop(name, None) if row.sinks else None
+                made = row.values[name] = []
                 for index, make in enumerate(steps):
-                    view = Sample({source: shared}, rng.bits(), sample.context, sample.position)
-                    view.index, view.path = sample.index, sample.path
+                    view = Row({source: shared}, rng.bits(), row.context, row.position)
+                    view.index, view.path = row.index, row.path
                     if places is not None:
                         view.sinks = {source: places if places is ANY_SHAPE else places[index]}
                     make(view)
                     if view.error is not None:
-                        sample.values, sample.error = {}, view.error
+                        row.values, row.error = {}, view.error
                         return
                     made.append(view.values[source])
 
-        return decoding_first(site, step)
+        return decoding_first(op_input, step)

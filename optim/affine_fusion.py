@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from itertools import pairwise
 
-from dataflow.core.geometry import Size, Stretch, Warp
-from dataflow.ops.base import Op, Site, past, placed
+from dataflow.core.geometry import Resample, Size, Warp
+from dataflow.ops.base import Op, OpInput, input_after_all, with_inputs
 from dataflow.ops.control import NoOp
 from dataflow.ops.decode import Decode
 from dataflow.ops.engine.frame import Frame
@@ -23,7 +23,7 @@ def _merges(op: Op) -> bool:
 
 
 def _is_geometric(op: Op) -> bool:
-    return "affinemap" in op.modes or isinstance(op, Decode) or op.decoder is not None
+    return "affinemap" in op.modes or isinstance(op, Decode) or op._decoder is not None
 
 
 class AffineFusionPass(MapPass):
@@ -31,28 +31,28 @@ class AffineFusionPass(MapPass):
 
     order = 70
 
-    def rewritten(self, ops: Ops, site: Site, notes: list[str]) -> Ops:
+    def rewritten(self, ops: Ops, op_input: OpInput, notes: list[str]) -> Ops:
         # The origin and boxes do not come back from a turn and its inverse to the last bit.
-        if site.columns == site.images and not any(op.reads_origin for op in ops):
-            ops = _without_inverse_turns(ops, site, notes) or (NoOp(),)
+        if op_input.columns == op_input.images and not any(op.reads_origin for op in ops):
+            ops = _without_inverse_turns(ops, op_input, notes) or (NoOp(),)
         warps: Ops = ()
-        at = site
-        for run in runs(ops, site, _merges):
+        at = op_input
+        for run in runs(ops, op_input, _merges):
             warps += _merged(run, at, notes)
-            at = past(run, at)
+            at = input_after_all(run, at)
         ops = warps
-        cut = runs(ops, site, _is_geometric)
+        cut = runs(ops, op_input, _is_geometric)
         for run in cut:
             if len(run) > 1:
-                done = "decoded and sampled" if run[0].decoder else "sampled"
+                done = "decoded and sampled" if run[0]._decoder else "sampled"
                 notes.append(f"fused {names(run)}: only the pixels that are kept are {done}")
         return tuple(map(fused, cut))
 
 
-def _merged(run: Ops, site: Site, notes: list[str]) -> Ops:
+def _merged(run: Ops, op_input: OpInput, notes: list[str]) -> Ops:
     if sum(op.interpolations for op in run) < 2 or not _merges(run[0]):
         return run
-    if _sample_differently(run) or _stay_apart(run, site):
+    if _sample_differently(run) or _stay_apart(run, op_input):
         return run
     notes.append(
         f"merged {names(run)} (inexact): their matrices are multiplied and the image is sampled "
@@ -64,7 +64,7 @@ def _merged(run: Ops, site: Site, notes: list[str]) -> Ops:
 def _sample_differently(run: Ops) -> bool:
     """Whether each interpolating op differs from the next in an argument that they must share."""
     steps = [op for op in run if op.interpolations]
-    return not any(op.parts for op in steps) and all(
+    return not any(op._parts for op in steps) and all(
         any(
             hasattr(one, name) and getattr(one, name) != getattr(other, name, getattr(one, name))
             for name in ("interpolation", "fill")
@@ -73,32 +73,32 @@ def _sample_differently(run: Ops) -> bool:
     )
 
 
-def _stay_apart(run: Ops, site: Site) -> bool:
+def _stay_apart(run: Ops, op_input: OpInput) -> bool:
     """Whether it is known in advance that no sample's steps can be merged."""
-    spec = site.row[site.columns[0]]
-    if len(site.columns) > 1 or spec.fixed_shape is None or spec.layout not in (None, "HWC"):
+    spec = op_input.spec[op_input.columns[0]]
+    if len(op_input.columns) > 1 or spec.fixed_shape is None or spec.layout not in (None, "HWC"):
         return False
-    if site.row.batched or len(spec.fixed_shape) > 3:
+    if op_input.spec.batched or len(spec.fixed_shape) > 3:
         return False
     size, history = Size(*spec.fixed_shape[:2]), History()
     for op in run:
-        if not isinstance(op, GeometricOp) or op.draws or op.reads_origin:
+        if not isinstance(op, GeometricOp) or op._draw_count or op.reads_origin:
             return False
         move = op.fixed_move(size)
         history.append((move, size))
-        if isinstance(move, Stretch | Warp):
-            if move.output(size) == size and isinstance(move, Stretch):
+        if isinstance(move, Resample | Warp):
+            if move.output(size) == size and isinstance(move, Resample):
                 return False  # It may be skipped, which lets its neighbours meet.
-            if isinstance(history[0][0], Stretch | Warp) and history[1:] and can_merge(history):
+            if isinstance(history[0][0], Resample | Warp) and history[1:] and can_merge(history):
                 return False
             history = history[-1:]
         size = move.output(size)
     return True
 
 
-def _without_inverse_turns(ops: Ops, site: Site, notes: list[str]) -> Ops:
-    for start, (_, at) in enumerate(placed(ops, site)):
-        if any(at.row[name].leaf.kind != "array" for name in at.columns):
+def _without_inverse_turns(ops: Ops, op_input: OpInput, notes: list[str]) -> Ops:
+    for start, (_, at) in enumerate(with_inputs(ops, op_input)):
+        if any(at.spec[name].leaf.kind != "array" for name in at.columns):
             continue  # The first turn may be what decodes the image.
         frame = Frame(1, 1)
         for end, op in enumerate(ops[start:], start + 1):
@@ -107,5 +107,5 @@ def _without_inverse_turns(ops: Ops, site: Site, notes: list[str]) -> Ops:
             frame.turn(op.fixed_turn)
             if not (frame.flip_y or frame.flip_x or frame.transposed):
                 notes.append(f"removed {names(ops[start:end])}: together they move nothing")
-                return _without_inverse_turns(ops[:start] + ops[end:], site, notes)
+                return _without_inverse_turns(ops[:start] + ops[end:], op_input, notes)
     return ops

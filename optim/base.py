@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import ClassVar
 
-from dataflow.ops.base import Site, past
+from dataflow.ops.base import OpInput, input_after_all
 from dataflow.ops.fused import Ops
 from dataflow.plan.node import Node, rewrite
 from dataflow.plan.steps.map import Map
@@ -42,7 +42,7 @@ class MapPass(Pass):
     """A pass that gives each map new ops."""
 
     @abstractmethod
-    def rewritten(self, ops: Ops, site: Site, notes: list[str]) -> Ops:
+    def rewritten(self, ops: Ops, op_input: OpInput, notes: list[str]) -> Ops:
         """The new ops. They are used only if something was added to `notes`."""
 
     def reaches_back(self, before: Ops, ops: Ops) -> bool:
@@ -56,7 +56,7 @@ class MapPass(Pass):
             if isinstance(node.child, Map) and self.reaches_back(node.child.ops, node.ops):
                 node = joined(node.child, node, notes)
             count = len(notes)
-            ops = self.rewritten(node.ops, node.site, notes)
+            ops = self.rewritten(node.ops, node.op_input, notes)
             return replace(node, ops=ops) if len(notes) > count else node
 
         return rewrite(tree, rule)
@@ -64,10 +64,10 @@ class MapPass(Pass):
 
 def joined(first: Map, second: Map, notes: list[str]) -> Map:
     """Two adjacent maps as one, or `second` if that would change what its ops do."""
-    one, other = past(first.ops, first.site), second.site
+    one, other = input_after_all(first.ops, first.op_input), second.op_input
     # A callable gets listed columns together, and otherwise each image alone.
     same_calls = one.listed == other.listed or len(one.columns) == 1
-    if one.columns != other.columns or not same_calls or one.row != other.row:
+    if one.columns != other.columns or not same_calls or one.spec != other.spec:
         return second
     if any(op.reads_origin for op in second.ops):  # The origin starts anew in each map.
         return second

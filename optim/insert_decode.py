@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataflow.ops.base import Op, Site, placed
+from dataflow.ops.base import Op, OpInput, with_inputs
 from dataflow.ops.decode import Decode, encoded_columns
 from dataflow.ops.fused import Ops
 from dataflow.optim.base import MapPass, Pass
@@ -17,10 +17,10 @@ class InsertDecodePass(MapPass):
     def unoptimised(cls) -> Pass:
         return cls()
 
-    def rewritten(self, ops: Ops, site: Site, notes: list[str]) -> Ops:
+    def rewritten(self, ops: Ops, op_input: OpInput, notes: list[str]) -> Ops:
         result: list[Op] = []
-        for op, at in placed(ops, site):
-            known = all(at.row[name].leaf.kind != "unknown" for name in at.images)
+        for op, at in with_inputs(ops, op_input):
+            known = all(at.spec[name].leaf.kind != "unknown" for name in at.images)
             if op.wants_pixels and known and encoded_columns(at):
                 notes.append(f"put Decode before {op.name}: it meets encoded bytes")
                 result.append(Decode())

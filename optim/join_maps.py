@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataflow.ops.base import Site
+from dataflow.ops.base import OpInput
 from dataflow.ops.fused import Ops, flattened
 from dataflow.optim.base import MapPass, names
 
@@ -15,7 +15,7 @@ class JoinMapsPass(MapPass):
     def reaches_back(self, before: Ops, ops: Ops) -> bool:
         return True
 
-    def rewritten(self, ops: Ops, site: Site, notes: list[str]) -> Ops:
+    def rewritten(self, ops: Ops, op_input: OpInput, notes: list[str]) -> Ops:
         flat = flattened(ops)
         if list(map(id, flat)) != list(map(id, ops)):
             notes.append(f"opened Compose into {names(flat)}: its ops can then fuse")

@@ -11,7 +11,7 @@ from dataflow.core import layouts as axes
 from dataflow.core.spec import Spec
 from dataflow.ops.arrays.layout import LayoutOp, ToLayout
 from dataflow.ops.arrays.reshape import PermuteDims
-from dataflow.ops.base import Op, Site, placed
+from dataflow.ops.base import Op, OpInput, with_inputs
 from dataflow.ops.control import Container, NoOp
 from dataflow.ops.fused import Fused, Ops, flattened
 from dataflow.ops.image import ImageOp
@@ -22,16 +22,16 @@ from dataflow.plan.steps.map import Map
 
 def _reads_pixels(op: Op) -> bool:
     if isinstance(op, Container) and not isinstance(op, Fused):
-        return op.wants_pixels and all(isinstance(p, NoOp) or _reads_pixels(p) for p in op.parts)
+        return op.wants_pixels and all(isinstance(p, NoOp) or _reads_pixels(p) for p in op._parts)
     return isinstance(op, ImageOp)
 
 
 def _permutes(op: Op) -> bool:
-    return isinstance(op, PermuteDims) or any(map(_permutes, op.parts))
+    return isinstance(op, PermuteDims) or any(map(_permutes, op._parts))
 
 
-def _specs(site: Site) -> list[Spec]:
-    return [site.row[name].leaf for name in site.images]
+def _specs(op_input: OpInput) -> list[Spec]:
+    return [op_input.spec[name].leaf for name in op_input.images]
 
 
 @dataclass(frozen=True)
@@ -52,17 +52,17 @@ class LayoutPass(MapPass):
         ops = (op for node in walk(tree) if isinstance(node, Map) for op in node.ops)
         return MapPass.apply(replace(self, _keeps_tracking=any(map(_permutes, ops))), tree, notes)
 
-    def rewritten(self, ops: Ops, site: Site, notes: list[str]) -> Ops:
-        sites = placed(flattened(ops), site)
+    def rewritten(self, ops: Ops, op_input: OpInput, notes: list[str]) -> Ops:
+        sites = with_inputs(flattened(ops), op_input)
         ops = tuple(each for op, at in sites for each in _wrapped(op, at, notes))
-        while self.cancel and (shorter := self._shortened(ops, site, notes)) is not None:
+        while self.cancel and (shorter := self._shortened(ops, op_input, notes)) is not None:
             ops = shorter
         return ops or (NoOp(),)
 
-    def _shortened(self, ops: Ops, site: Site, notes: list[str]) -> Ops | None:
+    def _shortened(self, ops: Ops, op_input: OpInput, notes: list[str]) -> Ops | None:
         plain = {
             index: (op, at)
-            for index, (op, at) in enumerate(placed(ops, site))
+            for index, (op, at) in enumerate(with_inputs(ops, op_input))
             if isinstance(op, LayoutOp) and at.images and all(map(op.settled, _specs(at)))
         }
         for index, (op, at) in plain.items():
@@ -80,17 +80,17 @@ class LayoutPass(MapPass):
                 return (*ops[:index], one, *ops[index + 2 :])
         return None
 
-    def _layout(self, spec: Spec, source: str | None, site: Site) -> str | None:
+    def _layout(self, spec: Spec, source: str | None, op_input: OpInput) -> str | None:
         if spec.layout or self._keeps_tracking or spec.kind != "array" or spec.shape is None:
             return spec.layout
-        if site.row.batched and len(spec.shape) < 4:
+        if op_input.spec.batched and len(spec.shape) < 4:
             return None
         assumed = {3: "HWC", 4: "NHWC"}.get(len(spec.shape))
         return assumed if source in (None, assumed) else None
 
 
-def _wrapped(op: Op, site: Site, notes: list[str]) -> Ops:
-    layouts = {spec.layout for spec in _specs(site)}
+def _wrapped(op: Op, op_input: OpInput, notes: list[str]) -> Ops:
+    layouts = {spec.layout for spec in _specs(op_input)}
     if len(layouts) != 1 or not _reads_pixels(op):
         return (op,)
     (layout,) = layouts

@@ -3,7 +3,7 @@ it can do exactly, and otherwise computes first."""
 
 from __future__ import annotations
 
-from dataflow.ops.base import Site
+from dataflow.ops.base import OpInput
 from dataflow.ops.fused import Ops, fused, is_lazy, runs
 from dataflow.optim.base import MapPass, names
 
@@ -13,8 +13,8 @@ class OutputFusionPass(MapPass):
 
     order = 90
 
-    def rewritten(self, ops: Ops, site: Site, notes: list[str]) -> Ops:
-        cut = runs(ops, site, is_lazy)
+    def rewritten(self, ops: Ops, op_input: OpInput, notes: list[str]) -> Ops:
+        cut = runs(ops, op_input, is_lazy)
         for run in cut:
             if len(run) > 1:
                 notes.append(

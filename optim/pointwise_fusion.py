@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataflow.ops.base import Op, Site
+from dataflow.ops.base import Op, OpInput
 from dataflow.ops.fused import Ops, fused, runs
 from dataflow.ops.image import PixelOp
 from dataflow.optim.base import MapPass, names
 
 
 def _is_pointwise(op: Op) -> bool:
-    return isinstance(op, PixelOp) or any(map(_is_pointwise, op.parts))
+    return isinstance(op, PixelOp) or any(map(_is_pointwise, op._parts))
 
 
 def _belongs(op: Op) -> bool:
@@ -21,9 +21,9 @@ class PointwiseFusionPass(MapPass):
 
     order = 80
 
-    def rewritten(self, ops: Ops, site: Site, notes: list[str]) -> Ops:
+    def rewritten(self, ops: Ops, op_input: OpInput, notes: list[str]) -> Ops:
         result: list[Op] = []
-        for run in runs(ops, site, _belongs):
+        for run in runs(ops, op_input, _belongs):
             if len(run) > 1 and any(map(_is_pointwise, run)):
                 notes.append(f"fused {names(run)}: one pass over the pixels does for all")
                 result.append(fused(run))

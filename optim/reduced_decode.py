@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from itertools import takewhile
 
-from dataflow.ops.base import Op, Site
+from dataflow.ops.base import Op, OpInput
 from dataflow.ops.decode import Decode
 from dataflow.ops.fused import DecodeResize, Ops, RandomCropDecodeResize, flattened
 from dataflow.ops.geometry.resize import RandomResizedCrop
@@ -35,7 +35,7 @@ class ReducedDecodePass(MapPass):
         others = [op for op in flattened(before) if not _only_moves(op)]
         return bool(others) and _reduces(others[-1])
 
-    def rewritten(self, ops: Ops, site: Site, notes: list[str]) -> Ops:
+    def rewritten(self, ops: Ops, op_input: OpInput, notes: list[str]) -> Ops:
         ops = flattened(ops)
         for start, op in enumerate(ops):
             end = start + 1 + len(list(takewhile(_only_moves, ops[start + 1 :])))
@@ -44,5 +44,5 @@ class ReducedDecodePass(MapPass):
                 notes.append(f"fused {names(run)}: the resize sets the scale of the decode")
                 pair = type(run[1]) is RandomResizedCrop
                 group = RandomCropDecodeResize(run) if pair else DecodeResize(run)
-                return (*ops[:start], group, *self.rewritten(ops[end + 1 :], site, notes))
+                return (*ops[:start], group, *self.rewritten(ops[end + 1 :], op_input, notes))
         return ops

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataflow.ops.base import Op, Site
+from dataflow.ops.base import Op, OpInput
 from dataflow.ops.decode import Decode
 from dataflow.ops.fused import Ops, RandomCropDecodeResize, flattened
 from dataflow.ops.geometry.resize import RandomResizedCrop
@@ -21,7 +21,7 @@ class TensorOpFusionPass(MapPass):
     def reaches_back(self, before: Ops, ops: Ops) -> bool:
         return _is_pair(flattened(before)[-1:] + flattened(ops)[:1])
 
-    def rewritten(self, ops: Ops, site: Site, notes: list[str]) -> Ops:
+    def rewritten(self, ops: Ops, op_input: OpInput, notes: list[str]) -> Ops:
         result: list[Op] = []
         for op in flattened(ops):
             if _is_pair(pair := (*result[-1:], op)):

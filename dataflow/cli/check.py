@@ -14,11 +14,11 @@ import numpy as np
 
 from dataflow.cli.run import length
 from dataflow.cli.terminal import counted, progress, table
-from dataflow.core.rows import Sample
+from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.dataset import Dataset, loader_options
 from dataflow.errors import DataflowError, DataflowWarning, printable
-from dataflow.ops.base import Op, Site, Step
+from dataflow.ops.base import Op, OpInput, RowFunction
 from dataflow.ops.decode import Decode
 from dataflow.plan import Map, Source
 from dataflow.plan.node import walk
@@ -57,7 +57,7 @@ class Survey:
 def survey(name: str, dataset: Dataset) -> Survey:
     """Reads each source as it is stored, with the pipeline's own `Decode` where it has one."""
     nodes = list(walk(dataset.node))
-    decoders = (op.decoder for node in nodes if isinstance(node, Map) for op in node.ops)
+    decoders = (op._decoder for node in nodes if isinstance(node, Map) for op in node.ops)
     decode = replace(next(filter(None, decoders), Decode()), reduce=False)
     sources: list[Source] = []
     for node in nodes:
@@ -200,17 +200,17 @@ class Inspect(Op):
 
     decode: Decode
 
-    def infer_row(self, site: Site) -> RowSpec:
+    def _infer_row(self, op_input: OpInput) -> RowSpec:
         return RowSpec({"finding": Spec(kind="object")})
 
-    def bind(self, site: Site) -> Step:
-        return partial(self._inspect, site)
+    def _bind(self, op_input: OpInput) -> RowFunction:
+        return partial(self._inspect, op_input)
 
-    def _inspect(self, site: Site, sample: Sample) -> None:
-        values, damage = sample.values, None
+    def _inspect(self, op_input: OpInput, row: Row) -> None:
+        values, damage = row.values, None
         sizes = {}
-        for name in site.columns:
-            role = site.row[name].role
+        for name in op_input.columns:
+            role = op_input.spec[name].role
             if isinstance(values.get(name), bytes) and role in ("image", "mask"):
                 try:
                     opened = self.decode.open(values[name], None, indices=role == "mask")
@@ -220,17 +220,17 @@ class Inspect(Op):
                     reason = error.reason if isinstance(error, DataflowError) else repr(error)
                     damage = reason if name == "image" else f"its {name}: {reason}"
                     break
-        for name in site.columns:
-            if site.row[name].role == "size":
+        for name in op_input.columns:
+            if op_input.spec[name].role == "size":
                 sizes[name] = tuple(np.asarray(values[name]).tolist())
         for name, size in sizes.items():
-            if site.row[name].role != "image" and sizes.get("image", size) != size:
+            if op_input.spec[name].role != "image" and sizes.get("image", size) != size:
                 damage = f"its {name} is {size}, but the image is {sizes['image']}"
-        image = values.get(site.images[0]) if site.images else None
+        image = values.get(op_input.images[0]) if op_input.images else None
         data = image.tobytes() if isinstance(image, np.ndarray) else image
         digest = hashlib.sha256(data).digest()[:16] if data and isinstance(data, bytes) else None
         labels = _classes(values.get("label", values.get("labels")))
-        sample.values = {"finding": Finding(sample.index, sample.path, labels, digest, damage)}
+        row.values = {"finding": Finding(row.index, row.path, labels, digest, damage)}
 
 
 def _classes(label: object) -> tuple[int, ...]:

@@ -173,11 +173,11 @@ def preview(
     picture = sheet.draw(samples, tile, per_row)
     picture.save(file)
     if as_json:
-        captions = [sample[0].caption for sample in samples]
+        captions = [row[0].caption for row in samples]
         size = {"width": picture.width, "height": picture.height}
         say_json({"file": output, "samples": len(samples), **size, "captions": captions})
     else:
-        say(f"Wrote {counted(len(samples), 'sample')} to {printable(output)}.")
+        say(f"Wrote {counted(len(samples), 'row')} to {printable(output)}.")
 
 
 @dataflow.command()

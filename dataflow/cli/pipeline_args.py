@@ -18,7 +18,7 @@ from dataflow.config import ConfigError, catalog
 from dataflow.config.calls import Parameter
 from dataflow.config.document import Scalar
 from dataflow.config.error_locator import Trail
-from dataflow.config.errors import Place
+from dataflow.config.errors import FilePosition
 from dataflow.config.reading import read_config
 from dataflow.config.types import basic
 from dataflow.config.types.objects import Location
@@ -124,7 +124,7 @@ class _Typed(click.ParamType):  # type: ignore[type-arg]  # It is generic only i
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         try:
-            return self.form.read(Scalar(Place(""), value), basic.Scope())
+            return self.form.read(Scalar(FilePosition(""), value), basic.Scope())
         except ConfigError as error:
             self.fail(str(error), param, ctx)
 
@@ -134,7 +134,7 @@ def _metavar(form: basic.Form) -> str:
         return "|".join(_metavar(f) for f in form.forms if not isinstance(f, basic.Null))
     if isinstance(form, basic.Choice):
         return "|".join(form.options)
-    names = {basic.Flag: "true|false", basic.Whole: "N", Location: "PATH"}
+    names = {basic.Flag: "true|false", basic.Int: "N", Location: "PATH"}
     return names.get(type(form), "NUMBER" if isinstance(form, basic.Number) else "VALUE")
 
 

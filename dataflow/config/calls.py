@@ -11,7 +11,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from dataflow.config.document import Given, Item, Listing, Table, is_null
-from dataflow.config.errors import ConfigError, Place, shortened
+from dataflow.config.errors import ConfigError, FilePosition, shortened
 from dataflow.config.types import basic, objects
 from dataflow.config.types.basic import Form, Json, Scope
 from dataflow.config.types.from_annotation import form_of
@@ -38,7 +38,7 @@ class Parameter:
     def schema(self) -> Json:
         schema = basic.or_variable(self.form)
         schema["anyOf"].append(basic.reference("import"))
-        if self.spread and isinstance(self.form, basic.Several):
+        if self.spread and isinstance(self.form, basic.ListOf):
             schema["anyOf"].append(self.form.each.schema())
         if self.default is None or isinstance(self.default, str | int | float):
             schema["default"] = self.default
@@ -75,7 +75,7 @@ class Call:
         for parameter in listed:
             form = form_of(resolved(parameter.annotation, self.target))
             if parameter.kind is parameter.VAR_POSITIONAL:
-                found[parameter.name] = Parameter(parameter.name, basic.Several(form), (), True)
+                found[parameter.name] = Parameter(parameter.name, basic.ListOf(form), (), True)
             elif parameter.kind is parameter.VAR_KEYWORD:
                 found["**"] = Parameter(parameter.name, form, None)
             else:
@@ -96,7 +96,7 @@ class Call:
         name = next(iter(self.parameters), "**")
         return self.named.get(name)
 
-    def read(self, item: Item, scope: Scope) -> tuple[dict[str, Any], dict[str, Place]]:
+    def read(self, item: Item, scope: Scope) -> tuple[dict[str, Any], dict[str, FilePosition]]:
         """The arguments by name, and where each stands."""
         entries = self._entries(item)
         if "**" not in self.parameters:
@@ -116,7 +116,7 @@ class Call:
         }
         return values, {name: value.place for name, value in entries.items()}
 
-    def _no_argument(self, name: str, place: Place) -> ConfigError:
+    def _no_argument(self, name: str, place: FilePosition) -> ConfigError:
         what = f"{self.name} has no argument"
         if (before := name.partition(":")[0]) in self.named:
             return place.error(f"{what} {shortened(name)!r}", f"put a space after `{before}:`")
@@ -143,9 +143,7 @@ class Call:
     def _takes_whole(self, first: Parameter, item: Table) -> bool:
         """Whether a mapping with none of the arguments' names is the first argument."""
         form = (
-            first.form.each
-            if first.spread and isinstance(first.form, basic.Several)
-            else first.form
+            first.form.each if first.spread and isinstance(first.form, basic.ListOf) else first.form
         )
         return objects.Import().fits(item) or (form.fits(item) and "**" not in self.parameters)
 
@@ -154,7 +152,11 @@ class Call:
         return self.invoke(values, places, item.place, *subject)
 
     def invoke(
-        self, values: dict[str, Any], places: Mapping[str, Place], place: Place, *subject: Any
+        self,
+        values: dict[str, Any],
+        places: Mapping[str, FilePosition],
+        place: FilePosition,
+        *subject: Any,
     ) -> Any:
         """Call the target. Its complaint gets the place of the argument that it names."""
         positional, named = list(subject), dict(values)

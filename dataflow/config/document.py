@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import yaml
 
-from dataflow.config.errors import ConfigError, Place, shortened
+from dataflow.config.errors import ConfigError, FilePosition, shortened
 from dataflow.storage.text_encoding import decode_text
 
 MOST_BYTES = 1_000_000
@@ -25,7 +25,7 @@ _PLAIN_TAGS = {_TAG + name for name in ("str", "int", "float", "bool", "null", "
 
 @dataclass(frozen=True)
 class Scalar:
-    place: Place
+    place: FilePosition
     text: str
     quoted: bool = False
     outside: str = ""  # The start of `text`, if that came from the caller or the environment.
@@ -40,7 +40,7 @@ class Scalar:
 
 @dataclass(frozen=True)
 class Listing:
-    place: Place
+    place: FilePosition
     items: list[Item]
 
     def __str__(self) -> str:
@@ -49,7 +49,7 @@ class Listing:
 
 @dataclass(frozen=True)
 class Table:
-    place: Place
+    place: FilePosition
     entries: dict[str, Item]
     anchored: set[str] = field(default_factory=set)  # The keys whose values define an anchor.
 
@@ -66,7 +66,7 @@ class Table:
 class Given:
     """A Python object that the caller gave as a variable."""
 
-    place: Place
+    place: FilePosition
     value: Any
 
     def __str__(self) -> str:
@@ -80,14 +80,14 @@ def is_null(item: Item) -> bool:
     return isinstance(item, Scalar) and item.null
 
 
-def too_large(place: Place, what: str) -> ConfigError:
+def too_large(place: FilePosition, what: str) -> ConfigError:
     return place.error(
         f"{what} the limit of 1 MB for a config",
         "keep long lists, such as the classes, in files of their own",
     )
 
 
-def too_deep(place: Place) -> ConfigError:
+def too_deep(place: FilePosition) -> ConfigError:
     return place.error(f"the config is nested deeper than the limit of {MOST_DEPTH} levels")
 
 
@@ -96,9 +96,9 @@ def read_document(file: str) -> Item:
         with open(file, "rb") as stream:
             data = stream.read(MOST_BYTES + 1)
     except OSError as error:
-        raise Place(file).error(f"the config cannot be read: {error.strerror}") from None
+        raise FilePosition(file).error(f"the config cannot be read: {error.strerror}") from None
     if len(data) > MOST_BYTES:
-        raise too_large(Place(file), "the file is over")
+        raise too_large(FilePosition(file), "the file is over")
     return parse(decode_text(data), file)
 
 
@@ -110,11 +110,11 @@ def parse(text: str, file: str) -> Item:
     except yaml.YAMLError as error:
         raise _syntax_error(error, text, file) from None
     if not documents:
-        return Scalar(Place(file, 1), "")
+        return Scalar(FilePosition(file, 1), "")
     if len(documents) > 1:
-        place = Place(file, _line(documents[1]))
+        place = FilePosition(file, _line(documents[1]))
         raise place.error("a second YAML document starts here", "keep one pipeline in a file")
-    return _item(documents[0], Place(file, _line(documents[0])), anchors)
+    return _item(documents[0], FilePosition(file, _line(documents[0])), anchors)
 
 
 def _line(marked: Any) -> int:
@@ -136,14 +136,14 @@ def _measure(text: str, file: str) -> set[int]:
         anchor, start, height = getattr(event, "anchor", None), size, 0
         if isinstance(event, yaml.AliasEvent):
             if anchor not in anchors:
-                place = Place(file, _line(event))
+                place = FilePosition(file, _line(event))
                 raise place.unknown(
                     "no complete anchor before this has the name", str(anchor), anchors
                 )
             length, height = anchors[anchor]
             size, anchor = size + length, None
             if size > MOST_BYTES:
-                raise too_large(Place(file, _line(event)), "its aliases expand past")
+                raise too_large(FilePosition(file, _line(event)), "its aliases expand past")
         elif anchor is not None:
             offsets.add(_end(event) - 1)
         if isinstance(event, yaml.ScalarEvent):
@@ -159,11 +159,11 @@ def _measure(text: str, file: str) -> set[int]:
         if height > opened[-1][2]:
             opened[-1][2] = height
         if len(opened) - 1 + height > MOST_DEPTH:
-            raise too_deep(Place(file, _line(event)))
+            raise too_deep(FilePosition(file, _line(event)))
     return offsets
 
 
-def _item(node: yaml.Node, place: Place, anchors: set[int] | None = None) -> Item:
+def _item(node: yaml.Node, place: FilePosition, anchors: set[int] | None = None) -> Item:
     if node.tag not in _PLAIN_TAGS:
         raise place.error(
             f"the tag {shortened(node.tag.replace(_TAG, '!!'))!r} is not supported",
@@ -196,7 +196,7 @@ def _item(node: yaml.Node, place: Place, anchors: set[int] | None = None) -> Ite
     return Table(place, {**merged, **table.entries}, table.anchored)
 
 
-def _merged(node: yaml.Node, place: Place, here: Place) -> dict[str, Item]:
+def _merged(node: yaml.Node, place: FilePosition, here: FilePosition) -> dict[str, Item]:
     """The entries that `<<` brings in. The first mapping that has a key wins."""
     entries: dict[str, Item] = {}
     for part in node.value if isinstance(node, yaml.SequenceNode) else [node]:
@@ -210,13 +210,13 @@ def _merged(node: yaml.Node, place: Place, here: Place) -> dict[str, Item]:
 def _syntax_error(error: yaml.YAMLError, text: str, file: str) -> ConfigError:
     if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
         found = yaml.reader.Reader.NON_PRINTABLE.search(text)
-        place = Place(file, text.count("\n", 0, found.start()) + 1 if found else None)
+        place = FilePosition(file, text.count("\n", 0, found.start()) + 1 if found else None)
         character = f"the character {found[0]!r}" if found else "a character"
         return place.error(f"YAML does not allow {character}", "check that this is a config")
     lines = text.split("\n")
     number = min(error.problem_mark.line, len(lines) - 1)
     if "nesting depth" in str(error.problem):  # libyaml has a limit too, and reads far ahead.
-        return too_deep(Place(file, number + 1))
+        return too_deep(FilePosition(file, number + 1))
     begun = min(error.context_mark.line, number) if error.context_mark else number
     for suspect in (number, begun, max(number - 1, 0)):
         for word, pattern, reason, remedy in _SLIPS:
@@ -229,9 +229,9 @@ def _syntax_error(error: yaml.YAMLError, text: str, file: str) -> ConfigError:
     )
 
 
-def _line_place(file: str, lines: list[str], number: int) -> Place:
+def _line_place(file: str, lines: list[str], number: int) -> FilePosition:
     key = re.match(r"[\s-]*(\w+) ?(:|$)", lines[number][:1000])
-    return Place(file, number + 1, None, key[1] if key else "")
+    return FilePosition(file, number + 1, None, key[1] if key else "")
 
 
 # A word of the parser's complaint, a pattern in the line, and what is then the matter.

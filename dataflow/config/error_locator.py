@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from dataflow.config.errors import ConfigError, Place
+from dataflow.config.errors import ConfigError, FilePosition
 from dataflow.errors import PlanError
 from dataflow.plan import Map, Node, Source
 
@@ -14,9 +14,9 @@ class Trail:
     """The nodes and ops that configs made, inputs first, and where each stands."""
 
     def __init__(self) -> None:
-        self._made: list[tuple[Any, Place]] = []
+        self._made: list[tuple[Any, FilePosition]] = []
 
-    def add(self, made: Any, place: Place) -> None:
+    def add(self, made: Any, place: FilePosition) -> None:
         self._made.append((made, place))
 
     def locate(self, error: PlanError) -> ConfigError | None:
@@ -27,7 +27,7 @@ class Trail:
                 return (blamed or place).error(error.reason, error.remedy)
         return None
 
-    def _op_place(self, node: Map, error: PlanError) -> Place | None:
+    def _op_place(self, node: Map, error: PlanError) -> FilePosition | None:
         for count, op in enumerate([None, *node.ops]):
             if _gives(replace(node, ops=node.ops[:count]), error):
                 return next((place for made, place in self._made if made is op), None)

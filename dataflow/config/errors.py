@@ -37,12 +37,12 @@ class ConfigError(DataflowError, ValueError):
         return type(self), (self.reason, self.remedy, self.file, self.line, self.key)
 
 
-class Place(NamedTuple):
+class FilePosition(NamedTuple):
     """A line of a file, and the keys and list indices that lead there."""
 
     file: str
     line: int | None = None
-    parent: Place | None = None
+    parent: FilePosition | None = None
     step: str | int = ""
 
     @property
@@ -52,8 +52,8 @@ class Place(NamedTuple):
             return f"{before}[{self.step}]"
         return f"{before}.{shortened(self.step)}" if before else shortened(self.step)
 
-    def below(self, step: str | int, line: int | None) -> Place:
-        return Place(self.file, line, self, step)
+    def below(self, step: str | int, line: int | None) -> FilePosition:
+        return FilePosition(self.file, line, self, step)
 
     def error(self, reason: str, remedy: str | None = None) -> ConfigError:
         return ConfigError(reason, remedy, self.file, self.line, self.key)

@@ -12,7 +12,7 @@ from dataflow.config import catalog
 from dataflow.config.calls import Call
 from dataflow.config.document import Given, Item, Listing, Scalar, Table, is_null, read_document
 from dataflow.config.error_locator import Trail
-from dataflow.config.errors import ConfigError, Place, nearest, shortened
+from dataflow.config.errors import ConfigError, FilePosition, nearest, shortened
 from dataflow.config.types import basic, objects
 from dataflow.config.variables import Variables
 from dataflow.dataset import Dataset, with_loader_defaults
@@ -71,7 +71,7 @@ def _blocks(document: Item) -> Table:
     return blocks
 
 
-def _mapping(item: Item | None, otherwise: Place) -> Table:
+def _mapping(item: Item | None, otherwise: FilePosition) -> Table:
     if item is None or is_null(item):
         return Table(otherwise, {})
     if not isinstance(item, Table):
@@ -190,7 +190,7 @@ class _Reading(basic.Scope):
         return Call.of_op(name, target, arguments).run(arguments, self)
 
 
-def _unknown(what: str, name: str, place: Place, known: list[str]) -> ConfigError:
+def _unknown(what: str, name: str, place: FilePosition, known: list[str]) -> ConfigError:
     homes = (
         (catalog.ops(), "it is an op: list it under a `map` step"),
         (catalog.steps(), "it is a step: list it directly under `steps`"),

@@ -21,7 +21,7 @@ from dataflow.config.document import (
     too_deep,
     too_large,
 )
-from dataflow.config.errors import ConfigError, Place, nearest, shortened
+from dataflow.config.errors import ConfigError, FilePosition, nearest, shortened
 from dataflow.errors import DataflowWarning, printable
 
 _REFERENCE = re.compile(r"\$\$\{|\$\{([^}]*)(\}?)")
@@ -66,7 +66,7 @@ class Variables:
                 message = f"{printable(file)} does not use the variable {name!r}.{hint}"
                 warnings.warn(message, DataflowWarning, stacklevel=4)
 
-    def _grow(self, size: int, place: Place) -> None:
+    def _grow(self, size: int, place: FilePosition) -> None:
         self._size += size
         if self._size > MOST_BYTES:
             raise too_large(place, "its variables expand past")
@@ -95,7 +95,7 @@ class Variables:
         self._grow(len(item.text) - end, item.place)
         return replace(item, text=text + item.text[end:], outside=outside)
 
-    def _value(self, name: str, place: Place, depth: int, whole: bool) -> Item:
+    def _value(self, name: str, place: FilePosition, depth: int, whole: bool) -> Item:
         if ":" in name.removeprefix("env:") and name not in {*self._given, *self._defaults}:
             raise place.error(
                 f"{shortened(name)!r} is not a variable's name",
@@ -126,7 +126,7 @@ class Variables:
         self._resolving.pop()
         return value
 
-    def _missing(self, name: str, place: Place) -> ConfigError:
+    def _missing(self, name: str, place: FilePosition) -> ConfigError:
         shown = printable(shortened(name))
         close = nearest(name, [*self._given, *self._defaults])
         return place.error(
@@ -137,7 +137,7 @@ class Variables:
         )
 
 
-def _from_outside(value: Any, place: Place, whole: bool) -> Item:
+def _from_outside(value: Any, place: FilePosition, whole: bool) -> Item:
     if isinstance(value, os.PathLike):
         text = os.fsdecode(value)
         return Scalar(place, text, True, text)

@@ -15,7 +15,7 @@ import yaml
 from dataflow.config import catalog
 from dataflow.config.calls import REQUIRED, Call, Parameter
 from dataflow.config.document import MOST_BYTES, Scalar
-from dataflow.config.errors import ConfigError, Place
+from dataflow.config.errors import ConfigError, FilePosition
 from dataflow.config.reading import VERSION
 from dataflow.config.types import basic
 from dataflow.config.variables import escaped
@@ -237,7 +237,7 @@ class _Dumper(yaml.SafeDumper):
 
     def represent_str(self, data: str) -> yaml.ScalarNode:
         node = super().represent_str(data)
-        plain = Scalar(Place(""), data)
+        plain = Scalar(FilePosition(""), data)
         if not data.isprintable():
             node.style = '"'
         elif any(form.fits(plain) for form in (basic.Number(), basic.Null(), basic.Flag())):

@@ -1,7 +1,7 @@
 """Descriptions of geometry. Each says where an output pixel comes from, and moves none itself.
 
 Pixel centres lie on whole coordinates, `x` points right and `y` points down. Every kind has
-`output(size)`, and all but `Bend` have `matrix(size)`, where `size` is that of the input.
+`output(size)`, and all but `Remap` have `matrix(size)`, where `size` is that of the input.
 """
 
 from __future__ import annotations
@@ -109,7 +109,7 @@ class Window(NamedTuple):
         return top >= 0 and left >= 0 and top + height <= size[0] and left + width <= size[1]
 
 
-class Turn(NamedTuple):
+class Orientation(NamedTuple):
     """Reverses the rows, reverses the columns, then transposes: every flip and quarter turn."""
 
     flip_y: bool = False
@@ -126,10 +126,15 @@ class Turn(NamedTuple):
 
 
 # `np.rot90` by 0, 1, 2 and 3.
-QUARTER_TURNS = (Turn(), Turn(False, True, True), Turn(True, True), Turn(True, False, True))
+QUARTER_TURNS = (
+    Orientation(),
+    Orientation(False, True, True),
+    Orientation(True, True),
+    Orientation(True, False, True),
+)
 
 
-class Stretch(NamedTuple):
+class Resample(NamedTuple):
     """A resize: each axis is interpolated on its own. The fields are those of `Resize`."""
 
     size: Size
@@ -188,7 +193,7 @@ class Warp(NamedTuple):
         return self.to_input
 
 
-class Bend(NamedTuple):
+class Remap(NamedTuple):
     """A smooth map of the image onto itself, with the edge repeated.
 
     `to_input(ys, xs)` takes arrays that broadcast together, and gives the positions they read.
@@ -201,14 +206,14 @@ class Bend(NamedTuple):
         return size
 
 
-Move: TypeAlias = Window | Turn | Stretch | Warp | Bend
+Move: TypeAlias = Window | Orientation | Resample | Warp | Remap
 
 
 def moved_origin(origin: tuple[int, int], move: Move, size: Size) -> tuple[int, int]:
     """The native position of the top-left pixel after `move`."""
     if isinstance(move, Window):
         return origin[0] + move.top, origin[1] + move.left
-    if isinstance(move, Stretch) and not move.keeps_origin:
+    if isinstance(move, Resample) and not move.keeps_origin:
         return 0, 0
     height, width = move.output(size)
     return origin[0] - (height - size.height) // 2, origin[1] - (width - size.width) // 2

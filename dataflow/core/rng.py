@@ -75,7 +75,7 @@ class Rng:
         return np.random.Generator(np.random.PCG64(self.bits()))
 
 
-class SpanRng:
+class BulkRng:
     """The draws of one op for many samples at once: the numbers that each one's `Rng` gives."""
 
     def __init__(self, keys: Keys, draw_id: int = 0) -> None:

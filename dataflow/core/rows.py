@@ -27,14 +27,14 @@ class Context:
     threaded: bool = False  # Other threads run user code too, so global generators are shared.
     in_worker: bool = False  # This process runs nothing else, so global generators are ours.
     seek_index: Any = None  # The loader's `SeekIndex`, for decoders.
-    watch: Callable[[Sample, str], None] | None = None  # Told of each step, to name a stuck one.
+    watch: Callable[[Row, str], None] | None = None  # Told of each step, to name a stuck one.
     seconds: dict[str, float] = field(default_factory=dict)  # Time spent, by step.
     events: list[tuple[str, float, float]] | None = None  # Step, start and length, when tracing.
 
-    def begin(self, sample: Sample, step: str) -> float:
-        """Note that `step` starts on `sample`. Give the result to `end`."""
+    def begin(self, row: Row, step: str) -> float:
+        """Note that `step` starts on `row`. Give the result to `end`."""
         if self.watch is not None:
-            self.watch(sample, step)
+            self.watch(row, step)
         return time.perf_counter()
 
     def end(self, step: str, began: float) -> None:
@@ -44,7 +44,7 @@ class Context:
             self.events.append((step, began, spent))
 
 
-class Sample:
+class Row:
     """One row, or after `.batch` one batch. Ops replace the entries of `values`.
 
     An array in `values` that is writable belongs to this sample alone. Memory that others see
@@ -97,7 +97,7 @@ class Sample:
             return sink
         return np.empty(shape, dtype)
 
-    def run(self, name: str, step: Callable[[Sample], None]) -> None:
+    def run(self, name: str, step: Callable[[Row], None]) -> None:
         """Apply `step`, timed and watched under `name`. An exception becomes `error`."""
         began = self.context.begin(self, name)
         try:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dataflow.core.rng import derive, derive_all
-from dataflow.core.rows import Array, Context, Sample
+from dataflow.core.rows import Array, Context, Row
 from dataflow.errors import SampleError
 from dataflow.plan.order.blocks import Blocks
 
@@ -34,8 +34,8 @@ class Faults:
     on_error: OnError = "raise"
     never_empty: bool = False  # Other ranks wait for this batch.
     # Samples that killed or stalled a worker before, by (position, index in the source).
-    known: Mapping[tuple[int, int], SampleError] = field(default_factory=dict)
-    careful: bool = False  # Run one sample at a time, so that a crash can be blamed on one.
+    known_failures: Mapping[tuple[int, int], SampleError] = field(default_factory=dict)
+    one_at_a_time: bool = False  # Run one sample at a time, so that a crash can be blamed on one.
     errors: list[SampleError] = field(default_factory=list)
     padded: bool = False  # A sample stands in only to keep the ranks in step.
 
@@ -57,19 +57,19 @@ class Request:
     blocks: Indices | None = None  # The stored blocks that the order needs now and next.
     ahead: bool = False  # Only start fetching, for a task that waits: every sample is `Skipped`.
 
-    def samples(self) -> Iterator[Sample]:
+    def samples(self) -> Iterator[Row]:
         """A sample without values for each row, for a reader to fill."""
         keys = derive_all(derive(self.seed, 0, self.epoch), self.positions)
-        known = self.faults.known
+        known = self.faults.known_failures
         for key, position, index in zip(
             keys.tolist(), self.positions.tolist(), self.indices.tolist(), strict=True
         ):
-            sample = Sample({}, key, self.context, position, index)
+            row = Row({}, key, self.context, position, index)
             if self.ahead:
-                sample.error = Skipped()
+                row.error = Skipped()
             elif known:
-                sample.error = known.get((position, index))
-            yield sample
+                row.error = known.get((position, index))
+            yield row
 
     def order_key(self, salt: int) -> int:
         """The random key of a node that reorders rows anew in each epoch."""
@@ -123,7 +123,7 @@ class Reader(ABC):
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def read(self, request: Request) -> Iterator[Sample]:
+    def read(self, request: Request) -> Iterator[Row]:
         """One sample for each index, in order, as late as possible. A failure is in its `error`."""
 
     @abstractmethod
@@ -155,11 +155,11 @@ class Reader(ABC):
         """Each row's (height, width), from a source that knows them without opening the images."""
         return None
 
-    def cautions(self, world_size: int) -> list[str]:
+    def warnings(self, world_size: int) -> list[str]:
         """What the user should be warned of."""
         return []
 
-    def stamps(self, remote: bool) -> Iterator[Any]:
+    def file_versions(self, remote: bool) -> Iterator[Any]:
         """Values that change when a source's files do. Servers are asked only if `remote`."""
         return iter(())
 
@@ -227,5 +227,5 @@ class OrderReader(UnaryReader):
     def column(self, request: Request, name: str) -> Array | None:
         return self.child.column(request.at(self.locate(request)), name)
 
-    def read(self, request: Request) -> Iterator[Sample]:
+    def read(self, request: Request) -> Iterator[Row]:
         return self.child.read(request.at(self.locate(request)))

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from dataflow.core.rng import derive
-from dataflow.core.rows import Sample
+from dataflow.core.rows import Row
 from dataflow.errors import SampleError
 from dataflow.plan.reader import Reader, Request, Skipped
 
@@ -19,7 +19,7 @@ class BatchError(SampleError):
     """A step killed or stalled its worker on a whole batch. Leaving a sample out is no cure."""
 
 
-def recovered(reader: Reader, request: Request) -> Iterator[Sample]:
+def recover(reader: Reader, request: Request) -> Iterator[Row]:
     """The requested rows after `on_error`: sound, `Skipped`, or with an error to raise."""
     faults = request.faults
     for row, sample in enumerate(reader.read(request)):
@@ -35,13 +35,13 @@ def recovered(reader: Reader, request: Request) -> Iterator[Sample]:
             yield sample
 
 
-def replacement(reader: Reader, request: Request, row: int) -> Sample:
+def replacement(reader: Reader, request: Request, row: int) -> Row:
     """A stand-in for a row that was left out, since other ranks wait for its batch."""
     request.faults.padded = True
     return _another(reader, request, row)
 
 
-def _another(reader: Reader, request: Request, row: int) -> Sample:
+def _another(reader: Reader, request: Request, row: int) -> Row:
     """Another sample for a row's position. It has an error only if every attempt failed."""
     single = replace(request.part(np.array([row])), sinks=None)
     choices = list(request.fed) or range(len(reader))  # An iterable has only the task's rows.

@@ -8,7 +8,7 @@ from dataclasses import MISSING, dataclass, fields
 from functools import cached_property
 from typing import Any, ClassVar
 
-from dataflow.core.rows import Sample
+from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec
 from dataflow.errors import printable
 from dataflow.plan.node import Node
@@ -23,22 +23,22 @@ class SourceReader(Reader):
         return None
 
     @abstractmethod
-    def row(self, sample: Sample, request: Request) -> dict[str, Any]:
-        """The values of row `sample.index`. Arrays that the source keeps must be read-only."""
+    def row(self, row: Row, request: Request) -> dict[str, Any]:
+        """The values of row `row.index`. Arrays that the source keeps must be read-only."""
 
-    def read(self, request: Request) -> Iterator[Sample]:
-        def fill(sample: Sample) -> None:
-            sample.values = self.row(sample, request)
+    def read(self, request: Request) -> Iterator[Row]:
+        def fill(row: Row) -> None:
+            row.values = self.row(row, request)
 
-        for sample in request.samples():
-            sample.path = self.path(sample.index)
-            if sample.error is None:
-                sample.run("read", fill)
-            yield sample
+        for row in request.samples():
+            row.path = self.path(row.index)
+            if row.error is None:
+                row.run("read", fill)
+            yield row
 
 
 @dataclass(frozen=True)
-class Origin(ABC):
+class SourceArgs(ABC):
     """Where a source's rows come from. The fields are the arguments of its public class."""
 
     name: ClassVar[str]
@@ -76,7 +76,7 @@ def _brief(value: object) -> str:
 class Source(Node):
     """A leaf, named after its origin."""
 
-    origin: Origin
+    origin: SourceArgs
 
     @property
     def name(self) -> str:

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from dataflow.core.rows import Sample
+from dataflow.core.rows import Row
 from dataflow.plan.reader import Reader, Request
-from dataflow.plan.source import Origin
+from dataflow.plan.source import SourceArgs
 
 
-class FedReader(Reader):
+class StreamReader(Reader):
     """Reads `Request.fed`. It cannot know a length, and gives 0."""
 
     def __len__(self) -> int:
@@ -21,16 +21,16 @@ class FedReader(Reader):
     def identity(self) -> Any:
         return ["fed"]
 
-    def read(self, request: Request) -> Iterator[Sample]:
-        for sample in request.samples():
-            values, sample.path, sample.index = request.fed[sample.index]
-            sample.values = dict(values)
-            sample.error = request.faults.known.get((sample.position, sample.index))
-            yield sample
+    def read(self, request: Request) -> Iterator[Row]:
+        for row in request.samples():
+            values, row.path, row.index = request.fed[row.index]
+            row.values = dict(values)
+            row.error = request.faults.known_failures.get((row.position, row.index))
+            yield row
 
 
 @dataclass(frozen=True)
-class StreamOrigin(Origin):
+class StreamArgs(SourceArgs):
     """A source that can only be read from its start, which the driver does."""
 
     sized = False
@@ -39,4 +39,4 @@ class StreamOrigin(Origin):
     def rows(self, epoch: int) -> Iterator[dict[str, Any]]: ...
 
     def open(self) -> Reader:
-        return FedReader()
+        return StreamReader()

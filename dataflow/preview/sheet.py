@@ -28,7 +28,7 @@ _FONTS = ("DejaVuSans.ttf", "arial.ttf", "NotoSansCJK-Regular.ttc", "Arial Unico
 def draw(samples: list[list[Tile]], side: int, per_row: int | None = None) -> Image.Image:
     """Each tile fitted into a square of `side` pixels. A sample's views stay in one row."""
     side = checks.whole_number("a preview's tile", side, 16)
-    tiles = [tile for sample in samples for tile in sample]
+    tiles = [tile for row in samples for tile in row]
     if per_row is None:
         views = len(samples[0])
         per_row = views * max(1, math.ceil(math.sqrt(len(tiles)) / views))

@@ -69,7 +69,7 @@ def _normalizers(node: Node) -> dict[str, list[Normalize]]:
     if isinstance(node, Rename):
         return {node.names.get(name, name): ops for name, ops in found.items()}
     if isinstance(node, Map):
-        columns = list(node.site.images)
+        columns = list(node.op_input.images)
         for op in node.ops:
             _note(op, columns, found)
     return found

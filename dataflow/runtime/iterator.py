@@ -13,10 +13,10 @@ from dataflow.runtime.cursor import Cursor
 from dataflow.runtime.error_log import ErrorLog, with_cause
 from dataflow.runtime.prefetch import Prefetcher
 from dataflow.runtime.stats import Stats
-from dataflow.runtime.task import Delivery
+from dataflow.runtime.task import RowResult
 from dataflow.runtime.unsized import Regrouper
 
-Row = dict[str, Any]
+Values = dict[str, Any]
 
 
 @dataclass
@@ -30,7 +30,7 @@ class Parts:
     regrouper: Regrouper | None
 
 
-class Loop:
+class EpochIterator:
     """Making it changes nothing: the epoch is fixed at the first `next`.
 
     Ctrl-C can come between any two statements. So the cursor moves last, and whatever cuts a
@@ -45,14 +45,14 @@ class Loop:
         self._in_step = False  # With the prefetcher.
         self._token = object()
         # Each delivery with the cursor after it, or None after the epoch's last.
-        self._ready: deque[tuple[Delivery, int | None]] = deque()
-        self._rows: list[Delivery] = []  # Waiting for the regrouper.
+        self._ready: deque[tuple[RowResult, int | None]] = deque()
+        self._rows: list[RowResult] = []  # Waiting for the regrouper.
         self._reached: int | None = 0
 
-    def __iter__(self) -> Loop:
+    def __iter__(self) -> EpochIterator:
         return self
 
-    def __next__(self) -> Row:
+    def __next__(self) -> Values:
         asked, parts = time.perf_counter(), self._parts
         if self._begun and not self._ended and parts.cursor.loop is not self._token:
             raise DataflowError(
@@ -63,7 +63,7 @@ class Loop:
             delivery = self._next_delivery()
             if delivery is not None and delivery.error is None:
                 parts.stats.add_delivery(delivery.samples, asked)
-                row: Row = delivery.values
+                row: Values = delivery.values
                 self._advance()
                 return row
         except BaseException:
@@ -77,7 +77,7 @@ class Loop:
             raise DataflowError(f"every sample of the epoch failed. The first: {errors[0]}")
         raise StopIteration
 
-    def _next_delivery(self) -> Delivery | None:
+    def _next_delivery(self) -> RowResult | None:
         """A batch or an error, or None at the end. The cursor stays before it."""
         if not self._ended and not (self._in_step and self._parts.prefetcher.running):
             self._find_place()
@@ -109,7 +109,7 @@ class Loop:
             self._reached = None
             self._advance()
 
-    def _take(self) -> Delivery:
+    def _take(self) -> RowResult:
         """A failed delivery is given twice: with its error, and by a further `next` without."""
         if not self._ready:
             task, worker, outcome = self._parts.prefetcher.next()
@@ -123,16 +123,16 @@ class Loop:
             self._reached = self._ready.popleft()[1]
         return delivery
 
-    def _regrouped(self, row: Delivery) -> Delivery:
+    def _regrouped(self, row: RowResult) -> RowResult:
         if (regrouper := self._parts.regrouper) is None:
             return row
         self._rows += [] if row.values is None else [row]
         if len(self._rows) < regrouper.size and self._reached is not None:
-            return Delivery(None)
+            return RowResult(None)
         rows, self._rows = self._rows, []
         if not rows or (len(rows) < regrouper.size and regrouper.drop_last):
             self._all_failed &= not rows
-            return Delivery(None)
+            return RowResult(None)
         batch = regrouper.batch(rows, self._parts.cursor.seed, self._parts.cursor.epoch)
         if batch.error is not None:
             self._ready.appendleft((batch, self._reached))
@@ -146,7 +146,7 @@ class Loop:
             self._parts.cursor.position = self._reached
 
 
-def _taken_error(delivery: Delivery) -> BaseException:
+def _taken_error(delivery: RowResult) -> BaseException:
     """No frame of its traceback may name the error: the cycle would keep the workers alive."""
     error, delivery.error = delivery.error, None
     assert error is not None

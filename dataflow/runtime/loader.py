@@ -17,7 +17,7 @@ from dataflow.plan.reader import readers
 from dataflow.runtime.cursor import Cursor, Identity
 from dataflow.runtime.error_log import ErrorLog
 from dataflow.runtime.executors.base import InlineExecutor, Starter
-from dataflow.runtime.iterator import Loop, Parts, Row
+from dataflow.runtime.iterator import EpochIterator, Parts, Values
 from dataflow.runtime.options import Options
 from dataflow.runtime.prefetch import Prefetcher
 from dataflow.runtime.prepare import prepare
@@ -43,7 +43,7 @@ class Loader:
         self._readers = list(readers(prepared.program.reader))
         for reader in self._readers:
             reader.acquire()
-            for caution in reader.cautions(prepared.schedule.world_size):
+            for caution in reader.warnings(prepared.schedule.world_size):
                 warnings.warn(caution, DataflowWarning, stacklevel=3)
         start: Starter = partial(InlineExecutor, prepared.program)
         if prepared.workers:
@@ -65,10 +65,10 @@ class Loader:
     def __bool__(self) -> bool:
         return True
 
-    def __iter__(self) -> Iterator[Row]:
+    def __iter__(self) -> Iterator[Values]:
         regrouper = self._prepared.regrouper
         parts = Parts(self._cursor, self._prefetcher, self._log, self._stats, regrouper)
-        return Loop(parts, self._before_loop)
+        return EpochIterator(parts, self._before_loop)
 
     def __enter__(self) -> Loader:
         return self

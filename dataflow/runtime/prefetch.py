@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 
 from dataflow.runtime.executors.base import Executor, Starter, Ticket
-from dataflow.runtime.task import Outcome, Task
+from dataflow.runtime.task import Task, TaskResult
 
 # An epoch's tasks, given the seed, the epoch and the cursor.
 Tasks = Callable[[int, int, int], Iterator[Task]]
@@ -45,7 +45,7 @@ class Prefetcher:
             run.fill(1)
         return bool(tickets) and tickets[0].task.epoch == epoch
 
-    def next(self) -> tuple[Task, int, Outcome]:
+    def next(self) -> tuple[Task, int, TaskResult]:
         """Wait for the next task. Also gives the number of the worker that ran it."""
         run = self._run
         assert run is not None

@@ -70,10 +70,12 @@ def split(tree: plan.Node) -> Split:
 def _cut_last_op(node: plan.Node) -> _Cut | None:
     if isinstance(node, plan.Map) and node.ops:
         *kept, op = node.ops
-        is_table = isinstance(op, PixelOp) and op.per_channel and not op.draws
+        is_table = isinstance(op, PixelOp) and op.per_channel and not op._draw_count
         if not (is_table or isinstance(op, ops.ToLayout)):
             return None
-        return _Cut(replace(node, ops=tuple(kept)) if kept else node.child, op, node.site.images)
+        return _Cut(
+            replace(node, ops=tuple(kept)) if kept else node.child, op, node.op_input.images
+        )
     if not _hands_pixels_on(node) or (cut := _cut_last_op(node.children[0])) is None:
         return None
     names = node.names if isinstance(node, plan.Rename) else {}

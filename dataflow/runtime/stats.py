@@ -7,7 +7,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-from dataflow.runtime.task import Outcome
+from dataflow.runtime.task import TaskResult
 
 # Worker, step, start and length. The consumer's waits are those of worker -1.
 Event = tuple[int, str, float, float]
@@ -29,7 +29,7 @@ class Stats:
     def begin_loop(self) -> None:
         self._last = time.perf_counter()
 
-    def add_outcome(self, worker: int, outcome: Outcome) -> None:
+    def add_outcome(self, worker: int, outcome: TaskResult) -> None:
         self.busy += outcome.busy
         for step, seconds in outcome.seconds.items():
             self.steps[step] += seconds

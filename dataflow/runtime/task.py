@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from dataflow.core.rows import Context, Sample
+from dataflow.core.rows import Context, Row
 from dataflow.errors import SampleError
-from dataflow.ops.function import owned
+from dataflow.ops.function import writable_copy
 from dataflow.plan.reader import Faults, FedRow, OnError, Reader, Request, Skipped, readers
-from dataflow.plan.recovery import recovered, replacement
+from dataflow.plan.recovery import recover, replacement
 from dataflow.runtime.seek_index import SharedSeekIndex
 
 VALID = "_valid"
@@ -36,12 +36,12 @@ class Task:
     never_empty: bool = False
     fed: Mapping[int, FedRow] = field(default_factory=dict)  # An iterable's rows, by position.
     # What earlier attempts taught us; see `Faults`.
-    careful: bool = False
-    known: Mapping[tuple[int, int], SampleError] = field(default_factory=dict)
+    one_at_a_time: bool = False
+    known_failures: Mapping[tuple[int, int], SampleError] = field(default_factory=dict)
 
 
 @dataclass
-class Delivery:
+class RowResult:
     """What one `next` hands out."""
 
     values: Any  # None if it was left out, or failed.
@@ -54,10 +54,10 @@ class Delivery:
 
 
 @dataclass
-class Outcome:
+class TaskResult:
     """A task's deliveries, and where its time went."""
 
-    deliveries: list[Delivery]
+    deliveries: list[RowResult]
     busy: float
     seconds: dict[str, float]
     events: list[tuple[str, float, float]] | None
@@ -89,41 +89,41 @@ class Program:
             with contextlib.suppress(Exception):  # The task itself will report it.
                 deque(self.rows(request), maxlen=0)
 
-    def run(self, task: Task, context: Context) -> Outcome:
+    def run(self, task: Task, context: Context) -> TaskResult:
         began = time.perf_counter()
         context.events = [] if self.trace else None
         context.seek_index = self.seeking and self.seeking.index
-        faults = Faults(self.on_error, task.never_empty, task.known, task.careful)
+        faults = Faults(self.on_error, task.never_empty, task.known_failures, task.one_at_a_time)
         positions = np.array(task.positions, np.int64)
         request = Request(
             positions, positions, task.seed, task.epoch, context, faults, fed=task.fed
         )
         deliveries = []
-        for sample in self.rows(request):
-            delivery = Delivery(None, handled=faults.errors)
+        for row in self.rows(request):
+            delivery = RowResult(None, handled=faults.errors)
             delivery.position, delivery.path, delivery.index = (
-                sample.position,
-                sample.path,
-                sample.index,
+                row.position,
+                row.path,
+                row.index,
             )
             valid = bool(task.valid) and not faults.padded
             faults.errors, faults.padded = [], False
-            if sample.error is None:
-                delivery.values, delivery.samples = owned(sample.values), sample.count
+            if row.error is None:
+                delivery.values, delivery.samples = writable_copy(row.values), row.count
                 if task.valid is not None:
-                    delivery.values[VALID] = np.full(sample.count, valid) if self.batched else valid
-            elif not isinstance(sample.error, Skipped):
-                delivery.error = sample.error
+                    delivery.values[VALID] = np.full(row.count, valid) if self.batched else valid
+            elif not isinstance(row.error, Skipped):
+                delivery.error = row.error
             deliveries.append(delivery)
-        return Outcome(deliveries, time.perf_counter() - began, context.seconds, context.events)
+        return TaskResult(deliveries, time.perf_counter() - began, context.seconds, context.events)
 
-    def rows(self, request: Request) -> Iterator[Sample]:
+    def rows(self, request: Request) -> Iterator[Row]:
         """The request's rows after `on_error`, or the one batch of them where the loader deals."""
         if self.reader.batching() is not None:
             yield from self.reader.read(request.as_one_batch())
         elif self.batched:
             yield from self.reader.read(request)
         else:
-            for row, sample in enumerate(recovered(self.reader, request)):
+            for row, sample in enumerate(recover(self.reader, request)):
                 missed = request.faults.never_empty and isinstance(sample.error, Skipped)
                 yield replacement(self.reader, request, row) if missed else sample

@@ -13,19 +13,19 @@ from dataflow.core.spec import RowSpec
 from dataflow.errors import PlanError
 from dataflow.plan.node import Node, UnaryNode, rewrite, walk
 from dataflow.plan.reader import FedRow, Reader
-from dataflow.plan.source import Origin, Source
+from dataflow.plan.source import Source, SourceArgs
 from dataflow.plan.steps.batch import Batch
 from dataflow.plan.steps.shuffle import Shuffle
-from dataflow.plan.stream_source import FedReader, StreamOrigin
+from dataflow.plan.stream_source import StreamArgs, StreamReader
 from dataflow.runtime.schedule import Schedule
-from dataflow.runtime.task import Delivery, Program, Task
+from dataflow.runtime.task import Program, RowResult, Task
 
 
 @dataclass(frozen=True)
 class Feed:
     """An iterable source, and the steps that order its rows in the driver."""
 
-    origin: StreamOrigin
+    origin: StreamArgs
     steps: tuple[UnaryNode, ...]
 
     def tasks(self, schedule: Schedule, seed: int, epoch: int, cursor: int) -> Iterator[Task]:
@@ -78,7 +78,7 @@ def split_feed(tree: Node) -> tuple[Node, Feed | None]:
         )
 
     tree = rewrite(tree, check)
-    if not isinstance(source, Source) or not isinstance(source.origin, StreamOrigin):
+    if not isinstance(source, Source) or not isinstance(source.origin, StreamArgs):
         return tree, None
     if not tree.sized and sum(isinstance(node, Batch) for node in walk(tree)) > 1:
         raise PlanError("an iterable can be batched only once", "use one .batch")
@@ -86,7 +86,7 @@ def split_feed(tree: Node) -> tuple[Node, Feed | None]:
 
 
 def _is_stream(node: Node) -> bool:
-    return isinstance(node, Source) and isinstance(node.origin, StreamOrigin)
+    return isinstance(node, Source) and isinstance(node.origin, StreamArgs)
 
 
 def _only_maps(node: Node) -> bool:
@@ -103,7 +103,7 @@ class Regrouper:
         self.size, self.drop_last = batch.n, batch.drop_last
         self._program = Program(upper.open(), batched=True)
 
-    def batch(self, rows: list[Delivery], seed: int, epoch: int) -> Delivery:
+    def batch(self, rows: list[RowResult], seed: int, epoch: int) -> RowResult:
         positions = range(rows[0].position, rows[0].position + len(rows))
         fed = {p: (row.values, row.path, row.index) for p, row in zip(positions, rows, strict=True)}
         task = Task(seed, epoch, positions.start, positions, range(0), fed=fed)
@@ -121,7 +121,7 @@ def split_regrouper(tree: Node) -> tuple[Node, Regrouper | None]:
 
 
 @dataclass(frozen=True)
-class _Rows(Origin):
+class _Rows(SourceArgs):
     name = "Rows"
     row: RowSpec
 
@@ -129,4 +129,4 @@ class _Rows(Origin):
         return self.row
 
     def open(self) -> Reader:
-        return FedReader()
+        return StreamReader()

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dataflow.core.rows import Array, Sample, read_only
+from dataflow.core.rows import Array, Row, read_only
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.dataset import Dataset
 from dataflow.errors import ArgumentError, ArgumentTypeError
-from dataflow.ops.function import plain
+from dataflow.ops.function import to_numpy
 from dataflow.plan.reader import Reader, Request
-from dataflow.plan.source import Origin, Source
+from dataflow.plan.source import Source, SourceArgs
 from dataflow.sources.common.packed_strings import digest
 
 
@@ -30,12 +30,12 @@ class FromArrays(Dataset):
         lengths = {name: len(array) for name, array in arrays.items()}
         if len(set(lengths.values())) != 1:
             raise ArgumentError(f"FromArrays needs columns of one length, but got {lengths}")
-        super().__init__(Source(_ArraysOrigin(arrays), workers=workers))
+        super().__init__(Source(_ArraysArgs(arrays), workers=workers))
 
 
 def _checked(name: str, values: Any) -> Array:
     try:
-        array = np.asarray(plain(values) if hasattr(values, "detach") else values)
+        array = np.asarray(to_numpy(values) if hasattr(values, "detach") else values)
     except ValueError:
         array = np.empty(0, object)
     if not array.ndim or array.dtype.kind not in "biufU":
@@ -47,7 +47,7 @@ def _checked(name: str, values: Any) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class _ArraysOrigin(Origin):
+class _ArraysArgs(SourceArgs):
     name = "FromArrays"
     columns: Mapping[str, Array]
 
@@ -85,11 +85,11 @@ class _ArraysReader(Reader):
         values = self.columns[name]
         return values[request.indices] if values.ndim == 1 else None
 
-    def read(self, request: Request) -> Iterator[Sample]:
+    def read(self, request: Request) -> Iterator[Row]:
         columns = [(name, read_only(array)) for name, array in self.columns.items()]
         text = [name for name, array in columns if array.dtype.kind == "U"]
-        for sample in request.samples():
-            sample.values = {name: array[sample.index] for name, array in columns}
+        for row in request.samples():
+            row.values = {name: array[row.index] for name, array in columns}
             for name in text:
-                sample.values[name] = sample.values[name].tolist()
-            yield sample
+                row.values[name] = row.values[name].tolist()
+            yield row

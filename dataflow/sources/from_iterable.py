@@ -11,7 +11,7 @@ from dataflow.core.spec import RowSpec
 from dataflow.dataset import Dataset
 from dataflow.errors import ArgumentTypeError, DataflowError
 from dataflow.plan.source import Source
-from dataflow.plan.stream_source import StreamOrigin
+from dataflow.plan.stream_source import StreamArgs
 from dataflow.sources.from_sequence import as_row
 
 
@@ -29,11 +29,11 @@ class FromIterable(Dataset):
                 f"FromIterable got a {type(factory).__name__}, which may be readable only once",
                 "give it a function that returns the rows, as in FromIterable(lambda: rows())",
             )
-        super().__init__(Source(_IterableOrigin(factory), workers=workers))
+        super().__init__(Source(_IterableArgs(factory), workers=workers))
 
 
 @dataclass(frozen=True)
-class _IterableOrigin(StreamOrigin):
+class _IterableArgs(StreamArgs):
     name = "FromIterable"
     factory: Callable[..., Iterable[Any]]
 

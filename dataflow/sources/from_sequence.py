@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from dataflow.core.rows import Sample, read_only
+from dataflow.core.rows import Row, read_only
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.dataset import Dataset
 from dataflow.errors import ArgumentTypeError, OpError
-from dataflow.ops.function import UserFunction, plain
+from dataflow.ops.function import UserFunction, to_numpy
 from dataflow.plan.reader import Reader, Request
-from dataflow.plan.source import Origin, Source, SourceReader
+from dataflow.plan.source import Source, SourceArgs, SourceReader
 from dataflow.sources import hugging_face
 
 
@@ -32,7 +32,7 @@ class FromSequence(Dataset):
             raise ArgumentTypeError(
                 f"FromSequence needs rows with len and [i], not {type(rows).__name__}"
             )
-        super().__init__(Source(_SequenceOrigin(rows), workers=workers))
+        super().__init__(Source(_SequenceArgs(rows), workers=workers))
 
 
 def as_row(item: Any) -> dict[str, Any]:
@@ -47,17 +47,17 @@ def as_row(item: Any) -> dict[str, Any]:
         item = dict(zip(("image", "label"), item, strict=False))
     elif not isinstance(item, Mapping):
         item = {"image": item}
-    values = ((name, plain(hugging_face.unwrapped(value))) for name, value in item.items())
+    values = ((name, to_numpy(hugging_face.unwrapped(value))) for name, value in item.items())
     return {name: read_only(v) if isinstance(v, np.ndarray) else v for name, v in values}
 
 
 @dataclass(frozen=True, eq=False)
-class _SequenceOrigin(Origin):
+class _SequenceArgs(SourceArgs):
     name = "FromSequence"
     rows: Any
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _SequenceOrigin) and other.rows is self.rows
+        return isinstance(other, _SequenceArgs) and other.rows is self.rows
 
     def infer(self) -> RowSpec:
         if (table := hugging_face.table_of(self.rows)) is not None:
@@ -100,8 +100,8 @@ class _SequenceReader(SourceReader):
     def _fetch(self) -> UserFunction:
         return UserFunction(self.rows.__getitem__)
 
-    def row(self, sample: Sample, request: Request) -> dict[str, Any]:
+    def row(self, row: Row, request: Request) -> dict[str, Any]:
         if isinstance(self.rows, list | tuple | np.ndarray):
-            return as_row(self.rows[sample.index])
+            return as_row(self.rows[row.index])
         # A torch dataset may augment with the global generators. No op has this draw id.
-        return as_row(self._fetch.call(sample, -1, sample.index))
+        return as_row(self._fetch.call(row, -1, row.index))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dataflow.core.rows import Array, Sample
+from dataflow.core.rows import Array, Row
 from dataflow.errors import OpError
 from dataflow.plan.reader import Request
 from dataflow.plan.source import SourceReader
@@ -60,7 +60,7 @@ class HuggingFaceReader(SourceReader):
         cells = self.dataset.select_columns([name])[rows].column(name)
         return None if cells.null_count else np.asarray(cells, self.specs[name].dtype)
 
-    def row(self, sample: Sample, request: Request) -> dict[str, Any]:
+    def row(self, sample: Row, request: Request) -> dict[str, Any]:
         stored, row = self.dataset[sample.index], {}
         for name, spec in self.specs.items():
             if request.columns is not None and name not in request.columns:

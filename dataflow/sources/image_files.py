@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dataflow.core import checks
-from dataflow.core.rows import Sample
+from dataflow.core.rows import Row
 from dataflow.core.spec import ENCODED_IMAGE, RowSpec, Spec
 from dataflow.dataset import Dataset
 from dataflow.errors import PlanError, printable
 from dataflow.plan.reader import Reader, Request
-from dataflow.plan.source import Origin, Source
+from dataflow.plan.source import Source, SourceArgs
 from dataflow.sources.common.file_reader import FileReader
 from dataflow.sources.common.packed_strings import Strings
 from dataflow.storage import listing, locations
@@ -36,7 +36,7 @@ class ImageFiles(Dataset):
         workers: int = 0,
         storage_options: Options | None = None,
     ) -> None:
-        origin = _FilesOrigin(
+        origin = _FilesArgs(
             locations.checked("ImageFiles' images", images),
             None if masks is None else locations.checked("ImageFiles' masks", masks),
             checks.flag("ImageFiles' with_path", with_path),
@@ -46,7 +46,7 @@ class ImageFiles(Dataset):
 
 
 @dataclass(frozen=True)
-class _FilesOrigin(Origin):
+class _FilesArgs(SourceArgs):
     name = "ImageFiles"
     images: str
     masks: str | None = None
@@ -150,7 +150,7 @@ class _FilesReader(FileReader):
     def files(self, index: int, columns: frozenset[str] | None) -> list[str]:
         return list(self._files(index, columns).values())
 
-    def row(self, sample: Sample, request: Request) -> dict[str, Any]:
+    def row(self, sample: Row, request: Request) -> dict[str, Any]:
         row: dict[str, Any] = {}
         image = sample.path
         for name, file in self._files(sample.index, request.columns).items():

@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 
 from dataflow.core import checks
-from dataflow.core.rows import Array, Sample
+from dataflow.core.rows import Array, Row
 from dataflow.core.spec import ENCODED_IMAGE, RowSpec, Spec
 from dataflow.dataset import Dataset
 from dataflow.errors import DataflowWarning, PlanError, printable
 from dataflow.plan.reader import Reader, Request
-from dataflow.plan.source import Origin, Source
+from dataflow.plan.source import Source, SourceArgs
 from dataflow.sources.common import classes as class_lists
 from dataflow.sources.common.file_reader import FileReader
 from dataflow.sources.common.packed_strings import Strings, digest
@@ -42,7 +42,7 @@ class ImageFolder(Dataset):
         workers: int = 0,
         storage_options: Options | None = None,
     ) -> None:
-        origin = _FolderOrigin(
+        origin = _FolderArgs(
             locations.checked("ImageFolder's root", root),
             class_lists.checked(classes),
             checks.flag("ImageFolder's with_path", with_path),
@@ -52,7 +52,7 @@ class ImageFolder(Dataset):
 
 
 @dataclass(frozen=True)
-class _FolderOrigin(Origin):
+class _FolderArgs(SourceArgs):
     name = "ImageFolder"
     root: str
     classes: class_lists.Checked | None = None
@@ -149,7 +149,7 @@ class FolderReader(FileReader):
     def column(self, request: Request, name: str) -> Array | None:
         return self.labels[request.indices].astype(np.int64) if name == "label" else None
 
-    def row(self, sample: Sample, request: Request) -> dict[str, Any]:
+    def row(self, sample: Row, request: Request) -> dict[str, Any]:
         row: dict[str, Any] = {}
         for file in self.files(sample.index, request.columns):
             row["image"] = self.fetch(file)

@@ -10,12 +10,12 @@ import numpy as np
 
 from dataflow.core import checks
 from dataflow.core.rng import Rng, derive
-from dataflow.core.rows import Sample
+from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.dataset import Dataset
 from dataflow.errors import ArgumentError, ArgumentTypeError
 from dataflow.plan.reader import Reader, Request
-from dataflow.plan.source import Origin, Source, SourceReader
+from dataflow.plan.source import Source, SourceArgs, SourceReader
 
 Schema = Mapping[str, tuple[str, Sequence[int]]]
 
@@ -30,7 +30,7 @@ class RandomData(Dataset):
         if not isinstance(schema, Mapping):
             raise ArgumentTypeError(f"RandomData's schema must be a dict, not {schema!r}")
         checks.names("RandomData's schema", list(schema))
-        origin = _RandomOrigin(
+        origin = _RandomArgs(
             checks.whole_number("RandomData's length", length, 0),
             {name: _column(name, entry) for name, entry in schema.items()},
             checks.whole_number("RandomData's seed", seed),
@@ -52,7 +52,7 @@ def _column(name: str, entry: Any) -> tuple[str, tuple[int, ...]]:
 
 
 @dataclass(frozen=True)
-class _RandomOrigin(Origin):
+class _RandomArgs(SourceArgs):
     name = "RandomData"
     length: int
     schema: Schema
@@ -77,8 +77,8 @@ class _RandomReader(SourceReader):
     def identity(self) -> Any:
         return ["random", self.length, self.seed]
 
-    def row(self, sample: Sample, request: Request) -> dict[str, Any]:
-        generator = Rng(derive(self.seed, sample.index)).generator()
+    def row(self, row: Row, request: Request) -> dict[str, Any]:
+        generator = Rng(derive(self.seed, row.index)).generator()
         return {
             name: _values(generator, np.dtype(dtype), tuple(shape))[()]
             for name, (dtype, shape) in self.schema.items()

@@ -73,7 +73,7 @@ class Storage:
         status = os.stat(location)
         return Stat(status.st_size, str(status.st_mtime_ns))
 
-    def stamps(self, files: Iterable[str], remote: bool) -> Iterator[str]:
+    def file_versions(self, files: Iterable[str], remote: bool) -> Iterator[str]:
         """For each file, text that changes when it does. URLs are asked only if `remote`."""
 
         def stamp(location: str) -> str:

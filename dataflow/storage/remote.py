@@ -91,7 +91,7 @@ class Remote:
                 async with self._turns:
                     return await attempt()
             except Exception as error:
-                kind, reason, passing = _judge(error)
+                kind, reason, passing = _classify_error(error)
             if not passing or tries == ATTEMPTS:
                 break
             await asyncio.sleep(FIRST_PAUSE * 2**tries * _JITTER.uniform(0.25, 0.75))
@@ -180,7 +180,7 @@ def _with_defaults(url: str, options: Mapping[str, Any]) -> dict[str, Any]:
     return merged
 
 
-def _judge(error: BaseException) -> tuple[type[OSError], str, bool]:
+def _classify_error(error: BaseException) -> tuple[type[OSError], str, bool]:
     """The kind of a failure, its cause in words, and whether another attempt may succeed."""
     cause = error.__cause__
     if isinstance(error, FileNotFoundError) and type(cause).__module__.startswith("aiohttp"):

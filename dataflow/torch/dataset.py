@@ -94,10 +94,10 @@ class TorchDataset(torch.utils.data.Dataset[Any]):
         faults = Faults(self._options.on_error, never_empty=True)
         request = Request(rows, positions, self._options.seed, 0, context, faults)
         items = []
-        for sample in program.reader.read(request) if program.batched else program.rows(request):
-            if sample.error is not None:
-                raise with_cause(sample.error)
-            items.append(self._selection.shape(as_tensors(self._selection.pick(sample.values))))
+        for row in program.reader.read(request) if program.batched else program.rows(request):
+            if row.error is not None:
+                raise with_cause(row.error)
+            items.append(self._selection.shape(as_tensors(self._selection.pick(row.values))))
         for error in faults.errors:
             self._log.add(error)
         return items

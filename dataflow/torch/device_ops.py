@@ -13,7 +13,7 @@ from dataflow.core.layouts import permutation
 from dataflow.core.spec import RowSpec
 from dataflow.errors import ArgumentError, ArgumentTypeError
 from dataflow.runtime.split_tail import Lookup
-from dataflow.torch.tensors import Row, as_tensor, each
+from dataflow.torch.tensors import Values, as_tensor, each
 
 
 class Finisher:
@@ -43,7 +43,7 @@ class Finisher:
                 if leaf is not None and leaf.layout is not None:
                     self._check_layout(name, leaf.layout == "NCHW")
 
-    def __call__(self, row: Row) -> Row:
+    def __call__(self, row: Values) -> Values:
         row = dict(row)
         for name, value in row.items():
             if name in self._lookups:

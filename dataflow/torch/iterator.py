@@ -10,7 +10,7 @@ from dataflow.torch.tensors import Selection
 from dataflow.torch.transfer import Arrival, Transfer
 
 
-class Loop:
+class DeviceIterator:
     """With `ahead`, the next batch is sent before this one is handed out, so that its copy runs
     during the training step. The user cannot tell: its state and its error wait for their turn.
     """

@@ -17,7 +17,7 @@ from dataflow.runtime import split_tail
 from dataflow.runtime.loader import Loader as CoreLoader
 from dataflow.torch import ranks
 from dataflow.torch.device_ops import Finisher
-from dataflow.torch.iterator import Loop
+from dataflow.torch.iterator import DeviceIterator
 from dataflow.torch.tensors import Selection, require_dataset
 from dataflow.torch.transfer import Transfer, checked_device, transfer_to
 
@@ -68,7 +68,9 @@ class Loader:
         )
         self._finish = Finisher(spec, self._split.lookups, dtype, channels_last)
         self._transfer: Transfer | None = None
-        self._loop: Loop | None = None  # The last one that began, unless we were moved since.
+        self._loop: DeviceIterator | None = (
+            None  # The last one that began, unless we were moved since.
+        )
         self._start_batch: tuple[int, int] | None = None  # Its position depends on the ranks.
         self._open(None)
 
@@ -201,13 +203,13 @@ class Loader:
             self._loop.stop()
         self._loop = None
 
-    def _begin_loop(self) -> Loop:
+    def _begin_loop(self) -> DeviceIterator:
         core = self._sharded()
         self._end_loop()
         if self._transfer is None:
             self._transfer = transfer_to(self._device or torch.device("cpu"), self._finish)
         self._start_batch = None
-        self._loop = Loop(core, self._selection, self._transfer, self._device is not None)
+        self._loop = DeviceIterator(core, self._selection, self._transfer, self._device is not None)
         return self._loop
 
 
@@ -222,7 +224,7 @@ class _Iterator:
     """Making one changes nothing: ranks and the epoch are fixed at the first `next`."""
 
     loader: Loader
-    loop: Loop | None = None
+    loop: DeviceIterator | None = None
 
     def __iter__(self) -> _Iterator:
         return self

@@ -15,7 +15,7 @@ from dataflow.dataset import Dataset
 from dataflow.errors import ArgumentTypeError, PlanError
 from dataflow.runtime.task import VALID
 
-Row = dict[str, Any]
+Values = dict[str, Any]
 
 
 def require_dataset(what: str, dataset: object) -> None:
@@ -63,7 +63,7 @@ class Selection:
         self._batched = spec.batched
         spec.having(name for name in self._names or () if name != VALID)
 
-    def pick(self, row: Row) -> Row:
+    def pick(self, row: Values) -> Values:
         """The columns that are wanted, in their order."""
         if self._names is None:
             return row
@@ -75,7 +75,7 @@ class Selection:
                 raise PlanError(*no_such_column(name, row))
         return {name: row[name] for name in self._names}
 
-    def shape(self, picked: Row) -> Any:
+    def shape(self, picked: Values) -> Any:
         if self._names is None:
             return picked
         return picked[self._names[0]] if self._single else tuple(picked.values())

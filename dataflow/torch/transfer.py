@@ -15,10 +15,10 @@ import numpy as np
 import torch
 
 from dataflow.errors import ArgumentError, DataflowWarning
-from dataflow.torch.tensors import Row, as_tensor, as_tensors, each
+from dataflow.torch.tensors import Values, as_tensor, as_tensors, each
 
-Finish = Callable[[Row], Row]
-Arrival = Callable[[], Row]  # Called when the user asks for the batch.
+Finish = Callable[[Values], Values]
+Arrival = Callable[[], Values]  # Called when the user asks for the batch.
 
 _PORTABLE = 1  # cudaHostRegisterPortable: pinned for every device's context.
 
@@ -50,7 +50,7 @@ class Transfer:
         self._device = device
         self._finish = finish
 
-    def send(self, row: Row) -> Arrival:
+    def send(self, row: Values) -> Arrival:
         moved = self._finish(as_tensors(row, self._move))
         return lambda: moved
 
@@ -74,7 +74,7 @@ class CudaTransfer(Transfer):
         self._host = _HostMemory(self._stream)
         weakref.finalize(self, self._host.release).atexit = False
 
-    def send(self, row: Row) -> Arrival:
+    def send(self, row: Values) -> Arrival:
         with torch.cuda.device(self._device), torch.cuda.stream(self._stream):
             try:
                 moved = super().send(row)()
@@ -82,7 +82,7 @@ class CudaTransfer(Transfer):
                 done = self._stream.record_event()
                 self._host.hold(row, done)
 
-        def arrive() -> Row:
+        def arrive() -> Values:
             stream = torch.cuda.current_stream(self._device)
             stream.wait_event(done)
             # Or the allocator would reuse their memory for a later copy while the step reads it.
@@ -106,12 +106,12 @@ class _HostMemory:
     def __init__(self, stream: Any) -> None:
         self._stream = stream
         self._owner = os.getpid()
-        self._reading: deque[tuple[Row, Any]] = deque()
+        self._reading: deque[tuple[Values, Any]] = deque()
         # Kept mapped while it is registered: CUDA would not notice that the address was reused.
         self._arena: mmap.mmap | None = None
         self._refused = False
 
-    def hold(self, row: Row, done: Any) -> None:
+    def hold(self, row: Values, done: Any) -> None:
         """Keep `row`'s slot from the workers until the event `done`.
 
         At most two are held, since the core loader copies batches for a user who holds more.

@@ -13,10 +13,10 @@ from dataflow.core.spec import Spec
 from dataflow.errors import ArgumentError, OpError
 from dataflow.ops import arguments
 from dataflow.ops.arrays.reshape import ArrayOp
-from dataflow.ops.base import Site
-from dataflow.ops.decode import decoded
-from dataflow.ops.engine.bulk import Span
-from dataflow.ops.engine.image_with_targets import Scene
+from dataflow.ops.base import OpInput
+from dataflow.ops.decode import after_decoding
+from dataflow.ops.engine.bulk import BulkWindows
+from dataflow.ops.engine.image_with_targets import ImageWithTargets
 from dataflow.ops.image import ImageSpec
 
 
@@ -92,9 +92,9 @@ class LayoutOp(ArrayOp):
         source = self._source(spec, batched) or ""
         return layouts.convert(array, source, target, spec.channels or channels)
 
-    def joins(self, site: Site) -> bool:
+    def joins(self, op_input: OpInput) -> bool:
         target, source, _ = self.conversion
-        specs = [decoded(site).row[name].leaf for name in site.images]
+        specs = [after_decoding(op_input).spec[name].leaf for name in op_input.images]
         return (
             bool(specs)
             and all(
@@ -116,14 +116,14 @@ class LayoutOp(ArrayOp):
         layout = spec.layout or layouts.assumed_layout(len(spec.shape))
         return not layouts.lengths_of(spec.shape, layout, spec.channels)["C"]
 
-    def push(self, scene: Scene, draw_id: int) -> None:
+    def push(self, scene: ImageWithTargets, draw_id: int) -> None:
         target = self.conversion.target
         if scene.stacked != (target[0] == "N"):
             _check_batch_axis("N" * scene.stacked + "HWC", target)
         for picture in scene.images:
             picture.layout = target[scene.stacked :]
 
-    def push_span(self, span: Span, draw_id: int) -> bool:
+    def _plan_bulk(self, span: BulkWindows, draw_id: int) -> bool:
         self.push(span.scene, draw_id)
         return True
 
@@ -146,7 +146,7 @@ class ToLayout(LayoutOp):
     channels: int | None = None
 
     def __post_init__(self) -> None:
-        arguments.settle(
+        arguments.validate_fields(
             self,
             target=layouts.check_layout,
             source=arguments.optional(layouts.check_layout),
@@ -176,7 +176,9 @@ class CombineChannels(LayoutOp):
     color: Literal["gray", "rgb", "rgba"] | None = None
 
     def __post_init__(self) -> None:
-        arguments.settle(self, color=arguments.optional(arguments.option(("gray", "rgb", "rgba"))))
+        arguments.validate_fields(
+            self, color=arguments.optional(arguments.option(("gray", "rgb", "rgba")))
+        )
 
     @property
     def conversion(self) -> Conversion:
@@ -206,7 +208,7 @@ class FeatureEncode(_FeatureOp):
     source: str
 
     def __post_init__(self) -> None:
-        arguments.settle(self, source=_check_feature_order)
+        arguments.validate_fields(self, source=_check_feature_order)
 
     @property
     def conversion(self) -> Conversion:
@@ -220,7 +222,7 @@ class FeatureDecode(_FeatureOp):
     target: str
 
     def __post_init__(self) -> None:
-        arguments.settle(self, target=_check_feature_order)
+        arguments.validate_fields(self, target=_check_feature_order)
 
     @property
     def conversion(self) -> Conversion:

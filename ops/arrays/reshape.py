@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 
 from dataflow.core import checks, layouts
-from dataflow.core.rows import Array, Sample
+from dataflow.core.rows import Array, Row
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import ArgumentError, ArgumentTypeError, OpError
 from dataflow.ops import arguments
-from dataflow.ops.base import Op, Site, Step
-from dataflow.ops.decode import decoded, decoding_first
-from dataflow.ops.engine.image_with_targets import Scene, as_array, through_lists
+from dataflow.ops.base import Op, OpInput, RowFunction
+from dataflow.ops.decode import after_decoding, decoding_first
+from dataflow.ops.engine.image_with_targets import ImageWithTargets, as_array, through_lists
 
 
 class ArrayOp(Op):
@@ -36,13 +36,13 @@ class ArrayOp(Op):
     def wants_pixels(self) -> bool:
         return True
 
-    def infer_row(self, site: Site) -> RowSpec:
-        row = decoded(site).row
-        names = site.images or site.columns
+    def _infer_row(self, op_input: OpInput) -> RowSpec:
+        row = after_decoding(op_input).spec
+        names = op_input.images or op_input.columns
         return row.updated({n: through_lists(row[n], self.infer_array, row.batched) for n in names})
 
-    def bind(self, site: Site) -> Step:
-        row = decoded(site).row
+    def _bind(self, op_input: OpInput) -> RowFunction:
+        row = after_decoding(op_input).spec
 
         def change(value: Any, spec: Spec, batched: bool) -> tuple[Any, int | None]:
             """The result, and its true channels if it is packed and the plan may not know them."""
@@ -55,9 +55,9 @@ class ArrayOp(Op):
                 channels = self.infer_array(spec, batched).channels
             return self.apply_array(array, spec, batched), channels
 
-        def step(sample: Sample) -> None:
+        def step(sample: Row) -> None:
             learnt = sample.packed_channels = sample.packed_channels or {}
-            for name in site.images or site.columns:
+            for name in op_input.images or op_input.columns:
                 spec, channels = row[name], learnt.pop(name, None)
                 if spec.layout in layouts.PACKED and not spec.channels:
                     spec = replace(spec, channels=channels)
@@ -65,7 +65,7 @@ class ArrayOp(Op):
                 if channels:
                     learnt[name] = channels
 
-        return decoding_first(site, step)
+        return decoding_first(op_input, step)
 
     @classmethod
     def implemented_modes(cls) -> set[str]:
@@ -85,7 +85,7 @@ class PermuteDims(ArrayOp):
 
     def __init__(self, *axes: int) -> None:
         object.__setattr__(self, "axes", _unpacked(axes))
-        arguments.settle(self, axes=arguments.several(checks.whole_number))
+        arguments.validate_fields(self, axes=arguments.several(checks.whole_number))
         if sorted(self.axes) != list(range(len(self.axes))):
             raise ArgumentError(
                 f"PermuteDims's axes must be an order of 0 to {len(self.axes) - 1}, not {self.axes}"
@@ -118,7 +118,7 @@ class Reshape(ArrayOp):
 
     def __init__(self, *shape: int) -> None:
         object.__setattr__(self, "shape", _unpacked(shape))
-        arguments.settle(self, shape=arguments.several(checks.whole_number))
+        arguments.validate_fields(self, shape=arguments.several(checks.whole_number))
         if self.shape.count(-1) > 1 or any(n < 1 and n != -1 for n in self.shape):
             raise ArgumentError(
                 f"Reshape's shape must have lengths of at least 1 and at most one -1, not {shape}"
@@ -137,12 +137,12 @@ class Reshape(ArrayOp):
     def apply_array(self, array: Array, spec: Spec, batched: bool) -> Array:
         return array.reshape(self.shape)
 
-    def bind(self, site: Site) -> Step:
-        reshape = super().bind(site)
+    def _bind(self, op_input: OpInput) -> RowFunction:
+        reshape = super()._bind(op_input)
 
-        def step(sample: Sample) -> None:
-            reshape(sample)
-            sample.origins = None
+        def step(row: Row) -> None:
+            reshape(row)
+            row.origins = None
 
         return step
 
@@ -160,10 +160,10 @@ class CacheImage(ArrayOp):
     def apply_array(self, array: Array, spec: Spec, batched: bool) -> Array:
         return np.asarray(array, order="C")
 
-    def joins(self, site: Site) -> bool:
-        return site.row.batched  # So that an `Either` around it draws for each image.
+    def joins(self, op_input: OpInput) -> bool:
+        return op_input.spec.batched  # So that an `Either` around it draws for each image.
 
-    def push(self, scene: Scene, draw_id: int) -> None:
+    def push(self, scene: ImageWithTargets, draw_id: int) -> None:
         for picture in scene.pictures():
             picture.array()
 
@@ -230,12 +230,12 @@ class CacheImageInto(ArrayOp):
         out[...] = array
         return out
 
-    def joins(self, site: Site) -> bool:
-        specs = [site.row[name] for name in site.images]
+    def joins(self, op_input: OpInput) -> bool:
+        specs = [op_input.spec[name] for name in op_input.images]
         single = all(spec.layout in ("HWC", "CHW", None) for spec in specs)
-        return bool(specs) and single and self.buffer.ndim in (2, 3) and not site.row.batched
+        return bool(specs) and single and self.buffer.ndim in (2, 3) and not op_input.spec.batched
 
-    def push(self, scene: Scene, draw_id: int) -> None:
+    def push(self, scene: ImageWithTargets, draw_id: int) -> None:
         if scene.stacked:
             raise OpError(f"it needs shape {self.buffer.shape}, but got an array with an N axis")
         for picture in scene.pictures():

@@ -13,8 +13,8 @@ from dataflow.core.rows import Array, read_only
 from dataflow.errors import ArgumentError
 from dataflow.kernels.color.adjust import grey
 from dataflow.ops import arguments
-from dataflow.ops.engine.image_with_targets import Scene
-from dataflow.ops.engine.lazy_image import looked_up
+from dataflow.ops.engine.image_with_targets import ImageWithTargets
+from dataflow.ops.engine.lazy_image import apply_table
 from dataflow.ops.image import ImageSpec, PixelOp
 
 _FLOATS = (np.float32, np.float16, np.float64)
@@ -43,7 +43,7 @@ class Normalize(PixelOp):
     dtype: Literal["float32", "float16"] = "float32"
 
     def __post_init__(self) -> None:
-        arguments.settle(
+        arguments.validate_fields(
             self,
             mean=arguments.one_or_several(checks.number),
             std=arguments.one_or_several(checks.positive),
@@ -65,7 +65,7 @@ class Normalize(PixelOp):
 
     def apply(self, image: Array, params: None) -> Array:
         if image.dtype == np.uint8 and (table := self.fixed_table(image.shape[2])) is not None:
-            return looked_up(image, table)
+            return apply_table(image, table)
         return self._normalized(image)
 
     def _normalized(self, pixels: Array) -> Array:
@@ -87,7 +87,7 @@ class ConvertEltype(PixelOp):
     color: Literal["gray", "rgb"] | None = None
 
     def __post_init__(self) -> None:
-        arguments.settle(
+        arguments.validate_fields(
             self,
             dtype=arguments.dtype("uint8", "float32"),
             color=arguments.optional(arguments.option(("gray", "rgb"))),
@@ -125,7 +125,7 @@ class MapFun(PixelOp):
     fn: Callable[[Array], Array]
 
     def __post_init__(self) -> None:
-        arguments.settle(self, fn=arguments.function)
+        arguments.validate_fields(self, fn=arguments.function)
 
     def apply(self, image: Array, params: None) -> Array:
         return self.fn(image.copy())
@@ -139,9 +139,9 @@ class AggregateThenMapFun(PixelOp):
     fn: Callable[[Array, Any], Array]
 
     def __post_init__(self) -> None:
-        arguments.settle(self, aggregate=arguments.function, fn=arguments.function)
+        arguments.validate_fields(self, aggregate=arguments.function, fn=arguments.function)
 
-    def perform(self, scene: Scene, params: None) -> None:
+    def perform(self, scene: ImageWithTargets, params: None) -> None:
         for picture in scene.images:
             # Contiguous, since the order in which NumPy adds floats follows the strides.
             image = np.ascontiguousarray(picture.array())

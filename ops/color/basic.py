@@ -10,10 +10,10 @@ from dataflow.core.geometry import Size
 from dataflow.core.rng import Rng
 from dataflow.errors import ArgumentError, OpError
 from dataflow.kernels.pixels import FLOAT32, UINT8
-from dataflow.ops.arguments import Check, at_least, between, probability, settle
+from dataflow.ops.arguments import Check, at_least, between, probability, validate_fields
 from dataflow.ops.color import adjustments
-from dataflow.ops.engine.image_with_targets import Scene
-from dataflow.ops.engine.lazy_image import Picture
+from dataflow.ops.engine.image_with_targets import ImageWithTargets
+from dataflow.ops.engine.lazy_image import LazyImage
 from dataflow.ops.image import ImageOp, ImageSpec
 
 
@@ -26,17 +26,17 @@ class ColorOp(ImageOp):
     channels: ClassVar[tuple[int, ...]] = (1, 3)  # Empty if any number will do.
 
     @abstractmethod
-    def adjust(self, picture: Picture, params: Any) -> None:
+    def adjust(self, picture: LazyImage, params: Any) -> None:
         """Change `picture` according to what `draw` gave. A draw of False skips this."""
 
     def infer(self, spec: ImageSpec) -> ImageSpec:
         return spec.require((UINT8, FLOAT32), self.channels)
 
-    def check(self, picture: Picture) -> None:
+    def check(self, picture: LazyImage) -> None:
         """Refuse a picture that `infer` would, whatever has been drawn for it."""
         self.infer_pixels(*picture.pixel_type())
 
-    def perform(self, scene: Scene, params: Any) -> None:
+    def perform(self, scene: ImageWithTargets, params: Any) -> None:
         for picture in scene.images:
             self.check(picture)
             if params is not False:
@@ -53,7 +53,7 @@ class ChanceOp(ColorOp):
     p: float
 
     def __post_init__(self) -> None:
-        settle(self, p=probability)
+        validate_fields(self, p=probability)
 
     def draw(self, rng: Rng, size: Size) -> Any:
         return rng.random() < self.p
@@ -78,12 +78,12 @@ class Grayscale(ColorOp):
     num_output_channels: int = 1
 
     def __post_init__(self) -> None:
-        settle(self, num_output_channels=_whole_number_in(1, 3))
+        validate_fields(self, num_output_channels=_whole_number_in(1, 3))
 
     def infer(self, spec: ImageSpec) -> ImageSpec:
         return replace(super().infer(spec), channels=self.num_output_channels)
 
-    def adjust(self, picture: Picture, params: None) -> None:
+    def adjust(self, picture: LazyImage, params: None) -> None:
         adjustments.grayscale(picture, self.num_output_channels)
 
 
@@ -93,7 +93,7 @@ class RandomGrayscale(ChanceOp):
 
     p: float = 0.1
 
-    def adjust(self, picture: Picture, params: bool) -> None:
+    def adjust(self, picture: LazyImage, params: bool) -> None:
         adjustments.grayscale(picture, picture.pixel_type()[1])
 
 
@@ -104,7 +104,7 @@ class RandomInvert(ChanceOp):
     channels = ()
     p: float = 0.5
 
-    def adjust(self, picture: Picture, params: bool) -> None:
+    def adjust(self, picture: LazyImage, params: bool) -> None:
         adjustments.invert(picture)
 
 
@@ -117,7 +117,7 @@ class RandomSolarize(ChanceOp):
     p: float = 0.5
 
     def __post_init__(self) -> None:
-        settle(self, threshold=between(0, 256), p=probability)
+        validate_fields(self, threshold=between(0, 256), p=probability)
 
     def infer(self, spec: ImageSpec) -> ImageSpec:
         if spec.dtype == FLOAT32 and self.threshold > 1:
@@ -127,7 +127,7 @@ class RandomSolarize(ChanceOp):
             )
         return super().infer(spec)
 
-    def adjust(self, picture: Picture, params: bool) -> None:
+    def adjust(self, picture: LazyImage, params: bool) -> None:
         adjustments.solarize(picture, self.threshold)
 
 
@@ -140,9 +140,9 @@ class RandomPosterize(ChanceOp):
     p: float = 0.5
 
     def __post_init__(self) -> None:
-        settle(self, bits=_whole_number_in(*range(9)), p=probability)
+        validate_fields(self, bits=_whole_number_in(*range(9)), p=probability)
 
-    def adjust(self, picture: Picture, params: bool) -> None:
+    def adjust(self, picture: LazyImage, params: bool) -> None:
         adjustments.posterize(picture, self.bits)
 
 
@@ -152,7 +152,7 @@ class RandomAutocontrast(ChanceOp):
 
     p: float = 0.5
 
-    def adjust(self, picture: Picture, params: bool) -> None:
+    def adjust(self, picture: LazyImage, params: bool) -> None:
         adjustments.autocontrast(picture)
 
 
@@ -162,5 +162,5 @@ class RandomEqualize(ChanceOp):
 
     p: float = 0.5
 
-    def adjust(self, picture: Picture, params: bool) -> None:
+    def adjust(self, picture: LazyImage, params: bool) -> None:
         adjustments.equalize(picture)

@@ -11,10 +11,17 @@ from dataflow.core.rng import Rng
 from dataflow.errors import ArgumentError
 from dataflow.kernels.color.blur import box_blur, gaussian_blur
 from dataflow.ops import arguments
-from dataflow.ops.arguments import Check, between, interval, one_or_several, probability, settle
+from dataflow.ops.arguments import (
+    Check,
+    between,
+    interval,
+    one_or_several,
+    probability,
+    validate_fields,
+)
 from dataflow.ops.color import adjustments
 from dataflow.ops.color.basic import ChanceOp, ColorOp
-from dataflow.ops.engine.lazy_image import Picture
+from dataflow.ops.engine.lazy_image import LazyImage
 
 # A blur's cost grows with its reach, and none that is meant comes near this many pixels.
 _WIDEST = 2001
@@ -47,12 +54,12 @@ class GaussianBlur(ColorOp):
     sigma: float | tuple[float, float] = (0.1, 2.0)
 
     def __post_init__(self) -> None:
-        settle(self, kernel_size=_kernel_size, sigma=_range(checks.positive))
+        validate_fields(self, kernel_size=_kernel_size, sigma=_range(checks.positive))
 
     def draw(self, rng: Rng, size: Size) -> float:
         return rng.uniform(*cast("tuple[float, float]", self.sigma))
 
-    def adjust(self, picture: Picture, params: float) -> None:
+    def adjust(self, picture: LazyImage, params: float) -> None:
         adjustments.compute(picture, gaussian_blur, self.kernel_size, params)
 
 
@@ -65,12 +72,12 @@ class PillowGaussianBlur(ColorOp):
     p: float = 1.0
 
     def __post_init__(self) -> None:
-        settle(self, radius=_range(between(0, _WIDEST // 2)), p=probability)
+        validate_fields(self, radius=_range(between(0, _WIDEST // 2)), p=probability)
 
     def draw(self, rng: Rng, size: Size) -> float | bool:
         return rng.random() < self.p and rng.uniform(*cast("tuple[float, float]", self.radius))
 
-    def adjust(self, picture: Picture, params: float) -> None:
+    def adjust(self, picture: LazyImage, params: float) -> None:
         adjustments.compute(picture, box_blur, params)
 
 
@@ -82,7 +89,7 @@ class RandomAdjustSharpness(ChanceOp):
     p: float = 0.5
 
     def __post_init__(self) -> None:
-        settle(self, sharpness_factor=between(0), p=probability)
+        validate_fields(self, sharpness_factor=between(0), p=probability)
 
-    def adjust(self, picture: Picture, params: bool) -> None:
+    def adjust(self, picture: LazyImage, params: bool) -> None:
         adjustments.sharpness(picture, self.sharpness_factor)

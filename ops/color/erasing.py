@@ -17,7 +17,7 @@ from dataflow.kernels.pixels import FLOAT32, UINT8, fill_pixel
 from dataflow.ops import arguments
 from dataflow.ops.color.basic import ColorOp
 from dataflow.ops.engine.frame import Region
-from dataflow.ops.engine.lazy_image import Picture
+from dataflow.ops.engine.lazy_image import LazyImage
 from dataflow.ops.image import ImageSpec
 
 _ATTEMPTS = 10
@@ -50,7 +50,7 @@ class RandomErasing(ColorOp):
     inplace: bool = False
 
     def __post_init__(self) -> None:
-        arguments.settle(
+        arguments.validate_fields(
             self,
             p=arguments.probability,
             scale=arguments.interval(arguments.probability),
@@ -76,7 +76,7 @@ class RandomErasing(ColorOp):
                 return height * width > 0 and Patch((top, left, height, width), rng.bits())
         return False
 
-    def adjust(self, picture: Picture, params: Patch) -> None:
+    def adjust(self, picture: LazyImage, params: Patch) -> None:
         dtype, channels = picture.pixel_type()
         _, _, height, width = params.region
         if self.value == "random":

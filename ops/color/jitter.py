@@ -17,11 +17,11 @@ from dataflow.ops.arguments import (
     one_or_several,
     optional,
     probability,
-    settle,
+    validate_fields,
 )
 from dataflow.ops.color import adjustments
 from dataflow.ops.color.basic import ColorOp
-from dataflow.ops.engine.lazy_image import Picture
+from dataflow.ops.engine.lazy_image import LazyImage
 
 Range: TypeAlias = tuple[float, float]
 Jitter: TypeAlias = list[tuple[str, float]]  # Adjustments and their factors, in order.
@@ -52,7 +52,7 @@ def _spread(centre: float, most: float, check: Check[Range]) -> Check[Range | No
     return optional(either)
 
 
-def _jitter(picture: Picture, steps: Jitter) -> None:
+def _jitter(picture: LazyImage, steps: Jitter) -> None:
     if all(name in _TABLES for name, _ in steps):
         for name, factor in steps:
             _TABLES[name](picture, factor)
@@ -88,13 +88,13 @@ class ColorJitter(ColorOp):
     def __post_init__(self) -> None:
         factors = _spread(1, float("inf"), _FACTORS)
         turns = _spread(0, 0.5, _TURNS)
-        settle(self, brightness=factors, contrast=factors, saturation=factors, hue=turns)
+        validate_fields(self, brightness=factors, contrast=factors, saturation=factors, hue=turns)
 
     def draw(self, rng: Rng, size: Size) -> Jitter:
         names = _ORDERS[rng.integers(len(_ORDERS))]
         return [(name, rng.uniform(*span)) for name in names if (span := getattr(self, name))]
 
-    def adjust(self, picture: Picture, params: Jitter) -> None:
+    def adjust(self, picture: LazyImage, params: Jitter) -> None:
         _jitter(picture, params)
 
 
@@ -107,11 +107,11 @@ class RandomChannelPermutation(ColorOp):
     def draw(self, rng: Rng, size: Size) -> int:
         return rng.bits()
 
-    def adjust(self, picture: Picture, params: int) -> None:
+    def adjust(self, picture: LazyImage, params: int) -> None:
         _shuffle_channels(picture, params)
 
 
-def _shuffle_channels(picture: Picture, key: int) -> None:
+def _shuffle_channels(picture: LazyImage, key: int) -> None:
     adjustments.permute_channels(picture, shuffled(picture.pixel_type()[1], Rng(key)))
 
 
@@ -134,8 +134,8 @@ class RandomPhotometricDistort(ColorOp):
     p: float = 0.5
 
     def __post_init__(self) -> None:
-        settle(self, brightness=_FACTORS, contrast=_FACTORS, saturation=_FACTORS)
-        settle(self, hue=_TURNS, p=probability)
+        validate_fields(self, brightness=_FACTORS, contrast=_FACTORS, saturation=_FACTORS)
+        validate_fields(self, hue=_TURNS, p=probability)
 
     def draw(self, rng: Rng, size: Size) -> Distortion:
         order = (
@@ -146,7 +146,7 @@ class RandomPhotometricDistort(ColorOp):
         ]
         return Distortion(steps, rng.bits() if rng.random() < self.p else None)
 
-    def adjust(self, picture: Picture, params: Distortion) -> None:
+    def adjust(self, picture: LazyImage, params: Distortion) -> None:
         _jitter(picture, params.steps)
         if params.shuffle_key is not None:
             _shuffle_channels(picture, params.shuffle_key)

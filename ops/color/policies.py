@@ -14,12 +14,12 @@ from dataflow.core.rng import Rng
 from dataflow.errors import ArgumentError
 from dataflow.kernels.color.mix import normal_quantiles
 from dataflow.ops import arguments
-from dataflow.ops.arguments import at_least, between, optional, probability, settle
+from dataflow.ops.arguments import at_least, between, optional, probability, validate_fields
 from dataflow.ops.color import adjustments
 from dataflow.ops.color.basic import ColorOp
 from dataflow.ops.color.policy_steps import LEARNED, RECOLORINGS, Action, learned_pairs, move_of
-from dataflow.ops.engine.image_with_targets import Scene
-from dataflow.ops.engine.lazy_image import Picture
+from dataflow.ops.engine.image_with_targets import ImageWithTargets
+from dataflow.ops.engine.lazy_image import LazyImage
 from dataflow.ops.image import ImageSpec
 
 Sampling: TypeAlias = Literal["nearest", "bilinear", "bicubic"]
@@ -83,7 +83,7 @@ class _Policy(ColorOp):
 
     def __post_init__(self) -> None:
         sampling = arguments.interpolation(("nearest", "bilinear", "bicubic"))
-        settle(self, interpolation=sampling, fill=optional(arguments.fill))
+        validate_fields(self, interpolation=sampling, fill=optional(arguments.fill))
 
     @abstractmethod
     def draw(self, rng: Rng, size: Size) -> list[Action]: ...
@@ -91,10 +91,10 @@ class _Policy(ColorOp):
     def infer(self, spec: ImageSpec) -> ImageSpec:
         return super().infer(spec).require_fill(self.fill or 0)
 
-    def adjust(self, picture: Picture, params: Action) -> None:
+    def adjust(self, picture: LazyImage, params: Action) -> None:
         RECOLORINGS[params.name](picture, params.amount)
 
-    def perform(self, scene: Scene, params: list[Action]) -> None:
+    def perform(self, scene: ImageWithTargets, params: list[Action]) -> None:
         fill = self.fill
         for picture in scene.images:
             self.check(picture)
@@ -123,7 +123,9 @@ class RandAugment(_Policy):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        settle(self, num_ops=at_least(0), magnitude=at_least(0), num_magnitude_bins=at_least(2))
+        validate_fields(
+            self, num_ops=at_least(0), magnitude=at_least(0), num_magnitude_bins=at_least(2)
+        )
         if self.magnitude >= self.num_magnitude_bins:
             raise ArgumentError(
                 f"RandAugment's magnitude must be below its num_magnitude_bins of "
@@ -146,7 +148,7 @@ class TrivialAugmentWide(_Policy):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        settle(self, num_magnitude_bins=at_least(2))
+        validate_fields(self, num_magnitude_bins=at_least(2))
 
     def draw(self, rng: Rng, size: Size) -> list[Action]:
         name, bins = _TORCHVISION[rng.integers(len(_TORCHVISION))], self.num_magnitude_bins
@@ -168,7 +170,7 @@ class AutoAugment(_Policy):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        settle(self, policy=_policy_name)
+        validate_fields(self, policy=_policy_name)
 
     def draw(self, rng: Rng, size: Size) -> list[Action]:
         pairs = learned_pairs(self.policy)
@@ -194,8 +196,10 @@ class TimmRandAugment(_Policy):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        settle(self, num_ops=at_least(0), magnitude=between(0, 10), magnitude_std=between(0))
-        settle(self, p=probability)
+        validate_fields(
+            self, num_ops=at_least(0), magnitude=between(0, 10), magnitude_std=between(0)
+        )
+        validate_fields(self, p=probability)
 
     def draw(self, rng: Rng, size: Size) -> list[Action]:
         actions = []

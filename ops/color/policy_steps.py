@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from dataflow.core.geometry import Affine, Fill, Move, Size, Warp, Window
 from dataflow.ops.color import adjustments
-from dataflow.ops.engine.lazy_image import Picture
+from dataflow.ops.engine.lazy_image import LazyImage
 from dataflow.ops.geometry.affine import rotation
 
 
@@ -19,7 +19,7 @@ class Action(NamedTuple):
     amount: float = 0.0
 
 
-def _solarize(picture: Picture, levels: float) -> None:
+def _solarize(picture: LazyImage, levels: float) -> None:
     adjustments.solarize(picture, levels if adjustments.white(picture) == 255 else levels / 255)
 
 

@@ -10,19 +10,19 @@ import numpy as np
 from dataflow.core import layouts
 from dataflow.core.geometry import Fill, Size
 from dataflow.core.rng import Keys
-from dataflow.core.rows import Sample
+from dataflow.core.rows import Row
 from dataflow.kernels.resample.copy import copy_windows
-from dataflow.ops.base import Op, Site, SpanStep
-from dataflow.ops.engine.image_with_targets import Scene
-from dataflow.ops.engine.lazy_image import Picture
+from dataflow.ops.base import BulkFunction, Op, OpInput
+from dataflow.ops.engine.image_with_targets import ImageWithTargets
+from dataflow.ops.engine.lazy_image import LazyImage
 
 
-class Span:
+class BulkWindows:
     """A window on each of some images of one size. What they share is pending on `scene`."""
 
-    def __init__(self, keys: Keys, size: Size, pixel: Picture) -> None:
+    def __init__(self, keys: Keys, size: Size, pixel: LazyImage) -> None:
         self.keys, self.size = keys, size
-        self.scene = Scene(0, [pixel], [])
+        self.scene = ImageWithTargets(0, [pixel], [])
         self.windows = np.tile(np.array([0, 0, 1, 1], np.int64), (len(keys), 1))
         self.fill: Fill | None = None
         self._cut = False
@@ -46,12 +46,12 @@ class Span:
         self.windows[chosen, axis + 2] *= -1
 
 
-def bind_span(op: Op, site: Site) -> SpanStep | None:
+def bind_bulk(op: Op, op_input: OpInput) -> BulkFunction | None:
     """The span step of `op`, if it has one and works on a lone image of a fixed shape."""
-    if site.row.batched or site.scope or len(site.columns) != 1 or not site.images:
+    if op_input.spec.batched or op_input.scope or len(op_input.columns) != 1 or not op_input.images:
         return None
-    (name,) = site.columns
-    spec = site.row[name]
+    (name,) = op_input.columns
+    spec = op_input.spec[name]
     if spec.fixed_shape is None or 0 in spec.fixed_shape:
         return None
     layout = spec.layout or layouts.assumed_layout(len(spec.fixed_shape))
@@ -60,9 +60,9 @@ def bind_span(op: Op, site: Site) -> SpanStep | None:
     lengths = layouts.lengths_of(spec.fixed_shape, layout, None)
     size, pixel = Size(lengths["H"], lengths["W"]), np.zeros((1, 1, lengths["C"]), spec.dtype)
 
-    def pushed(keys: Keys) -> Span | None:
-        span = Span(keys, size, Picture(pixel, layout))
-        return span if op.push_span(span, site.draw_id) else None
+    def pushed(keys: Keys) -> BulkWindows | None:
+        span = BulkWindows(keys, size, LazyImage(pixel, layout))
+        return span if op._plan_bulk(span, op_input.draw_id) else None
 
     try:
         trial = pushed(np.zeros(0, np.uint64))
@@ -73,15 +73,15 @@ def bind_span(op: Op, site: Site) -> SpanStep | None:
     dtype, target = picture.pixel_type()[0], picture.layout
     shape = layouts.shape_of({**lengths, "H": trial.size.height, "W": trial.size.width}, target)
 
-    def step(samples: Sequence[Sample]) -> None:
-        span = pushed(np.array([sample.key for sample in samples], np.uint64))
+    def step(samples: Sequence[Row]) -> None:
+        span = pushed(np.array([row.key for row in samples], np.uint64))
         assert span is not None
-        sources = layouts.as_hwc([sample.values[name] for sample in samples], layout)
-        outs = [sample.output(name, shape, dtype) for sample in samples]
+        sources = layouts.as_hwc([row.values[name] for row in samples], layout)
+        outs = [row.output(name, shape, dtype) for row in samples]
         copy_windows(
             sources, layouts.as_hwc(outs, target), span.windows, span.fill or 0, picture.table
         )
-        for sample, out in zip(samples, outs, strict=True):
-            sample.values[name] = out
+        for row, out in zip(samples, outs, strict=True):
+            row.values[name] = out
 
     return step

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from dataflow.core import checks
-from dataflow.core.geometry import Affine, Bend, Move, Size, Stretch, Turn, Warp, Window
+from dataflow.core.geometry import Affine, Move, Orientation, Remap, Resample, Size, Warp, Window
 from dataflow.errors import ArgumentError, ArgumentTypeError, OpError
 from dataflow.ops import arguments
 
 
 def checked(move: Any, size: Size) -> Move:
     """`move` in its plain form, for an input of `size`. A warp that only crops is a window."""
-    if isinstance(move, (Window, Turn, Stretch, Bend)):
+    if isinstance(move, (Window, Orientation, Resample, Remap)):
         return move
     if not isinstance(move, Warp):
         raise OpError(

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from dataflow.core.geometry import Affine, Bend, Move, Size
+from dataflow.core.geometry import Affine, Move, Remap, Size
 from dataflow.core.rows import Array
 from dataflow.errors import OpError
 
@@ -95,7 +95,7 @@ def _to_output(matrix: Affine) -> Affine:
 
 def mirrors(move: Move, size: Size) -> bool:
     """Whether `move` turns a left hand into a right one."""
-    return not isinstance(move, Bend) and _determinant(move.matrix(size)) < 0
+    return not isinstance(move, Remap) and _determinant(move.matrix(size)) < 0
 
 
 def _mapped(x: Array, y: Array, matrix: Affine) -> tuple[Array, Array]:
@@ -120,7 +120,7 @@ def moved_boxes(corners: Array, move: Move, size: Size) -> tuple[Array, Array]:
     """The boxes after `move`, clipped, and for each whether some of it is still in the picture."""
     height, width = move.output(size)
     canvas = np.array([[0.0, 0.0, width, height]])
-    if isinstance(move, Bend):
+    if isinstance(move, Remap):
         moved, stays = _bent_boxes(corners, *_read_positions(move, size))
     else:
         matrix = move.matrix(size)
@@ -133,12 +133,12 @@ def moved_boxes(corners: Array, move: Move, size: Size) -> tuple[Array, Array]:
 
 
 def moved_points(x: Array, y: Array, move: Move, size: Size) -> tuple[Array, Array]:
-    if isinstance(move, Bend):
+    if isinstance(move, Remap):
         return _bent_points(x, y, *_read_positions(move, size))
     return _mapped(x, y, _to_output(move.matrix(size)))
 
 
-def _read_positions(bend: Bend, size: Size) -> tuple[Array, Array]:
+def _read_positions(bend: Remap, size: Size) -> tuple[Array, Array]:
     """The x and y that each pixel reads. A bend has no inverse, so targets are looked up here."""
     ys, xs = bend.to_input(np.arange(size.height)[:, None], np.arange(size.width)[None, :])
     return np.broadcast_to(xs + 0.5, size), np.broadcast_to(ys + 0.5, size)

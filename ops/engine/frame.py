@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataflow.core.geometry import Fill, Turn
+from dataflow.core.geometry import Fill, Orientation
 from dataflow.core.rows import Array
 
 Region = tuple[int, int, int, int]  # Top, left, height, width.
@@ -43,7 +43,7 @@ class Frame:
             visible = self.visible()
             self.shown = None if visible == self.region else visible
 
-    def turn(self, turn: Turn) -> None:
+    def turn(self, turn: Orientation) -> None:
         flip_y, flip_x, transpose = turn
         if self.transposed:
             flip_y, flip_x = flip_x, flip_y

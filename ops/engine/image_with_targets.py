@@ -12,11 +12,11 @@ import numpy as np
 from dataflow.core import layouts
 from dataflow.core.geometry import Move, Size, moved_origin
 from dataflow.core.rng import derive
-from dataflow.core.rows import Allocate, Array, Sample
+from dataflow.core.rows import Allocate, Array, Row
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import OpError
-from dataflow.ops.base import Op, Site, Step
-from dataflow.ops.engine.lazy_image import Picture, blame
+from dataflow.ops.base import Op, OpInput, RowFunction
+from dataflow.ops.engine.lazy_image import LazyImage, tag_failing_op
 from dataflow.ops.engine.targets import Annotations, Target, rank_of
 
 if TYPE_CHECKING:
@@ -26,12 +26,12 @@ Values = dict[str, Any]
 Outputs = Mapping[str, Allocate]
 
 
-class Scene:
+class ImageWithTargets:
     """What one draw acts on. `images` is empty if the map has only masks, and else has one."""
 
     __slots__ = ("images", "key", "origin", "pinned", "stacked", "targets")
 
-    def __init__(self, key: int, images: list[Picture], targets: list[Target]) -> None:
+    def __init__(self, key: int, images: list[LazyImage], targets: list[Target]) -> None:
         self.key = key  # An op draws from `Rng(key, draw_id)`.
         self.images = images
         self.targets = targets
@@ -47,7 +47,7 @@ class Scene:
             return picture.size
         raise OpError("it needs an image or a mask", "add the image to the map's columns")
 
-    def pictures(self) -> list[Picture]:
+    def pictures(self) -> list[LazyImage]:
         """The image and the masks."""
         return self.images + [t.picture for t in self.targets if t.picture is not None]
 
@@ -89,65 +89,67 @@ def as_array(value: Any) -> Array:
     )
 
 
-def bind_scene(op: Op, site: Site) -> Step:
+def bind_image_op(op: Op, op_input: OpInput) -> RowFunction:
     """The step that pushes `op` onto each image of a sample, and computes the result."""
-    return _Runner(op, site).run
+    return _Runner(op, op_input).run
 
 
 class _Runner:
-    def __init__(self, op: Op, site: Site) -> None:
+    def __init__(self, op: Op, op_input: OpInput) -> None:
         from dataflow.ops.decode import Decode
 
-        self.op, self.site, self.name = op, site, op.name
-        self.decoder: Decode | None = op.decoder
-        self.default_decoder = self.decoder or Decode()
-        self.images = site.images
-        self.targets = [name for name in site.columns if name not in self.images]
-        self.specs = {name: site.row[name].leaf for name in site.columns}
-        self.lead = (self.images or site.columns)[0]
-        self.lone = len(self.images) == 1 and not self.targets and site.scope is None
+        self.op, self.op_input, self.name = op, op_input, op.name
+        self._decoder: Decode | None = op._decoder
+        self.default_decoder = self._decoder or Decode()
+        self.images = op_input.images
+        self.targets = [name for name in op_input.columns if name not in self.images]
+        self.specs = {name: op_input.spec[name].leaf for name in op_input.columns}
+        self.lead = (self.images or op_input.columns)[0]
+        self.lone = len(self.images) == 1 and not self.targets and op_input.scope is None
         spec = self.specs[self.lead]
-        layout = spec.layout or (None if site.row.batched else "HWC")
+        layout = spec.layout or (None if op_input.spec.batched else "HWC")
         self.plain = spec.kind == "array" and layout == "HWC"  # If its rank is 3.
-        self.has_boxes = any(site.row[name].role == "boxes" for name in self.targets)
-        self.pinned = next((name for name in site.columns if _is_pinned(site.row, name)), None)
+        self.has_boxes = any(op_input.spec[name].role == "boxes" for name in self.targets)
+        self.pinned = next(
+            (name for name in op_input.columns if _is_pinned(op_input.spec, name)), None
+        )
         self.apart: list[_Runner] = []  # The names of views, which have their own counts and draws.
-        if len(site.columns) > 1 and any(site.row[n].kind == "views" for n in site.columns):
-            self.apart = [] if self.targets else [self._alone(name) for name in site.columns]
+        if len(op_input.columns) > 1 and any(
+            op_input.spec[n].kind == "views" for n in op_input.columns
+        ):
+            self.apart = [] if self.targets else [self._alone(name) for name in op_input.columns]
 
     def _alone(self, name: str) -> _Runner:
-        return _Runner(self.op, replace(self.site, columns=(name,)))
+        return _Runner(self.op, replace(self.op_input, columns=(name,)))
 
-    def run(self, sample: Sample) -> None:
-        values, name = sample.values, self.lead
+    def run(self, row: Row) -> None:
+        values, name = row.values, self.lead
         try:
-            if self.lone and (picture := self._usual(sample, values[name])):
-                self.op.push(Scene(sample.key, [picture], []), self.site.draw_id)
-                wanted = sample.sinks and name in sample.sinks
-                values[name] = picture.finish(partial(sample.output, name) if wanted else None)
+            if self.lone and (picture := self._usual(row, values[name])):
+                self.op.push(ImageWithTargets(row.key, [picture], []), self.op_input.draw_id)
+                wanted = row.sinks and name in row.sinks
+                values[name] = picture.finish(partial(row.output, name) if wanted else None)
                 return
-            outputs = {name: partial(sample.output, name) for name in sample.sinks or ()}
+            outputs = {name: partial(row.output, name) for name in row.sinks or ()}
             for number, runner in enumerate(self.apart or [self]):
-                key = derive(sample.key, 1, number) if number else sample.key
-                values.update(runner._each(sample, values, key, outputs, self.site.row.batched))
+                key = derive(row.key, 1, number) if number else row.key
+                values.update(runner._each(row, values, key, outputs, self.op_input.spec.batched))
         except Exception as error:
-            sample.fail(blame(error, self.name), error)
+            row.fail(tag_failing_op(error, self.name), error)
 
-    def _usual(self, sample: Sample, value: Any) -> Picture | None:
+    def _usual(self, row: Row, value: Any) -> LazyImage | None:
         """The picture of a file or of one (H, W, C) array, which need no search."""
         if type(value) is bytes:
-            return Picture(self.default_decoder.open(value, sample.context.seek_index))
+            return LazyImage(self.default_decoder.open(value, row.context.seek_index))
         if self.plain and type(value) is np.ndarray and value.ndim == 3 and value.size:
-            return Picture(value)
+            return LazyImage(value)
         return None
 
-    def _each(
-        self, sample: Sample, values: Values, key: int, outputs: Outputs, batched: bool
-    ) -> Values:
+    def _each(self, row: Row, values: Values, key: int, outputs: Outputs, batched: bool) -> Values:
         """Descends through lists and an N axis. Each image there has a draw of its own."""
         lead = values[self.lead]
         if isinstance(lead, list):
-            views = self.site.row[self.lead].kind == "views"
+            views = self.op_input.spec[self.lead].kind == "views"
             if views and self.targets:
                 raise OpError(
                     f"{self.targets[0]!r} lies on none of the views in {self.lead!r}",
@@ -156,7 +158,7 @@ class _Runner:
             self._check_counts(values)
             batched = batched and views
             rows = [
-                self._each(sample, self._row(values, index), derive(key, 0, index), {}, batched)
+                self._each(row, self._row(values, index), derive(key, 0, index), {}, batched)
                 for index in range(len(lead))
             ]
             return {name: _gathered(values[name], rows, name) for name in (rows or [{}])[0]}
@@ -164,12 +166,12 @@ class _Runner:
         if rank > 1 and "N" in (
             self.specs[self.lead].layout or layouts.assumed_layout(rank, batched)
         ):
-            return self._stack(sample, values, key, outputs)
-        return self._scenes(sample, values, key, outputs, False)
+            return self._stack(row, values, key, outputs)
+        return self._scenes(row, values, key, outputs, False)
 
     def _check_counts(self, items: Values) -> None:
         count = len(items[self.lead])
-        for name in self.site.columns:
+        for name in self.op_input.columns:
             if not rank_of(items[name]) or len(items[name]) != count:
                 raise OpError(
                     f"{self.lead!r} holds {count} images, but {name!r} has no entry for each",
@@ -182,7 +184,7 @@ class _Runner:
     def _columns(self, values: Values) -> list[str]:
         """The map's columns, and with boxes all others that have an entry for each image."""
         if not self.has_boxes:
-            return list(self.site.columns)
+            return list(self.op_input.columns)
         count = len(values[self.lead])
         return [
             name
@@ -190,7 +192,7 @@ class _Runner:
             if name in self.specs or (rank_of(value) and len(value) == count)
         ]
 
-    def _stack(self, sample: Sample, values: Values, key: int, outputs: Outputs) -> Values:
+    def _stack(self, sample: Row, values: Values, key: int, outputs: Outputs) -> Values:
         stacks = {
             name: _Stack(values[name], self.specs.get(name, Spec()), outputs.get(name, np.empty))
             for name in self._columns(values)
@@ -207,43 +209,43 @@ class _Runner:
         return {name: stack.result for name, stack in stacks.items() if stack.count}
 
     def _scenes(
-        self, sample: Sample, values: Values, key: int, outputs: Outputs, stacked: bool
+        self, row: Row, values: Values, key: int, outputs: Outputs, stacked: bool
     ) -> Values:
         """Each image is a scene with the same key, so that images of one size get one draw."""
         results: Values = {}
         for name in self.images or (None,):
-            scene = Scene(key, [], [])
+            scene = ImageWithTargets(key, [], [])
             scene.stacked, scene.pinned = stacked, self.pinned
             if name is not None:
-                scene.images.append(self._open(sample, values[name], self.specs[name]))
+                scene.images.append(self._open(row, values[name], self.specs[name]))
             if self.targets:
-                opener = partial(self._open, sample)
-                annotations = Annotations(self.targets, self.site.row, values, opener)
+                opener = partial(self._open, row)
+                annotations = Annotations(self.targets, self.op_input.spec, values, opener)
                 scene.targets += annotations.targets.values()
                 if name is not None and isinstance(values[name], bytes):
                     for target in scene.targets:
                         target.check(scene.size)
-            if self.site.scope is None:
-                self.op.push(scene, self.site.draw_id)
+            if self.op_input.scope is None:
+                self.op.push(scene, self.op_input.draw_id)
             else:
-                self._push_natively(sample, scene, (self.site.scope, key, name))
+                self._push_natively(row, scene, (self.op_input.scope, key, name))
             if self.targets and not results:
                 results = annotations.results(outputs)
             if name is not None:
                 results[name] = scene.images[0].finish(outputs.get(name))
         return results
 
-    def _push_natively(self, sample: Sample, scene: Scene, place: object) -> None:
-        origins = sample.origins = sample.origins or {}
+    def _push_natively(self, row: Row, scene: ImageWithTargets, place: object) -> None:
+        origins = row.origins = row.origins or {}
         scene.origin = origins.get(place, (0, 0))
-        self.op.push(scene, self.site.draw_id)
+        self.op.push(scene, self.op_input.draw_id)
         origins[place] = scene.origin
 
-    def _open(self, sample: Sample, value: Any, spec: Spec, indices: bool = False) -> Picture:
-        decodes = self.decoder is not None and spec.kind != "array" and not indices
+    def _open(self, row: Row, value: Any, spec: Spec, indices: bool = False) -> LazyImage:
+        decodes = self._decoder is not None and spec.kind != "array" and not indices
         if decodes or isinstance(value, bytes | bytearray | memoryview):
-            source = self.default_decoder.open(value, sample.context.seek_index, indices)
-            return Picture(source, "HW" if indices else "HWC")
+            source = self.default_decoder.open(value, row.context.seek_index, indices)
+            return LazyImage(source, "HW" if indices else "HWC")
         array = as_array(value)
         if not array.size:
             raise OpError(f"it needs at least one pixel, but the image has shape {array.shape}")
@@ -251,7 +253,7 @@ class _Runner:
             layout = layouts.layout_from_shape(array.shape)
         else:
             layout = (spec.layout or layouts.assumed_layout(array.ndim)).replace("N", "")
-        return Picture(layouts.convert(array, layout, "HWC", spec.channels), layout)
+        return LazyImage(layouts.convert(array, layout, "HWC", spec.channels), layout)
 
 
 def _is_pinned(row: RowSpec, name: str) -> bool:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from dataflow.core import layouts
-from dataflow.core.geometry import Move, Size, Stretch, Turn, Window
+from dataflow.core.geometry import Move, Orientation, Resample, Size, Window
 from dataflow.core.rows import Allocate, Array
 from dataflow.errors import OpError
 from dataflow.kernels.decode.encoded import EncodedImage
@@ -28,20 +28,20 @@ PixelMap = Callable[[Array], Array]
 _STRIP = 1 << 14
 
 
-def blame(error: Exception, op: str) -> str:
+def tag_failing_op(error: Exception, op: str) -> str:
     """The op at fault for `error`: the first that is named. Pending work fails after its op ran."""
     name: str = error.__dict__.setdefault("_dataflow_op", op)
     return name
 
 
-def looked_up(pixels: Array, table: Array) -> Array:
+def apply_table(pixels: Array, table: Array) -> Array:
     """uint8 `pixels` of shape (H, W, C), mapped through a (C, 256) table."""
     out = np.empty(pixels.shape, table.dtype)
     copy(pixels, out, table)
     return out
 
 
-class Picture:
+class LazyImage:
     """An (H, W, C) image that is computed when it is asked for. `size` is its size by then."""
 
     __slots__ = (
@@ -129,7 +129,7 @@ class Picture:
     def lookup(self, table: Array) -> None:
         """Map uint8 pixels through a C-contiguous (C, 256) table."""
         if not self.tabled:
-            self.map(lambda pixels: looked_up(pixels, table))
+            self.map(lambda pixels: apply_table(pixels, table))
         elif self._table is None:
             self._table = table
         else:
@@ -140,7 +140,7 @@ class Picture:
         if self._patches:
             self.array()
         if (table := self._table) is not None:
-            self._table, self._maps = None, (lambda pixels: looked_up(pixels, table),)
+            self._table, self._maps = None, (lambda pixels: apply_table(pixels, table),)
         self._maps += (function,)
 
     def paint(self, region: Region, values: Array) -> None:
@@ -153,7 +153,7 @@ class Picture:
         if self._patches:
             self.array()
         size = self.size
-        if isinstance(move, Turn):
+        if isinstance(move, Orientation):
             self._frame.turn(move)
             self.size = move.output(size)
         elif isinstance(move, Window):
@@ -183,7 +183,7 @@ class Picture:
     def _sample(self, move: samplers.Sampled) -> None:
         size, recoloured = self.size, self._maps or self._table is not None
         samplers.check(move, self.pixel_type()[0], size)
-        if isinstance(move, Stretch) and samplers.changes_nothing(move, size):
+        if isinstance(move, Resample) and samplers.changes_nothing(move, size):
             return
         sampler: samplers.Sampler | merge_warps.History
         if self.history and not recoloured and merge_warps.can_merge([*self.history, (move, size)]):
@@ -199,7 +199,7 @@ class Picture:
             self.history.append((move, size))
         self._sampler, self.size = sampler, move.output(size)
         self._frame = Frame(*self.size)
-        if isinstance(move, Stretch) and move.roi is not None:
+        if isinstance(move, Resample) and move.roi is not None:
             self._frame.shown, self._frame.fill = samplers.reached(move, size), move.fill
 
     # Computing
@@ -212,7 +212,7 @@ class Picture:
         try:
             return source.decode(region, self._reduce)
         except Exception as error:
-            blame(error, "Decode")
+            tag_failing_op(error, "Decode")
             raise
 
     def _view(self) -> Array | None:

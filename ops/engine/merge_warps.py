@@ -7,7 +7,7 @@ from functools import reduce
 from operator import matmul
 from typing import TypeAlias, TypeGuard
 
-from dataflow.core.geometry import Affine, Bend, Move, Size, Stretch, Turn, Warp, Window
+from dataflow.core.geometry import Affine, Move, Orientation, Remap, Resample, Size, Warp, Window
 from dataflow.ops.engine.antialiasing import FilteredWarper
 from dataflow.ops.engine.samplers import Resizer, Sampler, Warper
 
@@ -21,8 +21,8 @@ _UPRIGHT = 0.25
 
 def may_merge(move: Move) -> bool:
     """Whether a matrix and a plain sampling can stand for `move`."""
-    if isinstance(move, Window | Turn | Bend):
-        return not isinstance(move, Bend)
+    if isinstance(move, Window | Orientation | Remap):
+        return not isinstance(move, Remap)
     if move.interpolation not in ("bilinear", "nearest"):
         return False
     if isinstance(move, Warp):
@@ -39,7 +39,7 @@ def can_merge(history: History) -> bool:
             return False
         if _fills(move, size):
             fills.add(move.fill)
-        if isinstance(move, Stretch | Warp):
+        if isinstance(move, Resample | Warp):
             interpolations.add(move.interpolation)
             zoom = _zoom(move, size)
             if shrunk and max(zoom) > 1:
@@ -53,12 +53,12 @@ def can_merge(history: History) -> bool:
 
 def merged(history: History) -> Sampler:
     """The one sampler for a history that `can_merge`."""
-    matrices = [move.matrix(size) for move, size in history if not isinstance(move, Bend)]
+    matrices = [move.matrix(size) for move, size in history if not isinstance(move, Remap)]
     matrix, bounds, fill = Affine(), [], None
     interpolation = "bilinear"
     for index in reversed(range(len(history))):
         (move, size), matrix = history[index], matrices[index] @ matrix
-        if isinstance(move, Stretch | Warp):
+        if isinstance(move, Resample | Warp):
             interpolation = move.interpolation
         if _fills(move, size):
             fill = move.fill
@@ -90,14 +90,14 @@ def _has_perspective(move: Move) -> bool:
     return isinstance(move, Warp) and move.to_input[6:] != (0, 0, 1)
 
 
-def _antialiases(move: Move, size: Size) -> TypeGuard[Stretch]:
+def _antialiases(move: Move, size: Size) -> TypeGuard[Resample]:
     """Whether `move` is an antialiased shrink."""
-    if not isinstance(move, Stretch) or move.interpolation == "nearest":
+    if not isinstance(move, Resample) or move.interpolation == "nearest":
         return False
     return move.antialias and min(_zoom(move, size)) < 1
 
 
-def _zoom(move: Stretch | Warp, size: Size) -> tuple[float, float]:
+def _zoom(move: Resample | Warp, size: Size) -> tuple[float, float]:
     if isinstance(move, Warp):
         return move.zoom
     return move.size[0] / size.height, move.size[1] / size.width
@@ -110,7 +110,7 @@ def _widening(history: History) -> tuple[float, float]:
         if _antialiases(move, size):
             down *= max(1.0, move.shrink(0, size.height))
             across *= max(1.0, move.shrink(1, size.width))
-        elif isinstance(move, Turn) and move.transpose:
+        elif isinstance(move, Orientation) and move.transpose:
             down, across = across, down
     return down, across
 

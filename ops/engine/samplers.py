@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from dataflow.core.geometry import Affine, Bend, Size, Stretch, Warp, Window
+from dataflow.core.geometry import Affine, Remap, Resample, Size, Warp, Window
 from dataflow.core.rows import Array
 from dataflow.errors import OpError
 from dataflow.kernels.resample import warp as warp_kernel
@@ -16,7 +16,7 @@ from dataflow.kernels.resample.copy import copy
 from dataflow.kernels.resample.resize import Axis, resize, source_span, take
 from dataflow.ops.engine.frame import Frame, Region
 
-Sampled: TypeAlias = Stretch | Warp | Bend
+Sampled: TypeAlias = Resample | Warp | Remap
 Line: TypeAlias = tuple[int, float, float, float]  # The length, scale, offset and widening.
 
 _INTERPOLABLE = frozenset(map(np.dtype, ("uint8", "uint16", "float32")))
@@ -37,7 +37,7 @@ def check(move: Sampled, dtype: np.dtype[Any], size: Size) -> None:
         raise OpError(f"it needs at least one pixel, but the image is {size}")
 
 
-def changes_nothing(move: Stretch, size: Size) -> bool:
+def changes_nothing(move: Resample, size: Size) -> bool:
     return move.size == size and move.roi is None and move.coordinates != "tf_half_pixel_for_nn"
 
 
@@ -119,7 +119,7 @@ def _reduced(line: Line, start: int, flipped: bool, factor: int) -> Line:
 class _Taker(Sampler):
     """A resize to the nearest pixel. Whole numbers decide its ties."""
 
-    def __init__(self, move: Stretch, size: Size) -> None:
+    def __init__(self, move: Resample, size: Size) -> None:
         self.rows, self.columns = (_nearest(move, axis, size[axis]) for axis in (0, 1))
 
     def _indices(self, region: Region) -> tuple[Array, Array]:
@@ -137,13 +137,13 @@ class _Taker(Sampler):
         take(src, out, rows - origin[0], columns - origin[1], table)
 
 
-def _numerators(move: Stretch, axis: int, length: int) -> tuple[Array, int]:
+def _numerators(move: Resample, axis: int, length: int) -> tuple[Array, int]:
     a, b, d = move.line(axis, length)
     fits = abs(a) * move.size[axis] + abs(b) + d * length < 1 << 60
     return np.arange(move.size[axis], dtype=np.int64 if fits else object) * a + b, d
 
 
-def _nearest(move: Stretch, axis: int, length: int) -> Array:
+def _nearest(move: Resample, axis: int, length: int) -> Array:
     positions, d = _numerators(move, axis, length)
     # All four modes are a floor: of the position, or of its negative, with or without a half added.
     sign = -1 if move.nearest_mode in ("ceil", "round_prefer_floor") else 1
@@ -152,7 +152,7 @@ def _nearest(move: Stretch, axis: int, length: int) -> Array:
     return indices.clip(0, length - 1).astype(np.int64)
 
 
-def reached(move: Stretch, size: Size) -> Region | None:
+def reached(move: Resample, size: Size) -> Region | None:
     """The outputs whose positions lie in the image, or None if all do."""
     spans = []
     for axis, length in enumerate(size):
@@ -201,7 +201,7 @@ class Warper(Sampler):
 
 
 class _Bender(Sampler):
-    def __init__(self, move: Bend, size: Size) -> None:
+    def __init__(self, move: Remap, size: Size) -> None:
         self.move, self.size = move, size
 
     def needs(self, region: Region) -> Region:
@@ -220,7 +220,7 @@ class _Bender(Sampler):
 
 
 def sampler(move: Sampled, size: Size) -> Sampler:
-    if isinstance(move, Stretch):
+    if isinstance(move, Resample):
         if move.interpolation == "nearest":
             return _Taker(move, size)
         height, width = size

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from dataflow.core.geometry import Bend, Move, Size, Stretch, Turn, Warp, Window
+from dataflow.core.geometry import Move, Orientation, Remap, Resample, Size, Warp, Window
 from dataflow.core.rows import Allocate, Array
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import OpError
 from dataflow.ops.engine import coordinates
-from dataflow.ops.engine.lazy_image import Picture
+from dataflow.ops.engine.lazy_image import LazyImage
 
-Opener = Callable[[Any, Spec, bool], Picture]  # The value, its spec, and whether it is a mask.
+Opener = Callable[[Any, Spec, bool], LazyImage]  # The value, its spec, and whether it is a mask.
 
 _EXIF = "if it was made without EXIF rotation, use Decode(exif=False)"
 _STACK = "give a stack of shape (N, H, W) the role 'instances'"
@@ -52,7 +52,7 @@ class Annotations:
 class Target(ABC):
     """One column of one scene."""
 
-    picture: Picture | None = None
+    picture: LazyImage | None = None
 
     def __init__(self, name: str, annotations: Annotations) -> None:
         self.name, self.spec = name, annotations.row[name].leaf
@@ -76,9 +76,9 @@ def holds(dtype: np.dtype[Any], fill: float) -> bool:
         return dtype.kind not in "biu" or bool(np.array(fill).astype(dtype) == fill)
 
 
-def _fills(move: Window | Stretch | Warp, size: Size) -> bool:
+def _fills(move: Window | Resample | Warp, size: Size) -> bool:
     """Whether `move` may show something that lies outside the picture."""
-    if isinstance(move, Stretch):
+    if isinstance(move, Resample):
         return move.roi is not None
     if isinstance(move, Warp):
         return move.border == "constant"
@@ -88,13 +88,13 @@ def _fills(move: Window | Stretch | Warp, size: Size) -> bool:
 class Mask(Target):
     """Class numbers: sampled at the nearest pixel, and padded with a fill of their own."""
 
-    picture: Picture
+    picture: LazyImage
 
     def __init__(self, name: str, annotations: Annotations) -> None:
         super().__init__(name, annotations)
         self.picture = self._open(annotations.opener)
 
-    def _open(self, opener: Opener) -> Picture:
+    def _open(self, opener: Opener) -> LazyImage:
         value = self.values[self.name]
         try:
             return opener(value, self.spec, True)
@@ -114,9 +114,9 @@ class Mask(Target):
 
     def move(self, move: Move, size: Size) -> None:
         self.check(size)
-        if isinstance(move, Stretch | Warp | Bend):
+        if isinstance(move, Resample | Warp | Remap):
             move = move._replace(interpolation="nearest")
-        if not isinstance(move, Turn | Bend):
+        if not isinstance(move, Orientation | Remap):
             move = move._replace(fill=self.spec.fill)
             if self.spec.fill and _fills(move, size):
                 self._check_fill()
@@ -155,11 +155,11 @@ class Instances(Mask):
     Until `store`, `values` holds the numbers of the channels, which dropped boxes take with them.
     """
 
-    def _open(self, opener: Opener) -> Picture:
+    def _open(self, opener: Opener) -> LazyImage:
         stack = as_instances(self.name, self.values[self.name])
         self._count = len(stack)
         self.values[self.name] = np.arange(len(stack))
-        return Picture(self._planes(stack), "CHW")
+        return LazyImage(self._planes(stack), "CHW")
 
     @staticmethod
     def _planes(stack: Array) -> Array:

@@ -61,7 +61,7 @@ def is_v2(transform: object) -> bool:
     )
 
 
-def twin(transform: Any, form: Form) -> Op | None:
+def equivalent_op(transform: Any, form: Form) -> Op | None:
     """Any op of ours with the transform's name is tried, with the transform's arguments."""
     name, on_tensor = torchvision_name(transform) or "", form != "PIL"
     ours = builtin_ops().get(name)
@@ -125,7 +125,7 @@ def _fill_of(form: Form, fills: dict[Any, Any]) -> Any:
 
 
 def _parts(name: str, transforms: Iterable[Any], form: Form) -> list[Op] | None:
-    found = [twin(transform, form) for transform in transforms]
+    found = [equivalent_op(transform, form) for transform in transforms]
     parts = [part for part in found if part is not None]
     if len(parts) < len(found):
         return None

@@ -9,7 +9,7 @@ from typing import Any
 
 from dataflow import ops
 from dataflow.ops.base import Op
-from dataflow.ops.foreign.equivalents import Form, torchvision_name, twin
+from dataflow.ops.foreign.equivalents import Form, equivalent_op, torchvision_name
 from dataflow.ops.foreign.wrapped import Gives, Torchvision, leaves
 
 _TO_TENSOR = ("ToTensor", "PILToTensor", "ToImage")
@@ -79,7 +79,7 @@ class _Translation:
         elif name in _TO_DTYPE:
             self._to_dtype(transform)
         elif name != "Identity":
-            op = twin(transform, self.form)
+            op = equivalent_op(transform, self.form)
             if op is None:
                 self._as_is([transform], "same")
             else:

@@ -16,14 +16,14 @@ from dataflow.ops.arrays.layout import LayoutOp
 from dataflow.ops.base import Op
 from dataflow.ops.foreign import torchvision
 from dataflow.ops.foreign.equivalents import kept_exact, torchvision_name
-from dataflow.ops.foreign.wrapped import Albumentations, AsIs
+from dataflow.ops.foreign.wrapped import Albumentations, WrappedTransform
 from dataflow.ops.function import as_op
 
 # How far an object's attributes are searched for transforms. It may hold a whole dataset.
 _DEEPEST, _WIDEST = 4, 64
 
 
-def translated(steps: Sequence[Any], before: plan.Node | None = None) -> list[Op]:
+def translate(steps: Sequence[Any], before: plan.Node | None = None) -> list[Op]:
     """`steps` as ops. `before` is the map's input, of which no file or spec is looked at."""
     chain = list(_chain(before))
     batched = any(node.method.startswith("batch") for node in chain)
@@ -112,6 +112,6 @@ def _channels_first(earlier: Sequence[Op]) -> bool:
     for op in reversed(earlier):
         if isinstance(op, LayoutOp):
             return op.conversion.target in ("CHW", "NCHW")
-        if isinstance(op, AsIs) and op.gives != "same":
+        if isinstance(op, WrappedTransform) and op.gives != "same":
             return op.gives == "CHW"
     return False

@@ -12,11 +12,11 @@ from typing import Any, Literal
 import numpy as np
 
 from dataflow.core import layouts
-from dataflow.core.rows import Array, Sample
+from dataflow.core.rows import Array, Row
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import OpError, printable
-from dataflow.ops.base import Op, Site, Step
-from dataflow.ops.decode import decoded, decoding_first
+from dataflow.ops.base import Op, OpInput, RowFunction
+from dataflow.ops.decode import after_decoding, decoding_first
 from dataflow.ops.engine.image_with_targets import as_array, through_lists
 from dataflow.ops.foreign.equivalents import CONTAINERS, RESIZES, Form, is_v2, torchvision_name
 from dataflow.ops.function import UserFunction
@@ -52,7 +52,7 @@ def leaves(transforms: Iterable[Any]) -> Iterator[Any]:
             yield transform
 
 
-class AsIs(Op):
+class WrappedTransform(Op):
     """Calls foreign code on each image with its masks, seeded for the sample."""
 
     gives: Gives
@@ -69,19 +69,19 @@ class AsIs(Op):
         return None, False
 
     @property
-    def draws(self) -> int:
+    def _draw_count(self) -> int:
         return 1
 
     @property
     def wants_pixels(self) -> bool:
         return True
 
-    def infer_row(self, site: Site) -> RowSpec:
-        site = decoded(site)
-        row, specs = site.row, {}
-        if not site.images:
+    def _infer_row(self, op_input: OpInput) -> RowSpec:
+        op_input = after_decoding(op_input)
+        row, specs = op_input.spec, {}
+        if not op_input.images:
             raise OpError("it needs an image", "add the image to the map's columns")
-        for name in site.columns:
+        for name in op_input.columns:
             role = row[name].role or "image"
             if role == "image":
                 specs[name] = through_lists(row[name], self._infer_image, row.batched)
@@ -111,9 +111,9 @@ class AsIs(Op):
         shape = layouts.shape_of({"C": channels if same_channels else None}, layout)
         return replace(spec, dtype=dtype, shape=shape)
 
-    def bind(self, site: Site) -> Step:
-        row, apply = decoded(site).row, self.applier()
-        masks = [name for name in site.columns if row[name].role == "mask"]
+    def _bind(self, op_input: OpInput) -> RowFunction:
+        row, apply = after_decoding(op_input).spec, self.applier()
+        masks = [name for name in op_input.columns if row[name].role == "mask"]
 
         def each_image(image: Any, labels: list[Any], spec: Spec, batched: bool, rng: Any) -> Any:
             if not (batched or isinstance(image, list)):
@@ -126,14 +126,14 @@ class AsIs(Op):
 
         function = UserFunction(each_image)
 
-        def step(sample: Sample) -> None:
+        def step(sample: Row) -> None:
             labels = [sample.values[name] for name in masks]
-            for name in site.images:  # Each starts from the same seed, so they share the draw.
+            for name in op_input.images:  # Each starts from the same seed, so they share the draw.
                 given = sample.values[name], labels, row[name], row.batched
-                results = function.call(sample, site.draw_id, *given)
+                results = function.call(sample, op_input.draw_id, *given)
                 sample.values.update(zip((name, *masks), results, strict=True))
 
-        return decoding_first(site, step)
+        return decoding_first(op_input, step)
 
     def _one(self, apply: Apply, image: Array, masks: list[Any], spec: Spec, rng: Any) -> list[Any]:
         layout = spec.layout or layouts.assumed_layout(image.ndim)
@@ -171,7 +171,7 @@ def _infer_mask(spec: Spec, batched: bool) -> Spec:
 
 
 @dataclass(frozen=True)
-class Torchvision(AsIs):
+class Torchvision(WrappedTransform):
     """Transforms that have no op of ours. What Pillow cannot hold is a tensor in any `form`."""
 
     transforms: tuple[Any, ...]
@@ -187,13 +187,13 @@ class Torchvision(AsIs):
         given = "PIL" if self.form == "PIL" else "a tensor"
         return f"{self.name} [torchvision, as it is, on {given}]"
 
-    def infer_row(self, site: Site) -> RowSpec:
+    def _infer_row(self, op_input: OpInput) -> RowSpec:
         for transform in self._of_kinds(_NEED_TARGETS):
             raise OpError(
                 f"{type(transform).__name__} would run as it is here, without labels or boxes",
                 "use the op of that name in dataflow.ops, or call the transform in .map_samples",
             )
-        return super().infer_row(site)
+        return super()._infer_row(op_input)
 
     def _of_kinds(self, names: tuple[str, ...]) -> Iterator[Any]:
         """The transforms that are of those classes of torchvision's, or of subclasses."""
@@ -238,7 +238,7 @@ class Torchvision(AsIs):
 
 
 @dataclass(frozen=True)
-class Albumentations(AsIs):
+class Albumentations(WrappedTransform):
     """One of its transforms or pipelines, whose own generators are seeded for each sample."""
 
     pipeline: Any

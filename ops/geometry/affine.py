@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Literal
 
 from dataflow.core import checks
-from dataflow.core.geometry import QUARTER_TURNS, Affine, Fill, Size, Stretch, Turn, Warp
+from dataflow.core.geometry import QUARTER_TURNS, Affine, Fill, Orientation, Resample, Size, Warp
 from dataflow.core.rng import Rng
 from dataflow.errors import ArgumentError, OpError
 from dataflow.ops import arguments
@@ -21,7 +21,7 @@ def _grown(length: int, extent: float) -> int:
     return max(1, length + 2 * math.ceil((extent - length) / 2 - 1e-9))
 
 
-def rotation(size: Size, degrees: float, expand: bool, *options: Any) -> Warp | Turn:
+def rotation(size: Size, degrees: float, expand: bool, *options: Any) -> Warp | Orientation:
     """The move that turns an image about its centre. `options` are `Warp`'s, after its size."""
     if degrees % 90 == 0:
         turn = QUARTER_TURNS[int(degrees // 90) % 4]
@@ -46,7 +46,7 @@ class _WarpOp(GeometricOp):
     fill: Fill = 0
 
     def __post_init__(self) -> None:
-        arguments.settle(
+        arguments.validate_fields(
             self,
             interpolation=arguments.interpolation(("bilinear", "nearest")),
             border=arguments.option(("constant", "replicate")),
@@ -72,7 +72,7 @@ class _AngleOp(_WarpOp):
     def __post_init__(self) -> None:
         super().__post_init__()
         angle = arguments.between(-self.steepest, self.steepest)
-        arguments.settle(self, degrees=arguments.drawn(angle), expand=checks.flag)
+        arguments.validate_fields(self, degrees=arguments.drawn(angle), expand=checks.flag)
 
     @property
     def random(self) -> bool:
@@ -91,7 +91,7 @@ class _AngleOp(_WarpOp):
 class Rotate(_AngleOp):
     """Turn the picture counter-clockwise. With `expand`, the canvas grows to hold it all."""
 
-    def warp(self, size: Size, params: float) -> Warp | Turn:
+    def warp(self, size: Size, params: float) -> Warp | Orientation:
         return rotation(size, params, self.expand, self.interpolation, self.border, self.fill)
 
     @property
@@ -102,7 +102,7 @@ class Rotate(_AngleOp):
         return int(any(angle % (90 if self.expand else 180) for angle in angles))
 
     @property
-    def fixed_turn(self) -> Turn | None:
+    def fixed_turn(self) -> Orientation | None:
         if isinstance(self.degrees, list | tuple) or self.interpolations:
             return None
         return QUARTER_TURNS[int(self.degrees // 90) % 4]
@@ -146,7 +146,7 @@ class _FactorOp(GeometricOp):
 
     def __post_init__(self) -> None:
         factor = arguments.drawn(checks.positive)
-        arguments.settle(self, factor=factor, factor_x=arguments.optional(factor))
+        arguments.validate_fields(self, factor=factor, factor_x=arguments.optional(factor))
         ys, xs = self.factor, self.factor_x
         if isinstance(ys, list) and isinstance(xs, list) and len(ys) != len(xs):
             raise ArgumentError(
@@ -191,18 +191,20 @@ class Scale(_FactorOp):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        arguments.settle(self, interpolation=arguments.interpolation(), antialias=checks.flag)
+        arguments.validate_fields(
+            self, interpolation=arguments.interpolation(), antialias=checks.flag
+        )
 
     def infer(self, spec: ImageSpec) -> ImageSpec:
         samplers.check_dtype(self.interpolation, spec.dtype)
         return super().infer(spec)
 
-    def warp(self, size: Size, params: tuple[float, float]) -> Stretch:
+    def warp(self, size: Size, params: tuple[float, float]) -> Resample:
         lengths = [n * factor for n, factor in zip(size, params, strict=True)]
         if max(lengths) > arguments.LONGEST_SIDE:
             raise OpError(f"it would make a side of {size} longer than {arguments.LONGEST_SIDE}")
         height, width = (max(1, math.floor(length + 0.5)) for length in lengths)
-        return Stretch(Size(height, width), self.interpolation, self.antialias, keeps_origin=True)
+        return Resample(Size(height, width), self.interpolation, self.antialias, keeps_origin=True)
 
     @property
     def merges(self) -> bool:

@@ -10,12 +10,12 @@ from typing import Any, Literal, TypeAlias
 
 from dataflow.core import checks
 from dataflow.core.geometry import Fill, Size, Window
-from dataflow.core.rng import Rng, SpanRng
+from dataflow.core.rng import BulkRng, Rng
 from dataflow.errors import OpError
 from dataflow.ops import arguments
 from dataflow.ops.arguments import SizeLike
-from dataflow.ops.engine.bulk import Span
-from dataflow.ops.engine.image_with_targets import Scene
+from dataflow.ops.engine.bulk import BulkWindows
+from dataflow.ops.engine.image_with_targets import ImageWithTargets
 from dataflow.ops.image import GeometricOp, ImageSpec
 
 Padding: TypeAlias = int | tuple[int, ...]
@@ -39,7 +39,7 @@ class WindowOp(GeometricOp):
     def implemented_modes(cls) -> set[str]:
         return {"view", "affineview"}
 
-    def push_span(self, span: Span, draw_id: int) -> bool:
+    def _plan_bulk(self, span: BulkWindows, draw_id: int) -> bool:
         if self.random:
             return False
         size = span.size
@@ -83,7 +83,9 @@ class Crop(WindowOp):
 
     def __post_init__(self) -> None:
         corner = checks.whole_number if self.reads_origin else arguments.at_least(0)
-        arguments.settle(self, top=corner, left=corner, height=arguments.side, width=arguments.side)
+        arguments.validate_fields(
+            self, top=corner, left=corner, height=arguments.side, width=arguments.side
+        )
 
     def infer(self, spec: ImageSpec) -> ImageSpec:
         if spec.size is not None and not self.reads_origin:
@@ -103,7 +105,7 @@ class CropNative(Crop):
     def reads_origin(self) -> bool:
         return True
 
-    def drawn(self, scene: Scene, draw_id: int) -> tuple[int, int] | None:
+    def drawn(self, scene: ImageWithTargets, draw_id: int) -> tuple[int, int] | None:
         return scene.origin
 
 
@@ -114,7 +116,7 @@ class CropSize(WindowOp):
     size: SizeLike
 
     def __post_init__(self) -> None:
-        arguments.settle(self, size=arguments.size)
+        arguments.validate_fields(self, size=arguments.size)
 
     def infer(self, spec: ImageSpec) -> ImageSpec:
         return replace(spec, size=arguments.as_size(self.size))
@@ -135,7 +137,7 @@ class CropRatio(WindowOp):
     ratio: float = 1.0
 
     def __post_init__(self) -> None:
-        arguments.settle(self, ratio=checks.positive)
+        arguments.validate_fields(self, ratio=checks.positive)
 
     def _largest(self, size: Size) -> Size:
         height, width = size
@@ -177,7 +179,7 @@ class Pad(WindowOp):
     padding_mode: PaddingMode = "constant"
 
     def __post_init__(self) -> None:
-        arguments.settle(
+        arguments.validate_fields(
             self, padding=_check_padding, fill=arguments.fill, padding_mode=_check_padding_mode
         )
 
@@ -208,7 +210,7 @@ class RandomCrop(WindowOp):
     padding_mode: PaddingMode = "constant"
 
     def __post_init__(self) -> None:
-        arguments.settle(
+        arguments.validate_fields(
             self,
             size=arguments.size,
             padding=arguments.optional(_check_padding),
@@ -235,7 +237,7 @@ class RandomCrop(WindowOp):
             self._canvas(spec.size)
         return replace(spec.require_fill(self.fill), size=arguments.as_size(self.size))
 
-    def draw(self, rng: Rng | SpanRng, size: Size) -> tuple[Any, Any]:
+    def draw(self, rng: Rng | BulkRng, size: Size) -> tuple[Any, Any]:
         canvas, crop = self._canvas(size), arguments.as_size(self.size)
         top = canvas.top + rng.integers(canvas.height - crop.height + 1)
         return top, canvas.left + rng.integers(canvas.width - crop.width + 1)
@@ -243,10 +245,10 @@ class RandomCrop(WindowOp):
     def warp(self, size: Size, params: tuple[int, int]) -> Window:
         return Window(*params, *arguments.as_size(self.size), self.fill, self.padding_mode)
 
-    def push_span(self, span: Span, draw_id: int) -> bool:
+    def _plan_bulk(self, span: BulkWindows, draw_id: int) -> bool:
         pads = not self._canvas(span.size).inside(span.size)
         if pads and not (self.padding_mode == "constant" and span.pad(self.fill)):
             return False
-        top, left = self.draw(SpanRng(span.keys, draw_id), span.size)
+        top, left = self.draw(BulkRng(span.keys, draw_id), span.size)
         span.crop(top, left, arguments.as_size(self.size))
         return True

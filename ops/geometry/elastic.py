@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from dataflow.core import checks
-from dataflow.core.geometry import Bend, Positions, Size
+from dataflow.core.geometry import Positions, Remap, Size
 from dataflow.core.rng import Rng
 from dataflow.core.rows import Array
 from dataflow.ops import arguments
@@ -36,7 +36,7 @@ class ElasticDistortion(GeometricOp):
     normalize: bool = True
 
     def __post_init__(self) -> None:
-        arguments.settle(
+        arguments.validate_fields(
             self,
             grid_height=arguments.at_least(3),
             grid_width=arguments.optional(arguments.at_least(3)),
@@ -81,12 +81,12 @@ class ElasticDistortion(GeometricOp):
                 grid /= math.sqrt(math.fsum((grid * grid).ravel().tolist())) or 1.0
         return grids * self.scale
 
-    def warp(self, size: Size, params: Array) -> Bend:
+    def warp(self, size: Size, params: Array) -> Remap:
         def to_input(ys: Array, xs: Array) -> Positions:
             down, across = (_stretched(grid, ys, xs, size) for grid in params)
             return ys - down * size.height, xs - across * size.width
 
-        return Bend(to_input)
+        return Remap(to_input)
 
     @classmethod
     def implemented_modes(cls) -> set[str]:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
-from dataflow.core.geometry import QUARTER_TURNS, Size, Turn
-from dataflow.core.rng import Rng, SpanRng
+from dataflow.core.geometry import QUARTER_TURNS, Orientation, Size
+from dataflow.core.rng import BulkRng, Rng
 from dataflow.ops import arguments
-from dataflow.ops.engine.bulk import Span
-from dataflow.ops.engine.image_with_targets import Scene
+from dataflow.ops.engine.bulk import BulkWindows
+from dataflow.ops.engine.image_with_targets import ImageWithTargets
 from dataflow.ops.image import GeometricOp, ImageSpec
 
 
@@ -17,11 +17,11 @@ from dataflow.ops.image import GeometricOp, ImageSpec
 class TurnOp(GeometricOp):
     """Applies the class's `turn` with the chance `p`."""
 
-    turn: ClassVar[Turn]
+    turn: ClassVar[Orientation]
     p: float = 1.0
 
     def __post_init__(self) -> None:
-        arguments.settle(self, p=arguments.probability)
+        arguments.validate_fields(self, p=arguments.probability)
 
     @property
     def random(self) -> bool:
@@ -36,17 +36,17 @@ class TurnOp(GeometricOp):
     def draw(self, rng: Rng, size: Size) -> bool:
         return rng.random() < self.p
 
-    def warp(self, size: Size, params: bool) -> Turn:
-        return self.turn if params else Turn()
+    def warp(self, size: Size, params: bool) -> Orientation:
+        return self.turn if params else Orientation()
 
-    def perform(self, scene: Scene, params: bool) -> None:
+    def perform(self, scene: ImageWithTargets, params: bool) -> None:
         if params:
             scene.move(self.turn)
 
-    def push_span(self, span: Span, draw_id: int) -> bool:
+    def _plan_bulk(self, span: BulkWindows, draw_id: int) -> bool:
         if self.turn.transpose:
             return False
-        chosen = SpanRng(span.keys, draw_id).random() < self.p
+        chosen = BulkRng(span.keys, draw_id).random() < self.p
         for axis in (0, 1):
             if self.turn[axis]:
                 span.flip(axis, chosen)
@@ -57,7 +57,7 @@ class TurnOp(GeometricOp):
         return 0
 
     @property
-    def fixed_turn(self) -> Turn | None:
+    def fixed_turn(self) -> Orientation | None:
         return self.turn if self.p == 1 else None
 
     @classmethod
@@ -69,14 +69,14 @@ class TurnOp(GeometricOp):
 class FlipX(TurnOp):
     """Mirror left and right."""
 
-    turn = Turn(flip_x=True)
+    turn = Orientation(flip_x=True)
 
 
 @dataclass(frozen=True)
 class FlipY(TurnOp):
     """Mirror top and bottom."""
 
-    turn = Turn(flip_y=True)
+    turn = Orientation(flip_y=True)
 
 
 @dataclass(frozen=True)

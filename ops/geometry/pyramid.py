@@ -9,14 +9,14 @@ import numpy as np
 
 from dataflow.core import checks
 from dataflow.core.geometry import Affine, Size, Warp
-from dataflow.core.rows import Array, Sample
+from dataflow.core.rows import Array, Row
 from dataflow.core.spec import RowSpec
 from dataflow.errors import OpError
 from dataflow.kernels.resample.pyramid import pyramid_down
 from dataflow.ops import arguments
-from dataflow.ops.base import Op, Site, Step
-from dataflow.ops.decode import decoded, decoding_first
-from dataflow.ops.engine.image_with_targets import Scene
+from dataflow.ops.base import Op, OpInput, RowFunction
+from dataflow.ops.decode import after_decoding, decoding_first
+from dataflow.ops.engine.image_with_targets import ImageWithTargets
 from dataflow.ops.image import ImageOp, ImageSpec
 
 _check_border = arguments.option(("replicate", "constant"))
@@ -34,7 +34,7 @@ class PyramidDown(ImageOp):
     fill: float = 0
 
     def __post_init__(self) -> None:
-        arguments.settle(self, border=_check_border, fill=checks.number)
+        arguments.validate_fields(self, border=_check_border, fill=checks.number)
 
     def infer(self, spec: ImageSpec) -> ImageSpec:
         spec.require(dtype=(np.uint8, np.float32))
@@ -49,7 +49,7 @@ class PyramidDown(ImageOp):
         pyramid_down(image, out, self.fill if self.border == "constant" else None)
         return out
 
-    def perform(self, scene: Scene, params: None) -> None:
+    def perform(self, scene: ImageWithTargets, params: None) -> None:
         size = scene.size
         kept = Affine(2, 0, 1 - size.width % 2, 0, 2, 1 - size.height % 2)
         for target in scene.targets:
@@ -66,7 +66,7 @@ class GaussianPyramid(Op):
     fill: float = 0
 
     def __post_init__(self) -> None:
-        arguments.settle(
+        arguments.validate_fields(
             self, levels=arguments.at_least(1), border=_check_border, fill=checks.number
         )
         checks.number(f"{self.name}'s levels", self.levels, 1, 64)
@@ -75,40 +75,40 @@ class GaussianPyramid(Op):
     def wants_pixels(self) -> bool:
         return True
 
-    def _levels(self, site: Site) -> list[Site]:
-        """Each level, as the site of the op that halves it."""
-        site = replace(decoded(site), columns=site.images, scope=None)
+    def _levels(self, op_input: OpInput) -> list[OpInput]:
+        """Each level, as the op_input of the op that halves it."""
+        op_input = replace(after_decoding(op_input), columns=op_input.images, scope=None)
         down = PyramidDown(self.border, self.fill)
-        sites = [site]
+        sites = [op_input]
         for _ in range(self.levels):
-            sites.append(replace(site, row=down.infer_row(sites[-1])))
+            sites.append(replace(op_input, spec=down._infer_row(sites[-1])))
         return sites[:-1]
 
-    def infer_row(self, site: Site) -> RowSpec:
-        first, *rest = self._levels(site)
+    def _infer_row(self, op_input: OpInput) -> RowSpec:
+        first, *rest = self._levels(op_input)
         added = {
-            f"{name}_{number}": replace(level.row[name], role=None)
+            f"{name}_{number}": replace(level.spec[name], role=None)
             for name in first.columns
             for number, level in enumerate(rest, 1)
         }
-        _check_new(added, site.row)
-        return first.row.updated(added)
+        _check_new(added, op_input.spec)
+        return first.spec.updated(added)
 
-    def bind(self, site: Site) -> Step:
+    def _bind(self, op_input: OpInput) -> RowFunction:
         down = PyramidDown(self.border, self.fill)
-        steps, names = [down.bind(level) for level in self._levels(site)[:-1]], site.images
+        steps, names = [down._bind(level) for level in self._levels(op_input)[:-1]], op_input.images
 
-        def step(sample: Sample) -> None:
-            level = Sample({name: sample.values[name] for name in names}, 0, sample.context)
+        def step(row: Row) -> None:
+            level = Row({name: row.values[name] for name in names}, 0, row.context)
             for number, halve in enumerate(steps, 1):
                 halve(level)
                 if level.error is not None and isinstance(level.error.cause, Exception):
                     raise level.error.cause
                 added = {f"{name}_{number}": level.values[name] for name in names}
-                _check_new(added, sample.values)
-                sample.values.update(added)
+                _check_new(added, row.values)
+                row.values.update(added)
 
-        return decoding_first(site, step)
+        return decoding_first(op_input, step)
 
     def __call__(self, image: Any, *, seed: int | None = None) -> list[Array]:
         """The levels, from the image itself to the smallest."""

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from dataflow.core import checks
-from dataflow.core.geometry import Affine, Fill, Size, Turn, Warp
+from dataflow.core.geometry import Affine, Fill, Orientation, Size, Warp
 from dataflow.core.rng import Rng
 from dataflow.ops import arguments
 from dataflow.ops.engine import samplers
-from dataflow.ops.engine.image_with_targets import Scene
+from dataflow.ops.engine.image_with_targets import ImageWithTargets
 from dataflow.ops.geometry.affine import rotation
 from dataflow.ops.image import GeometricOp, ImageSpec
 
@@ -44,7 +44,9 @@ class _SampledOp(GeometricOp):
 
     def __post_init__(self) -> None:
         options = "nearest", "bilinear", "bicubic"
-        arguments.settle(self, interpolation=arguments.interpolation(options), fill=arguments.fill)
+        arguments.validate_fields(
+            self, interpolation=arguments.interpolation(options), fill=arguments.fill
+        )
 
     def infer(self, spec: ImageSpec) -> ImageSpec:
         samplers.check_dtype(self.interpolation, spec.dtype)
@@ -76,7 +78,7 @@ class RandomRotation(_SampledOp):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        arguments.settle(self, degrees=_angles(2), expand=checks.flag, center=_check_point)
+        arguments.validate_fields(self, degrees=_angles(2), expand=checks.flag, center=_check_point)
 
     def infer(self, spec: ImageSpec) -> ImageSpec:
         return replace(super().infer(spec), size=None if self.expand else spec.size)
@@ -84,7 +86,7 @@ class RandomRotation(_SampledOp):
     def draw(self, rng: Rng, size: Size) -> float:
         return arguments.draw_from(self.degrees, rng)
 
-    def warp(self, size: Size, params: float) -> Warp | Turn:
+    def warp(self, size: Size, params: float) -> Warp | Orientation:
         if self.center is None:
             return rotation(size, params, self.expand, self.interpolation, "constant", self.fill)
         to_input, (height, width) = _about(Affine.rotation(-params), *self.center), size
@@ -121,7 +123,7 @@ class RandomAffine(_SampledOp):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        arguments.settle(
+        arguments.validate_fields(
             self,
             degrees=_angles(2),
             translate=arguments.optional(arguments.several(arguments.probability, 2)),
@@ -183,7 +185,9 @@ class RandomPerspective(_SampledOp):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        arguments.settle(self, distortion_scale=arguments.probability, p=arguments.probability)
+        arguments.validate_fields(
+            self, distortion_scale=arguments.probability, p=arguments.probability
+        )
 
     def draw(self, rng: Rng, size: Size, whole: bool = False) -> Corners | None:
         if rng.random() >= self.p or min(size) < 2:
@@ -197,12 +201,12 @@ class RandomPerspective(_SampledOp):
                 return corners
         return None
 
-    def drawn(self, scene: Scene, draw_id: int) -> Corners | None:
+    def drawn(self, scene: ImageWithTargets, draw_id: int) -> Corners | None:
         return self.draw(Rng(scene.key, draw_id), scene.size, whole=bool(scene.targets))
 
-    def warp(self, size: Size, params: Corners | None) -> Warp | Turn:
+    def warp(self, size: Size, params: Corners | None) -> Warp | Orientation:
         if params is None:
-            return Turn()
+            return Orientation()
         to_corners = Affine.scaling(size.width - 1, size.height - 1)
         return self._warp(to_corners @ _from_unit_square(params).inverse(), size)
 

@@ -7,13 +7,13 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 from dataflow.core import checks
-from dataflow.core.geometry import Fill, Size, Stretch, Window
+from dataflow.core.geometry import Fill, Resample, Size, Window
 from dataflow.core.rng import Rng
 from dataflow.errors import ArgumentError, OpError
 from dataflow.ops import arguments
 from dataflow.ops.arguments import Interpolation, SizeLike
 from dataflow.ops.engine import samplers
-from dataflow.ops.engine.image_with_targets import Scene
+from dataflow.ops.engine.image_with_targets import ImageWithTargets
 from dataflow.ops.geometry.crop import WindowOp
 from dataflow.ops.geometry.resize import fitted
 from dataflow.ops.image import GeometricOp, ImageSpec
@@ -26,7 +26,9 @@ class _ResizeOp(GeometricOp):
     antialias: bool
 
     def __post_init__(self) -> None:
-        arguments.settle(self, interpolation=arguments.interpolation(), antialias=checks.flag)
+        arguments.validate_fields(
+            self, interpolation=arguments.interpolation(), antialias=checks.flag
+        )
 
     @abstractmethod
     def resized(self, size: Size, params: Any) -> Size: ...
@@ -35,10 +37,10 @@ class _ResizeOp(GeometricOp):
         samplers.check_dtype(self.interpolation, spec.dtype)
         return replace(spec, size=None)
 
-    def warp(self, size: Size, params: Any) -> Stretch:
+    def warp(self, size: Size, params: Any) -> Resample:
         if 0 in size:
             raise OpError(f"it needs at least one pixel, but the image is {size}")
-        return Stretch(self.resized(size, params), self.interpolation, self.antialias)
+        return Resample(self.resized(size, params), self.interpolation, self.antialias)
 
     @property
     def merges(self) -> bool:
@@ -64,7 +66,7 @@ class RandomResize(_ResizeOp):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        arguments.settle(self, min_size=arguments.side, max_size=arguments.side)
+        arguments.validate_fields(self, min_size=arguments.side, max_size=arguments.side)
         if self.max_size < self.min_size:
             raise ArgumentError(
                 f"RandomResize's max_size must be at least {self.min_size}, not {self.max_size}"
@@ -91,7 +93,7 @@ class RandomShortestSize(_ResizeOp):
         if isinstance(sizes := self.min_size, range):
             object.__setattr__(self, "min_size", tuple(sizes))
         side = arguments.side
-        arguments.settle(
+        arguments.validate_fields(
             self, min_size=arguments.one_or_several(side), max_size=arguments.optional(side)
         )
 
@@ -118,7 +120,7 @@ class ScaleJitter(_ResizeOp):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        arguments.settle(
+        arguments.validate_fields(
             self, target_size=arguments.size, scale_range=arguments.interval(checks.positive)
         )
 
@@ -148,7 +150,9 @@ class Letterbox(_ResizeOp):
     def __post_init__(self) -> None:
         super().__post_init__()
         flag = checks.flag
-        arguments.settle(self, size=arguments.size, fill=arguments.fill, center=flag, scale_up=flag)
+        arguments.validate_fields(
+            self, size=arguments.size, fill=arguments.fill, center=flag, scale_up=flag
+        )
 
     def infer(self, spec: ImageSpec) -> ImageSpec:
         spec = super().infer(spec.require_fill(self.fill))
@@ -160,7 +164,7 @@ class Letterbox(_ResizeOp):
         factor = factor if self.scale_up else min(factor, 1)
         return Size(max(1, round(size.height * factor)), max(1, round(size.width * factor)))
 
-    def perform(self, scene: Scene, params: None) -> None:
+    def perform(self, scene: ImageWithTargets, params: None) -> None:
         super().perform(scene, params)
         (rows, columns), (height, width) = scene.size, arguments.as_size(self.size)
         top, left = ((height - rows) // 2, (width - columns) // 2) if self.center else (0, 0)
@@ -185,7 +189,7 @@ class PadToSize(_PadOp):
     fill: Fill = 0
 
     def __post_init__(self) -> None:
-        arguments.settle(self, size=arguments.size, fill=arguments.fill)
+        arguments.validate_fields(self, size=arguments.size, fill=arguments.fill)
 
     def infer(self, spec: ImageSpec) -> ImageSpec:
         return super().infer(spec.require_fill(self.fill))
@@ -204,7 +208,7 @@ class RandomZoomOut(_PadOp):
     p: float = 0.5
 
     def __post_init__(self) -> None:
-        arguments.settle(
+        arguments.validate_fields(
             self,
             fill=arguments.fill,
             side_range=arguments.interval(arguments.between(1)),

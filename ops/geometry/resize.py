@@ -8,13 +8,13 @@ from functools import cached_property
 from typing import Any, Literal, TypeAlias, get_args
 
 from dataflow.core import checks
-from dataflow.core.geometry import Size, Stretch, Window
+from dataflow.core.geometry import Resample, Size, Window
 from dataflow.core.rng import Rng
 from dataflow.errors import ArgumentError, ArgumentTypeError, OpError
 from dataflow.ops import arguments
 from dataflow.ops.arguments import Interpolation, SizeLike
 from dataflow.ops.engine import merge_warps, samplers
-from dataflow.ops.engine.image_with_targets import Scene
+from dataflow.ops.engine.image_with_targets import ImageWithTargets
 from dataflow.ops.image import GeometricOp, ImageSpec
 
 Coordinates: TypeAlias = Literal[
@@ -67,7 +67,7 @@ class Resize(GeometricOp):
 
     def __post_init__(self) -> None:
         optional = arguments.optional
-        arguments.settle(
+        arguments.validate_fields(
             self,
             size=_size_or_side,
             interpolation=arguments.interpolation(),
@@ -95,7 +95,7 @@ class Resize(GeometricOp):
             )
 
     @cached_property
-    def _stretch(self) -> Stretch:
+    def _stretch(self) -> Resample:
         """The move, but for its size where that depends on the image."""
         coordinates: str = self.coordinates or "half_pixel"
         legacy = False
@@ -105,7 +105,7 @@ class Resize(GeometricOp):
                 coordinates = "align_corners" if self.align_corners else "asymmetric"
         floors = legacy or coordinates in ("asymmetric", "tf_half_pixel_for_nn")
         nearest = "floor" if floors and self.interpolation == "nearest" else "round_prefer_ceil"
-        return Stretch(
+        return Resample(
             arguments.as_size(self.size),
             self.interpolation,
             self.antialias,
@@ -121,9 +121,9 @@ class Resize(GeometricOp):
             return super().infer(spec)
         return replace(spec, size=Size(*self.size))
 
-    def warp(self, size: Size, params: None) -> Stretch:
+    def warp(self, size: Size, params: None) -> Resample:
         if isinstance(self.size, int):
-            return Stretch(fitted(size, self.size, self.max_size), *self._stretch[1:])
+            return Resample(fitted(size, self.size, self.max_size), *self._stretch[1:])
         return self._stretch
 
     @property
@@ -157,7 +157,7 @@ class RandomResizedCrop(GeometricOp):
                 f"{self.name}'s fifth argument is max_attempts, a whole number",
                 f"write antialias={self.max_attempts}",
             )
-        arguments.settle(
+        arguments.validate_fields(
             self,
             size=arguments.size,
             scale=arguments.interval(arguments.between(0)),
@@ -169,8 +169,8 @@ class RandomResizedCrop(GeometricOp):
         checks.positive(f"the upper end of {self.name}'s scale", self.scale[1])
 
     @cached_property
-    def _stretch(self) -> Stretch:
-        return Stretch(arguments.as_size(self.size), self.interpolation, self.antialias)
+    def _stretch(self) -> Resample:
+        return Resample(arguments.as_size(self.size), self.interpolation, self.antialias)
 
     @cached_property
     def _log_ratio(self) -> tuple[float, float]:
@@ -196,11 +196,11 @@ class RandomResizedCrop(GeometricOp):
             width = max(1, round(rows * self.ratio[1]))
         return Window((rows - height) // 2, (columns - width) // 2, height, width)
 
-    def warp(self, size: Size, params: Window) -> Stretch:
+    def warp(self, size: Size, params: Window) -> Resample:
         """The resize of the window, which `perform` has cut."""
         return self._stretch
 
-    def perform(self, scene: Scene, params: Window) -> None:
+    def perform(self, scene: ImageWithTargets, params: Window) -> None:
         scene.move(params)
         scene.move(self._stretch)
 

@@ -1,7 +1,7 @@
 import numpy as np
 from scipy import stats
 
-from dataflow.core.rng import Rng, SpanRng, derive, derive_all
+from dataflow.core.rng import BulkRng, Rng, derive, derive_all
 
 
 def test_derive_is_splitmix64():
@@ -13,7 +13,7 @@ def test_derive_is_splitmix64():
 
 def test_a_span_draws_what_each_sample_would():
     keys = derive_all(5, np.arange(50))
-    span = SpanRng(keys, 3)
+    span = BulkRng(keys, 3)
     together = np.stack([span.random(), span.uniform(-2, 5), span.integers(9)], axis=1)
     singles = [Rng(key, 3) for key in keys.tolist()]
     assert together.tolist() == [[r.random(), r.uniform(-2, 5), r.integers(9)] for r in singles]
@@ -21,6 +21,6 @@ def test_a_span_draws_what_each_sample_would():
 
 def test_draws_are_uniform_and_unrelated_between_ops():
     keys = derive_all(0, np.arange(20_000))
-    first, second = SpanRng(keys, 0).random(), SpanRng(keys, 1).random()
+    first, second = BulkRng(keys, 0).random(), BulkRng(keys, 1).random()
     assert stats.kstest(first, "uniform").pvalue > 0.001
     assert abs(np.corrcoef(first, second)[0, 1]) < 0.03

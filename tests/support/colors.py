@@ -6,10 +6,10 @@ from PIL import Image
 
 from dataflow.core.geometry import Size
 from dataflow.core.rng import Rng, derive
-from dataflow.core.rows import Context, Sample
+from dataflow.core.rows import Context, Row
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.kernels import native
-from dataflow.ops.base import Site
+from dataflow.ops.base import OpInput
 
 SIZES = [(1, 1), (1, 7), (5, 1), (2, 2), (3, 3), (9, 11), (37, 53)]
 
@@ -97,7 +97,7 @@ def assert_shares(draws, expected):
 def with_mask(op, image, mask, seed):
     """The image and its mask after `op`."""
     specs = {"image": Spec(role="image"), "mask": Spec(role="mask")}
-    sample = Sample({"image": image.copy(), "mask": mask.copy()}, derive(seed, 0), Context())
-    op.bind(Site(RowSpec(specs), tuple(specs)))(sample)
+    sample = Row({"image": image.copy(), "mask": mask.copy()}, derive(seed, 0), Context())
+    op._bind(OpInput(RowSpec(specs), tuple(specs)))(sample)
     assert sample.error is None
     return sample.values["image"], sample.values["mask"]

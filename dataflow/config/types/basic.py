@@ -119,7 +119,7 @@ class Number(Form):
         return None
 
 
-class Whole(Number):
+class Int(Number):
     wanted = "a whole number"
 
     def fits(self, item: Item) -> bool:
@@ -168,7 +168,7 @@ class Choice(Form):
         return None
 
 
-class Several(Form):
+class ListOf(Form):
     """A list of any length."""
 
     wanted = "a list"
@@ -191,7 +191,7 @@ class Several(Form):
         return None
 
 
-class Fixed(Several):
+class Fixed(ListOf):
     """A tuple of a known length."""
 
     def __init__(self, parts: list[Form]) -> None:
@@ -210,7 +210,7 @@ class Fixed(Several):
 
 
 @dataclass
-class Keyed(Form):
+class DictOf(Form):
     keys: Form
     values: Form
     wanted = "a mapping"
@@ -237,7 +237,7 @@ class Drawn(Form):
     def __init__(self) -> None:
         self._forms: Mapping[str, Form] = {
             "range": Fixed([Number(), Number()]),
-            "choice": Several(Number()),
+            "choice": ListOf(Number()),
         }
 
     def fits(self, item: Item) -> bool:

@@ -21,7 +21,7 @@ _PLAIN: dict[Any, type[Form]] = {
     None: basic.Null,
     type(None): basic.Null,
     bool: basic.Flag,
-    int: basic.Whole,
+    int: basic.Int,
     float: basic.Number,
     str: basic.Text,
     abc.Callable: objects.Function,
@@ -60,12 +60,12 @@ def _class_form(origin: type, arguments: tuple[Any, ...]) -> Form:
         return objects.Nested("op" if issubclass(origin, Op) else "dataset")
     if origin in (dict, abc.Mapping):
         keys, values = arguments or (str, Any)
-        return basic.Keyed(form_of(keys), form_of(values))
+        return basic.DictOf(form_of(keys), form_of(values))
     if origin is tuple and arguments and arguments[-1] is not Ellipsis:
         return basic.Fixed([form_of(argument) for argument in arguments])
     if origin in (tuple, list, abc.Sequence, abc.Iterable, abc.Collection):
         each = form_of(arguments[0] if arguments else Any)
-        return basic.Several(each, tuple if origin is tuple else list)
+        return basic.ListOf(each, tuple if origin is tuple else list)
     return objects.Anything()
 
 

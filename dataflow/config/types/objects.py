@@ -13,7 +13,7 @@ from unicodedata import normalize
 import numpy as np
 
 from dataflow.config.document import Item, Listing, Scalar, Table, is_null
-from dataflow.config.errors import ConfigError, Place
+from dataflow.config.errors import ConfigError, FilePosition
 from dataflow.config.types import basic
 from dataflow.config.types.basic import Form, Json, Scope, Text
 from dataflow.errors import printable
@@ -22,7 +22,7 @@ from dataflow.storage import locations
 DOTTED = r"^\w+([.:]\w+)+$"
 
 
-def imported(path: str, place: Place, scope: Scope) -> Any:
+def imported(path: str, place: FilePosition, scope: Scope) -> Any:
     """The object at a dotted path. Modules beside the config are found after all others."""
     if not scope.allow_import:
         raise place.error(
@@ -91,9 +91,9 @@ class Anything(Form):
 
     def convert(self, item: Item, scope: Scope) -> Any:
         if isinstance(item, Listing):
-            return basic.Several(self).read(item, scope)
+            return basic.ListOf(self).read(item, scope)
         if not isinstance(item, Scalar):
-            form = Import() if Import().fits(item) else basic.Keyed(basic.Text(), self)
+            form = Import() if Import().fits(item) else basic.DictOf(basic.Text(), self)
             return form.read(item, scope)
         if item.null:
             return None
@@ -121,7 +121,7 @@ class Nested(Form):
 
     def convert(self, item: Item, scope: Scope) -> Any:
         if isinstance(item, Listing):  # As in Python, a list of ops is an op.
-            return basic.Several(self).read(item, scope)
+            return basic.ListOf(self).read(item, scope)
         return scope.nested(self.kind, item)
 
     def schema(self) -> Json:
@@ -169,7 +169,7 @@ class Array(Form):
         return {"anyOf": [{"type": ["string", "array"]}, basic.record(keys)]}
 
 
-def _mapped(path: str, place: Place) -> Any:
+def _mapped(path: str, place: FilePosition) -> Any:
     try:
         return np.lib.format.open_memmap(path, "r")
     except OSError as error:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dataflow.core.rows import ANY_SHAPE, Allocate, Array, Sample
+from dataflow.core.rows import ANY_SHAPE, Allocate, Array, Row
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import OpError, PlanError, sample_name
 from dataflow.ops.engine.targets import rank_of
@@ -83,7 +83,7 @@ class Collator:
         self._collation = collation
         self._size = size
         self._allocate = allocate
-        self._first: Sample | None = None
+        self._first: Row | None = None
         self._columns: dict[str, Column] = {}
         self._prepared = {
             name: column
@@ -118,10 +118,10 @@ class Collator:
             for n in range(self._size)
         ]
 
-    def add(self, sample: Sample) -> None:
-        values = sample.values
+    def add(self, row: Row) -> None:
+        values = row.values
         if self._first is None:
-            self._first = sample
+            self._first = row
             for name, value in values.items():
                 spec = self._collation.row.get(name, Spec())
                 self._columns[name] = self._prepared.get(name) or self._column(name, spec, value)
@@ -133,9 +133,9 @@ class Collator:
                 "give every row the same columns",
             )
         for name, column in self._columns.items():
-            column.add(values[name], sample)
+            column.add(values[name], row)
 
-    def finish(self, batch: Sample) -> None:
+    def finish(self, batch: Row) -> None:
         batch.values = {name: column.result() for name, column in self._columns.items()}
         for name, column in self._columns.items():
             if isinstance(column, column_builders.Padded):
@@ -171,8 +171,8 @@ class UserCollator:
     def sinks(self) -> None:
         return None
 
-    def add(self, sample: Sample) -> None:
-        self._rows.append(sample.values)
+    def add(self, row: Row) -> None:
+        self._rows.append(row.values)
 
-    def finish(self, batch: Sample) -> None:
+    def finish(self, batch: Row) -> None:
         batch.values = self._function.call_for_row(batch, self._draw_id, self._rows)

@@ -8,14 +8,14 @@ from typing import Any, Protocol
 import numpy as np
 
 from dataflow.core import layouts
-from dataflow.core.rows import Allocate, Array, Sample
+from dataflow.core.rows import Allocate, Array, Row
 from dataflow.core.spec import Spec
 from dataflow.errors import OpError, sample_name
 from dataflow.ops.engine.targets import holds
 
 
 class Column(Protocol):
-    def add(self, value: Any, sample: Sample) -> None: ...
+    def add(self, value: Any, row: Row) -> None: ...
 
     def result(self) -> Any: ...
 
@@ -30,7 +30,7 @@ def is_picture(spec: Spec) -> bool:
     return bool(spec.layout) or spec.role in ("image", "mask")
 
 
-def _mismatch(name: str, value: Any, first: Sample | None, expected: str, remedy: str) -> OpError:
+def _mismatch(name: str, value: Any, first: Row | None, expected: str, remedy: str) -> OpError:
     other = "the pipeline's spec" if first is None else sample_name(first.path, first.index)
     return OpError(f"its {name!r} is {_describe(value)}, but that of {other} is {expected}", remedy)
 
@@ -48,10 +48,10 @@ class Stack:
         self._name = name
         self._array = array
         self._count = 0
-        self._first: Sample | None = None
+        self._first: Row | None = None
         self.places = list(array)
 
-    def add(self, value: Any, sample: Sample) -> None:
+    def add(self, value: Any, sample: Row) -> None:
         row = self.places[self._count]
         if value is not row:
             if not isinstance(value, np.ndarray) or (value.shape, value.dtype) != (
@@ -75,7 +75,7 @@ class Listed:
     def __init__(self) -> None:
         self.values: list[Any] = []
 
-    def add(self, value: Any, sample: Sample) -> None:
+    def add(self, value: Any, row: Row) -> None:
         self.values.append(value)
 
     def result(self) -> Any:
@@ -87,13 +87,13 @@ class Numbers(Listed):
         super().__init__()
         self._name = name
         self._dtype = dtype
-        self._first: Sample | None = None
+        self._first: Row | None = None
 
-    def add(self, value: Any, sample: Sample) -> None:
+    def add(self, value: Any, row: Row) -> None:
         if not is_number(value):
             remedy = "give the column one type in every row"
             raise _mismatch(self._name, value, self._first, "a number", remedy)
-        self._first = self._first or sample
+        self._first = self._first or row
         self.values.append(value)
 
     def result(self) -> Array:
@@ -109,9 +109,9 @@ class Padded(Listed):
         self._fill = fill
         self._spec = spec
         self._allocate = allocate
-        self._first: Sample | None = None
+        self._first: Row | None = None
 
-    def add(self, value: Any, sample: Sample) -> None:
+    def add(self, value: Any, row: Row) -> None:
         if not isinstance(value, np.ndarray):
             raise OpError(f"its {self._name!r} is {_describe(value)}", "pad only arrays")
         first = self.values[0] if self.values else value
@@ -120,7 +120,7 @@ class Padded(Listed):
             raise _mismatch(self._name, value, self._first, _describe(first), remedy)
         if not holds(value.dtype, self._fill):
             raise OpError(f"{value.dtype} cannot hold the padding {self._fill:g} of {self._name!r}")
-        self._first = self._first or sample
+        self._first = self._first or row
         self.values.append(value)
 
     def result(self) -> Array:
@@ -155,14 +155,14 @@ class Views:
         views.places = list(block.swapaxes(0, 1))
         return views
 
-    def add(self, value: Any, sample: Sample) -> None:
+    def add(self, value: Any, row: Row) -> None:
         if not isinstance(value, list | tuple) or len(value) != len(self._columns):
             raise OpError(
                 f"its image is no list of {len(self._columns)} views, as the batch's first is",
                 "give every row equally many, or keep them apart with .batch(n, lists=['image'])",
             )
         for column, view in zip(self._columns, value, strict=True):
-            column.add(view, sample)
+            column.add(view, row)
 
     def result(self) -> list[Any]:
         return [column.result() for column in self._columns]

@@ -21,7 +21,7 @@ import xxhash
 
 from dataflow.errors import DataflowWarning, printable
 from dataflow.plan.caching import record
-from dataflow.plan.caching.record import Parts, Row
+from dataflow.plan.caching.record import CachedRow, Parts
 from dataflow.plan.caching.store import Store, locked
 
 VERSION = 1
@@ -61,7 +61,7 @@ class DiskStore(Store):
     def has(self, number: int) -> bool:
         return self._entry(number)[1] != 0
 
-    def get(self, number: int) -> Row | None:
+    def get(self, number: int) -> CachedRow | None:
         offset, size, checksum = self._entry(number)
         with contextlib.suppress(Exception):  # The disk has failed, or the record is not ours.
             if offset + size <= os.fstat(self._descriptor).st_size:
@@ -70,7 +70,7 @@ class DiskStore(Store):
                     return record.decode(data, plain=True)
         return None
 
-    def put(self, number: int, row: Row) -> None:
+    def put(self, number: int, row: CachedRow) -> None:
         if not self._writing:
             return
         if (parts := record.encode(row, plain=True)) is None:

@@ -25,7 +25,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from dataflow.ops.function import plain
+from dataflow.ops.function import to_numpy
 
 _ATOMS = (type(None), type(...), bool, int, float, complex, str)
 _CLASS_BOOKKEEPING = ("_abc_impl", "__dict__", "__weakref__", "__slotnames__", "__module__")
@@ -119,7 +119,7 @@ def _instance(value: Any) -> Iterable[Any]:
         return (
             kind,
             str(value.dtype),
-            plain(value.float() if "bfloat" in str(value.dtype) else value),
+            to_numpy(value.float() if "bfloat" in str(value.dtype) else value),
         )
     if dataclasses.is_dataclass(value) and kind.__module__.startswith("dataflow."):
         return kind, *(getattr(value, field.name, None) for field in dataclasses.fields(value))

@@ -17,7 +17,7 @@ from dataflow.errors import PlanError, printable
 from dataflow.host import shared_memory
 from dataflow.plan.node import Node, walk
 from dataflow.plan.reader import Reader, readers
-from dataflow.plan.source import Origin
+from dataflow.plan.source import SourceArgs
 from dataflow.version import __version__
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ class Stores:
                 "make that object inside the function, or cache in memory",
             ) from None
         # A function's captured values may change as it runs, but it is still the same step.
-        same = (id(part) if isinstance(part, Origin) else part for part in _steps(tree))
+        same = (id(part) if isinstance(part, SourceArgs) else part for part in _steps(tree))
         kept = self._kept.get(name := fingerprint(same, shallow=True))
         if kept is None or kept.files != files:
             try:
@@ -82,7 +82,7 @@ def _steps(tree: Node) -> Iterator[Any]:
 def _files(reader: Reader, remote: bool) -> Iterator[Any]:
     for source in readers(reader):
         if not source.inputs:
-            yield from source.stamps(remote)
+            yield from source.file_versions(remote)
     yield reader.identity()  # Also says which rows the steps have picked.
 
 

@@ -13,7 +13,7 @@ from typing import Any
 from dataflow.host import machine
 from dataflow.host.shared_memory import Handle, Segment
 from dataflow.plan.caching import record
-from dataflow.plan.caching.record import Row
+from dataflow.plan.caching.record import CachedRow
 from dataflow.plan.caching.store import Store, locked
 
 _LOOK_EVERY = 32 << 20  # Bytes stored between two looks at the free memory.
@@ -54,10 +54,10 @@ class MemoryStore(Store):
     def has(self, number: int) -> bool:
         return self._offsets[number] != 0
 
-    def get(self, number: int) -> Row:
+    def get(self, number: int) -> CachedRow:
         return record.decode(self._readable, self._offsets[number])
 
-    def put(self, number: int, row: Row) -> None:
+    def put(self, number: int, row: CachedRow) -> None:
         if (parts := record.encode(row)) is None:
             return
         size = record.size(parts)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dataflow.core.rows import Sample
+from dataflow.core.rows import Row
 from dataflow.plan.caching.numbering import Numbering
 from dataflow.plan.reader import Reader, Request, Skipped, UnaryReader
 
@@ -42,18 +42,18 @@ class CacheReader(UnaryReader):
         self._opened()
         return {k: v for k, v in vars(self).items() if k not in ("_open_store", "_opening")}
 
-    def read(self, request: Request) -> Iterator[Sample]:
+    def read(self, request: Request) -> Iterator[Row]:
         store, numbers = self._opened(), self._numbering.numbers(request).tolist()
         whole = replace(request, sinks=None, columns=None)
         present = list(map(store.has, numbers))
-        computed: Iterator[Sample] = iter(())
+        computed: Iterator[Row] = iter(())
         if not all(present):
             computed = self.child.read(whole.part(np.flatnonzero(np.logical_not(present))))
         if request.ahead:
             deque(computed, maxlen=0)
             yield from request.samples()
             return
-        known = request.faults.known
+        known = request.faults.known_failures
         for row, sample in enumerate(request.samples()):
             if present[row] and (found := store.get(numbers[row])):
                 values, sample.path, sample.index = found
@@ -71,9 +71,9 @@ class CacheReader(UnaryReader):
                 yield fresh if store.has(numbers[row]) else _stored(store, numbers[row], fresh)
 
 
-def _stored(store: Store, number: int, sample: Sample) -> Sample:
-    if sample.error is None or isinstance(sample.error, Skipped):
-        began = sample.context.begin(sample, "Cache")
-        store.put(number, (None if sample.error else sample.values, sample.path, sample.index))
-        sample.context.end("Cache", began)
-    return sample
+def _stored(store: Store, number: int, row: Row) -> Row:
+    if row.error is None or isinstance(row.error, Skipped):
+        began = row.context.begin(row, "Cache")
+        store.put(number, (None if row.error else row.values, row.path, row.index))
+        row.context.end("Cache", began)
+    return row

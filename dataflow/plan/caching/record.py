@@ -15,13 +15,13 @@ import numpy as np
 
 ALIGNMENT = 64
 # The values, the path, and the index in the source. A row that a filter left out has no values.
-Row = tuple[dict[str, Any] | None, str | None, int]
+CachedRow = tuple[dict[str, Any] | None, str | None, int]
 Parts = list[memoryview]
 
 _LENGTH = struct.Struct("<Q")
 
 
-def encode(row: Row, plain: bool = False) -> Parts | None:
+def encode(row: CachedRow, plain: bool = False) -> Parts | None:
     """The pieces of a record, whose total is a multiple of `ALIGNMENT`. None if it has none."""
     values, path, index = row
     path, index = path and str(path), int(index)
@@ -46,7 +46,7 @@ def encode(row: Row, plain: bool = False) -> Parts | None:
     return [*_padded(memoryview(_LENGTH.pack(len(head)) + head)), *parts]
 
 
-def decode(memory: Any, start: int = 0, plain: bool = False) -> Row:
+def decode(memory: Any, start: int = 0, plain: bool = False) -> CachedRow:
     """The row whose record begins at `start`. Its arrays are views of `memory`."""
     start += _LENGTH.size
     end = start + _LENGTH.unpack_from(memory, start - _LENGTH.size)[0]

@@ -8,7 +8,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
-from dataflow.plan.caching.record import Row
+from dataflow.plan.caching.record import CachedRow
 
 
 class Store(ABC):
@@ -22,11 +22,11 @@ class Store(ABC):
         """Whether `get` is worth trying."""
 
     @abstractmethod
-    def get(self, number: int) -> Row | None:
+    def get(self, number: int) -> CachedRow | None:
         """A row that `has` has seen, with read-only arrays. None if it is damaged."""
 
     @abstractmethod
-    def put(self, number: int, row: Row) -> None:
+    def put(self, number: int, row: CachedRow) -> None:
         """Keep a copy of the row, if there is room."""
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dataflow.core.rng import derive
-from dataflow.core.rows import Array, Sample
+from dataflow.core.rows import Array, Row
 from dataflow.plan.reader import Indices, Reader, Request
 
 
@@ -26,13 +26,13 @@ class RunsReader(Reader):
     @abstractmethod
     def run(self, number: int) -> Reader: ...
 
-    def read(self, request: Request) -> Iterator[Sample]:
+    def read(self, request: Request) -> Iterator[Row]:
         numbers, parts = self._parts(request)
         streams = {number: self.run(number).read(part) for number, _, part in parts}
         for number, blank in zip(numbers.tolist(), request.samples(), strict=True):
-            sample = next(streams[number])
-            sample.key = blank.key  # Later steps draw by position alone, whatever the run.
-            yield sample
+            row = next(streams[number])
+            row.key = blank.key  # Later steps draw by position alone, whatever the run.
+            yield row
 
     def gather(self, request: Request, table: Callable[[Reader], Array]) -> Array:
         entries: Array = self._merged(request, lambda run, part: run.gather(part, table))

@@ -12,7 +12,7 @@ from dataflow.plan.steps.roles import Roles
 def changes(node: Node, name: str) -> bool:
     """Whether this step may write to a column, or make it."""
     if isinstance(node, Map):
-        row, columns = node.site.row, node.site.columns
+        row, columns = node.op_input.spec, node.op_input.columns
         return name in columns or row.owner(name) in columns or node.spec.get(name) != row.get(name)
     if isinstance(node, Roles):
         return name in node.columns
@@ -27,5 +27,5 @@ def is_image(row: RowSpec, name: str) -> bool:
 def works_on_pixels(node: Node) -> bool:
     if not isinstance(node, Map):
         return False
-    row = node.site.row
-    return any(row[name].role or is_image(row, name) for name in node.site.columns)
+    row = node.op_input.spec
+    return any(row[name].role or is_image(row, name) for name in node.op_input.columns)

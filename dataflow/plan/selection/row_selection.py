@@ -1,6 +1,6 @@
 """Steps that choose among a dataset's rows once, whatever order the rows come in.
 
-They choose from the `settled` tree, which has no shuffles and repeats. The choice is then applied
+They choose from the tree without its shuffles and repeats. The choice is then applied
 below those steps, so it depends on neither the seed nor the epoch.
 """
 
@@ -29,7 +29,7 @@ _ORDERING = (Shuffle, Repeat, RepeatSamples)
 
 
 @dataclass(frozen=True)
-class Chooser(UnaryNode):
+class ScanningNode(UnaryNode):
     """A step that looks at every row when it is first opened."""
 
     # The passes make new nodes for each loader, and those share this with the one as written.
@@ -43,7 +43,7 @@ class Chooser(UnaryNode):
     def settled_child(self) -> Node:
         if self.child.spec.batched and self.reads:
             raise PlanError(f"{self.method} needs single samples", "put it before .batch")
-        if (tree := settled(self.child)) is None:
+        if (tree := without_reordering(self.child)) is None:
             raise PlanError(
                 f"{self.method} needs the same rows in every epoch, and its input draws others",
                 f"put {self.method} before mix, sample and any shuffle that is taken from, "
@@ -62,7 +62,7 @@ class Chooser(UnaryNode):
 
 
 @dataclass(frozen=True)
-class Picker(Chooser):
+class SubsetNode(ScanningNode):
     """Keeps some of its rows, in their order."""
 
     @abstractmethod
@@ -82,29 +82,29 @@ def is_random(tree: Node) -> bool:
     return any(node.random for node in walk(tree))
 
 
-def settled(node: Node) -> Node | None:
+def without_reordering(node: Node) -> Node | None:
     """The rows without shuffles and repeats, or None if other rows come in each epoch."""
     if isinstance(node, _ORDERING):
-        return settled(node.child)
+        return without_reordering(node.child)
     if not _lets_through(node):
         return None if is_random(node) else node
-    children = [tree for tree in map(settled, node.children) if tree is not None]
+    children = [tree for tree in map(without_reordering, node.children) if tree is not None]
     return node.with_children(tuple(children)) if len(children) == len(node.children) else None
 
 
 def _lets_through(node: Node) -> bool:
     """Whether rows can be left out below this node as well as above it."""
-    return node.rowwise or isinstance(node, (*_ORDERING, Concat, Picker, _Picked))
+    return node.rowwise or isinstance(node, (*_ORDERING, Concat, SubsetNode, _Picked))
 
 
 def _keeping(node: Node, kept: Array) -> Node:
     if not (_lets_through(node) and any(isinstance(below, _ORDERING) for below in walk(node))):
         return _Picked(node, kept)
-    if isinstance(node, Picker):
+    if isinstance(node, SubsetNode):
         return _keeping(node.lowered(), kept)
     if isinstance(node, _Picked):  # It is already as low as it can go.
         return _Picked(node, kept)
-    lengths = [len((settled(child) or child).open()) for child in node.children[:-1]]
+    lengths = [len((without_reordering(child) or child).open()) for child in node.children[:-1]]
     parts = np.split(kept, np.cumsum(lengths, dtype=np.int64))
     return node.with_children(tuple(map(_keeping, node.children, parts)))
 

@@ -13,7 +13,7 @@ from dataflow.errors import PlanError
 from dataflow.plan.node import Node
 from dataflow.plan.reader import Indices, Request, readers
 from dataflow.plan.selection.lineage import changes, works_on_pixels
-from dataflow.plan.selection.row_selection import Chooser
+from dataflow.plan.selection.row_selection import ScanningNode
 from dataflow.plan.steps.map import Map
 from dataflow.plan.steps.rename import Rename
 from dataflow.plan.steps.select import Select
@@ -22,33 +22,33 @@ from dataflow.plan.steps.zip import Zip
 _ROWS_AT_ONCE = 1 << 16
 
 
-def narrowed(node: Node, columns: Iterable[str]) -> Node:
+def narrow(node: Node, columns: Iterable[str]) -> Node:
     """The same rows with only `columns`, and without the steps that do not bear on those."""
     names = tuple(dict.fromkeys(columns))
     if isinstance(node, Rename):
         old = {new: old for old, new in node.names.items() if new in names}
-        below = narrowed(node.child, (old.get(name, name) for name in names))
+        below = narrow(node.child, (old.get(name, name) for name in names))
         return Rename(below, {old: new for new, old in old.items()}) if old else below
     if any(changes(node, name) for name in names):
         if isinstance(node, Map) and node.columns and not works_on_pixels(node):
             there = (name for name in names if name in node.child.spec or node.child.spec.open)
-            node = node.with_children((narrowed(node.child, (*there, *node.columns)),))
-    elif isinstance(node, Chooser):
-        node = node.with_children((narrowed(node.child, (*names, *node.reads)),))
+            node = node.with_children((narrow(node.child, (*there, *node.columns)),))
+    elif isinstance(node, ScanningNode):
+        node = node.with_children((narrow(node.child, (*names, *node.reads)),))
     elif node.rowwise:
-        return narrowed(node.children[0], names)
+        return narrow(node.children[0], names)
     elif isinstance(node, Zip):
         unplaced = any(not any(name in child.spec for child in node.inputs) for name in names)
         node = node.with_children(
             tuple(
                 child
                 if unplaced and child.spec.open
-                else narrowed(child, (name for name in names if name in child.spec))
+                else narrow(child, (name for name in names if name in child.spec))
                 for child in node.inputs
             )
         )
     elif not node.spec.batched:
-        node = node.with_children(tuple(narrowed(child, names) for child in node.children))
+        node = node.with_children(tuple(narrow(child, names) for child in node.children))
     return Select(node, names)
 
 
@@ -60,7 +60,7 @@ def spans(length: int) -> Iterator[Indices]:
 
 def scan(tree: Node, names: Sequence[str]) -> Iterator[Sequence[Any]]:
     """The values of `names` in each row of a tree."""
-    reader = narrowed(tree, names).open()
+    reader = narrow(tree, names).open()
     context = Context()
     try:
         for indices in spans(len(reader)):
@@ -69,10 +69,10 @@ def scan(tree: Node, names: Sequence[str]) -> Iterator[Sequence[Any]]:
             if all(column is not None for column in columns):
                 yield from zip(*columns, strict=True)
                 continue
-            for sample in reader.read(request):
-                if sample.error is not None:
-                    raise sample.error from sample.error.cause
-                yield [sample.values[name] for name in names]
+            for row in reader.read(request):
+                if row.error is not None:
+                    raise row.error from row.error.cause
+                yield [row.values[name] for name in names]
     finally:
         for below in readers(reader):
             below.release()

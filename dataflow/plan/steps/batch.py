@@ -12,7 +12,7 @@ import numpy as np
 
 from dataflow.core import checks
 from dataflow.core.rng import derive
-from dataflow.core.rows import Allocate, Sample
+from dataflow.core.rows import Allocate, Row
 from dataflow.core.spec import RowSpec
 from dataflow.errors import ArgumentError, ArgumentTypeError, PlanError
 from dataflow.ops.function import UserFunction
@@ -20,7 +20,7 @@ from dataflow.plan.batching.aspect_groups import ASPECT_EDGES, GroupedReader
 from dataflow.plan.batching.collate import Collation, Collator, UserCollator
 from dataflow.plan.node import Node, UnaryNode, walk
 from dataflow.plan.reader import Batching, Reader, Request, Skipped, UnaryReader
-from dataflow.plan.recovery import recovered, replacement
+from dataflow.plan.recovery import recover, replacement
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ class _BatchReader(UnaryReader):
     def blocks(self) -> None:
         return None
 
-    def read(self, request: Request) -> Iterator[Sample]:
+    def read(self, request: Request) -> Iterator[Row]:
         if request.members is not None:
             members = request.members
             yield self._batch(replace(request, indices=members, positions=members, members=None))
@@ -141,22 +141,22 @@ class _BatchReader(UnaryReader):
                 )
             )
 
-    def _batch(self, request: Request) -> Sample:
+    def _batch(self, request: Request) -> Row:
         collator = self.new_collator(len(request.indices), request.context.allocate)
         request = replace(request, sinks=collator.sinks())
         members = []
-        for sample in self._members(request):
-            if sample.error is None:
+        for row in self._members(request):
+            if row.error is None:
                 began = time.perf_counter()
                 try:
-                    collator.add(sample)
+                    collator.add(row)
                 except Exception as cause:
-                    sample.fail("Batch", cause)
+                    row.fail("Batch", cause)
                 request.context.end("Batch", began)
-            if sample.error is not None:
-                return sample
-            sample.values = {}
-            members.append(sample)
+            if row.error is not None:
+                return row
+            row.values = {}
+            members.append(row)
         batch = members[0]
         # Steps after the batch draw from its first position, whether or not that sample is in it.
         batch.key = derive(next(request.samples()).key, -1)
@@ -168,13 +168,13 @@ class _BatchReader(UnaryReader):
         batch.run("Batch", collator.finish)
         return batch
 
-    def _members(self, request: Request) -> Iterator[Sample]:
+    def _members(self, request: Request) -> Iterator[Row]:
         """The samples that go into the batch. If there are none, one that is `Skipped`."""
         skipped = []
-        for sample in recovered(self.child, request):
-            if isinstance(sample.error, Skipped):
-                skipped.append(sample)
+        for row in recover(self.child, request):
+            if isinstance(row.error, Skipped):
+                skipped.append(row)
             else:
-                yield sample
+                yield row
         if len(skipped) == len(request.indices):
             yield replacement(self.child, request, 0) if request.faults.never_empty else skipped[0]

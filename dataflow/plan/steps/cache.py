@@ -20,7 +20,7 @@ from dataflow.plan.caching.reader import CacheReader
 from dataflow.plan.node import Node, UnaryNode, walk
 from dataflow.plan.reader import Reader
 from dataflow.plan.steps.map import Map
-from dataflow.plan.stream_source import StreamOrigin
+from dataflow.plan.stream_source import StreamArgs
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Cache(UnaryNode):
                 "put .cache() before .batch()",
             )
         for node in walk(self.child):
-            if isinstance(getattr(node, "origin", None), StreamOrigin):
+            if isinstance(getattr(node, "origin", None), StreamArgs):
                 raise PlanError(
                     f"cache finds rows by their index, and those of {node.name} have none",
                     "use a source with a length, such as FromSequence",
@@ -97,7 +97,7 @@ def _random_ops(op: Op) -> Iterator[str]:
     if isinstance(op, Function):
         if UserFunction(op.fn)._takes_rng:
             yield op.name
-    elif not isinstance(op, Views) and op.draws > sum(part.draws for part in op.parts):
+    elif not isinstance(op, Views) and op._draw_count > sum(part._draw_count for part in op._parts):
         yield op.name
-    for part in op.parts:
+    for part in op._parts:
         yield from _random_ops(part)

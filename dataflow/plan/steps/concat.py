@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dataflow.core.rows import Array, Sample
+from dataflow.core.rows import Array, Row
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import PlanError
 from dataflow.plan.node import JoiningNode, Node, walk
@@ -184,15 +184,15 @@ class _RelabelReader(UnaryReader):
         # Negative labels stand for "none".
         return np.where(np.less(labels, 0), labels, self.table[np.maximum(labels, 0)])[()]
 
-    def _relabel(self, sample: Sample) -> None:
-        sample.values[self.name] = self._relabelled(sample.values[self.name])
+    def _relabel(self, row: Row) -> None:
+        row.values[self.name] = self._relabelled(row.values[self.name])
 
     def column(self, request: Request, name: str) -> Array | None:
         values = self.child.column(request, name)
         return self._relabelled(values) if values is not None and name == self.name else values
 
-    def read(self, request: Request) -> Iterator[Sample]:
-        for sample in self.child.read(request):
-            if self.name in sample.values:
-                sample.run("relabel", self._relabel)
-            yield sample
+    def read(self, request: Request) -> Iterator[Row]:
+        for row in self.child.read(request):
+            if self.name in row.values:
+                row.run("relabel", self._relabel)
+            yield row

@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 
 from dataflow.core import checks
-from dataflow.core.rows import Array, Context, Sample
+from dataflow.core.rows import Array, Context, Row
 from dataflow.core.spec import RowSpec, no_such_column
 from dataflow.errors import ArgumentTypeError, DataflowError, OpError
 from dataflow.ops.function import UserFunction
 from dataflow.plan.node import Node, walk
 from dataflow.plan.reader import Reader, Request, Skipped, UnaryReader
 from dataflow.plan.selection.lineage import is_image, works_on_pixels
-from dataflow.plan.selection.row_selection import Picker, settled
-from dataflow.plan.selection.scan import narrowed, scan
+from dataflow.plan.selection.row_selection import SubsetNode, without_reordering
+from dataflow.plan.selection.scan import narrow, scan
 
 
 @dataclass(frozen=True)
-class Filter(Picker):
+class Filter(SubsetNode):
     """`fn` gets the values of `columns`, or without them the row's dict.
 
     Where no pixels are involved it is asked once, and the length is known. Otherwise it is asked
@@ -55,8 +55,8 @@ class Filter(Picker):
             return False
         if any(is_image(self.spec, name) for name in self.reads):
             return False
-        tree = settled(self.child)
-        return tree is not None and not any(map(works_on_pixels, walk(narrowed(tree, self.reads))))
+        tree = without_reordering(self.child)
+        return tree is not None and not any(map(works_on_pixels, walk(narrow(tree, self.reads))))
 
     @property
     def draws(self) -> int:
@@ -69,7 +69,7 @@ class Filter(Picker):
         if not self.drops:
             return super().open()
         function = UserFunction(self.fn)
-        return _SieveReader(self.child.open(), function, self.columns, self.child.draws)
+        return _StreamingFilterReader(self.child.open(), function, self.columns, self.child.draws)
 
     def kept(self, tree: Node) -> Array:
         @wraps(self.fn, updated=())  # So it is given an `rng` if the function takes one.
@@ -85,7 +85,7 @@ class Filter(Picker):
             return kept
 
         # The generators are seeded once, so that every rank keeps the same rows.
-        seeded = partial(UserFunction(ask_all).call, Sample({}, 0, Context()), 0)
+        seeded = partial(UserFunction(ask_all).call, Row({}, 0, Context()), 0)
         return self.once(tree, seeded, self.fn)
 
     def describe(self) -> str:
@@ -93,7 +93,7 @@ class Filter(Picker):
         return f"Filter{columns}: {UserFunction(self.fn).name}"
 
 
-class _SieveReader(UnaryReader):
+class _StreamingFilterReader(UnaryReader):
     """Asks the function about each row as it passes, and marks those it rejects as `Skipped`."""
 
     def __init__(
@@ -104,17 +104,17 @@ class _SieveReader(UnaryReader):
         self.columns = columns
         self.draw_id = draw_id
 
-    def _test(self, sample: Sample) -> None:
-        values = sample.values
+    def _test(self, row: Row) -> None:
+        values = row.values
         if missing := [name for name in self.columns or () if name not in values]:
             raise OpError(*no_such_column(missing[0], values))
         given = [dict(values)] if self.columns is None else [values[n] for n in self.columns]
-        if not self.function.call(sample, self.draw_id, *given):
-            sample.values, sample.error = {}, Skipped()
+        if not self.function.call(row, self.draw_id, *given):
+            row.values, row.error = {}, Skipped()
 
-    def read(self, request: Request) -> Iterator[Sample]:
+    def read(self, request: Request) -> Iterator[Row]:
         name = self.function.name
-        for sample in self.child.read(replace(request, columns=None)):
-            if sample.error is None:
-                sample.run(name, self._test)
-            yield sample
+        for row in self.child.read(replace(request, columns=None)):
+            if row.error is None:
+                row.run(name, self._test)
+            yield row

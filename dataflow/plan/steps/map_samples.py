@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from dataflow.core.rows import Sample
+from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec
 from dataflow.errors import ArgumentTypeError
 from dataflow.ops.function import UserFunction
@@ -47,12 +47,12 @@ class _MapSamplesReader(UnaryReader):
         self.function = function
         self.draw_id = draw_id
 
-    def _apply(self, sample: Sample) -> None:
-        sample.values = self.function.call_for_row(sample, self.draw_id, sample.values)
+    def _apply(self, row: Row) -> None:
+        row.values = self.function.call_for_row(row, self.draw_id, row.values)
 
-    def read(self, request: Request) -> Iterator[Sample]:
+    def read(self, request: Request) -> Iterator[Row]:
         name = self.function.name
-        for sample in self.child.read(replace(request, sinks=None, columns=None)):
-            if sample.error is None:
-                sample.run(name, self._apply)
-            yield sample
+        for row in self.child.read(replace(request, sinks=None, columns=None)):
+            if row.error is None:
+                row.run(name, self._apply)
+            yield row

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from dataflow.core import checks
-from dataflow.core.rows import Array, Sample
+from dataflow.core.rows import Array, Row
 from dataflow.core.spec import RowSpec, no_such_column
 from dataflow.errors import ArgumentTypeError, OpError, PlanError
 from dataflow.plan.node import UnaryNode
@@ -62,14 +62,14 @@ class _RenameReader(UnaryReader):
         super().__init__(child)
         self.names = names
 
-    def _rename(self, sample: Sample) -> None:
-        sample.values = _renamed(sample.values, self.names)
+    def _rename(self, row: Row) -> None:
+        row.values = _renamed(row.values, self.names)
 
     def column(self, request: Request, name: str) -> Array | None:
         old = {new: old for old, new in self.names.items()}
         return self.child.column(request, old.get(name, name))
 
-    def read(self, request: Request) -> Iterator[Sample]:
+    def read(self, request: Request) -> Iterator[Row]:
         old = {new: old for old, new in self.names.items()}
         if request.sinks is not None:
             sinks = [{old.get(n, n): sink for n, sink in row.items()} for row in request.sinks]

@@ -43,7 +43,7 @@ class _RepeatedReader(OrderReader):
     def locate(self, request: Request) -> Indices:
         return request.indices // self.copies
 
-    def cautions(self, world_size: int) -> list[str]:
+    def warnings(self, world_size: int) -> list[str]:
         if world_size == 1 or self.copies == 1 or not lanes_of(self.child):
             return []
         return [

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from dataflow.core import checks
-from dataflow.core.rows import Sample
+from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, Spec, no_such_column
 from dataflow.errors import ArgumentError, ArgumentTypeError, OpError, PlanError
 from dataflow.ops.engine import coordinates, targets
@@ -160,7 +160,7 @@ class _RolesReader(UnaryReader):
         super().__init__(child)
         self.row, self.names = row, names
 
-    def _convert(self, sample: Sample) -> None:
+    def _convert(self, sample: Row) -> None:
         values, row = sample.values, self.row
         for name in self.names:
             if name not in values:
@@ -173,10 +173,10 @@ class _RolesReader(UnaryReader):
                 targets.check_count(name, len(value), owner, len(values[owner]))
                 values[name] = _as_entries(value)
 
-    def read(self, request: Request) -> Iterator[Sample]:
+    def read(self, request: Request) -> Iterator[Row]:
         if request.columns is not None:
             request = replace(request, columns=request.columns | set(self.names))
-        for sample in self.child.read(request):
-            if sample.error is None:
-                sample.run("Roles", self._convert)
-            yield sample
+        for row in self.child.read(request):
+            if row.error is None:
+                row.run("Roles", self._convert)
+            yield row

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from dataflow.core import checks
-from dataflow.core import rows as sample
 from dataflow.core.rng import derive, derive_all
 from dataflow.core.rows import Array
 from dataflow.core.spec import RowSpec
@@ -21,14 +20,14 @@ from dataflow.plan.order.blocks import Blocks
 from dataflow.plan.order.permutation import permute
 from dataflow.plan.order.shares import checked_length
 from dataflow.plan.reader import Indices, OrderReader, Reader, Request
-from dataflow.plan.selection.row_selection import Chooser
+from dataflow.plan.selection.row_selection import ScanningNode
 from dataflow.plan.selection.scan import groups, scan
 
 _SALT = 1 << 20  # No shuffle has it.
 
 
 @dataclass(frozen=True)
-class Sample(Chooser):
+class Sample(ScanningNode):
     """`length` rows in random order, each as often as its weight says.
 
     `weights` has a number for each row, or names a column or a .npy file. `balanced` gives each
@@ -149,7 +148,7 @@ class _SampleReader(OrderReader):
         digest = hashlib.sha256(self.ends.astype("<f8", copy=False).data).hexdigest()
         return ["sample", self.length, digest, self.child.identity()]
 
-    def cautions(self, world_size: int) -> list[str]:
+    def warnings(self, world_size: int) -> list[str]:
         if self.stored is None or not LANES % world_size:
             return []
         return [
@@ -160,7 +159,7 @@ class _SampleReader(OrderReader):
     def locate(self, request: Request) -> Indices:
         return self._located(request)[0]
 
-    def read(self, request: Request) -> Iterator[sample.Sample]:
+    def read(self, request: Request) -> Iterator[row.Row]:
         rows, needed = self._located(request)
         return self.child.read(replace(request, indices=rows, blocks=needed))
 

@@ -8,7 +8,7 @@ from functools import partial
 from typing import ClassVar
 
 from dataflow.core import checks
-from dataflow.core.rows import Array, Sample
+from dataflow.core.rows import Array, Row
 from dataflow.core.spec import RowSpec, no_such_column
 from dataflow.errors import OpError
 from dataflow.plan.node import UnaryNode
@@ -48,17 +48,17 @@ class _SelectReader(UnaryReader):
     def column(self, request: Request, name: str) -> Array | None:
         return self.child.column(request, name)
 
-    def read(self, request: Request) -> Iterator[Sample]:
+    def read(self, request: Request) -> Iterator[Row]:
         names = [n for n in self.columns if request.columns is None or n in request.columns]
         keep = partial(_keep, names)
-        for sample in self.child.read(replace(request, columns=frozenset(names))):
-            if sample.error is None:
-                sample.run("Select", keep)
-            yield sample
+        for row in self.child.read(replace(request, columns=frozenset(names))):
+            if row.error is None:
+                row.run("Select", keep)
+            yield row
 
 
-def _keep(names: list[str], sample: Sample) -> None:
+def _keep(names: list[str], row: Row) -> None:
     try:
-        sample.values = {name: sample.values[name] for name in names}
+        row.values = {name: row.values[name] for name in names}
     except KeyError as missing:
-        raise OpError(*no_such_column(missing.args[0], sample.values)) from None
+        raise OpError(*no_such_column(missing.args[0], row.values)) from None

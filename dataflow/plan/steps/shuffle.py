@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from dataflow.core import checks
 from dataflow.core.rng import Rng
-from dataflow.core.rows import Sample
+from dataflow.core.rows import Row
 from dataflow.errors import ArgumentError
 from dataflow.host import machine
 from dataflow.plan.node import Node, UnaryNode, walk
@@ -133,7 +133,7 @@ class _BlockShuffleReader(OrderReader):
     def locate(self, request: Request) -> Indices:
         return self._order(request.order_key(self.salt)).locate(request.indices)[0]
 
-    def read(self, request: Request) -> Iterator[Sample]:
+    def read(self, request: Request) -> Iterator[Row]:
         rows, needed = self._order(request.order_key(self.salt)).locate(request.indices)
         return self.child.read(replace(request, indices=rows, blocks=needed))
 
@@ -142,7 +142,7 @@ class _BlockShuffleReader(OrderReader):
         layout.update(self.stored.sizes.astype("<i8").tobytes())
         return ["shuffle", self.lanes, self.window, layout.hexdigest(), self.child.identity()]
 
-    def cautions(self, world_size: int) -> list[str]:
+    def warnings(self, world_size: int) -> list[str]:
         sizes = self.stored.sizes[self.stored.ids >= 0]
         said = []
         times = self._order(0).bytes_read(world_size) / max(1, int(self.stored.sizes.sum()))

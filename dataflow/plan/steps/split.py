@@ -16,12 +16,12 @@ from dataflow.errors import ArgumentError, ArgumentTypeError
 from dataflow.plan.node import Node
 from dataflow.plan.order.permutation import permute
 from dataflow.plan.order.shares import apportion
-from dataflow.plan.selection.row_selection import Picker
+from dataflow.plan.selection.row_selection import SubsetNode
 from dataflow.plan.selection.scan import groups, spans
 
 
 @dataclass(frozen=True)
-class Split(Picker):
+class Split(SubsetNode):
     """The rows of `part`, a place or a name in `fractions`. Only `seed` decides which they are."""
 
     method = "split"

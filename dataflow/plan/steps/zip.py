@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dataflow.core import checks
-from dataflow.core.rows import Array, Sample
+from dataflow.core.rows import Array, Row
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import OpError, PlanError
 from dataflow.plan.node import JoiningNode
@@ -76,7 +76,7 @@ class _ZipReader(Reader):
     def identity(self) -> Any:
         return ["zip", *(reader.identity() for reader in self.readers)]
 
-    def read(self, request: Request) -> Iterator[Sample]:
+    def read(self, request: Request) -> Iterator[Row]:
         streams = [reader.read(request.branch(n)) for n, reader in enumerate(self.readers)]
         for first, *others in zip(*streams, strict=True):
             for other in others:
@@ -84,12 +84,12 @@ class _ZipReader(Reader):
             yield first
 
 
-def _join(sample: Sample, other: Sample) -> None:
-    sample.path = sample.path or other.path
-    sample.error = sample.error or other.error
-    if sample.error is not None:
+def _join(row: Row, other: Row) -> None:
+    row.path = row.path or other.path
+    row.error = row.error or other.error
+    if row.error is not None:
         return
-    if twice := sample.values.keys() & other.values.keys():
-        sample.fail("Zip", OpError(*_used_twice(min(twice))))
+    if twice := row.values.keys() & other.values.keys():
+        row.fail("Zip", OpError(*_used_twice(min(twice))))
     else:
-        sample.values.update(other.values)
+        row.values.update(other.values)

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from dataflow.core.rows import Context
 from dataflow.runtime.executors.heartbeat import Activity
-from dataflow.runtime.task import Outcome, Program, Task
+from dataflow.runtime.task import Program, Task, TaskResult
 
 
 class Ticket(Protocol):
@@ -17,7 +17,7 @@ class Ticket(Protocol):
     @property
     def task(self) -> Task: ...
 
-    def result(self) -> tuple[int, Outcome]:
+    def result(self) -> tuple[int, TaskResult]:
         """Wait for the outcome, and the number of the worker that made it. Call it once."""
 
     def cancel(self) -> None: ...
@@ -65,7 +65,7 @@ class _Deferred:
     program: Program
     task: Task
 
-    def result(self) -> tuple[int, Outcome]:
+    def result(self) -> tuple[int, TaskResult]:
         return 0, self.program.run(self.task, Context())
 
     def cancel(self) -> None:
@@ -73,7 +73,7 @@ class _Deferred:
 
 
 # An answer that the consumer opens when it is due.
-Reply = Callable[[], Outcome]
+Reply = Callable[[], TaskResult]
 
 # Workers are the parallelism. Libraries that each start a thread a core would fight over them.
 ONE_THREAD = dict.fromkeys(

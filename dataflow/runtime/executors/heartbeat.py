@@ -8,7 +8,7 @@ import time
 import traceback
 from typing import NamedTuple
 
-from dataflow.core.rows import Sample
+from dataflow.core.rows import Row
 
 _HEADER = struct.Struct("dqqI?")
 SIZE = 4096
@@ -23,16 +23,16 @@ class Activity(NamedTuple):
     batched: bool = False  # The step works on a batch, of which that sample is the first.
 
 
-class Progress:
+class Heartbeat:
     """One worker's cell, over `SIZE` zeroed bytes."""
 
     def __init__(self, memory: memoryview) -> None:
         self._memory = memory
 
-    def watch(self, sample: Sample, step: str) -> None:
-        text = f"{step}\0{sample.path or ''}".encode(errors="surrogatepass")[: SIZE - _HEADER.size]
+    def watch(self, row: Row, step: str) -> None:
+        text = f"{step}\0{row.path or ''}".encode(errors="surrogatepass")[: SIZE - _HEADER.size]
         self._memory[_HEADER.size : _HEADER.size + len(text)] = text
-        header = time.monotonic(), sample.position, sample.index, len(text), sample.count > 1
+        header = time.monotonic(), row.position, row.index, len(text), row.count > 1
         _HEADER.pack_into(self._memory, 0, *header)
 
     def clear(self) -> None:

@@ -11,7 +11,7 @@ from dataflow.errors import DataflowError, SampleError
 from dataflow.plan.recovery import BatchError
 from dataflow.runtime.executors.base import Reply
 from dataflow.runtime.executors.heartbeat import Activity
-from dataflow.runtime.task import Outcome, Task
+from dataflow.runtime.task import Task, TaskResult
 
 # Losses at one place before it is blamed. Fewer could be chance, on a host short of memory.
 _LOSSES_TO_BLAME = 3
@@ -35,7 +35,7 @@ class Job:
     def cancel(self) -> None:
         self.cancelled = True
 
-    def result(self) -> tuple[int, Outcome]:
+    def result(self) -> tuple[int, TaskResult]:
         answer = self._answer.get()
         if isinstance(answer, BaseException):
             raise answer
@@ -44,7 +44,7 @@ class Job:
 
     def lost(self, activity: Activity | None, how: str, born: float) -> None:
         """Note a worker's loss on this task, and blame a place where that keeps happening."""
-        self.task = replace(self.task, careful=True)
+        self.task = replace(self.task, one_at_a_time=True)
         self._first_loss = min(self._first_loss, time.monotonic())
         place = activity and (activity.position, activity.index_in_source)
         if activity is None and self._losses and born < self._first_loss:
@@ -70,7 +70,7 @@ class Job:
             reason, remedy, path=activity.path, index=index, op=activity.step, traceback=stack
         )
         place = activity.position, index
-        if place in self.task.known:  # Leaving the sample out did not help.
+        if place in self.task.known_failures:  # Leaving the sample out did not help.
             self.fail(error)
             self.cancelled = True
-        self.task = replace(self.task, known={**self.task.known, place: error})
+        self.task = replace(self.task, known_failures={**self.task.known_failures, place: error})

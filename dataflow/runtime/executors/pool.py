@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from dataflow.errors import DataflowError
 from dataflow.runtime.executors.base import Worker
 from dataflow.runtime.executors.job import Job
-from dataflow.runtime.executors.supervisor import Lane
+from dataflow.runtime.executors.supervisor import WorkerSupervisor
 from dataflow.runtime.task import Task
 
 
@@ -31,7 +31,9 @@ class Pool:
         self._changed = threading.Condition(self._lock)
         self._idle = size
         self._failure: BaseException | None = None
-        self._lanes = [Lane(self, number, new_worker, timeout) for number in range(size)]
+        self._lanes = [
+            WorkerSupervisor(self, number, new_worker, timeout) for number in range(size)
+        ]
         try:
             for lane in self._lanes:
                 lane.start()

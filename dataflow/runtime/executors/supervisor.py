@@ -26,7 +26,7 @@ class _TimedOut(Exception):
     pass
 
 
-class Lane(threading.Thread):
+class WorkerSupervisor(threading.Thread):
     def __init__(
         self, pool: Pool, number: int, new_worker: Callable[[], Worker], timeout: float | None
     ) -> None:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import queue
 import threading
 
-from dataflow.core.rows import Context, Sample
+from dataflow.core.rows import Context, Row
 from dataflow.runtime.executors import heartbeat
 from dataflow.runtime.executors.base import Reply, Starter, WorkerLost
 from dataflow.runtime.executors.pool import Pool
 from dataflow.runtime.options import Options
 from dataflow.runtime.prepare import Prepared
-from dataflow.runtime.task import Outcome, Program, Task
+from dataflow.runtime.task import Program, Task, TaskResult
 
 
 def starter(prepared: Prepared, options: Options) -> Starter:
@@ -28,8 +28,8 @@ class _ThreadWorker:
     def __init__(self, program: Program) -> None:
         self._program = program
         self._tasks: queue.SimpleQueue[Task | None] = queue.SimpleQueue()
-        self._answers: queue.SimpleQueue[Outcome | BaseException] = queue.SimpleQueue()
-        self._progress = heartbeat.Progress(memoryview(bytearray(heartbeat.SIZE)))
+        self._answers: queue.SimpleQueue[TaskResult | BaseException] = queue.SimpleQueue()
+        self._progress = heartbeat.Heartbeat(memoryview(bytearray(heartbeat.SIZE)))
         self._stopped = False
         self._thread = threading.Thread(target=self._serve, name="dataflow-worker", daemon=True)
         self._thread.start()
@@ -45,10 +45,10 @@ class _ThreadWorker:
         except BaseException as error:
             self._answers.put(WorkerLost(f"ended with {error!r}"))
 
-    def _watch(self, sample: Sample, step: str) -> None:
+    def _watch(self, row: Row, step: str) -> None:
         if self._stopped:
             raise _Stopped
-        self._progress.watch(sample, step)
+        self._progress.watch(row, step)
 
     def ready(self, timeout: float) -> bool:
         return True

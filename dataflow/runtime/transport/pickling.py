@@ -14,7 +14,7 @@ from dataflow.host.shared_memory import Handle, Segment
 from dataflow.plan.node import Node, walk
 from dataflow.plan.source import Source
 from dataflow.plan.steps.map import Map
-from dataflow.runtime.task import Outcome, Program
+from dataflow.runtime.task import Program, TaskResult
 from dataflow.runtime.transport.slots import SMALL
 
 
@@ -28,7 +28,9 @@ def pack_program(program: Program, tree: Node) -> Packed:
     try:
         return _pack(program)
     except Exception as error:
-        culprit = next((name for name, part in _parts(tree) if not _travels(part)), "the pipeline")
+        culprit = next(
+            (name for name, part in _parts(tree) if not _is_picklable(part)), "the pipeline"
+        )
         raise PlanError(
             f"{culprit} cannot be sent to the workers: {error}",
             "make that object on first use inside the function, or pass executor='thread'",
@@ -42,15 +44,15 @@ def pack_rows(rows: object) -> Packed:
         raise PlanError(f"the iterable's rows cannot be sent to the workers: {error}") from None
 
 
-def pack_outcome(outcome: Outcome) -> Packed:
+def pack_outcome(outcome: TaskResult) -> Packed:
     for failure in outcome.errors():
-        if not _travels(failure.cause, back=True):
+        if not _is_picklable(failure.cause, back=True):
             failure.cause = None
     try:
         return _pack(outcome)
     except Exception as error:
         for delivery in outcome.deliveries:
-            if not _travels(delivery.values):
+            if not _is_picklable(delivery.values):
                 delivery.values = None
                 delivery.error = SampleError(
                     str(error),
@@ -82,7 +84,7 @@ def _parts(tree: Node) -> Iterator[tuple[str, object]]:
         yield node.describe(), node.open() if isinstance(node, Source) else node
 
 
-def _travels(value: object, back: bool = False) -> bool:
+def _is_picklable(value: object, back: bool = False) -> bool:
     try:
         data, buffers = _pack(value)
         if back:  # Many exceptions can be pickled but not unpickled.
@@ -92,7 +94,7 @@ def _travels(value: object, back: bool = False) -> bool:
     return True
 
 
-class Label(NamedTuple):
+class SharedPickleRef(NamedTuple):
     """What a worker needs to open a parcel."""
 
     segment: Handle
@@ -105,7 +107,7 @@ class Label(NamedTuple):
         return pickle.loads(data, buffers=buffers)
 
 
-class Parcel:
+class SharedPickle:
     """Its label can be opened for as long as the parcel lives."""
 
     def __init__(self, packed: Packed) -> None:
@@ -119,4 +121,4 @@ class Parcel:
         )
         for part, (offset, length) in zip(parts, pieces, strict=True):
             self._segment.memory[offset : offset + length] = part
-        self.label = Label(self._segment.handle, pieces)
+        self.label = SharedPickleRef(self._segment.handle, pieces)

@@ -20,7 +20,7 @@ _USER_SLOTS = 3  # A loop holds two batches while it asks for the next; one more
 _ALIGNMENT = 64
 
 
-class Place(NamedTuple):
+class SlotRef(NamedTuple):
     """A slot, as its writer finds it."""
 
     arena: Handle
@@ -31,7 +31,7 @@ class Place(NamedTuple):
 class Lease(NamedTuple):
     """The slot is in use while `memory` or any view of it lives."""
 
-    place: Place
+    place: SlotRef
     memory: Array
     arena: Segment
 
@@ -85,7 +85,7 @@ class Slots:
             offset = self._free.pop()
             memory = np.frombuffer(self._arena.memory, np.uint8, self._size, offset)
             weakref.finalize(memory, self._free.append, offset).atexit = False
-            lease = Lease(Place(self._arena.handle, offset, self._size), memory, self._arena)
+            lease = Lease(SlotRef(self._arena.handle, offset, self._size), memory, self._arena)
             new = offset not in self._reserved
             self._reserved.add(offset)
         if new:  # Taking every slot's pages at the start would delay the first batch.

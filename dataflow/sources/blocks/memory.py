@@ -11,8 +11,8 @@ from typing import Any
 
 from dataflow.plan.order.blocks import Numbers
 
-Row = dict[str, Any]  # A large value may be a memoryview when it is stored, and is then bytes.
-Load = Callable[[int], Iterable[Row]]
+BlockRow = dict[str, Any]  # A large value may be a memoryview when it is stored, and is then bytes.
+Load = Callable[[int], Iterable[BlockRow]]
 
 
 class BlockMemory(ABC):
@@ -30,14 +30,14 @@ class BlockMemory(ABC):
         """Load a block unless it is there. If another is loading it, wait for that or return."""
 
     @abstractmethod
-    def row(self, number: int, offset: int) -> Row:
+    def row(self, number: int, offset: int) -> BlockRow:
         """A row, the caller's own, of a block that this thread holds and has filled."""
 
 
 class PrivateBlocks(BlockMemory):
     def __init__(self, sizes: Numbers) -> None:
         self._sizes = sizes
-        self._blocks: dict[int, list[Row]] = {}
+        self._blocks: dict[int, list[BlockRow]] = {}
         self._total = 0
         self._held = weakref.WeakKeyDictionary[threading.Thread, set[int]]()
         self._loading = weakref.WeakValueDictionary[int, threading.Semaphore]()
@@ -81,7 +81,7 @@ class PrivateBlocks(BlockMemory):
         finally:
             turn.release()
 
-    def row(self, number: int, offset: int) -> Row:
+    def row(self, number: int, offset: int) -> BlockRow:
         with self._lock:
             row = self._blocks[number][offset]
         return {name: v if type(v) is bytes else copy.deepcopy(v) for name, v in row.items()}

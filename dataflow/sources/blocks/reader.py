@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dataflow.core.rows import Sample
+from dataflow.core.rows import Row
 from dataflow.errors import DataflowWarning, OpError, printable
 from dataflow.plan.order.blocks import Blocks, Numbers
 from dataflow.plan.reader import Reader, Request
 from dataflow.sources.blocks.fetcher import Fetcher
-from dataflow.sources.blocks.memory import BlockMemory, PrivateBlocks, Row
+from dataflow.sources.blocks.memory import BlockMemory, BlockRow, PrivateBlocks
 from dataflow.storage.files import unreadable
 
 if TYPE_CHECKING:
@@ -54,11 +54,11 @@ class BlockReader(Reader):
         """What messages call a row."""
 
     @abstractmethod
-    def load(self, number: int, columns: Columns) -> Iterable[Row]:
+    def load(self, number: int, columns: Columns) -> Iterable[BlockRow]:
         """A block's rows as they are to be kept. Raises `OSError` or `OpError`."""
 
     @abstractmethod
-    def values(self, kept: Row, sample: Sample, columns: Columns) -> Row:
+    def values(self, kept: BlockRow, row: Row, columns: Columns) -> BlockRow:
         """The row that was kept as `kept`, which it may change."""
 
     def __len__(self) -> int:
@@ -82,7 +82,7 @@ class BlockReader(Reader):
         if self._made is not None:
             self._made.hold(set(), 0)
 
-    def read(self, request: Request) -> Iterator[Sample]:
+    def read(self, request: Request) -> Iterator[Row]:
         if request.ahead or not len(request.indices):
             yield from request.samples()
             return
@@ -100,18 +100,18 @@ class BlockReader(Reader):
             missing = [number for number in needed if not memory.has(number)]
             state.fetcher.want(partial(memory.fill, load=load, wait=False), missing)
 
-        def fill(number: int, sample: Sample) -> None:
+        def fill(number: int, row: Row) -> None:
             memory.hold(held if number in held else held | {number}, spare)
             if not memory.has(number):
                 memory.fill(number, load)
-            offset = sample.index - self.stored.rows_of(number).start
-            sample.values = self.values(memory.row(number, offset), sample, columns)
+            offset = row.index - self.stored.rows_of(number).start
+            row.values = self.values(memory.row(number, offset), row, columns)
 
-        for number, sample in zip(numbers.tolist(), request.samples(), strict=True):
-            sample.path = self.path(sample.index)
-            if sample.error is None:
-                sample.run("read", partial(fill, number))
-            yield sample
+        for number, row in zip(numbers.tolist(), request.samples(), strict=True):
+            row.path = self.path(row.index)
+            if row.error is None:
+                row.run("read", partial(fill, number))
+            yield row
 
     def _needed(self, request: Request, numbers: Numbers) -> tuple[list[int], int]:
         """The blocks to hold during a task, the most urgent first, and the spare bytes to keep."""
@@ -132,7 +132,7 @@ class BlockReader(Reader):
 
     def _load(
         self, state: _State, epoch: int | None, columns: Columns, number: int
-    ) -> Iterator[Row]:
+    ) -> Iterator[BlockRow]:
         """`epoch` is given for rows that come in no order, whose blocks may be read too often."""
         when, failure = state.failures.get(number, (0.0, None))
         if failure is not None and time.monotonic() < when + _FAILURE_LASTS:

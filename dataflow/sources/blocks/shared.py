@@ -23,7 +23,7 @@ import numpy as np
 
 from dataflow.errors import DataflowError
 from dataflow.host import shared_memory
-from dataflow.sources.blocks.memory import BlockMemory, Load, Row
+from dataflow.sources.blocks.memory import BlockMemory, BlockRow, Load
 
 _ROOM = 1 << 38  # Between the starts of two blocks. Only what is written takes memory.
 _MOST_BLOCKS = 1 << 24
@@ -163,7 +163,7 @@ class SharedBlocks(BlockMemory):
         with open(file.descriptor, "wb", 1 << 16, closefd=False) as out:
             out.seek((number + 1) * _ROOM)
             for row in load(number):
-                record: Row = {}
+                record: BlockRow = {}
                 for name, value in row.items():
                     if isinstance(value, bytes | memoryview) and len(value) >= _INLINE:
                         record[name] = slice(end, end := end + out.write(value))
@@ -174,7 +174,7 @@ class SharedBlocks(BlockMemory):
         self._sizes[number], self._released[number] = max(size, _LEAST_SIZE), time.monotonic()
         self._directories[number] = end
 
-    def row(self, number: int, offset: int) -> Row:
+    def row(self, number: int, offset: int) -> BlockRow:
         file, entry = self._file, int(self._directories[number]) + 16 * offset
         start, stop = struct.unpack("qq", file.read(number, entry, entry + 16))
         return {

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from dataflow.core import checks
-from dataflow.core.rows import Array, Sample
+from dataflow.core.rows import Array, Row
 from dataflow.core.spec import ENCODED_IMAGE, RowSpec, Spec
 from dataflow.dataset import Dataset
 from dataflow.errors import OpError
 from dataflow.plan.reader import Request
-from dataflow.plan.source import Origin, Source
+from dataflow.plan.source import Source, SourceArgs
 from dataflow.plan.steps.roles import with_role
 from dataflow.sources.coco import masks as coco_masks
 from dataflow.sources.coco.index import CocoIndex
@@ -46,7 +46,7 @@ class Coco(Dataset):
         workers: int = 0,
         storage_options: Options | None = None,
     ) -> None:
-        origin = _CocoOrigin(
+        origin = _CocoArgs(
             locations.checked("Coco's images", images),
             locations.checked("Coco's annotations", annotations),
             checks.flag("Coco's masks", masks),
@@ -59,7 +59,7 @@ class Coco(Dataset):
 
 
 @dataclass(frozen=True)
-class _CocoOrigin(Origin):
+class _CocoArgs(SourceArgs):
     name = "Coco"
     images: str
     annotations: str
@@ -118,7 +118,7 @@ class _CocoReader(NamedImagesReader):
     def image_sizes(self) -> Array:
         return self.index.sizes
 
-    def row(self, sample: Sample, request: Request) -> dict[str, Any]:
+    def row(self, sample: Row, request: Request) -> dict[str, Any]:
         index, number, wanted = self.index, sample.index, request.columns
         start, stop = index.ends[number : number + 2]
         row: dict[str, Any] = {}

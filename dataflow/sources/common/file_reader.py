@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from typing import Any
 
-from dataflow.core.rows import Sample
+from dataflow.core.rows import Row
 from dataflow.plan.reader import Request
 from dataflow.plan.source import SourceReader
 from dataflow.storage import locations
@@ -35,10 +35,10 @@ class FileReader(SourceReader):
     def path(self, index: int) -> str:
         return locations.public(self.files(index, None)[0])
 
-    def stamps(self, remote: bool) -> Iterator[Any]:
+    def file_versions(self, remote: bool) -> Iterator[Any]:
         yield self  # Labels and other columns, which it holds itself.
         files = (file for index in range(len(self)) for file in self.files(index, None))
-        yield from self.storage.stamps(files, remote and self.remote)
+        yield from self.storage.file_versions(files, remote and self.remote)
 
     def fetch(self, location: str) -> bytes:
         try:
@@ -48,7 +48,7 @@ class FileReader(SourceReader):
         except OSError as error:
             raise unreadable(error) from error
 
-    def read(self, request: Request) -> Iterator[Sample]:
+    def read(self, request: Request) -> Iterator[Row]:
         if not self.remote:
             return super().read(request)
         indices = request.indices.tolist()
@@ -58,7 +58,7 @@ class FileReader(SourceReader):
         self._fetches.put(_name(request), first)
         return request.samples()
 
-    def _read_remote(self, request: Request, indices: list[int]) -> Iterator[Sample]:
+    def _read_remote(self, request: Request, indices: list[int]) -> Iterator[Row]:
         started = deque(self._fetches.take(_name(request)))
         samples = super().read(request)
         try:

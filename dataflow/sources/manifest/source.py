@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from dataflow.core import checks
-from dataflow.core.rows import Array, Sample
+from dataflow.core.rows import Array, Row
 from dataflow.core.spec import ENCODED_IMAGE, RowSpec, Spec, no_such_column
 from dataflow.dataset import Dataset
 from dataflow.errors import ArgumentError, ArgumentTypeError, PlanError
 from dataflow.plan.reader import Request
-from dataflow.plan.source import Origin, Source
+from dataflow.plan.source import Source, SourceArgs
 from dataflow.sources.common import classes as class_lists
 from dataflow.sources.common.listed_files import NamedImagesReader, tidy
 from dataflow.sources.common.packed_strings import Strings
@@ -58,7 +58,7 @@ class Manifest(Dataset):
             label = checks.names("Manifest's label", label)
         if columns is not None:
             columns = () if columns in ((), []) else checks.names("Manifest's columns", columns)
-        origin = _ManifestOrigin(
+        origin = _ManifestArgs(
             locations.checked("Manifest's file", file),
             None if root is None else locations.checked("Manifest's root", root),
             path,
@@ -73,7 +73,7 @@ class Manifest(Dataset):
 
 
 @dataclass(frozen=True)
-class _ManifestOrigin(Origin):
+class _ManifestArgs(SourceArgs):
     name = "Manifest"
     file: str
     root: str | None = None
@@ -203,7 +203,7 @@ class _ManifestReader(NamedImagesReader):
             return np.fromiter((column[index] for index in request.indices.tolist()), object)
         return column.values[request.indices]
 
-    def row(self, sample: Sample, request: Request) -> dict[str, Any]:
+    def row(self, sample: Row, request: Request) -> dict[str, Any]:
         index, wanted = sample.index, request.columns
         row: dict[str, Any] = {}
         if wanted is None or "image" in wanted:

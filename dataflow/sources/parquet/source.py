@@ -9,13 +9,13 @@ from functools import cached_property, partial
 from typing import Any
 
 from dataflow.core import checks
-from dataflow.core.rows import Array, Sample
+from dataflow.core.rows import Array, Row
 from dataflow.core.spec import RowSpec
 from dataflow.dataset import Dataset
 from dataflow.errors import ArgumentTypeError, OpError, printable
 from dataflow.plan.reader import Reader, Request
-from dataflow.plan.source import Origin, Source
-from dataflow.sources.blocks.memory import Row
+from dataflow.plan.source import Source, SourceArgs
+from dataflow.sources.blocks.memory import BlockRow
 from dataflow.sources.blocks.reader import BlockReader, Columns, changed
 from dataflow.sources.common.packed_strings import digest
 from dataflow.sources.parquet import columns as parquet_columns
@@ -50,7 +50,7 @@ class Parquet(Dataset):
     ) -> None:
         if not isinstance(image, str | None):
             raise ArgumentTypeError(f"Parquet's image must be a column's name, not {image!r}")
-        origin = _ParquetOrigin(
+        origin = _ParquetArgs(
             locations.checked_all("Parquet's paths", paths),
             None if columns is None else checks.names("Parquet's columns", columns),
             image,
@@ -61,7 +61,7 @@ class Parquet(Dataset):
 
 
 @dataclass(frozen=True)
-class _ParquetOrigin(Origin):
+class _ParquetArgs(SourceArgs):
     name = "Parquet"
     paths: str | tuple[str, ...]
     columns: tuple[str, ...] | None = None
@@ -122,14 +122,14 @@ class _ParquetReader(BlockReader):
             return None
         return self.labels.numbers[request.indices].astype(self.specs[name].dtype)
 
-    def stamps(self, remote: bool) -> Iterator[str]:
-        return self.files.storage.stamps(self.files.locations, remote)
+    def file_versions(self, remote: bool) -> Iterator[str]:
+        return self.files.storage.file_versions(self.files.locations, remote)
 
     def path(self, index: int) -> str:
         file, row = self.files.place(index)
         return f"{self.files.public[file]}, row {row}"
 
-    def load(self, number: int, columns: Columns) -> Iterator[Row]:
+    def load(self, number: int, columns: Columns) -> Iterator[BlockRow]:
         import pyarrow as pa
 
         file, group = int(self.files.files[number]), int(self.files.groups[number])
@@ -172,7 +172,7 @@ class _ParquetReader(BlockReader):
             cells = [parquet_columns.cells(batch.column(n), self.specs[n]) for n in names]
             yield from zip(*cells, strict=True)
 
-    def values(self, kept: Row, sample: Sample, columns: Columns) -> Row:
+    def values(self, kept: BlockRow, sample: Row, columns: Columns) -> BlockRow:
         row = {name: kept[name] for name in columns}
         for name, cell in row.items():
             spec = self.specs[name]

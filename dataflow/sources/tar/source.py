@@ -10,13 +10,13 @@ from functools import cached_property, partial
 from typing import Any, BinaryIO, cast
 
 from dataflow.core import checks
-from dataflow.core.rows import Sample
+from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec
 from dataflow.dataset import Dataset
 from dataflow.plan.order.blocks import Blocks
 from dataflow.plan.reader import Reader, Request
-from dataflow.plan.source import Origin, Source, SourceReader
-from dataflow.sources.blocks.memory import Row
+from dataflow.plan.source import Source, SourceArgs, SourceReader
+from dataflow.sources.blocks.memory import BlockRow
 from dataflow.sources.blocks.reader import BlockReader, Columns, wanted
 from dataflow.sources.tar import index as tar_index
 from dataflow.sources.tar.table import TarTable
@@ -43,7 +43,7 @@ class TarShards(Dataset):
         workers: int = 0,
         storage_options: Options | None = None,
     ) -> None:
-        origin = _TarOrigin(
+        origin = _TarArgs(
             locations.checked_all("TarShards' pattern", pattern),
             None if masks is None else checks.names("TarShards' masks", masks),
             checks.flag("TarShards' with_path", with_path),
@@ -53,7 +53,7 @@ class TarShards(Dataset):
 
 
 @dataclass(frozen=True)
-class _TarOrigin(Origin):
+class _TarArgs(SourceArgs):
     name = "TarShards"
     pattern: str | tuple[str, ...]
     masks: tuple[str, ...] | None = None
@@ -90,8 +90,8 @@ class _OfTable(Reader):
     def path(self, index: int) -> str:
         return self.table.path(index)
 
-    def stamps(self, remote: bool) -> Iterator[str]:
-        return self.table.storage.stamps(self.table.files, remote)
+    def file_versions(self, remote: bool) -> Iterator[str]:
+        return self.table.storage.file_versions(self.table.files, remote)
 
 
 class _SeekingTarReader(_OfTable, SourceReader):
@@ -106,17 +106,17 @@ class _SeekingTarReader(_OfTable, SourceReader):
     def __len__(self) -> int:
         return len(self.table)
 
-    def row(self, sample: Sample, request: Request) -> Row:
+    def row(self, row: Row, request: Request) -> BlockRow:
         table, columns = self.table, wanted(self.columns, request)
         try:
-            descriptor = os.open(table.files[table.shard(sample.index)], os.O_RDONLY)
+            descriptor = os.open(table.files[table.shard(row.index)], os.O_RDONLY)
             try:
-                kept = table.sample(sample.index, partial(os.pread, descriptor), columns)
+                kept = table.sample(row.index, partial(os.pread, descriptor), columns)
             finally:
                 os.close(descriptor)
         except OSError as error:
             raise unreadable(error) from error
-        return table.columns.values(kept, sample.path, columns)
+        return table.columns.values(kept, row.path, columns)
 
 
 class _BlockTarReader(_OfTable, BlockReader):
@@ -124,7 +124,7 @@ class _BlockTarReader(_OfTable, BlockReader):
         super().__init__(stored, tuple(table.columns.row), table.distant)
         self.table = table
 
-    def load(self, number: int, columns: Columns) -> Iterator[Row]:
+    def load(self, number: int, columns: Columns) -> Iterator[BlockRow]:
         table, rows = self.table, self.stored.rows_of(number)
         shard = table.shard(rows[0])
         location, codec = table.files[shard], table.codecs[shard]
@@ -142,5 +142,5 @@ class _BlockTarReader(_OfTable, BlockReader):
 
                 yield from (table.sample(index, read, columns) for index in rows)
 
-    def values(self, kept: Row, sample: Sample, columns: Columns) -> Row:
-        return self.table.columns.values(kept, sample.path, columns)
+    def values(self, kept: BlockRow, row: Row, columns: Columns) -> BlockRow:
+        return self.table.columns.values(kept, row.path, columns)

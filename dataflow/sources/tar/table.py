@@ -11,7 +11,7 @@ import numpy as np
 
 from dataflow.errors import PlanError
 from dataflow.plan.order.blocks import Blocks, Numbers
-from dataflow.sources.blocks.memory import Row
+from dataflow.sources.blocks.memory import BlockRow
 from dataflow.sources.blocks.reader import Columns, changed
 from dataflow.sources.common.packed_strings import Strings
 from dataflow.sources.tar import index as tar_index
@@ -92,7 +92,7 @@ class TarTable:
         shard, kind = self._samples[index].tolist()
         return f"{self._public[shard]}/{os.fsdecode(self._keys[index])}{self._suffixes[kind]}"
 
-    def sample(self, index: int, read: Callable[[int, int], bytes], columns: Columns) -> Row:
+    def sample(self, index: int, read: Callable[[int, int], bytes], columns: Columns) -> BlockRow:
         """The bytes of a sample's wanted files. `read(size, offset)` need only move forwards."""
         names, first = self._names[self._samples[index, 1]], self._firsts[index]
         members = self._members[first : first + len(names)].tolist()

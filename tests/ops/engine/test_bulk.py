@@ -26,7 +26,7 @@ def test_small_images_go_together_where_that_gives_the_same_bytes(chain, togethe
     dataset = known(8, 9, 3, count=20).map(chain)
     node = optimized(dataset)
     (op,) = node.ops
-    assert (op.bind_span(node.site) is not None) == together
+    assert (op._bind_bulk(node.op_input) is not None) == together
     assert_exact(dataset.batch(16))
 
 

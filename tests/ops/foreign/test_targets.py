@@ -13,7 +13,7 @@ from torchvision.transforms import v2
 import dataflow as df
 from dataflow import ops
 from dataflow.core.spec import Spec
-from dataflow.ops.foreign.wrapped import AsIs
+from dataflow.ops.foreign.wrapped import WrappedTransform
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Labelled(ops.Op):
     column: str
     role: str = "mask"
 
-    def infer_row(self, site):
+    def _infer_row(self, site):
         return site.row.updated({self.column: Spec.array("uint8", (None, None), role=self.role)})
 
     def bind(self, site):
@@ -57,7 +57,7 @@ def test_masks_move_with_the_image(transform, batched):
 def test_a_colour_transform_leaves_targets_alone():
     before = rows(Labelled("mask"))
     after = before.map([v1.PILToTensor(), v1.RandomEqualize(1)])
-    assert isinstance(after.node.ops[0], AsIs)
+    assert isinstance(after.node.ops[0], WrappedTransform)
     assert np.array_equal(after[0]["mask"], before[0]["mask"]) and after[0]["image"].max() > 20
 
 

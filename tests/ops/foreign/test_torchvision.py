@@ -14,7 +14,7 @@ from torchvision.transforms import v2
 import dataflow as df
 from dataflow import ops
 from dataflow.ops.catalog import builtin_ops
-from dataflow.ops.foreign.wrapped import AsIs
+from dataflow.ops.foreign.wrapped import WrappedTransform
 from tests.support.pipelines import MEAN, STD, assert_same, epochs, picture
 
 pytestmark = pytest.mark.filterwarnings("ignore:The transform `ToTensor")
@@ -24,7 +24,7 @@ LEVEL = 1 / 255 / min(STD) + 1e-5  # One grey level, after Normalize.
 
 
 def foreign(dataset):
-    return [op.name for op in dataset.node.ops if isinstance(op, AsIs)]
+    return [op.name for op in dataset.node.ops if isinstance(op, WrappedTransform)]
 
 
 def assert_like_torchvision(folder, transform, tolerance, **options):

@@ -37,7 +37,7 @@ def entropy(labels):
 def test_the_window_widens_until_sorted_classes_are_mixed(classes, window, ratio):
     labels, every = np.arange(ROWS) * classes // ROWS, np.arange(ROWS)
     reader = shuffle_reader(Stored(labels), 0)
-    assert (reader.window, reader.cautions(1)) == (window * MIB, [])
+    assert (reader.window, reader.warnings(1)) == (window * MIB, [])
     mixed = labels[reader.locate(Request(every, every, seed=3, epoch=1))]
     perfect = entropy(np.random.default_rng(0).permutation(labels))
     assert entropy(mixed) / perfect == pytest.approx(ratio, abs=0.01)
@@ -51,7 +51,7 @@ def test_other_data_keeps_the_smallest_window(labels):
 def test_what_no_window_mixes_is_warned_of_unless_the_user_chose_one():
     source = Stored(np.arange(ROWS) // 130, group=130)
     source.blocks = lambda: Blocks.of_source(source.counts, source.counts * 1_000_000)
-    assert "stored sorted by label" in shuffle_reader(source, 0).cautions(1)[0]
+    assert "stored sorted by label" in shuffle_reader(source, 0).warnings(1)[0]
     chosen = shuffle_reader(source, 0, window=MIB)
     assert chosen.window == MIB
-    assert not any("sorted" in caution for caution in chosen.cautions(1))
+    assert not any("sorted" in caution for caution in chosen.warnings(1))

@@ -34,8 +34,8 @@ from dataflow.runtime.executors.pool import Pool, prefetch_for
 from dataflow.runtime.executors.process.worker import STACK_SIGNAL, Answer, Start
 from dataflow.runtime.options import Options
 from dataflow.runtime.prepare import Prepared
-from dataflow.runtime.task import Outcome, Task
-from dataflow.runtime.transport.pickling import Parcel, pack_program, pack_rows
+from dataflow.runtime.task import Task, TaskResult
+from dataflow.runtime.transport.pickling import SharedPickle, pack_program, pack_rows
 from dataflow.runtime.transport.slots import Lease, Slots
 
 _BOOT = (
@@ -45,7 +45,7 @@ _BOOT = (
 
 
 def starter(prepared: Prepared, options: Options) -> Starter:
-    program = Parcel(pack_program(prepared.program, prepared.written))
+    program = SharedPickle(pack_program(prepared.program, prepared.written))
 
     def start() -> Pool:
         slots = Slots(prefetch_for(prepared.workers), prepared.task_bytes)
@@ -55,7 +55,7 @@ def starter(prepared: Prepared, options: Options) -> Starter:
     return start
 
 
-def _new_worker(program: Parcel, slots: Slots) -> _ProcessWorker:
+def _new_worker(program: SharedPickle, slots: Slots) -> _ProcessWorker:
     try:
         return _ProcessWorker(program, slots)
     except OSError as error:
@@ -65,12 +65,12 @@ def _new_worker(program: Parcel, slots: Slots) -> _ProcessWorker:
 
 
 class _ProcessWorker:
-    def __init__(self, program: Parcel, slots: Slots) -> None:
+    def __init__(self, program: SharedPickle, slots: Slots) -> None:
         self._program = program
         self._slots = slots
-        self._sent: deque[tuple[Lease | None, Parcel | None]] = deque()
+        self._sent: deque[tuple[Lease | None, SharedPickle | None]] = deque()
         self._cell = Segment.create(heartbeat.SIZE, "the workers", "use fewer", reserve=False)
-        self._progress = heartbeat.Progress(memoryview(self._cell.memory))
+        self._progress = heartbeat.Heartbeat(memoryview(self._cell.memory))
         self._connection, their_connection = Pipe()
         self._stack_pipe, their_pipe = os.pipe()
         os.set_blocking(self._stack_pipe, False)
@@ -109,7 +109,7 @@ class _ProcessWorker:
     def send(self, task: Task) -> None:
         lease = self._slots.lease()
         # Sending rows through the socket would block until the worker had time to read them.
-        rows = Parcel(pack_rows(task.fed)) if task.fed else None
+        rows = SharedPickle(pack_rows(task.fed)) if task.fed else None
         self._sent.append((lease, rows))
         with self._talking():
             self._connection.send(
@@ -130,9 +130,9 @@ class _ProcessWorker:
         self._sent.popleft()
         slots.grow(answer.needed)
 
-        def reply() -> Outcome:
+        def reply() -> TaskResult:
             lend = lease is None or not buffers or slots.hand_out(lease)
-            outcome: Outcome = pickle.loads(
+            outcome: TaskResult = pickle.loads(
                 answer.data, buffers=buffers if lend else [buffer.copy() for buffer in buffers]
             )
             return outcome

@@ -22,10 +22,10 @@ import numpy as np
 
 from dataflow.core.rows import Context
 from dataflow.host.shared_memory import Handle, Segment
-from dataflow.runtime.executors.heartbeat import Progress
+from dataflow.runtime.executors.heartbeat import Heartbeat
 from dataflow.runtime.task import Program, Task
-from dataflow.runtime.transport.pickling import Label, pack_outcome
-from dataflow.runtime.transport.slots import Place, SlotWriter
+from dataflow.runtime.transport.pickling import SharedPickleRef, pack_outcome
+from dataflow.runtime.transport.slots import SlotRef, SlotWriter
 
 STACK_SIGNAL = signal.SIGUSR1
 _PR_SET_PDEATHSIG = 1
@@ -35,7 +35,7 @@ class Start(NamedTuple):
     """The first message to a worker."""
 
     progress: Handle
-    program: Label
+    program: SharedPickleRef
 
 
 class Answer(NamedTuple):
@@ -67,7 +67,7 @@ def main(socket: int, stack_pipe: int, parent: int) -> None:
 
 def _serve(connection: Connection) -> None:
     start: Start = connection.recv()
-    progress = Progress(memoryview(Segment.attach(start.progress).memory))
+    progress = Heartbeat(memoryview(Segment.attach(start.progress).memory))
     program: Program = start.program.unpack()
     gc.freeze()  # What is alive now stays alive, so the collector need not look at it again.
     gc.enable()  # It was off during the imports, for a quicker start.
@@ -76,7 +76,7 @@ def _serve(connection: Connection) -> None:
     receive = _announcing(connection, program) if program.remote else connection.recv
     while True:
         task: Task
-        place: Place | None
+        place: SlotRef | None
         task, place, rows = receive()
         if rows is not None:
             task = replace(task, fed=rows.unpack())
@@ -106,7 +106,7 @@ def _announcing(connection: Connection, program: Program) -> Callable[[], Any]:
 
 
 def _answer(
-    connection: Connection, program: Program, task: Task, writer: SlotWriter, progress: Progress
+    connection: Connection, program: Program, task: Task, writer: SlotWriter, progress: Heartbeat
 ) -> None:
     outcome = program.run(task, Context(writer.allocate, in_worker=True, watch=progress.watch))
     progress.clear()

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from dataflow.errors import DataflowError
-from dataflow.ops.function import owned
+from dataflow.ops.function import writable_copy
 from dataflow.runtime import split_tail
 from dataflow.runtime.executors.base import (
     ONE_THREAD,
@@ -31,7 +31,7 @@ from dataflow.runtime.executors.ray.cluster import actor_classes, connect, free_
 from dataflow.runtime.executors.ray.worker import Shipment, first_rows, shipment
 from dataflow.runtime.options import Options
 from dataflow.runtime.prepare import Prepared, prepare
-from dataflow.runtime.task import Outcome, Program, Task
+from dataflow.runtime.task import Program, Task, TaskResult
 from dataflow.runtime.transport.pickling import pack_program
 from dataflow.runtime.transport.slots import Slots, SlotWriter
 from dataflow.version import __version__
@@ -168,7 +168,7 @@ class _RayWorker:
 
     def send(self, task: Task) -> None:
         ray = self._team.ray
-        if task.careful and self._notebook is None:
+        if task.one_at_a_time and self._notebook is None:
             strategies = ray.util.scheduling_strategies
             here = ray.get_runtime_context().get_node_id()
             nearby = strategies.NodeAffinitySchedulingStrategy(here, soft=True)
@@ -184,7 +184,7 @@ class _RayWorker:
         if answer is None:
             return None
         self._sent.popleft()
-        outcome: Outcome = pickle.loads(answer[0], buffers=answer[1])
+        outcome: TaskResult = pickle.loads(answer[0], buffers=answer[1])
         slots = self._team.slots
         # A slot's pages are mapped already. Faulting in new ones costs more than the look-up.
         lease = slots.lease() if self._team.lookups else None
@@ -193,9 +193,9 @@ class _RayWorker:
             for name, lookup in self._team.lookups.items() if delivery.values else ():
                 delivery.values[name] = lookup.apply(delivery.values[name], writer.allocate)
             # What is left in Ray's memory is read-only, and a kept batch would fill its store.
-            delivery.values = owned(delivery.values)
+            delivery.values = writable_copy(delivery.values)
 
-        def reply() -> Outcome:
+        def reply() -> TaskResult:
             if lease is not None and not slots.hand_out(lease):
                 for delivery in outcome.deliveries:
                     delivery.values = copy.deepcopy(delivery.values)
@@ -206,7 +206,7 @@ class _RayWorker:
     def activity(self) -> Activity | None:
         activity: Activity | None
         if self._lost:
-            careful = self._sent and self._sent[0][0].careful
+            careful = self._sent and self._sent[0][0].one_at_a_time
             activity = self._ask(self._notebook.read.remote()) if careful else None
             return activity
         activity = self._ask(self._actor.ask.remote("activity"))

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from dataflow.core.rows import Array, Context, Sample
+from dataflow.core.rows import Array, Context, Row
 from dataflow.host.shared_memory import Segment, has_memfd
 from dataflow.plan.reader import Reader, Request, readers
 from dataflow.runtime.executors import heartbeat
@@ -40,7 +40,7 @@ class Server:
     def __init__(self, program: Shipment, node: str) -> None:
         self._program: Program = pickle.loads(program[0], buffers=program[1])
         self._node = node
-        self._progress = heartbeat.Progress(memoryview(bytearray(heartbeat.SIZE)))
+        self._progress = heartbeat.Heartbeat(memoryview(bytearray(heartbeat.SIZE)))
         self._thread = 0
 
     def first_rows(self) -> list[str | None]:
@@ -60,9 +60,9 @@ class Server:
     def run(self, task: Task, tell: Callable[[heartbeat.Activity | None], Any]) -> Shipment:
         """A careful task tells the driver of each step, since a crash would leave no trace."""
 
-        def watch(sample: Sample, step: str) -> None:
-            self._progress.watch(sample, step)
-            if task.careful:
+        def watch(row: Row, step: str) -> None:
+            self._progress.watch(row, step)
+            if task.one_at_a_time:
                 tell(self._progress.read())
 
         self._thread = threading.get_ident()
