@@ -16,9 +16,9 @@ from dataflow import plan
 from dataflow.core import checks
 from dataflow.core.spec import RowSpec
 from dataflow.errors import ArgumentTypeError
-from dataflow.ops.base import Op
+from dataflow.ops.base import OpLike
 from dataflow.ops.function import as_op
-from dataflow.plan.node import Node, require_length, walk
+from dataflow.plan.node import Node, require_length, trunk, walk
 from dataflow.plan.order.block_order import LANES
 from dataflow.plan.reader import Reader, Request
 from dataflow.runtime.error_log import with_cause
@@ -30,8 +30,6 @@ if TYPE_CHECKING:
     # Workers import this module with their source, and start sooner without the passes.
     from dataflow.runtime.loader import Loader
     from dataflow.runtime.prepare import Prepared
-
-OpLike = Op | Callable[..., Any]
 
 
 class Dataset:
@@ -54,7 +52,9 @@ class Dataset:
         if any(name in sys.modules for name in ("torchvision", "albumentations")):
             from dataflow.ops.foreign.translate import translate
 
-            listed = translate(listed, self.node)
+            below = list(trunk(self.node))[::-1]
+            earlier = [op for node in below if isinstance(node, plan.Map) for op in node.ops]
+            listed = translate(listed, earlier, any(isinstance(n, plan.Batch) for n in below))
         names: Any = columns  # Map checks them.
         return self._then(plan.Map(self.node, tuple(map(as_op, listed)), names, workers=workers))
 

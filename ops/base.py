@@ -14,8 +14,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from dataflow.core import checks
-from dataflow.core.rng import derive
-from dataflow.core.rows import Context, Row, read_only
+from dataflow.core.arrays import read_only
+from dataflow.core.rng import DRAW_STREAM, derive
+from dataflow.core.rows import Context, Row
 from dataflow.core.spec import ENCODED_IMAGE, RowSpec, Spec
 from dataflow.errors import DataflowError, OpError, PlanError, printable
 
@@ -109,7 +110,7 @@ class Op(ABC):
             given, form = read_only(image), (image.dtype, image.shape)
         else:
             given, form = image, isinstance(image, bytes)
-        row = Row({"image": given}, derive(key, 0), Context())
+        row = Row({"image": given}, derive(key, DRAW_STREAM), Context())
         row.run(self.name, self._alone.step(self, form))
         if (error := row.error) is not None:
             if error.cause is not None and not isinstance(error.cause, DataflowError):
@@ -171,6 +172,9 @@ class Op(ABC):
     def _plan_bulk(self, span: BulkWindows, draw_id: int) -> bool:
         """`push` for many images of one size at once. False if the op has no such form."""
         return False
+
+
+OpLike: TypeAlias = Op | Callable[..., Any]
 
 
 class _Alone:

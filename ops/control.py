@@ -4,25 +4,22 @@ from __future__ import annotations
 
 import bisect
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
-from typing import Any, TypeAlias
+from typing import Any
 
-from dataflow.core.rng import Rng
+from dataflow.core.rng import Rng, shuffled
 from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import ArgumentError, ArgumentTypeError, OpError
 from dataflow.ops import arguments
-from dataflow.ops.base import Op, OpInput, RowFunction, infer, input_after_all, with_inputs
-from dataflow.ops.color.jitter import shuffled
+from dataflow.ops.base import Op, OpInput, OpLike, RowFunction, infer, input_after_all, with_inputs
 from dataflow.ops.decode import after_decoding, decoding_first
 from dataflow.ops.engine.bulk import BulkWindows
 from dataflow.ops.engine.image_with_targets import ImageWithTargets, bind_image_op
 from dataflow.ops.engine.lazy_image import tag_failing_op
 from dataflow.ops.function import as_op
-
-OpLike: TypeAlias = Op | Callable[..., Any]
 
 
 def check_ops(what: str, value: Any) -> tuple[Op, ...]:

@@ -8,7 +8,8 @@ from typing import Any, Literal
 import numpy as np
 
 from dataflow.core import checks
-from dataflow.core.rows import Array, Row
+from dataflow.core.arrays import Array
+from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import OpError
 from dataflow.kernels.decode.encoded import CHANNELS

@@ -9,9 +9,9 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from dataflow.core import checks
+from dataflow.core.arrays import Array
 from dataflow.core.geometry import Size, Window
 from dataflow.core.rng import Rng
-from dataflow.core.rows import Array
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import ArgumentError, OpError
 from dataflow.ops import arguments

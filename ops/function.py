@@ -14,8 +14,9 @@ from typing import Any
 
 import numpy as np
 
+from dataflow.core.arrays import read_only, to_numpy, writable_copy
 from dataflow.core.rng import Rng
-from dataflow.core.rows import Row, read_only
+from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec
 from dataflow.errors import ArgumentTypeError, OpError, printable
 from dataflow.ops.base import Op, OpInput, RowFunction
@@ -51,28 +52,6 @@ def _globals_kept() -> Iterator[None]:
         np.random.set_state(numpy)
         if torch is not None:
             torch.set_state(states[1])
-
-
-def writable_copy(value: Any) -> Any:
-    """`value` as a function may expect it: writable, and contiguous for C libraries."""
-    if isinstance(value, np.ndarray) and not (value.flags.writeable and value.flags.c_contiguous):
-        return value.copy()
-    if type(value) is dict:
-        return {name: writable_copy(item) for name, item in value.items()}
-    return [writable_copy(item) for item in value] if type(value) is list else value
-
-
-def to_numpy(value: Any) -> Any:
-    """`value` with Pillow's images and torch's tensors as arrays, and buffers as bytes."""
-    if isinstance(value, bytearray | memoryview):
-        return bytes(value)
-    if hasattr(value, "getbands"):
-        return np.array(value)
-    if hasattr(value, "detach") and hasattr(value, "numpy"):
-        return value.detach().cpu().numpy()
-    if isinstance(value, dict):
-        return {name: to_numpy(item) for name, item in value.items()}
-    return type(value)(map(to_numpy, value)) if type(value) in (list, tuple) else value
 
 
 class UserFunction:

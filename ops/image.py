@@ -10,9 +10,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from dataflow.core import layouts
+from dataflow.core.arrays import Array, read_only
 from dataflow.core.geometry import Fill, Move, Orientation, Remap, Resample, Size, Warp
 from dataflow.core.rng import Rng
-from dataflow.core.rows import Array, read_only
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import OpError
 from dataflow.ops.base import Op, OpInput, RowFunction

@@ -10,8 +10,9 @@ from typing import Any, Literal
 import numpy as np
 
 from dataflow.core import checks, layouts
+from dataflow.core.arrays import Array
 from dataflow.core.rng import Rng
-from dataflow.core.rows import Array, Row
+from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, Spec, no_such_column
 from dataflow.errors import ArgumentTypeError, OpError
 from dataflow.kernels.color.mix import mix_reversed, mix_rolled

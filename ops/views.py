@@ -9,12 +9,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from dataflow.core import checks
+from dataflow.core.arrays import read_only
 from dataflow.core.rng import Rng
-from dataflow.core.rows import ANY_SHAPE, Row, read_only
+from dataflow.core.rows import ANY_SHAPE, Row
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import ArgumentError, ArgumentTypeError, OpError
-from dataflow.ops.base import Op, OpInput, RowFunction, infer
-from dataflow.ops.control import Compose, Either, OpLike, check_ops
+from dataflow.ops.base import Op, OpInput, OpLike, RowFunction, infer
+from dataflow.ops.control import Compose, Either, check_ops
 from dataflow.ops.decode import after_decoding, decoding_first
 from dataflow.ops.fused import fuse
 

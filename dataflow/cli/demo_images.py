@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw
 
-from dataflow.core.rows import Array
+from dataflow.core.arrays import Array
 
 Color = tuple[int, int, int]
 

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 from numpy.typing import NDArray
 
 Fill: TypeAlias = float | tuple[float, ...]
+Region: TypeAlias = tuple[int, int, int, int]  # Top, left, height, width.
 Positions: TypeAlias = tuple[NDArray[Any], NDArray[Any]]
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dataflow.core.rows import Array
+from dataflow.core.arrays import Array
 from dataflow.errors import ArgumentError, ArgumentTypeError, OpError
 
 PACKED = ("C4HW4", "NC4HW4")

@@ -13,6 +13,13 @@ from numpy.typing import NDArray
 
 Keys = NDArray[np.uint64]
 
+# The first counter of `derive(seed, ...)`, which keeps the uses of one seed independent.
+DRAW_STREAM = 0  # The draws of ops and functions.
+ORDER_STREAM = 1  # Shuffles, samples, mixes, and the choice of a failed sample's replacement.
+INPUT_STREAM = 2  # The seed of each further input of a step.
+ITERABLE_STREAM = 3  # The shuffle of an iterable.
+SPLIT_STREAM = 4
+
 _MASK = (1 << 64) - 1
 _STEP = 0x9E3779B97F4A7C15
 _FIRST = 0xBF58476D1CE4E5B9
@@ -91,3 +98,9 @@ class BulkRng:
 
     def integers(self, count: int) -> NDArray[np.int64]:
         return (self.random() * count).astype(np.int64)
+
+
+def shuffled(count: int, rng: Rng) -> list[int]:
+    """The numbers below `count`, in an order drawn uniformly."""
+    left = list(range(count))
+    return [left.pop(rng.integers(length)) for length in range(count, 1, -1)] + left

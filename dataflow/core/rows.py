@@ -8,12 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from dataflow.core.arrays import Allocate, Array
 from dataflow.errors import DataflowError, SampleError
-
-Array = NDArray[Any]
-Allocate = Callable[[tuple[int, ...], np.dtype[Any]], Array]
 
 # The sink of a column that is delivered as it is, so that its result may have any shape.
 ANY_SHAPE: Array = np.empty(0)
@@ -124,10 +121,3 @@ class Row:
             cause=cause,
             traceback="".join(traceback.format_exception(cause)),
         )
-
-
-def read_only(array: Array) -> Array:
-    """A view of `array` that cannot be written to."""
-    view = array.view()
-    view.flags.writeable = False
-    return view

@@ -7,11 +7,10 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
+from dataflow.core.arrays import Array
 from dataflow.errors import OpError
 
-Array: TypeAlias = NDArray[Any]
 Fill: TypeAlias = float | Sequence[float] | Array
 
 UINT8 = np.dtype(np.uint8)

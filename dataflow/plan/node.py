@@ -130,6 +130,13 @@ def walk(node: Node) -> Iterator[Node]:
         yield from walk(child)
 
 
+def trunk(node: Node) -> Iterator[Node]:
+    """The nodes from this one down to a source, or to a step with several inputs."""
+    yield node
+    if len(node.children) == 1:
+        yield from trunk(node.children[0])
+
+
 def rewrite(node: Node, rule: Callable[[Node], Node]) -> Node:
     """Apply `rule` to every node, children first. Unchanged subtrees stay the same objects."""
     children = tuple(rewrite(child, rule) for child in node.children)

@@ -10,8 +10,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from dataflow.core.rng import derive, derive_all
-from dataflow.core.rows import Array, Context, Row
+from dataflow.core.arrays import Array
+from dataflow.core.rng import DRAW_STREAM, INPUT_STREAM, ORDER_STREAM, derive, derive_all
+from dataflow.core.rows import Context, Row
 from dataflow.errors import SampleError
 from dataflow.plan.order.blocks import Blocks
 
@@ -59,7 +60,7 @@ class Request:
 
     def samples(self) -> Iterator[Row]:
         """A sample without values for each row, for a reader to fill."""
-        keys = derive_all(derive(self.seed, 0, self.epoch), self.positions)
+        keys = derive_all(derive(self.seed, DRAW_STREAM, self.epoch), self.positions)
         known = self.faults.known_failures
         for key, position, index in zip(
             keys.tolist(), self.positions.tolist(), self.indices.tolist(), strict=True
@@ -73,11 +74,11 @@ class Request:
 
     def order_key(self, salt: int) -> int:
         """The random key of a node that reorders rows anew in each epoch."""
-        return derive(self.seed, 1, self.epoch, salt)
+        return derive(self.seed, ORDER_STREAM, self.epoch, salt)
 
     def branch(self, number: int) -> Request:
         """The request for one of a node's inputs, which shuffles and draws on its own."""
-        return replace(self, seed=derive(self.seed, 2, number)) if number else self
+        return replace(self, seed=derive(self.seed, INPUT_STREAM, number)) if number else self
 
     def as_one_batch(self) -> Request:
         """The request for the one batch that holds these samples; see `Reader.batching`."""

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from dataflow.core import checks
-from dataflow.core.rows import Array
+from dataflow.core.arrays import Array
 from dataflow.errors import ArgumentError, printable
 from dataflow.preview.tiles import Tile
 

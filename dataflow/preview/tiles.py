@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from dataflow.core import checks, layouts
-from dataflow.core.rows import Array
+from dataflow.core.arrays import Array
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.dataset import Dataset
 from dataflow.errors import ArgumentError, PlanError

@@ -9,7 +9,7 @@ import numpy as np
 
 from dataflow import ops, plan
 from dataflow.core import layouts
-from dataflow.core.rows import Allocate, Array
+from dataflow.core.arrays import Allocate, Array
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.kernels.resample.copy import copy
 from dataflow.ops.base import Op

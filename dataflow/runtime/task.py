@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from dataflow.core.arrays import writable_copy
 from dataflow.core.rows import Context, Row
 from dataflow.errors import SampleError
-from dataflow.ops.function import writable_copy
 from dataflow.plan.reader import Faults, FedRow, OnError, Reader, Request, Skipped, readers
 from dataflow.plan.recovery import recover, replacement
 from dataflow.runtime.seek_index import SharedSeekIndex

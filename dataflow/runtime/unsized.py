@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from dataflow.core.rng import derive
+from dataflow.core.rng import ITERABLE_STREAM, derive
 from dataflow.core.rows import Context
 from dataflow.core.spec import RowSpec
 from dataflow.errors import PlanError
@@ -34,7 +34,7 @@ class Feed:
             (row, None, index) for index, row in enumerate(self.origin.rows(epoch))
         )
         for number, step in enumerate(self.steps):
-            rows = step.stream(rows, derive(seed, 3, epoch, number))
+            rows = step.stream(rows, derive(seed, ITERABLE_STREAM, epoch, number))
         rows = islice(rows, cursor, None)
         ahead: deque[FedRow] = deque()
         # Whether single rows will need padding is not known before the end.

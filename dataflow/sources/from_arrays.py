@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dataflow.core.rows import Array, Row, read_only
+from dataflow.core.arrays import Array, read_only, to_numpy
+from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.dataset import Dataset
 from dataflow.errors import ArgumentError, ArgumentTypeError
-from dataflow.ops.function import to_numpy
 from dataflow.plan.reader import Reader, Request
 from dataflow.plan.source import Source, SourceArgs
 from dataflow.sources.common.packed_strings import digest

@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from dataflow.core.rows import Row, read_only
+from dataflow.core.arrays import read_only, to_numpy
+from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.dataset import Dataset
 from dataflow.errors import ArgumentTypeError, OpError
-from dataflow.ops.function import UserFunction, to_numpy
+from dataflow.ops.function import UserFunction
 from dataflow.plan.reader import Reader, Request
 from dataflow.plan.source import Source, SourceArgs, SourceReader
 from dataflow.sources import hugging_face

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from dataflow.core.rows import Array, Row
+from dataflow.core.arrays import Array
+from dataflow.core.rows import Row
 from dataflow.errors import OpError
 from dataflow.plan.reader import Request
 from dataflow.plan.source import SourceReader

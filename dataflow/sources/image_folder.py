@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from dataflow.core import checks
-from dataflow.core.rows import Array, Row
+from dataflow.core.arrays import Array
+from dataflow.core.rows import Row
 from dataflow.core.spec import ENCODED_IMAGE, RowSpec, Spec
 from dataflow.dataset import Dataset
 from dataflow.errors import DataflowWarning, PlanError, printable

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from dataflow.core import checks
-from dataflow.core.rows import Array
+from dataflow.core.arrays import Array
 from dataflow.core.spec import RowSpec, no_such_column
 from dataflow.dataset import Dataset
 from dataflow.errors import ArgumentTypeError, PlanError

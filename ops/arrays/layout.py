@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from dataflow.core import layouts
-from dataflow.core.rows import Array
+from dataflow.core.arrays import Array
 from dataflow.core.spec import Spec
 from dataflow.errors import ArgumentError, OpError
 from dataflow.ops import arguments

@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from dataflow.core import checks, layouts
-from dataflow.core.rows import Array, Row
+from dataflow.core.arrays import Array
+from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import ArgumentError, ArgumentTypeError, OpError
 from dataflow.ops import arguments

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from dataflow.core import checks
-from dataflow.core.rows import Array, read_only
+from dataflow.core.arrays import Array, read_only
 from dataflow.errors import ArgumentError
 from dataflow.kernels.color.adjust import grey
 from dataflow.ops import arguments

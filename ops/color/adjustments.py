@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from dataflow.core.rows import Array, read_only
+from dataflow.core.arrays import Array, read_only
 from dataflow.kernels.color import adjust, adjust_float
 from dataflow.kernels.pixels import FLOAT32, UINT8
 from dataflow.ops.engine.lazy_image import LazyImage, apply_table

@@ -9,14 +9,13 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from dataflow.core import checks
-from dataflow.core.geometry import Fill, Size
+from dataflow.core.arrays import Array
+from dataflow.core.geometry import Fill, Region, Size
 from dataflow.core.rng import Rng
-from dataflow.core.rows import Array
 from dataflow.kernels.color.mix import normal_noise
 from dataflow.kernels.pixels import FLOAT32, UINT8, fill_pixel
 from dataflow.ops import arguments
 from dataflow.ops.color.basic import ColorOp
-from dataflow.ops.engine.frame import Region
 from dataflow.ops.engine.lazy_image import LazyImage
 from dataflow.ops.image import ImageSpec
 

@@ -6,9 +6,9 @@ import itertools
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
+from dataflow.core.arrays import Array
 from dataflow.core.geometry import Size
-from dataflow.core.rng import Rng
-from dataflow.core.rows import Array
+from dataflow.core.rng import Rng, shuffled
 from dataflow.kernels.color import adjust as color
 from dataflow.ops.arguments import (
     Check,
@@ -31,12 +31,6 @@ _ORDERS = tuple(itertools.permutations(_ADJUSTMENTS))
 _TABLES = {"brightness": adjustments.brightness, "contrast": adjustments.contrast}
 _FACTORS = interval(between(0))
 _TURNS = interval(between(-0.5, 0.5))
-
-
-def shuffled(count: int, rng: Rng) -> list[int]:
-    """The numbers below `count`, in an order drawn uniformly."""
-    left = list(range(count))
-    return [left.pop(rng.integers(length)) for length in range(count, 1, -1)] + left
 
 
 def _spread(centre: float, most: float, check: Check[Range]) -> Check[Range | None]:

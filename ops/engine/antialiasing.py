@@ -10,10 +10,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dataflow.core.geometry import Affine, Size, Warp
-from dataflow.core.rows import Array
+from dataflow.core.arrays import Array
+from dataflow.core.geometry import Affine, Region, Size, Warp
 from dataflow.kernels.resample.soften import soften
-from dataflow.ops.engine.frame import Region
 from dataflow.ops.engine.samplers import Line, Resizer, Sampler, Warper
 
 _MILD = 2  # Up to this shrink, three taps at each source pixel will do.

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from dataflow.core.arrays import Array
 from dataflow.core.geometry import Affine, Move, Remap, Size
-from dataflow.core.rows import Array
 from dataflow.errors import OpError
 
 BOX_FORMATS = ("xyxy", "xywh", "cxcywh")

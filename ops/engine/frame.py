@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from dataflow.core.geometry import Fill, Orientation
-from dataflow.core.rows import Array
-
-Region = tuple[int, int, int, int]  # Top, left, height, width.
+from dataflow.core.arrays import Array
+from dataflow.core.geometry import Fill, Orientation, Region
 
 
 class Frame:

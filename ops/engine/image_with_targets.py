@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dataflow.core import layouts
+from dataflow.core.arrays import Allocate, Array
 from dataflow.core.geometry import Move, Size, moved_origin
 from dataflow.core.rng import derive
-from dataflow.core.rows import Allocate, Array, Row
+from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import OpError
 from dataflow.ops.base import Op, OpInput, RowFunction

@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 
 from dataflow.core import layouts
-from dataflow.core.geometry import Move, Orientation, Resample, Size, Window
-from dataflow.core.rows import Allocate, Array
+from dataflow.core.arrays import Allocate, Array
+from dataflow.core.geometry import Move, Orientation, Region, Resample, Size, Window
 from dataflow.errors import OpError
 from dataflow.kernels.decode.encoded import EncodedImage
 from dataflow.kernels.pixels import UINT8, fill_pixel
 from dataflow.kernels.resample.copy import copy
 from dataflow.ops.engine import merge_warps, samplers
-from dataflow.ops.engine.frame import Frame, Region
+from dataflow.ops.engine.frame import Frame
 
 PixelMap = Callable[[Array], Array]
 

@@ -8,13 +8,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from dataflow.core.geometry import Affine, Remap, Resample, Size, Warp, Window
-from dataflow.core.rows import Array
+from dataflow.core.arrays import Array
+from dataflow.core.geometry import Affine, Region, Remap, Resample, Size, Warp, Window
 from dataflow.errors import OpError
 from dataflow.kernels.resample import warp as warp_kernel
 from dataflow.kernels.resample.copy import copy
 from dataflow.kernels.resample.resize import Axis, resize, source_span, take
-from dataflow.ops.engine.frame import Frame, Region
+from dataflow.ops.engine.frame import Frame
 
 Sampled: TypeAlias = Resample | Warp | Remap
 Line: TypeAlias = tuple[int, float, float, float]  # The length, scale, offset and widening.

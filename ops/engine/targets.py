@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from dataflow.core.arrays import Allocate, Array
 from dataflow.core.geometry import Move, Orientation, Remap, Resample, Size, Warp, Window
-from dataflow.core.rows import Allocate, Array
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import OpError
 from dataflow.ops.engine import coordinates

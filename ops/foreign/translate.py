@@ -10,7 +10,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence, ValuesView
 from typing import Any
 
-from dataflow import ops, plan
+from dataflow import ops
 from dataflow.errors import ArgumentTypeError
 from dataflow.ops.arrays.layout import LayoutOp
 from dataflow.ops.base import Op
@@ -23,16 +23,13 @@ from dataflow.ops.function import as_op
 _DEEPEST, _WIDEST = 4, 64
 
 
-def translate(steps: Sequence[Any], before: plan.Node | None = None) -> list[Op]:
-    """`steps` as ops. `before` is the map's input, of which no file or spec is looked at."""
-    chain = list(_chain(before))
-    batched = any(node.method.startswith("batch") for node in chain)
-    earlier = [op for node in reversed(chain) if isinstance(node, plan.Map) for op in node.ops]
+def translate(steps: Sequence[Any], earlier: Sequence[Op] = (), batched: bool = False) -> list[Op]:
+    """`steps` as ops. `earlier` are the ops of the maps before, and `batched` rows are batches."""
     result: list[Op] = []
     for is_vision, group in itertools.groupby(_flattened(steps), key=lambda pair: pair[1]):
         items = [item for item, _ in group]
         if is_vision:
-            result += torchvision.translate(items, _channels_first(earlier + result), batched)
+            result += torchvision.translate(items, _channels_first([*earlier, *result]), batched)
         else:
             result += [Albumentations(i) if _from(i, "albumentations") else as_op(i) for i in items]
     return kept_exact(result, earlier) or [ops.NoOp() for _ in steps[:1]]
@@ -98,13 +95,6 @@ def _takes_one_image(step: Any) -> bool:
     except (TypeError, ValueError):
         return False
     return "rng" not in signature.parameters
-
-
-def _chain(node: plan.Node | None) -> Iterator[plan.Node]:
-    """The nodes from this one down to a source or a fork."""
-    while node is not None:
-        yield node
-        node = node.children[0] if len(node.children) == 1 else None
 
 
 def _channels_first(earlier: Sequence[Op]) -> bool:

@@ -12,7 +12,8 @@ from typing import Any, Literal
 import numpy as np
 
 from dataflow.core import layouts
-from dataflow.core.rows import Array, Row
+from dataflow.core.arrays import Array
+from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import OpError, printable
 from dataflow.ops.base import Op, OpInput, RowFunction

@@ -9,9 +9,9 @@ from functools import cached_property
 import numpy as np
 
 from dataflow.core import checks
+from dataflow.core.arrays import Array
 from dataflow.core.geometry import Positions, Remap, Size
 from dataflow.core.rng import Rng
-from dataflow.core.rows import Array
 from dataflow.ops import arguments
 from dataflow.ops.engine import samplers
 from dataflow.ops.image import GeometricOp, ImageSpec

@@ -8,8 +8,9 @@ from typing import Any, Literal
 import numpy as np
 
 from dataflow.core import checks
+from dataflow.core.arrays import Array
 from dataflow.core.geometry import Affine, Size, Warp
-from dataflow.core.rows import Array, Row
+from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec
 from dataflow.errors import OpError
 from dataflow.kernels.resample.pyramid import pyramid_down

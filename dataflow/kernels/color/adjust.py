@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from dataflow.core.arrays import Array
 from dataflow.kernels import native
 from dataflow.kernels.color import adjust_float, fallback
-from dataflow.kernels.pixels import UINT8, Array
+from dataflow.kernels.pixels import UINT8
 from dataflow.kernels.resample.copy import copy
 
 # From this factor up, a difference of one level already saturates a uint8 blend.

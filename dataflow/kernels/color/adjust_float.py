@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from dataflow.core.arrays import Array
 from dataflow.kernels.color.fallback import smooth_sums
-from dataflow.kernels.pixels import Array
 
 _F = np.float32
 

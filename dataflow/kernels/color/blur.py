@@ -6,8 +6,9 @@ import math
 
 import numpy as np
 
+from dataflow.core.arrays import Array
 from dataflow.kernels.color.adjust import kernels, packed
-from dataflow.kernels.pixels import FLOAT32, UINT8, Array
+from dataflow.kernels.pixels import FLOAT32, UINT8
 
 _F = np.float32
 _ONE = 1 << 24  # The unit of the box filter's weights.

@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from dataflow.core.arrays import Array
 from dataflow.core.rng import derive_all
-from dataflow.kernels.pixels import Array
 
 _F = np.float32
 # For each sixth of the hue circle: whether red, green and blue are lowest, middle or highest.

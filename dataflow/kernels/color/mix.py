@@ -6,8 +6,9 @@ import functools
 
 import numpy as np
 
+from dataflow.core.arrays import Array
 from dataflow.kernels.color.adjust import kernels
-from dataflow.kernels.pixels import FLOAT32, Array
+from dataflow.kernels.pixels import FLOAT32
 
 
 def mix_rolled(batch: Array, keep: float) -> None:

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from dataflow.core.geometry import Region
 from dataflow.errors import OpError
 
 Pixels = NDArray[Any]
-Region = tuple[int, int, int, int]
 
 CHANNELS = {"L": 1, "RGB": 3, "RGBA": 4}
 # For each EXIF orientation, what makes stored pixels upright: reverse the rows, reverse the

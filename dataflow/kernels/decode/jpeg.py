@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from dataflow.core.geometry import Region
 from dataflow.kernels.decode import encoded
-from dataflow.kernels.decode.encoded import CHANNELS, EncodedImage, Options, Pixels, Region
+from dataflow.kernels.decode.encoded import CHANNELS, EncodedImage, Options, Pixels
 
 Header = tuple[int, int, int, Any]  # Height, width, components and orientation.
 

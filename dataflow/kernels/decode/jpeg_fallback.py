@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dataflow.core.geometry import Region
 from dataflow.kernels.decode import encoded, pillow_reader
-from dataflow.kernels.decode.encoded import EncodedImage, Options, Pixels, Region
+from dataflow.kernels.decode.encoded import EncodedImage, Options, Pixels
 from dataflow.kernels.decode.jpeg import JpegImage
 
 _MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")

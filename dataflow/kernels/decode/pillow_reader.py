@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageFile, UnidentifiedImageError
 
+from dataflow.core.geometry import Region
 from dataflow.errors import OpError
 from dataflow.kernels.decode import encoded, pillow_modes
-from dataflow.kernels.decode.encoded import EncodedImage, Options, Pixels, Region
+from dataflow.kernels.decode.encoded import EncodedImage, Options, Pixels
 from dataflow.kernels.decode.pillow_padding import padded
 
 ORIENTATION_TAG = 0x0112

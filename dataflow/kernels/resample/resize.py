@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from dataflow.core.arrays import Array
 from dataflow.kernels import native
-from dataflow.kernels.pixels import Array, check_interpolable, check_output
+from dataflow.kernels.pixels import check_interpolable, check_output
 from dataflow.kernels.resample.axis import RADII, Axis, source_span
 from dataflow.kernels.resample.copy import mover
 from dataflow.kernels.resample.fallback import resize as fallback

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from dataflow.core.arrays import Array
 from dataflow.kernels import native
-from dataflow.kernels.pixels import Array, check_interpolable, check_output
+from dataflow.kernels.pixels import check_interpolable, check_output
 from dataflow.kernels.resample.fallback import soften as fallback
 
 

@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from dataflow.core.arrays import Array
 from dataflow.errors import OpError
 from dataflow.kernels import native
-from dataflow.kernels.pixels import Array, Fill, check_interpolable, check_output, fill_pixel
+from dataflow.kernels.pixels import Fill, check_interpolable, check_output, fill_pixel
 from dataflow.kernels.resample.fallback import warp as fallback
 from dataflow.kernels.resample.fallback.warp import BICUBIC, BILINEAR, NEAREST, Canvas, Pair
 from dataflow.kernels.resample.resize import Axis, resize, source_span

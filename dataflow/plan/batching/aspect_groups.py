@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from dataflow.core import layouts
-from dataflow.core.rows import Array
+from dataflow.core.arrays import Array
 from dataflow.errors import PlanError
 from dataflow.kernels.decode.open_image import open_image
 from dataflow.plan.reader import Indices, OrderReader, Reader, Request, readers

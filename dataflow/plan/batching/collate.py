@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from dataflow.core.rows import ANY_SHAPE, Allocate, Array, Row
+from dataflow.core.arrays import Allocate, Array
+from dataflow.core.rows import ANY_SHAPE, Row
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import OpError, PlanError, sample_name
 from dataflow.ops.engine.targets import rank_of

@@ -8,7 +8,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from dataflow.core import layouts
-from dataflow.core.rows import Allocate, Array, Row
+from dataflow.core.arrays import Allocate, Array
+from dataflow.core.rows import Row
 from dataflow.core.spec import Spec
 from dataflow.errors import OpError, sample_name
 from dataflow.ops.engine.targets import holds

@@ -20,9 +20,10 @@ from typing import Any
 import xxhash
 
 from dataflow.errors import DataflowWarning, printable
+from dataflow.host.locks import locked
 from dataflow.plan.caching import record
 from dataflow.plan.caching.record import CachedRow, Parts
-from dataflow.plan.caching.store import Store, locked
+from dataflow.plan.caching.store import Store
 
 VERSION = 1
 _FORMAT = f"dataflow cache {VERSION}\n".encode().ljust(32, b"\0")

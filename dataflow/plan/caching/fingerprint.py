@@ -25,7 +25,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from dataflow.ops.function import to_numpy
+from dataflow.core.arrays import to_numpy
 
 _ATOMS = (type(None), type(...), bool, int, float, complex, str)
 _CLASS_BOOKKEEPING = ("_abc_impl", "__dict__", "__weakref__", "__slotnames__", "__module__")

@@ -11,10 +11,11 @@ import mmap
 from typing import Any
 
 from dataflow.host import machine
+from dataflow.host.locks import locked
 from dataflow.host.shared_memory import Handle, Segment
 from dataflow.plan.caching import record
 from dataflow.plan.caching.record import CachedRow
-from dataflow.plan.caching.store import Store, locked
+from dataflow.plan.caching.store import Store
 
 _LOOK_EVERY = 32 << 20  # Bytes stored between two looks at the free memory.
 _POPULATE_WRITE = 23  # Linux's MADV_POPULATE_WRITE

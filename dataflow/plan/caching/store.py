@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-import fcntl
-import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 
 from dataflow.plan.caching.record import CachedRow
 
@@ -28,17 +24,3 @@ class Store(ABC):
     @abstractmethod
     def put(self, number: int, row: CachedRow) -> None:
         """Keep a copy of the row, if there is room."""
-
-
-@contextlib.contextmanager
-def locked(path: str) -> Iterator[None]:
-    """A lock that the kernel drops if its owner dies. Each opening of the file is a contender."""
-    descriptor = os.open(path, os.O_RDWR)
-    try:
-        with contextlib.ExitStack() as held:
-            with contextlib.suppress(OSError):  # Some network file systems have no locks.
-                fcntl.flock(descriptor, fcntl.LOCK_EX)
-                held.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)  # A fork may have a copy.
-            yield
-    finally:
-        os.close(descriptor)

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from dataflow.core.rows import Array
+from dataflow.core.arrays import Array
 from dataflow.plan.order.block_order import WINDOW, BlockOrder
 from dataflow.plan.order.blocks import Blocks, Numbers
 from dataflow.plan.order.permutation import permute

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from dataflow.core.arrays import Array
 from dataflow.core.rng import derive
-from dataflow.core.rows import Array, Row
+from dataflow.core.rows import Row
 from dataflow.plan.reader import Indices, Reader, Request
 
 

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from dataflow.core.rows import Array
+from dataflow.core.arrays import Array
 from dataflow.errors import PlanError
 from dataflow.plan.node import Node, UnaryNode, walk
 from dataflow.plan.order.blocks import Blocks

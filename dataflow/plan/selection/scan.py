@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from dataflow.core.rows import Array, Context
+from dataflow.core.arrays import Array
+from dataflow.core.rows import Context
 from dataflow.errors import PlanError
 from dataflow.plan.node import Node
 from dataflow.plan.reader import Indices, Request, readers

@@ -11,8 +11,9 @@ from typing import Any, Literal
 import numpy as np
 
 from dataflow.core import checks
+from dataflow.core.arrays import Allocate
 from dataflow.core.rng import derive
-from dataflow.core.rows import Allocate, Row
+from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec
 from dataflow.errors import ArgumentError, ArgumentTypeError, PlanError
 from dataflow.ops.function import UserFunction

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dataflow.core.rows import Array, Row
+from dataflow.core.arrays import Array
+from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import PlanError
 from dataflow.plan.node import JoiningNode, Node, walk

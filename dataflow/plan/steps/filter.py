@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from dataflow.core import checks
-from dataflow.core.rows import Array, Context, Row
+from dataflow.core.arrays import Array
+from dataflow.core.rows import Context, Row
 from dataflow.core.spec import RowSpec, no_such_column
 from dataflow.errors import ArgumentTypeError, DataflowError, OpError
 from dataflow.ops.function import UserFunction

@@ -10,7 +10,8 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from dataflow.core import checks
-from dataflow.core.rows import Array, Row
+from dataflow.core.arrays import Array
+from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, no_such_column
 from dataflow.errors import OpError
 from dataflow.ops.base import BulkFunction, Op, OpInput, RowFunction, input_after, with_inputs

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from dataflow.core import checks
+from dataflow.core.arrays import Array
 from dataflow.core.rng import derive, derive_all
-from dataflow.core.rows import Array
+from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec
 from dataflow.errors import ArgumentError, ArgumentTypeError, DataflowError, PlanError
 from dataflow.plan.node import Node
@@ -159,7 +160,7 @@ class _SampleReader(OrderReader):
     def locate(self, request: Request) -> Indices:
         return self._located(request)[0]
 
-    def read(self, request: Request) -> Iterator[row.Row]:
+    def read(self, request: Request) -> Iterator[Row]:
         rows, needed = self._located(request)
         return self.child.read(replace(request, indices=rows, blocks=needed))
 

@@ -8,7 +8,8 @@ from functools import partial
 from typing import ClassVar
 
 from dataflow.core import checks
-from dataflow.core.rows import Array, Row
+from dataflow.core.arrays import Array
+from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, no_such_column
 from dataflow.errors import OpError
 from dataflow.plan.node import UnaryNode

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from dataflow.core import checks
-from dataflow.core.rng import derive
-from dataflow.core.rows import Array
+from dataflow.core.arrays import Array
+from dataflow.core.rng import SPLIT_STREAM, derive
 from dataflow.core.spec import RowSpec
 from dataflow.errors import ArgumentError, ArgumentTypeError
 from dataflow.plan.node import Node
@@ -62,7 +62,7 @@ class Split(SubsetNode):
     def kept(self, tree: Node) -> Array:
         length = len(tree.open())
         counts = apportion(length, list(self.parts.values()))
-        number, key = list(self.parts).index(self.part), derive(self.seed, 4)
+        number, key = list(self.parts).index(self.part), derive(self.seed, SPLIT_STREAM)
         kept = np.zeros(length, bool)
         if (column := self.stratify) is None:
             start = sum(counts[:number])

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from dataflow.core import checks
-from dataflow.core.rows import Array, Row
+from dataflow.core.arrays import Array
+from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import OpError, PlanError
 from dataflow.plan.node import JoiningNode

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dataflow.core.rows import Array
+from dataflow.core.arrays import Array
 from dataflow.host.shared_memory import Handle, Segment, require_memory
 
 SMALL = 32 << 10  # Arrays below this are copied, so that keeping labels holds no slot.

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from dataflow.core.rows import Array
+from dataflow.core.arrays import Array
 from dataflow.errors import DataflowWarning, PlanError
 from dataflow.sources.common.classes import names_by_label
 from dataflow.sources.common.listed_files import tidy

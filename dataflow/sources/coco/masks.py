@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dataflow.core.rows import Array
+from dataflow.core.arrays import Array
 
 _FINE = 5  # Outlines are traced on a grid with this many steps to a pixel.
 _LONGEST_OUTLINE = 2_000_000  # Pixels.

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from dataflow.core.rows import Array
+from dataflow.core.arrays import Array
 from dataflow.core.spec import Spec
 from dataflow.errors import DataflowWarning, PlanError
 from dataflow.sources.common.classes import names_by_label

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from dataflow.core import checks
-from dataflow.core.rows import Array, Row
+from dataflow.core.arrays import Array
+from dataflow.core.rows import Row
 from dataflow.core.spec import ENCODED_IMAGE, RowSpec, Spec, no_such_column
 from dataflow.dataset import Dataset
 from dataflow.errors import ArgumentError, ArgumentTypeError, PlanError

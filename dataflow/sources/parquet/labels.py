@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dataflow.core.rows import Array
+from dataflow.core.arrays import Array
 from dataflow.sources.parquet.files import ParquetFiles
 from dataflow.storage.files import concurrently, unopenable
 from dataflow.storage.remote_file import RemoteFile

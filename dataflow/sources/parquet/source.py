@@ -9,7 +9,8 @@ from functools import cached_property, partial
 from typing import Any
 
 from dataflow.core import checks
-from dataflow.core.rows import Array, Row
+from dataflow.core.arrays import Array
+from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec
 from dataflow.dataset import Dataset
 from dataflow.errors import ArgumentTypeError, OpError, printable

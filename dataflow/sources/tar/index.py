@@ -72,7 +72,7 @@ def _turn(kept: Path | None) -> Iterator[None]:
     """Ranks that start together wait for the first to make an index, and do not each read."""
     with contextlib.ExitStack() as held:
         if kept is not None and os.name == "posix":
-            from dataflow.plan.caching.store import locked
+            from dataflow.host.locks import locked
 
             with contextlib.suppress(OSError):
                 kept.parent.mkdir(parents=True, exist_ok=True)

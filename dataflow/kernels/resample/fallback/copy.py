@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dataflow.kernels.pixels import Array
+from dataflow.core.arrays import Array
 
 
 def copy(src: Array, out: Array, table: Array | None) -> None:

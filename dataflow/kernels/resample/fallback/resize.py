@@ -6,7 +6,8 @@ import math
 
 import numpy as np
 
-from dataflow.kernels.pixels import UINT8, Array
+from dataflow.core.arrays import Array
+from dataflow.kernels.pixels import UINT8
 from dataflow.kernels.resample.axis import Axis, reach, source_span
 from dataflow.kernels.resample.fallback.copy import copy
 

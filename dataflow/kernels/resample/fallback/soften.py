@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from dataflow.kernels.pixels import UINT8, Array
+from dataflow.core.arrays import Array
+from dataflow.kernels.pixels import UINT8
 
 
 def _neighbours(values: Array, axis: int) -> tuple[Array, Array]:

@@ -7,7 +7,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from dataflow.kernels.pixels import UINT8, Array
+from dataflow.core.arrays import Array
+from dataflow.kernels.pixels import UINT8
 from dataflow.kernels.resample.fallback.copy import copy
 from dataflow.kernels.resample.fallback.resize import to_levels
 

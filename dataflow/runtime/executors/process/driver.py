@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 
-from dataflow.core.rows import Array
+from dataflow.core.arrays import Array
 from dataflow.errors import DataflowError
 from dataflow.host.shared_memory import Segment
 from dataflow.runtime.executors import heartbeat

@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
+from dataflow.core.arrays import writable_copy
 from dataflow.errors import DataflowError
-from dataflow.ops.function import writable_copy
 from dataflow.runtime import split_tail
 from dataflow.runtime.executors.base import (
     ONE_THREAD,

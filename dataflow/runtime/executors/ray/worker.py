@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from dataflow.core.rows import Array, Context, Row
+from dataflow.core.arrays import Array
+from dataflow.core.rows import Context, Row
 from dataflow.host.shared_memory import Segment, has_memfd
 from dataflow.plan.reader import Reader, Request, readers
 from dataflow.runtime.executors import heartbeat
