@@ -32,7 +32,7 @@ class Fused(Chain):
     def _bind(self, op_input: OpInput) -> RowFunction:
         return bind_image_op(self, op_input)
 
-    def bind_bulk(self, op_input: OpInput) -> BulkFunction | None:
+    def _bind_bulk(self, op_input: OpInput) -> BulkFunction | None:
         return bind_bulk(self, op_input)
 
 

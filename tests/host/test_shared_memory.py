@@ -33,7 +33,7 @@ def test_those_who_start_together_get_one_segment_of_the_first_size():
 def test_a_segment_outlives_its_maker_and_goes_with_its_last_holder(tmp_path):
     name = uuid.uuid4().hex
     text = f"""
-        from dataflow.shm import Segment
+        from dataflow.host.shared_memory import Segment
         segment = Segment.of_host({name!r}, lambda: 4096, "tests")
         segment.memory[0] += 1
         print(segment.memory[0], flush=True)

@@ -224,8 +224,8 @@ def test_memory_keeps_what_any_thread_holds_and_the_latest_of_the_rest(memory):
 
 DIES_WHILE_LOADING = """
 import os, sys
-from dataflow.shm import Handle
-from dataflow.sources.block_sharing import SharedBlocks
+from dataflow.host.shared_memory import Handle
+from dataflow.sources.blocks.shared import SharedBlocks
 
 def load(number):
     yield {"data": b"x" * 999_999}

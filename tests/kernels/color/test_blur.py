@@ -10,6 +10,7 @@ from tests.support.colors import (
     from_tensor,
     largest_gap,
     noise_image,
+    on_every_path,  # noqa: F401
     strided_images,
     to_float,
     to_pillow,

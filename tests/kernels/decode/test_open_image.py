@@ -60,7 +60,7 @@ def test_what_is_no_image_is_described(data, message):
 
 def test_a_jpeg_needs_no_pillow():
     script = (
-        "import sys; from dataflow.kernels.decode import open_image;"
+        "import sys; from dataflow.kernels.decode.open_image import open_image;"
         "open_image(sys.stdin.buffer.read()).decode(); sys.exit('PIL' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], input=JPEG, check=True)

@@ -94,7 +94,7 @@ def test_memory_follows_the_entries_and_not_the_budget(tmp_path):
 
 WRITER = """
 import itertools, mmap, sys
-from dataflow.kernels.decode import SeekIndex, open_image
+from dataflow.kernels.decode.open_image import SeekIndex, open_image
 data = open(sys.argv[2], "rb").read()
 with open(sys.argv[1], "r+b") as file:
     index = SeekIndex(mmap.mmap(file.fileno(), 0))

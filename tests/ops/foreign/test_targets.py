@@ -26,7 +26,7 @@ class Labelled(ops.Op):
     def _infer_row(self, site):
         return site.row.updated({self.column: Spec.array("uint8", (None, None), role=self.role)})
 
-    def bind(self, site):
+    def _bind(self, site):
         return lambda sample: sample.values.update({self.column: sample.values["image"][..., 0]})
 
 

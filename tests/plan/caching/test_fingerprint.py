@@ -96,7 +96,7 @@ def test_using_an_op_does_not_change_it():
 
 def test_it_is_the_same_in_every_process(tmp_path):
     text = """
-        from dataflow.caching.fingerprint import fingerprint
+        from dataflow.plan.caching.fingerprint import fingerprint
         names = set("abcdefgh")
         print(fingerprint([lambda x: x in names or x in {"i", "j", "k"}]))
     """
