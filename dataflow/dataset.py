@@ -20,9 +20,9 @@ from dataflow.ops.base import OpLike
 from dataflow.ops.function import as_op
 from dataflow.plan.node import Node, require_length, trunk, walk
 from dataflow.plan.order.block_order import LANES
-from dataflow.plan.reader import Reader, Request
+from dataflow.plan.reader import OnError, Reader, Request
 from dataflow.runtime.error_log import with_cause
-from dataflow.runtime.options import Options
+from dataflow.runtime.options import ExecutorName, Options, default, takes_options
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -192,16 +192,54 @@ class Dataset:
         """These rows beside those of other datasets."""
         return self._then(plan.Zip(nodes_of("zip", [self, *others]), strict))
 
-    def loader(self, *values: Any, **options: Any) -> Loader:
-        """A loader of its own. The pipeline is checked here, before any worker starts.
+    @takes_options
+    def loader(
+        self,
+        seed: int = default(0),
+        num_workers: int | Literal["auto"] = default("auto"),
+        executor: ExecutorName = default("process"),
+        optimize: bool = default(True),
+        on_error: OnError = default("raise"),
+        timeout: float | None = default(None),
+        rank: int | None = default(None),
+        world_size: int | None = default(None),
+        max_errors: int | None = default(1000),
+        seek_index: bool | int = default(True),
+        cache_dir: str | os.PathLike[str] | None = default(None),
+    ) -> Loader:
+        """Make a loader, which streams this dataset's epochs from a pool of workers.
 
-        The options are seed=0, num_workers="auto", executor="process", optimize=True,
-        on_error="raise", timeout=None, rank=None, world_size=None, max_errors=1000,
-        seek_index=True and cache_dir=None.
+        The pipeline is checked and the files are listed here. Workers start at the first batch.
+        An option that you leave out comes from the `loader` block of the dataset's YAML config,
+        if it has one.
+
+        Args:
+            seed: Decides every order and every random draw, together with the epoch.
+            num_workers: How many workers compute batches. "auto" follows the cores and the free
+                memory, and 0 computes them in your own thread. The batches are the same.
+            executor: What the workers are: "process", "thread" or "ray".
+            optimize: Whether to run the passes that fuse ops. `explain()` lists their rewrites.
+            on_error: What to do with a sample that fails: "raise" its error, "skip" it, or
+                "replace" it with another sample.
+            timeout: The most seconds that one op may spend on one sample. It needs a worker.
+            rank: This process's number among `world_size`, from 0.
+            world_size: How many processes share each epoch. Give `rank` too.
+            max_errors: Stop once more samples than this were skipped or replaced. None sets no
+                limit.
+            seek_index: Whether to index JPEGs, so that later epochs decode less of each. A number
+                is the index's budget in bytes.
+            cache_dir: A folder in which the seek index is kept between runs.
+
+        Example:
+            >>> batches = df.ImageFolder("images").shuffle().map(ops.Resize((8, 8))).batch(32)
+            >>> with batches.loader(seed=1, num_workers=0) as loader:
+            ...     [len(batch["label"]) for batch in loader]
+            [32, 16]
         """
+        options = {name: value for name, value in locals().items() if name != "self"}
         from dataflow.runtime.loader import Loader
 
-        return Loader(self.node, loader_options(self, *values, **options))
+        return Loader(self.node, loader_options(self, **options))
 
     def explain(self, **options: Any) -> str:
         """The tree before and after the passes, each rewrite, the shapes and the workers."""
@@ -290,9 +328,9 @@ class Zip(Dataset):
         super().__init__(plan.Zip(nodes_of("Zip", datasets), strict))
 
 
-def loader_options(dataset: Dataset, /, *values: Any, **options: Any) -> Options:
+def loader_options(dataset: Dataset, /, **options: Any) -> Options:
     """`loader`'s arguments over the dataset's defaults."""
-    return Options.of(*values, **{**dataset._loader_defaults, **options})
+    return Options.of(dataset._loader_defaults, options)
 
 
 def with_loader_defaults(dataset: Dataset, options: Mapping[str, Any]) -> Dataset:

@@ -79,6 +79,7 @@ def test_a_wrong_pipeline_is_refused_when_the_loader_is_made(folder, build, mess
         (lambda ds: ds.map(ops.NoOp(), workers=-1), ValueError),
         (lambda ds: ds.zip([1]), TypeError),
         (lambda ds: ds.loader(workers=2), TypeError),
+        (lambda ds: ds.loader(1, seed=2), TypeError),
         (lambda ds: ds.loader(num_workers=-1), ValueError),
         (lambda ds: ds.loader(executor="fork"), ValueError),
         (lambda ds: ds.loader(num_workers=0, timeout=1), ValueError),

@@ -69,6 +69,14 @@ class Node(ABC):
         """Whether the number of rows is known before they are read."""
         return not self.drops and all(child.sized for child in self.children)
 
+    def name_after(self, name: str) -> str | None:
+        """What a column of the input is called in the output, or None if it is left out."""
+        return name
+
+    def name_before(self, name: str) -> str:
+        """What a column of the output is called in the input."""
+        return name
+
     def describe(self) -> str:
         """The node's line in `explain()`."""
         return self.name

@@ -70,6 +70,13 @@ class Loader:
         parts = Parts(self._cursor, self._prefetcher, self._log, self._stats, regrouper)
         return EpochIterator(parts, self._before_loop)
 
+    def __repr__(self) -> str:
+        cursor, schedule = self._cursor, self._schedule
+        total = f" of {schedule.batching.samples:,}" if self._prepared.feed is None else ""
+        shard = f", rank {schedule.rank} of {schedule.world_size}" * (schedule.world_size > 1)
+        place = f"epoch {cursor.epoch}, position {cursor.position:,}{total}"
+        return f"<Loader at {place}, seed {cursor.seed}{shard}>"
+
     def __enter__(self) -> Loader:
         return self
 

@@ -2,15 +2,50 @@
 
 from __future__ import annotations
 
+import inspect
 import os
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any, Literal, get_args
+from functools import wraps
+from typing import Any, Literal, ParamSpec, TypeVar, cast, get_args
 
 from dataflow.core import checks
 from dataflow.errors import ArgumentError, ArgumentTypeError
 from dataflow.plan.reader import OnError
 
 ExecutorName = Literal["process", "thread", "ray"]
+T = TypeVar("T")
+P = ParamSpec("P")
+
+
+@dataclass(frozen=True)
+class _Default:
+    value: object
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+def default(value: T) -> T:
+    """An option's default in a signature. `help()` prints `value`, but it means "not given", so
+    that the `loader` block of a YAML config still applies."""
+    return cast(T, _Default(value))
+
+
+def takes_options(method: Callable[P, T]) -> Callable[P, T]:
+    """Makes an unknown option, or one that is given twice, an error that lists the options."""
+
+    @wraps(method)
+    def checked(*values: P.args, **named: P.kwargs) -> T:
+        signature = inspect.signature(method)
+        try:
+            signature.bind(*values, **named)
+        except TypeError as error:
+            known = ", ".join(list(signature.parameters)[1:])
+            raise ArgumentTypeError(f"loader: {error}", f"use {known}, each at most once") from None
+        return method(*values, **named)
+
+    return checked
 
 
 @dataclass(frozen=True)
@@ -47,13 +82,15 @@ class Options:
     )
 
     @classmethod
-    def of(cls, *values: Any, **named: Any) -> Options:
+    def of(cls, defaults: Mapping[str, Any], given: Mapping[str, Any]) -> Options:
+        """The options that were `given`, over a dataset's own `defaults`."""
         known = [option.name for option in fields(cls)]
-        if unknown := [name for name in named if name not in known]:
+        if unknown := [name for name in given if name not in known]:
             raise ArgumentTypeError(
                 f"a loader has no option {unknown[0]!r}", f"use one of {', '.join(known)}"
             )
-        return cls(**{**named, **dict(zip(known, values, strict=False))})
+        chosen = {name: value for name, value in given.items() if not isinstance(value, _Default)}
+        return cls(**{**defaults, **chosen})
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "seed", checks.whole_number("seed", self.seed))

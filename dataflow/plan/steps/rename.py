@@ -42,6 +42,12 @@ class Rename(UnaryNode):
         except OpError as error:
             raise PlanError(f"Rename: {error.reason}", error.remedy) from None
 
+    def name_after(self, name: str) -> str:
+        return self.names.get(name, name)
+
+    def name_before(self, name: str) -> str:
+        return next((old for old, new in self.names.items() if new == name), name)
+
     def open(self) -> Reader:
         return _RenameReader(self.child.open(), dict(self.names))
 

@@ -34,6 +34,9 @@ class Select(UnaryNode):
         row = self.child.spec.having(self.columns)
         return replace(row, columns={name: row[name] for name in self.columns}, open=False)
 
+    def name_after(self, name: str) -> str | None:
+        return name if name in self.columns else None
+
     def open(self) -> Reader:
         return _SelectReader(self.child.open(), self.columns)
 
