@@ -1,0 +1,16 @@
+# The common CIFAR-10 training baseline.
+# ${data}/train_images.npy is (N, 32, 32, 3) uint8, and train_labels.npy is (N,).
+version: 1
+variables: {split: train, batch: 128}
+source:
+  FromArrays:
+    image: ${data}/${split}_images.npy
+    label: ${data}/${split}_labels.npy
+steps:
+  - shuffle
+  - map:
+      - RandomCrop: {size: 32, padding: 4}
+      - RandomHorizontalFlip
+      - Normalize: {mean: [0.4914, 0.4822, 0.4465], std: [0.2023, 0.1994, 0.2010]}
+      - ToLayout: CHW
+  - batch: ${batch}
