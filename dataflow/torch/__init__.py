@@ -1,6 +1,6 @@
-"""PyTorch adapters: `Loader` stands for a `DataLoader`, and `TorchDataset` goes inside one."""
+"""PyTorch adapters: `Loader` replaces a `DataLoader`, and `TorchDataset` goes inside one."""
 
 import lazy_loader
 
-# Loaded on first use: a worker that runs Albumentations imports this package and needs no torch.
+# The names in `__init__.pyi` load on first use, and torch with them.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import operator
+import os
 import pickle
 import warnings
 import weakref
@@ -16,41 +17,70 @@ import torch
 import torch.utils.data
 
 from dataflow.core.rows import Context
-from dataflow.dataset import Dataset, loader_options
-from dataflow.errors import ArgumentTypeError, DataflowWarning
+from dataflow.dataset import Dataset
+from dataflow.errors import DataflowWarning
 from dataflow.kernels import native
 from dataflow.plan.node import require_length
-from dataflow.plan.reader import Faults, Request, readers
+from dataflow.plan.reader import Faults, OnError, Request, readers
 from dataflow.plan.selection.row_selection import is_random
 from dataflow.runtime.error_log import ErrorLog, with_cause
+from dataflow.runtime.options import default
 from dataflow.runtime.prepare import prepare
 from dataflow.runtime.seek_index import SharedSeekIndex
-from dataflow.torch.tensors import Selection, as_tensors, require_dataset
+from dataflow.torch.arguments import read_options, refuse_unknown
+from dataflow.torch.tensors import Selection, as_tensors
 
-_OPTIONS = ("seed", "optimize", "on_error", "max_errors", "seek_index", "cache_dir")
 _POSITIONS = 1 << 42  # Draws repeat too rarely to matter, and a batch's positions fit an int64.
 
 
 class TorchDataset(torch.utils.data.Dataset[Any]):
-    """A map-style dataset of tensors: dicts, or tuples of `columns`.
+    """A map-style dataset of tensors, for code that insists on a stock `DataLoader`.
 
     Item `i` is always the same sample. Its augmentations are drawn anew from torch's global
-    generator each time, as torchvision's are. The options are those of `Dataset.loader` that
-    concern neither workers nor ranks. A sample cannot be left out, so "skip" replaces it.
+    generator each time, as torchvision's are. Leave shuffling, batching and workers to the
+    `DataLoader`. An option from `seed` on that you leave out comes from the `loader` block of the
+    dataset's YAML config, if it has one.
+
+    Args:
+        dataset: A dataflow dataset that has a length.
+        columns: None gives dicts, a sequence of names gives tuples, and one name that column.
+        seed: Enters every random draw together with torch's generator, and fixes the one order
+            of a `shuffle`, `sample` or `mix`.
+        optimize: Whether to run the passes that fuse ops.
+        on_error: What to do with a sample that fails: "raise" its error, or "replace" it with
+            another sample. An item cannot be left out, so "skip" replaces it too.
+        max_errors: Stop once more samples than this were replaced in one process. None sets no
+            limit.
+        seek_index: Whether to index JPEGs, so that later epochs decode less of each. A number is
+            the index's budget in bytes.
+        cache_dir: A folder in which the seek index is kept between runs.
+
+    Example:
+        >>> from torch.utils.data import DataLoader
+        >>> from dataflow.torch import TorchDataset
+        >>> rows = df.ImageFolder("images").map([ops.RandomResizedCrop(32), ops.ToLayout("CHW")])
+        >>> samples = TorchDataset(rows, ("image", "label"))
+        >>> images, labels = next(iter(DataLoader(samples, batch_size=8, shuffle=True)))
+        >>> images.shape
+        torch.Size([8, 3, 32, 32])
     """
 
+    @refuse_unknown("give it to the DataLoader, or use one of", {})
     def __init__(
-        self, dataset: Dataset, columns: str | Sequence[str] | None = None, **options: Any
+        self,
+        dataset: Dataset,
+        columns: str | Sequence[str] | None = None,
+        *,
+        seed: int = default(0),
+        optimize: bool = default(True),
+        on_error: OnError = default("raise"),
+        max_errors: int | None = default(1000),
+        seek_index: bool | int = default(True),
+        cache_dir: str | os.PathLike[str] | None = default(None),
     ) -> None:
-        require_dataset("TorchDataset", dataset)
-        for name in sorted(options.keys() - _OPTIONS):
-            raise ArgumentTypeError(
-                f"TorchDataset has no option {name!r}",
-                f"give it to the DataLoader, or use one of {', '.join(_OPTIONS)}",
-            )
+        self._options = read_options(locals(), num_workers=0, timeout=None)
         require_length(dataset.node)
         self._dataset = dataset
-        self._options = loader_options(dataset, **options, num_workers=0, timeout=None)
         self._program = prepare(dataset.node, self._options).program
         for reader in readers(self._program.reader):
             reader.acquire()  # Here, so that a cache outlives the workers of each epoch.
@@ -66,12 +96,12 @@ class TorchDataset(torch.utils.data.Dataset[Any]):
                 "in every epoch. Leave them out, and give the DataLoader shuffle=True or a "
                 "sampler.",
                 DataflowWarning,
-                stacklevel=2,
+                stacklevel=3,
             )
 
     @property
     def classes(self) -> list[str] | None:
-        """The name of each label, from the first source that has them."""
+        """The name of each label, where a source has them."""
         return self._dataset.classes
 
     def __len__(self) -> int:
@@ -103,7 +133,7 @@ class TorchDataset(torch.utils.data.Dataset[Any]):
         return items
 
     def __getstate__(self) -> tuple[bytes, bytes]:
-        """cloudpickle lets lambdas reach spawned workers."""
+        """With cloudpickle, lambdas reach spawned workers too."""
         return cloudpickle.dumps({**vars(self), "_seeking": None}), pickle.dumps(self._seeking)
 
     def __setstate__(self, state: tuple[bytes, bytes]) -> None:

@@ -1,4 +1,4 @@
-"""What is done to a batch's images where they have arrived: a lookup, a dtype, a memory format."""
+"""Finishes the images on the device: normalising by table lookup, the dtype, the memory format."""
 
 from __future__ import annotations
 
@@ -13,11 +13,15 @@ from dataflow.core.layouts import permutation
 from dataflow.core.spec import RowSpec
 from dataflow.errors import ArgumentError, ArgumentTypeError
 from dataflow.runtime.split_tail import Lookup
-from dataflow.torch.tensors import Values, as_tensor, each
+from dataflow.torch.tensors import Values, as_tensor, map_nested
 
 
 class Finisher:
-    """`spec` is that of the whole tree, of which `lookups` stand for the tail."""
+    """Called on each batch of tensors once it is on the device.
+
+    `spec` describes the whole pipeline's output. `lookups` has, for each image column, the table
+    that replaces the trailing ops which `split_tail` took away from the workers.
+    """
 
     def __init__(
         self,
@@ -43,17 +47,17 @@ class Finisher:
                 if leaf is not None and leaf.layout is not None:
                     self._check_layout(name, leaf.layout == "NCHW")
 
-    def __call__(self, row: Values) -> Values:
-        row = dict(row)
-        for name, value in row.items():
+    def __call__(self, batch: Values) -> Values:
+        batch = dict(batch)
+        for name, value in batch.items():
             if name in self._lookups:
-                row[name] = self._look_up(name, value)
+                batch[name] = self._look_up(name, value)
             elif name in self._images and (self._dtype is not None or self._channels_last):
-                row[name] = each(value, torch.Tensor, partial(self._convert, name))
-        return row
+                batch[name] = map_nested(value, torch.Tensor, partial(self._convert, name))
+        return batch
 
     def __getstate__(self) -> dict[str, Any]:
-        """Tables stay behind, or loading them would start CUDA on the sender's device."""
+        """Leaves the tables out, since unpickling them would start CUDA on this process's GPU."""
         return {**vars(self), "_tables": {}}
 
     def _convert(self, name: str, images: torch.Tensor) -> torch.Tensor:
@@ -63,18 +67,19 @@ class Finisher:
         return images.to(self._dtype or images.dtype, memory_format=memory_format)
 
     def _look_up(self, name: str, images: torch.Tensor) -> torch.Tensor:
+        """Index one flat table, in which each channel's 256 entries begin at `starts`."""
         lookup = self._lookups[name]
         if (name, images.device) not in self._tables:
             table = as_tensor(lookup.table).to(images.device, self._dtype)
             starts = torch.arange(0, table.numel(), 256, dtype=torch.int32, device=images.device)
             self._tables[name, images.device] = table.flatten(), starts
         table, starts = self._tables[name, images.device]
-        stored = "NHWC" if self._channels_last else lookup.target
-        indices = images.permute(permutation(lookup.source, stored))
+        memory_layout = "NHWC" if self._channels_last else lookup.target
+        indices = images.permute(permutation(lookup.source, memory_layout))
         indices = indices.to(torch.int32, memory_format=torch.contiguous_format)
-        indices += starts.view([-1 if letter == "C" else 1 for letter in stored])
+        indices += starts.view([-1 if letter == "C" else 1 for letter in memory_layout])
         values = table.index_select(0, indices.flatten()).view(indices.shape)
-        return values.permute(permutation(stored, lookup.target))
+        return values.permute(permutation(memory_layout, lookup.target))
 
     def _check_dtype(self, name: str, is_float: bool) -> None:
         if self._dtype is not None and not is_float:

@@ -12,13 +12,16 @@ from dataflow.torch.transfer import Arrival, Transfer
 
 class DeviceIterator:
     """With `ahead`, the next batch is sent before this one is handed out, so that its copy runs
-    during the training step. The user cannot tell: its state and its error wait for their turn.
+    during the training step.
+
+    The user cannot tell: `received` is the state without that batch, and an error in it is raised
+    only when the batch is due.
     """
 
     def __init__(self, core: Loader, selection: Selection, transfer: Transfer, ahead: bool) -> None:
-        self.received: dict[str, Any] | None = None  # The user's state, while the core is past it.
+        self.received: dict[str, Any] | None = None  # None unless the core loader is ahead.
         self._core = core
-        self._rows = iter(core)
+        self._batches = iter(core)
         self._selection = selection
         self._transfer = transfer
         self._ahead = ahead
@@ -45,7 +48,7 @@ class DeviceIterator:
             try:
                 self._sent = self._send()
             except StopIteration:
-                self._sent = None  # The core loop will say so again.
+                self._sent = None  # The core iterator raises it again on the next call.
             except Exception as error:
                 self._sent = error
             self.received = state
@@ -53,9 +56,9 @@ class DeviceIterator:
 
     def stop(self) -> None:
         """Drop the batch that was sent ahead."""
-        # The core loader refuses a stale loop, but not one whose last batch we have taken.
+        # The core loader refuses a stale iterator, unless the batch sent ahead was its last.
         self._overtaken |= self._sent is not None
         self._sent = None
 
     def _send(self) -> Arrival:
-        return self._transfer.send(self._selection.pick(next(self._rows)))
+        return self._transfer.send(self._selection.pick(next(self._batches)))

@@ -1,27 +1,31 @@
-"""Loader: the core loader where a `DataLoader` stood."""
+"""Loader: wraps the core loader, to take the place of a `DataLoader`."""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import cloudpickle
 import torch
 
 from dataflow import plan
-from dataflow.dataset import Dataset, loader_options
-from dataflow.errors import ArgumentTypeError, SampleError
+from dataflow.dataset import Dataset
+from dataflow.errors import SampleError
+from dataflow.plan.reader import OnError
 from dataflow.runtime import split_tail
 from dataflow.runtime.loader import Loader as CoreLoader
+from dataflow.runtime.options import ExecutorName, default
 from dataflow.torch import ranks
+from dataflow.torch.arguments import read_options, refuse_unknown
 from dataflow.torch.device_ops import Finisher
 from dataflow.torch.iterator import DeviceIterator
-from dataflow.torch.tensors import Selection, require_dataset
-from dataflow.torch.transfer import Transfer, checked_device, transfer_to
+from dataflow.torch.tensors import Selection
+from dataflow.torch.transfer import Transfer, make_transfer, parse_device
 
-_INSTEAD = {
+_DATALOADER_REMEDIES = {
     "batch_size": "end the dataset with .batch(n)",
     "drop_last": "end the dataset with .batch(n, drop_last=True)",
     "shuffle": "add .shuffle() to the dataset",
@@ -36,15 +40,49 @@ _INSTEAD = {
 
 
 class Loader:
-    """Yields a dataset's batches as tensors: dicts, or tuples of `columns`.
+    """Yield a dataset's batches as tensors, in place of a `torch.utils.data.DataLoader`.
 
-    With a `device`, batches are sent there one step ahead, as uint8 if the pipeline ends in a
-    normalise. `dtype` and `channels_last` apply to the images. The other options are those of
-    `Dataset.loader`; without `rank` and `world_size`, the loader finds them when a loop starts.
+    Each loop is the next epoch. The dataset does the shuffling and batching, and the loader shards
+    each epoch among the ranks without a sampler. An option from `seed` on that you leave out comes
+    from the `loader` block of the dataset's YAML config, if it has one.
+
+    Args:
+        dataset: A dataflow dataset, which usually ends in `.batch(n)`.
+        columns: None yields dicts, a sequence of names yields tuples, and one name that column.
+        device: Where the tensors are delivered, such as "cuda". Each batch is sent one step ahead,
+            and a trailing `Normalize` runs there. None leaves them in host memory.
+        dtype: The floating-point type of the images, such as `torch.bfloat16`. None keeps the
+            pipeline's. Labels always keep theirs.
+        channels_last: Whether NCHW batches get torch's `channels_last` memory format.
+        seed: Decides every order and every random draw, together with the epoch.
+        num_workers: How many workers compute batches. "auto" follows the cores and the free
+            memory, and 0 computes them in your own thread. The batches are the same.
+        executor: What the workers are: "process", "thread" or "ray".
+        optimize: Whether to run the passes that fuse ops. `explain()` lists their rewrites.
+        on_error: What to do with a sample that fails: "raise" its error, "skip" it, or "replace"
+            it with another sample.
+        timeout: The most seconds that one op may spend on one sample. It needs a worker.
+        rank: This process's number among `world_size`, from 0.
+        world_size: How many processes share each epoch. With None, it and the rank are taken from
+            the process group, or else from `WORLD_SIZE` and `RANK`, when a loop starts.
+        max_errors: Stop once more samples than this were skipped or replaced. None sets no limit.
+        seek_index: Whether to index JPEGs, so that later epochs decode less of each. A number is
+            the index's budget in bytes.
+        cache_dir: A folder in which the seek index is kept between runs.
+
+    Example:
+        >>> from dataflow.torch import Loader
+        >>> recipe = [ops.RandomResizedCrop(32), ops.ConvertEltype("float32"), ops.ToLayout("CHW")]
+        >>> batches = df.ImageFolder("images").shuffle().map(recipe).batch(32)
+        >>> for images, labels in Loader(batches, ("image", "label"), num_workers=0):
+        ...     print(images.shape, labels.dtype)
+        torch.Size([32, 3, 32, 32]) torch.int64
+        torch.Size([16, 3, 32, 32]) torch.int64
     """
 
     batch_sampler = None  # Lightning reads it from a loader that has a sampler.
 
+    @refuse_unknown("use one of", _DATALOADER_REMEDIES)
     def __init__(
         self,
         dataset: Dataset,
@@ -53,30 +91,35 @@ class Loader:
         *,
         dtype: torch.dtype | None = None,
         channels_last: bool = False,
-        **options: Any,
+        seed: int = default(0),
+        num_workers: int | Literal["auto"] = default("auto"),
+        executor: ExecutorName = default("process"),
+        optimize: bool = default(True),
+        on_error: OnError = default("raise"),
+        timeout: float | None = default(None),
+        rank: int | None = default(None),
+        world_size: int | None = default(None),
+        max_errors: int | None = default(1000),
+        seek_index: bool | int = default(True),
+        cache_dir: str | os.PathLike[str] | None = default(None),
     ) -> None:
-        require_dataset("Loader", dataset)
-        for name in sorted(options.keys() & _INSTEAD):
-            raise ArgumentTypeError(f"Loader has no option {name!r}", _INSTEAD[name])
-        spec = dataset.spec
+        self._options = read_options(locals())
         self._written = dataset.node
-        self._options = loader_options(dataset, **options)
-        self._selection = Selection(columns, spec)
-        self._device = None if device is None else checked_device(device)
+        self._selection = Selection(columns, dataset.spec)
+        self._device = None if device is None else parse_device(device)
         self._split = (
             split_tail.Split(dataset.node) if device is None else split_tail.split(dataset.node)
         )
-        self._finish = Finisher(spec, self._split.lookups, dtype, channels_last)
+        self._finish = Finisher(dataset.spec, self._split.lookups, dtype, channels_last)
         self._transfer: Transfer | None = None
-        self._loop: DeviceIterator | None = (
-            None  # The last one that began, unless we were moved since.
-        )
-        self._start_batch: tuple[int, int] | None = None  # Its position depends on the ranks.
+        self._loop: DeviceIterator | None = None  # The newest, until the position is set anew.
+        # `set_epoch`'s arguments, to call it again if the world size changes: they count batches.
+        self._start_batch: tuple[int, int] | None = None
         self._open(None)
 
     def __len__(self) -> int:
         """The batches that this rank gets in a whole epoch."""
-        return len(self._sharded())
+        return len(self._reshard())
 
     def __bool__(self) -> bool:
         return True
@@ -84,38 +127,58 @@ class Loader:
     def __iter__(self) -> Iterator[Any]:
         return _Iterator(self)
 
+    def __repr__(self) -> str:
+        # Not the core loader's, which is one batch further when there is a device.
+        text = "at epoch {epoch}, position {position:,}, seed {seed}".format(**self.state_dict())
+        shard = ", rank {} of {}".format(*self._shard) if self._shard[1] > 1 else ""
+        return f"<dataflow.torch.Loader {text}{shard}, on {self._device or 'cpu'}>"
+
     def __enter__(self) -> Loader:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    @cached_property
+    @property
     def dataset(self) -> Dataset:
         """The samples before `.batch`, so its length is their number over all ranks."""
-        batch = _last_batch(self._written)
-        return Dataset(self._written if batch is None else batch.children[0])
+        return self._samples
 
     @property
     def batch_size(self) -> int | None:
+        """The `n` of the dataset's `.batch`, which is one rank's batch size. None if unbatched."""
         return getattr(_last_batch(self._written), "n", None)
 
     @property
     def drop_last(self) -> bool:
+        """Whether the dataset's `.batch` leaves out a short last batch."""
         return getattr(_last_batch(self._written), "drop_last", False)
 
     @property
     def sampler(self) -> _Sampler:
-        """For code that calls `loader.sampler.set_epoch`."""
+        """A stand-in with `set_epoch` and a length, for code written for a `DistributedSampler`."""
         return _Sampler(self)
 
     @property
     def errors(self) -> list[SampleError]:
-        """The samples that were skipped or replaced, each once."""
+        """A `SampleError` for each sample that was skipped or replaced so far."""
         return self._core.errors
 
     def set_epoch(self, epoch: int, start_batch: int | None = None) -> None:
-        """Make the next loop that epoch. A position that was just loaded for it is kept."""
+        """Choose the epoch of the next loop. Without this call, each loop is the next epoch.
+
+        Args:
+            epoch: The epoch's number, from 0.
+            start_batch: How many of this rank's batches to skip. None starts at the beginning,
+                or at a position that `load_state_dict` has just set in this epoch.
+
+        Example:
+            >>> from dataflow.torch import Loader
+            >>> loader = Loader(df.FromArrays(x=np.arange(6)).batch(2), "x", num_workers=0)
+            >>> loader.set_epoch(3, start_batch=1)
+            >>> list(loader)
+            [tensor([2, 3]), tensor([4, 5])]
+        """
         self._core.set_epoch(epoch, start_batch)
         if start_batch is not None:
             self._start_batch = epoch, start_batch
@@ -124,13 +187,31 @@ class Loader:
         self._end_loop()
 
     def state_dict(self) -> dict[str, Any]:
-        """The position after the last batch that the user received, equal on every rank."""
+        """The position after the last batch that you received, for `load_state_dict`.
+
+        It is a small JSON-safe dict, and the same on every rank, so rank 0 can save it.
+        """
         if self._loop is not None and self._loop.received is not None:
             return dict(self._loop.received)
         return self._core.state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Make the next loop go on from a saved position, at any world size."""
+        """Make the next loop go on from a saved position, at any worker count and world size.
+
+        Args:
+            state: What `state_dict` returned. Its seed replaces the loader's. It is refused if the
+                files, the labels or the steps that order them have changed.
+
+        Example:
+            >>> from dataflow.torch import Loader
+            >>> batches = df.FromArrays(x=np.arange(6)).batch(2)
+            >>> loader, resumed = (Loader(batches, "x", num_workers=0) for _ in range(2))
+            >>> next(iter(loader))
+            tensor([0, 1])
+            >>> resumed.load_state_dict(loader.state_dict())
+            >>> list(resumed)
+            [tensor([2, 3]), tensor([4, 5])]
+        """
         self._core.load_state_dict(state)
         self._start_batch = None
         self._end_loop()
@@ -140,7 +221,7 @@ class Loader:
         return self._core.stats()
 
     def explain(self) -> str:
-        """The core loader's account, and what is left to the device."""
+        """The tree before and after the passes, the workers, and the ops that run on the device."""
         if self._device is None:
             return self._core.explain()
         moved = ", ".join(op.describe() for op in self._split.ops)
@@ -156,9 +237,11 @@ class Loader:
         self._core.close()
 
     def __getstate__(self) -> bytes:
-        """The pipeline and the position. cloudpickle lets lambdas reach a spawned rank."""
-        kept = {k: v for k, v in vars(self).items() if k not in ("_core", "dataset")}
-        data: bytes = cloudpickle.dumps(({**kept, "_transfer": None, "_loop": None}, self._next()))
+        """The pipeline and the position. With cloudpickle, lambdas reach a spawned rank too."""
+        kept = {k: v for k, v in vars(self).items() if k not in ("_core", "_samples")}
+        data: bytes = cloudpickle.dumps(
+            ({**kept, "_transfer": None, "_loop": None}, self._next_position())
+        )
         return data
 
     def __setstate__(self, data: bytes) -> None:
@@ -166,13 +249,18 @@ class Loader:
         vars(self).update(kept)
         self._open(position)
 
-    def _detect(self) -> tuple[int, int]:
+    @cached_property
+    def _samples(self) -> Dataset:
+        batch = _last_batch(self._written)
+        return Dataset(self._written if batch is None else batch.children[0])
+
+    def _find_shard(self) -> tuple[int, int]:
         if self._options.world_size is None:
             return ranks.detect()
         return self._options.rank or 0, self._options.world_size
 
     def _open(self, position: _Position | None) -> None:
-        shard = self._detect()
+        shard = self._find_shard()
         core = CoreLoader(
             self._split.head, replace(self._options, rank=shard[0], world_size=shard[1])
         )
@@ -182,16 +270,16 @@ class Loader:
                 core.set_epoch(*position.start)
         self._core, self._shard = core, shard
 
-    def _sharded(self) -> CoreLoader:
-        """The core loader, made anew if a process group has changed our rank since it was made."""
-        if self._detect() != self._shard:
-            position = self._next()
+    def _reshard(self) -> CoreLoader:
+        """The core loader, made anew if the rank or world size has changed since it was made."""
+        if self._find_shard() != self._shard:
+            position = self._next_position()
             self.close()
             self._open(position)
             self._end_loop()
         return self._core
 
-    def _next(self) -> _Position:
+    def _next_position(self) -> _Position:
         """Where the next loop will start."""
         state = self._core.state_dict()
         if self._loop is not None and state["position"]:  # A loop was left part-way.
@@ -204,10 +292,10 @@ class Loader:
         self._loop = None
 
     def _begin_loop(self) -> DeviceIterator:
-        core = self._sharded()
+        core = self._reshard()
         self._end_loop()
         if self._transfer is None:
-            self._transfer = transfer_to(self._device or torch.device("cpu"), self._finish)
+            self._transfer = make_transfer(self._device or torch.device("cpu"), self._finish)
         self._start_batch = None
         self._loop = DeviceIterator(core, self._selection, self._transfer, self._device is not None)
         return self._loop
@@ -221,7 +309,7 @@ class _Position:
 
 @dataclass
 class _Iterator:
-    """Making one changes nothing: ranks and the epoch are fixed at the first `next`."""
+    """What `iter(loader)` returns. The rank and the epoch are fixed only at the first `next`."""
 
     loader: Loader
     loop: DeviceIterator | None = None
@@ -243,8 +331,8 @@ class _Sampler:
         self.loader.set_epoch(epoch)
 
     def __len__(self) -> int:
-        """The most samples that a rank gets, as of a `DistributedSampler`."""
-        return -(-len(self.loader.dataset) // self.loader._detect()[1])
+        """The most samples that a rank gets, which is a `DistributedSampler`'s length."""
+        return -(-len(self.loader.dataset) // self.loader._find_shard()[1])
 
 
 def _last_batch(node: plan.Node) -> plan.Node | None:

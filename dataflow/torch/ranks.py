@@ -1,4 +1,4 @@
-"""Finds out which of how many training processes this is."""
+"""Finds this process's rank and the world size of a distributed run."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A row of NumPy values as the dict or tuple of tensors that a training loop gets."""
+"""Turns a batch of NumPy values into the dict or tuple of tensors that a training loop gets."""
 
 from __future__ import annotations
 
@@ -11,34 +11,28 @@ import torch
 from dataflow.core import checks
 from dataflow.core.arrays import Array
 from dataflow.core.spec import RowSpec, no_such_column
-from dataflow.dataset import Dataset
-from dataflow.errors import ArgumentTypeError, PlanError
+from dataflow.errors import PlanError
 from dataflow.runtime.task import VALID
 
 Values = dict[str, Any]
 
 
-def require_dataset(what: str, dataset: object) -> None:
-    if not isinstance(dataset, Dataset):
-        raise ArgumentTypeError(
-            f"{what} takes a dataflow dataset, not {type(dataset).__name__}",
-            "use dataflow.ImageFolder, or wrap a torch dataset in dataflow.FromSequence",
-        )
-
-
-def each(value: Any, kind: Any, change: Callable[[Any], Any]) -> Any:
-    """`value`, with everything of type `kind` in its lists, tuples and dicts changed."""
+def map_nested(value: Any, kind: Any, change: Callable[[Any], Any]) -> Any:
+    """Apply `change` to everything of type `kind` in nested lists, tuples and dicts."""
     if isinstance(value, kind):
         return change(value)
     if type(value) is dict:
-        return {name: each(item, kind, change) for name, item in value.items()}
+        return {name: map_nested(item, kind, change) for name, item in value.items()}
     if type(value) in (list, tuple):
-        return type(value)(each(item, kind, change) for item in value)
+        return type(value)(map_nested(item, kind, change) for item in value)
     return value
 
 
 def as_tensor(value: Array | np.generic) -> Any:
-    """A tensor on the array's own memory. Text, dates and objects stay as they are."""
+    """A tensor that shares the array's memory, or a copy where torch cannot share it.
+
+    Text, dates and objects stay as they are.
+    """
     array = np.asarray(value)
     if array.dtype.name == "bfloat16":
         return as_tensor(array.view(np.int16)).view(torch.bfloat16)
@@ -51,7 +45,7 @@ def as_tensor(value: Array | np.generic) -> Any:
 
 
 def as_tensors(value: Any, convert: Callable[[Any], Any] = as_tensor) -> Any:
-    return each(value, np.ndarray | np.generic, convert)
+    return map_nested(value, np.ndarray | np.generic, convert)
 
 
 class Selection:
@@ -63,19 +57,20 @@ class Selection:
         self._batched = spec.batched
         spec.having(name for name in self._names or () if name != VALID)
 
-    def pick(self, row: Values) -> Values:
-        """The columns that are wanted, in their order."""
+    def pick(self, values: Values) -> Values:
+        """The wanted columns in their order, as a plain dict."""
         if self._names is None:
-            return row
-        if VALID in self._names and VALID not in row:  # Only a padded epoch has the column.
-            shape = (len(next(iter(row.values()))),) if self._batched else ()
-            row = {**row, VALID: np.ones(shape, bool)}
+            return dict(values)
+        if VALID in self._names and VALID not in values:  # Only a padded epoch has the column.
+            shape = (len(next(iter(values.values()))),) if self._batched else ()
+            values = {**values, VALID: np.ones(shape, bool)}
         for name in self._names:
-            if name not in row:
-                raise PlanError(*no_such_column(name, row))
-        return {name: row[name] for name in self._names}
+            if name not in values:
+                raise PlanError(*no_such_column(name, values))
+        return {name: values[name] for name in self._names}
 
     def shape(self, picked: Values) -> Any:
+        """What the user gets: the dict, a tuple or one value."""
         if self._names is None:
             return picked
         return picked[self._names[0]] if self._single else tuple(picked.values())

@@ -1,4 +1,4 @@
-"""Takes batches to a device. For CUDA the copy runs on a side stream, straight from the slot."""
+"""Copies batches to a device. CUDA copies run on a side stream, from the workers' shared memory."""
 
 from __future__ import annotations
 
@@ -15,20 +15,18 @@ import numpy as np
 import torch
 
 from dataflow.errors import ArgumentError, DataflowWarning
-from dataflow.torch.tensors import Values, as_tensor, as_tensors, each
+from dataflow.torch.tensors import Values, as_tensor, as_tensors, map_nested
 
 Finish = Callable[[Values], Values]
-Arrival = Callable[[], Values]  # Called when the user asks for the batch.
+Arrival = Callable[[], Values]  # Gives a batch that was sent, when the user asks for it.
 
 _PORTABLE = 1  # cudaHostRegisterPortable: pinned for every device's context.
 
 
-def checked_device(device: Any) -> torch.device:
+def parse_device(device: Any) -> torch.device:
     """Does not start CUDA, since a launcher may still fork or choose the current device."""
     try:
-        found = (
-            torch.device(device) if not isinstance(device, int) else torch.device("cuda", device)
-        )
+        found = torch.device("cuda", device) if isinstance(device, int) else torch.device(device)
     except (RuntimeError, TypeError) as error:
         raise ArgumentError(f"{device!r} is no device: {error}", "pass 'cuda' or 'cpu'") from None
     if found.type == "cuda" and (found.index or 0) >= (count := torch.cuda.device_count()):
@@ -39,19 +37,19 @@ def checked_device(device: Any) -> torch.device:
     return found
 
 
-def transfer_to(device: torch.device, finish: Finish) -> Transfer:
+def make_transfer(device: torch.device, finish: Finish) -> Transfer:
     return (CudaTransfer if device.type == "cuda" else Transfer)(device, finish)
 
 
 class Transfer:
-    """A copy that is done when `send` returns. On the CPU there is none."""
+    """Copies synchronously: the batch is there when `send` returns. The CPU needs no copy."""
 
     def __init__(self, device: torch.device, finish: Finish) -> None:
         self._device = device
         self._finish = finish
 
-    def send(self, row: Values) -> Arrival:
-        moved = self._finish(as_tensors(row, self._move))
+    def send(self, batch: Values) -> Arrival:
+        moved = self._finish(as_tensors(batch, self._move))
         return lambda: moved
 
     def close(self) -> None:
@@ -70,23 +68,23 @@ class CudaTransfer(Transfer):
 
     def __init__(self, device: torch.device, finish: Finish) -> None:
         self._stream: Any = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
-        super().__init__(self._stream.device, finish)  # "cuda" has become the current device.
+        super().__init__(self._stream.device, finish)  # A bare "cuda" now has an index.
         self._host = _HostMemory(self._stream)
         weakref.finalize(self, self._host.release).atexit = False
 
-    def send(self, row: Values) -> Arrival:
+    def send(self, batch: Values) -> Arrival:
         with torch.cuda.device(self._device), torch.cuda.stream(self._stream):
             try:
-                moved = super().send(row)()
+                moved = super().send(batch)()
             finally:
                 done = self._stream.record_event()
-                self._host.hold(row, done)
+                self._host.hold(batch, done)
 
         def arrive() -> Values:
             stream = torch.cuda.current_stream(self._device)
             stream.wait_event(done)
-            # Or the allocator would reuse their memory for a later copy while the step reads it.
-            each(moved, torch.Tensor, lambda t: t.record_stream(stream) if t.is_cuda else None)
+            # Keeps the allocator from reusing the tensors' memory while the step still reads it.
+            map_nested(moved, torch.Tensor, lambda t: t.is_cuda and t.record_stream(stream))
             return moved
 
         return arrive
@@ -101,7 +99,8 @@ class CudaTransfer(Transfer):
 
 
 class _HostMemory:
-    """The arena that is pinned, and the slots that copies may still be reading."""
+    """Pins the arena, which is the shared memory that workers write batches into, and keeps a
+    batch's slot in it from being reused while a copy may still be reading it."""
 
     def __init__(self, stream: Any) -> None:
         self._stream = stream
@@ -111,18 +110,18 @@ class _HostMemory:
         self._arena: mmap.mmap | None = None
         self._refused = False
 
-    def hold(self, row: Values, done: Any) -> None:
-        """Keep `row`'s slot from the workers until the event `done`.
+    def hold(self, batch: Values, done: Any) -> None:
+        """Keep `batch`'s slot from the workers until the event `done`.
 
         At most two are held, since the core loader copies batches for a user who holds more.
         """
-        self._reading.append((row, done))
+        self._reading.append((batch, done))
         while len(self._reading) > 2 or (self._reading and self._reading[0][1].query()):
             self._reading[0][1].synchronize()
             self._reading.popleft()
 
     def pin(self, array: Any) -> bool:
-        """Whether `array` lies in an arena of slots, which is then pinned."""
+        """Pin the arena that `array` lies in. False if there is none, or if CUDA refuses."""
         arena = _mapping_under(array)
         if arena is None or self._refused:
             return False
@@ -147,7 +146,7 @@ class _HostMemory:
 
     def _refuse(self, status: int, size: int) -> None:
         self._refused = True
-        # The error stays pending and would fail the user's next kernel, so let this one take it.
+        # CUDA keeps the error pending. This throwaway kernel fails in place of the user's next.
         with contextlib.suppress(RuntimeError):
             torch.ones(1, device=self._stream.device)
         warnings.warn(
@@ -167,7 +166,7 @@ def _address(arena: mmap.mmap) -> int:
 
 
 def _mapping_under(array: Any) -> mmap.mmap | None:
-    """The shared memory that a writable array views, if any. A user's mapped file is none."""
+    """The shared memory that a writable array views. None for others, and for a user's memmap."""
     owner = array if array.flags.writeable else None
     while isinstance(owner, np.ndarray | memoryview) and not isinstance(owner, np.memmap):
         owner = owner.base if isinstance(owner, np.ndarray) else owner.obj

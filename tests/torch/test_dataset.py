@@ -83,8 +83,9 @@ def test_what_belongs_to_the_dataloader_is_pointed_out():
     with pytest.warns(df.DataflowWarning, match="shuffle=True"):
         dataset = TorchDataset(numbers(9).shuffle())
     assert sorted(dataset[index]["x"] for index in range(9)) == list(range(9))
-    with pytest.warns(df.DataflowWarning, match="same rows"):
+    with pytest.warns(df.DataflowWarning, match="same rows") as warned:
         TorchDataset(numbers(3).sample([1, 2, 3]))
+    assert warned[0].filename == __file__
     with pytest.raises(TypeError, match="give it to the DataLoader"):
         TorchDataset(numbers(3), num_workers=2)
 

@@ -1,4 +1,5 @@
 import gc
+import inspect
 import pickle
 
 import numpy as np
@@ -6,7 +7,7 @@ import pytest
 import torch
 
 import dataflow as df
-from dataflow.torch import Loader, ranks
+from dataflow.torch import Loader, TorchDataset, ranks
 from dataflow.torch.tensors import as_tensor
 from tests.support.pipelines import epochs, eventually, flat, numbers, training_ops, workers, xs
 
@@ -59,6 +60,7 @@ def test_it_has_what_scripts_read_from_a_dataloader(folder):
     [
         ({"columns": ("x", "y")}, "no column 'y'"),
         ({"batch_size": 4}, r"\.batch\(n\)"),
+        ({"workers": 4}, "(?s)no option 'workers'.*num_workers"),
         ({"device": "gpu"}, "'gpu' is no device"),
         ({"device": "cuda:99"}, "CUDA devices"),
         ({"dtype": torch.int8}, "floating-point"),
@@ -82,6 +84,33 @@ def test_yaml_defaults_hold(folder, tmp_path):
     source = f"source:\n  ImageFolder: {{root: '{folder}'}}\n"
     config.write_text(source + "steps: [shuffle, batch: 7]\nloader: {seed: 5, num_workers: 0}\n")
     assert Loader(df.from_yaml(config)).state_dict()["seed"] == 5
+    assert Loader(df.from_yaml(config), seed=0).state_dict()["seed"] == 0
+
+
+@pytest.mark.parametrize("kind", [Loader, TorchDataset])
+def test_options_are_spelled_out_as_on_the_core_loader(kind):
+    own, core = (inspect.signature(call).parameters for call in (kind, df.Dataset.loader))
+    some = ["seed", "optimize", "on_error", "max_errors", "seek_index", "cache_dir"]
+    for name in list(core)[1:] if kind is Loader else some:
+        assert str(own[name]) == str(core[name])
+        assert own[name].kind is inspect.Parameter.KEYWORD_ONLY
+
+
+@pytest.mark.parametrize("batched", [False, True])
+def test_outputs_are_plain_dicts_of_tensors(batched):
+    dataset = df.FromArrays(x=np.arange(4))
+    dataset = dataset.batch(2) if batched else dataset
+    for item in (next(iter(Loader(dataset, num_workers=0))), TorchDataset(dataset)[0]):
+        assert type(item) is dict and isinstance(item["x"], torch.Tensor)
+
+
+@DEVICES
+def test_repr_shows_the_position_that_the_user_has_reached(device):
+    loader = small(20, device=device, seed=3, rank=1, world_size=2)
+    loader.set_epoch(2)
+    next(iter(loader))
+    wanted = "<dataflow.torch.Loader at epoch 2, position 4, seed 3, rank 1 of 2, on cpu>"
+    assert repr(loader) == wanted
 
 
 @DEVICES
