@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from dataflow.cli.terminal import counted
+from dataflow.cli.terminal import pluralize
 from dataflow.kernels import native
 from dataflow.ops.catalog import builtin_ops
 from dataflow.plan import Batch, Cache, Map, Node, Source
@@ -28,17 +28,17 @@ def diagnose(result: dict[str, Any], tree: Node) -> tuple[str, list[str]]:
             "Images of unequal sizes are slow to send from a process: try --executor thread.",
         ]
     name = result["ops"][0]["name"]
-    stored = any(isinstance(n, Source) and hasattr(n.origin, "storage_options") for n in nodes)
-    advice = _for_reading(stored) if name == "read" else _for_step(name, nodes)
+    reads_files = any(isinstance(n, Source) and hasattr(n.origin, "storage_options") for n in nodes)
+    advice = _for_reading(reads_files) if name == "read" else _for_op(name, nodes)
     capped = next((node for node in nodes if 0 < node.workers <= workers), None)
     if workers < cores and capped is not None:
         advice.insert(0, f"{capped.name} has workers={capped.workers}, which caps all: raise it.")
     elif workers < cores:
         advice.insert(0, f"Not every usable core has a worker: try --num-workers {cores}.")
-    elif name == "read" and stored:
+    elif name == "read" and reads_files:
         advice.append("More workers than cores help while they wait for files.")
     elif workers > cores:
-        advice.append(f"Use fewer workers: {workers} share {counted(cores, 'core')}.")
+        advice.append(f"Use fewer workers: {workers} share {pluralize(cores, 'core')}.")
     else:
         advice.append("Every usable core has a worker: get more cores, or use --executor ray.")
     if native.vector_path() == "python":
@@ -46,19 +46,19 @@ def diagnose(result: dict[str, Any], tree: Node) -> tuple[str, list[str]]:
     return name, advice
 
 
-def _for_reading(stored: bool) -> list[str]:
-    if stored:
+def _for_reading(reads_files: bool) -> list[str]:
+    if reads_files:
         return ["Storage is slow. Copy the data to a local disk, or put `cache` after the source."]
     return ["The source is slow to make its rows. If they never change, put `cache` after it."]
 
 
-def _for_step(name: str, nodes: list[Node]) -> list[str]:
+def _for_op(name: str, nodes: list[Node]) -> list[str]:
     if name == "Batch" and any(isinstance(node, Batch) and node.collate for node in nodes):
         return ["Make your `collate` faster, or use batch's `pad` or `lists` in its place."]
     if name in ("Batch", "Cache", OVERHEAD):
         return ["Copying dominates. Use larger batches of smaller values, such as uint8."]
     parts = name.split("+")
-    apart = ["These ops run as one: --no-optimize shows which is slow."] * (len(parts) > 1)
+    fused = ["These ops run as one: --no-optimize shows which is slow."] * (len(parts) > 1)
     if "Decode" in name:
         cached = any(isinstance(node, Cache) for node in nodes)
         return [
@@ -67,7 +67,7 @@ def _for_step(name: str, nodes: list[Node]) -> list[str]:
             else "If the decoded images fit in memory, put a `cache` step after Decode.",
             "If they are far larger than the output, Decode(reduce=True) saves time. "
             "It changes pixels.",
-            *apart,
+            *fused,
         ]
     maps = [node for node in nodes if isinstance(node, Map)]
     mapped = next((node for node in maps if any(op.name in parts for op in node.ops)), None)
@@ -81,4 +81,4 @@ def _for_step(name: str, nodes: list[Node]) -> list[str]:
         advice.append("Make the output smaller, or `cache` images that are already resized.")
     elif mapped is not None or built_in:
         advice.append("Give it fewer pixels, by cropping or resizing before it.")
-    return [*advice, *apart]
+    return [*advice, *fused]

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dataflow.cli.run import length
-from dataflow.cli.terminal import counted, progress, table
+from dataflow.cli.run import known_length
+from dataflow.cli.terminal import pluralize, progress, table
 from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.dataset import Dataset, loader_options
@@ -27,7 +27,7 @@ from dataflow.runtime.options import Options
 from dataflow.storage import locations
 
 _BATCH = 16
-_MOST_SHOWN = 20
+_MAX_SHOWN = 20
 
 
 @dataclass
@@ -100,7 +100,7 @@ def _add_source(found: Survey, source: Source, inspect: Inspect, options: Option
 
 def _findings(source: Source, inspect: Inspect, options: Options) -> Iterator[Finding]:
     with Loader(Dataset(source).map(inspect).batch(_BATCH).node, options) as loader:
-        total = None if length(loader) is None else len(source.open())
+        total = None if known_length(loader) is None else len(source.open())
         try:
             with progress("checking", total, "sample") as bar:
                 for batch in loader:
@@ -147,7 +147,7 @@ def findings(surveys: list[Survey], strict: bool) -> dict[str, Any]:
 def report(result: dict[str, Any], everything: bool) -> str:
     def section(title: str, rows: Iterable[tuple[object, ...]], right: tuple[int, ...] = ()) -> str:
         listed = list(rows)
-        shown = listed if everything else listed[:_MOST_SHOWN]
+        shown = listed if everything else listed[:_MAX_SHOWN]
         lines = [f"{title}: {len(listed):,}" if listed else f"{title}: none"]
         lines += [table(shown, right)] if shown else []
         if len(shown) < len(listed):
@@ -160,7 +160,7 @@ def report(result: dict[str, Any], everything: bool) -> str:
         ends = " to ".join(dict.fromkeys(f"{n:,}" for _, n in counts[:1] + counts[-1:]))
         title = f"Classes ({ends} samples each)" if counts else "Classes"
         sections = [
-            f"{printable(one['name'])}: {counted(one['samples'], 'sample')}",
+            f"{printable(one['name'])}: {pluralize(one['samples'], 'sample')}",
             section(title, ((name, f"{count:,}") for name, count in counts), (1,)),
             section("Empty classes", zip(one["empty_classes"])),
             section("Damaged files", ((d["path"], d["reason"]) for d in one["damaged"])),

@@ -14,8 +14,8 @@ from dataflow.cli import check as checking
 from dataflow.cli import info as machine_info
 from dataflow.cli import profile as profiling
 from dataflow.cli import run as running
-from dataflow.cli.pipeline_args import Target, target_flags, trail
-from dataflow.cli.terminal import BAD_DATA, counted, plain_complaints, say, say_json, wrapped
+from dataflow.cli.pipeline_args import PipelineArgs, locator, pipeline_flags
+from dataflow.cli.terminal import BAD_DATA, pluralize, report_errors, say, say_json, wrap
 from dataflow.config import catalog
 from dataflow.config.schema import json_schema
 from dataflow.core import checks
@@ -29,7 +29,7 @@ from dataflow.runtime.stats import Event
 from dataflow.version import __version__
 
 _DEMO_EPOCHS = 10
-_PICTURES = ("PNG", "JPEG", "WEBP", "AVIF", "GIF", "BMP", "TIFF", "PPM", "PDF")
+_SHEET_FORMATS = ("PNG", "JPEG", "WEBP", "AVIF", "GIF", "BMP", "TIFF", "PPM", "PDF")
 _COUNT = click.IntRange(min=1)
 _path = click.argument("path", required=False, metavar="[CONFIG|FOLDER]")
 _json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
@@ -37,11 +37,11 @@ _json = click.option("--json", "as_json", is_flag=True, help="Print the result a
 
 class _Group(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
-        with plain_complaints(ctx.params["debug"]):
+        with report_errors(ctx.params["debug"]):
             try:
                 return super().invoke(ctx)
             except PlanError as error:
-                if (located := trail().locate(error)) is None:
+                if (located := locator().locate(error)) is None:
                     raise
                 raise located from error
 
@@ -72,15 +72,15 @@ def dataflow(debug: bool) -> None:
 )
 @click.option("--batches", type=_COUNT, metavar="N", help="End each epoch after this many.")
 @_json
-@target_flags()
+@pipeline_flags()
 def run(
     path: str | None, epochs: int | None, batches: int | None, as_json: bool, **flags: Any
 ) -> None:
     """Stream epochs and report the rate."""
     done = []
-    with Target.of(**flags).dataset(path).loader() as loader:
+    with PipelineArgs.of(**flags).dataset(path).loader() as loader:
         if not as_json:
-            say(wrapped(loader.explain()) + "\n")
+            say(wrap(loader.explain()) + "\n")
         for epoch in running.epochs(loader, epochs or (1 if path else _DEMO_EPOCHS), batches):
             done.append(epoch)
             if not as_json:
@@ -89,26 +89,26 @@ def run(
     if as_json:
         say_json(result)
     else:
-        say("\n" + wrapped(running.closing_line(result)))
+        say("\n" + wrap(running.closing_line(result)))
 
 
 @dataflow.command()
 @_path
 @_json
-@target_flags()
+@pipeline_flags()
 def explain(path: str | None, as_json: bool, **flags: Any) -> None:
     """Show the tree before and after the passes, and why it changed."""
-    dataset = Target.of(**flags).dataset(path)
+    dataset = PipelineArgs.of(**flags).dataset(path)
     prepared = prepare(dataset.node, loader_options(dataset))
     if not as_json:
-        say(wrapped(prepared.explain()))
+        say(wrap(prepared.explain()))
         return
     rewrites = [{"pass": name, "note": note} for name, note in prepared.notes]
-    before, after = _tree(prepared.written), _tree(prepared.tree)
+    before, after = _tree_json(prepared.written), _tree_json(prepared.tree)
     say_json({"before": before, "rewrites": rewrites, "after": after, "workers": prepared.workers})
 
 
-def _writable(name: str) -> Path:
+def _output_file(name: str) -> Path:
     """The file for a result, checked before the work is done."""
     file = Path(os.path.expanduser(name))
     if file.is_dir() or not file.parent.is_dir():
@@ -117,14 +117,14 @@ def _writable(name: str) -> Path:
     return file
 
 
-def _tree(node: Node) -> dict[str, Any]:
+def _tree_json(node: Node) -> dict[str, Any]:
     return {
         "name": node.name,
         "description": node.describe(),
         **({"ops": [op.name for op in node.ops]} if hasattr(node, "ops") else {}),
         "workers": node.workers,
         "columns": {name: str(spec) for name, spec in node.spec.items()},
-        "children": [_tree(child) for child in node.children],
+        "children": [_tree_json(child) for child in node.children],
     }
 
 
@@ -150,7 +150,7 @@ def _tree(node: Node) -> dict[str, Any]:
 )
 @click.option("--per-row", type=_COUNT, metavar="N", help="Images in a row.")
 @_json
-@target_flags()
+@pipeline_flags()
 def preview(
     path: str | None,
     output: str,
@@ -165,19 +165,19 @@ def preview(
 
     from dataflow.preview import sheet, tiles
 
-    file = _writable(output)
-    if Image.registered_extensions().get(file.suffix.lower()) not in _PICTURES:
+    file = _output_file(output)
+    if Image.registered_extensions().get(file.suffix.lower()) not in _SHEET_FORMATS:
         raise ArgumentError(f"{printable(output)} names no image format", "end it in .png or .jpg")
-    target = Target.of(**flags)
-    samples = tiles.first_samples(target.dataset(path), count, target.options)
-    picture = sheet.draw(samples, tile, per_row)
-    picture.save(file)
+    args = PipelineArgs.of(**flags)
+    samples = tiles.first_samples(args.dataset(path), count, args.options)
+    image = sheet.draw(samples, tile, per_row)
+    image.save(file)
     if as_json:
         captions = [row[0].caption for row in samples]
-        size = {"width": picture.width, "height": picture.height}
+        size = {"width": image.width, "height": image.height}
         say_json({"file": output, "samples": len(samples), **size, "captions": captions})
     else:
-        say(f"Wrote {counted(len(samples), 'row')} to {printable(output)}.")
+        say(f"Wrote {pluralize(len(samples), 'row')} to {printable(output)}.")
 
 
 @dataflow.command()
@@ -198,22 +198,22 @@ def preview(
 )
 @click.option("--trace", metavar="FILE", help="Write a trace for ui.perfetto.dev.")
 @_json
-@target_flags()
+@pipeline_flags()
 def profile(
     path: str | None, seconds: float, step_ms: float, trace: str | None, as_json: bool, **flags: Any
 ) -> None:
     """Time each op, and name the bottleneck."""
     seconds = checks.number("--seconds", seconds, 0)
     step_ms = checks.number("--step-ms", step_ms, 0, 3.6e6)
-    file = None if trace is None else _writable(trace)
-    dataset = Target.of(**flags).dataset(path)
+    file = None if trace is None else _output_file(trace)
+    dataset = PipelineArgs.of(**flags).dataset(path)
     events: list[Event] = []
     with Loader(dataset.node, loader_options(dataset), None if trace is None else events) as loader:
         result = profiling.measure(loader, dataset.node, seconds, step_ms / 1000)
     if as_json:
         say_json(result)
     else:
-        say(wrapped(profiling.report(result)))
+        say(wrap(profiling.report(result)))
     if file is not None:
         file.write_text(json.dumps(profiling.trace(events)), "utf-8")
         say(f"Wrote {printable(trace)}. Open it at https://ui.perfetto.dev.", err=True)
@@ -225,7 +225,7 @@ def profile(
 @click.option("--strict", is_flag=True, help="Count skipped files and duplicates as problems.")
 @click.option("--all", "everything", is_flag=True, help="Do not shorten long lists.")
 @_json
-@target_flags("num_workers", "executor", "timeout")
+@pipeline_flags("num_workers", "executor", "timeout")
 def check(
     path: str, other: str | None, strict: bool, everything: bool, as_json: bool, **flags: Any
 ) -> None:
@@ -234,8 +234,8 @@ def check(
     Given two, such as the training and the validation folder, it also lists the classes that
     differ and the files that are in both.
     """
-    target = Target.of(**flags)
-    datasets = [(name, target.dataset(name)) for name in (path, other) if name is not None]
+    args = PipelineArgs.of(**flags)
+    datasets = [(name, args.dataset(name)) for name in (path, other) if name is not None]
     result = checking.findings([checking.survey(*entry) for entry in datasets], strict)
     if as_json:
         say_json(result)

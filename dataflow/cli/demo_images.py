@@ -66,8 +66,8 @@ def _blend(first: Color, second: Color, share: float) -> Color:
 def _landscape(scenery: _Scenery, width: int, height: int, rng: np.random.Generator) -> Image.Image:
     sky = _blend(scenery.sky, scenery.horizon, rng.uniform(0, 0.3))
     column = np.array([[sky], [scenery.horizon], [scenery.horizon]], np.uint8)
-    picture = Image.fromarray(column).resize((width, height), Image.Resampling.BILINEAR)
-    draw = ImageDraw.Draw(picture)
+    image = Image.fromarray(column).resize((width, height), Image.Resampling.BILINEAR)
+    draw = ImageDraw.Draw(image)
     x, y, radius = rng.uniform((40, 0.12 * height, 16), (width - 40, 0.35 * height, 34))
     draw.ellipse((x - radius, y - radius, x + radius, y + radius), scenery.sun)
     xs = np.linspace(0, width, 129)
@@ -82,4 +82,4 @@ def _landscape(scenery: _Scenery, width: int, height: int, rng: np.random.Genera
             x, y, tall = xs[spot], ys[spot] + 8, rng.uniform(10, 20) * ridge
             tree = [(x, y - tall), (x + tall / 4, y), (x - tall / 4, y)]
             draw.polygon(tree, _blend(color, (10, 35, 25), 0.6))
-    return picture
+    return image

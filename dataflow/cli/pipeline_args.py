@@ -17,11 +17,11 @@ from dataflow.cli.terminal import say
 from dataflow.config import ConfigError, catalog
 from dataflow.config.calls import Parameter
 from dataflow.config.document import Scalar
-from dataflow.config.error_locator import Trail
+from dataflow.config.error_locator import ErrorLocator
 from dataflow.config.errors import FilePosition
 from dataflow.config.reading import read_config
 from dataflow.config.types import basic
-from dataflow.config.types.objects import Location
+from dataflow.config.types.objects import PathOrUrl
 from dataflow.dataset import with_loader_defaults
 from dataflow.errors import ArgumentError, printable
 from dataflow.runtime.options import Options
@@ -31,11 +31,11 @@ from dataflow.storage.files import Storage
 F = TypeVar("F", bound=Callable[..., Any])
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-_PHOTOS_A_CLASS = 64
+_PHOTOS_PER_CLASS = 64
 
 
 @dataclass(frozen=True)
-class Target:
+class PipelineArgs:
     """A command's shared flags. `options` are the loader's, as far as they were given."""
 
     variables: dict[str, str]
@@ -43,7 +43,7 @@ class Target:
     options: dict[str, Any]
 
     @classmethod
-    def of(cls, settings: tuple[str, ...], allow_import: bool, **options: Any) -> Target:
+    def of(cls, settings: tuple[str, ...], allow_import: bool, **options: Any) -> PipelineArgs:
         variables = {}
         for setting in settings:
             name, equals, value = setting.partition("=")
@@ -59,7 +59,7 @@ class Target:
     def dataset(self, path: str | None) -> df.Dataset:
         """A config's pipeline, or the usual training recipe on a folder or on generated images."""
         if path is not None and not is_folder(path):
-            dataset = read_config(path, self.variables, self.allow_import, trail())
+            dataset = read_config(path, self.variables, self.allow_import, locator())
         elif self.variables:
             raise ArgumentError("--set is for a config, and a folder has no variables")
         else:
@@ -70,13 +70,15 @@ class Target:
                 ops.Normalize(MEAN, STD),
                 ops.ToLayout("CHW"),
             ]
-            dataset = _images(path or _generated()).shuffle().map(recipe).batch(32)
+            dataset = _open_folder(path or _generate_images()).shuffle().map(recipe).batch(32)
         return with_loader_defaults(dataset, self.options)
 
 
-def trail() -> Trail:
+def locator() -> ErrorLocator:
     """What this command's configs have made so far."""
-    found: Trail = click.get_current_context().meta.setdefault("dataflow.trail", Trail())
+    found: ErrorLocator = click.get_current_context().meta.setdefault(
+        "dataflow.trail", ErrorLocator()
+    )
     return found
 
 
@@ -93,7 +95,7 @@ def is_folder(path: str) -> bool:
     return False
 
 
-def _images(folder: str) -> df.Dataset:
+def _open_folder(folder: str) -> df.Dataset:
     """Subfolders are classes, unless only the folder itself has images."""
     storage, root = Storage(), locations.checked("the folder", folder)
     subfolders, files = storage.entries(root)
@@ -104,41 +106,43 @@ def _images(folder: str) -> df.Dataset:
     return df.ImageFolder(folder)
 
 
-def _generated() -> str:
+def _generate_images() -> str:
     from dataflow.cli.demo_images import write_photos
 
     made = tempfile.TemporaryDirectory(prefix="dataflow-")
     folder: str = click.get_current_context().with_resource(made)
     say("No folder or config was given, so this generates some JPEGs to work on.\n", err=True)
-    write_photos(Path(folder), _PHOTOS_A_CLASS)
+    write_photos(Path(folder), _PHOTOS_PER_CLASS)
     return folder
 
 
-class _Typed(click.ParamType):  # type: ignore[type-arg]  # It is generic only in later clicks.
+class _LoaderFlag(click.ParamType):  # type: ignore[type-arg]  # It is generic only in later clicks.
     """Reads a flag as the same option is read in a config."""
 
     name = "value"
 
     def __init__(self, parameter: Parameter) -> None:
-        self.form = parameter.form
+        self.type = parameter.type
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         try:
-            return self.form.read(Scalar(FilePosition(""), value), basic.Scope())
+            return self.type.read(Scalar(FilePosition(""), value), basic.Scope())
         except ConfigError as error:
             self.fail(str(error), param, ctx)
 
 
-def _metavar(form: basic.Form) -> str:
-    if isinstance(form, basic.AnyOf):
-        return "|".join(_metavar(f) for f in form.forms if not isinstance(f, basic.Null))
-    if isinstance(form, basic.Choice):
-        return "|".join(form.options)
-    names = {basic.Flag: "true|false", basic.Int: "N", Location: "PATH"}
-    return names.get(type(form), "NUMBER" if isinstance(form, basic.Number) else "VALUE")
+def _metavar(value_type: basic.ValueType) -> str:
+    if isinstance(value_type, basic.AnyOf):
+        return "|".join(_metavar(f) for f in value_type.members if not isinstance(f, basic.Null))
+    if isinstance(value_type, basic.Choice):
+        return "|".join(value_type.options)
+    names = {basic.Bool: "true|false", basic.Int: "N", PathOrUrl: "PATH"}
+    return names.get(
+        type(value_type), "NUMBER" if isinstance(value_type, basic.Number) else "VALUE"
+    )
 
 
-def target_flags(*only: str) -> Callable[[F], F]:
+def pipeline_flags(*only: str) -> Callable[[F], F]:
     """Adds --set, --allow-import, and a flag for each of the loader's options, or `only` some."""
 
     def decorate(command: F) -> F:
@@ -148,10 +152,10 @@ def target_flags(*only: str) -> Callable[[F], F]:
             parameter, flag = catalog.LOADER.named[field.name], field.name.replace("_", "-")
             about = field.metadata.get("help", f"The loader's {field.name}.")
             about += f"  [default: {str(field.default).lower()}]" * (field.default is not None)
-            if isinstance(parameter.form, basic.Flag):
+            if isinstance(parameter.type, basic.Bool):
                 command = click.option(f"--{flag}/--no-{flag}", help=about)(command)
             else:
-                typed, metavar = _Typed(parameter), _metavar(parameter.form)
+                typed, metavar = _LoaderFlag(parameter), _metavar(parameter.type)
                 command = click.option(f"--{flag}", type=typed, metavar=metavar, help=about)(
                     command
                 )

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from dataflow.cli.advice import OVERHEAD, diagnose
-from dataflow.cli.terminal import counted, progress, table
+from dataflow.cli.terminal import pluralize, progress, table
 from dataflow.errors import PlanError
 from dataflow.host import machine
 from dataflow.plan import Node
@@ -16,7 +16,7 @@ from dataflow.runtime.loader import Loader
 from dataflow.runtime.stats import Event
 
 # Work counts only once its batch is delivered, so with fewer batches workers would seem idle.
-_ROUNDS = 4
+_MIN_BATCHES_PER_WORKER = 4
 
 
 def _endless(loader: Loader) -> Iterator[object]:
@@ -37,7 +37,10 @@ def measure(loader: Loader, tree: Node, seconds: float, step_seconds: float) -> 
             time.sleep(step_seconds)
             next(batches)
             bar.update()
-            enough = count >= _ROUNDS * before["workers"] or count * step_seconds > seconds
+            enough = (
+                count >= _MIN_BATCHES_PER_WORKER * before["workers"]
+                or count * step_seconds > seconds
+            )
             if (elapsed := time.perf_counter() - began) >= seconds and enough:
                 break
     after = loader.stats()
@@ -77,7 +80,7 @@ def report(result: dict[str, Any]) -> str:
     totals = [
         ("rate", f"{result['samples_per_second']:,.0f} samples/s over {result['seconds']:.1f} s"),
         ("first batch", f"{result['first_batch_seconds']:.2f} s, which is left out of the rest"),
-        ("workers", f"{use} ({counted(result['usable_cores'], 'usable core')})"),
+        ("workers", f"{use} ({pluralize(result['usable_cores'], 'usable core')})"),
         ("consumer", f"waits {result['wait_share']:.0%} of the time"),
     ]
     return "\n".join(
@@ -103,12 +106,12 @@ def trace(events: list[Event]) -> dict[str, Any]:
     slices = [
         {
             "ph": "X",
-            "name": step,
+            "name": name,
             "pid": 1,
             "tid": worker + 2,
             "ts": round((start - zero) * 1e6, 3),
             "dur": round(seconds * 1e6, 3),
         }
-        for worker, step, start, seconds in events
+        for worker, name, start, seconds in events
     ]
     return {"displayTimeUnit": "ms", "traceEvents": [*tracks, *slices]}

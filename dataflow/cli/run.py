@@ -7,24 +7,24 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from dataflow.cli.terminal import counted, progress
+from dataflow.cli.terminal import pluralize, progress
 from dataflow.runtime.loader import Loader
 
 
-def length(loader: Loader) -> int | None:
+def known_length(loader: Loader) -> int | None:
     try:
         return len(loader)
     except TypeError:  # A stream, or a filter on pixels.
         return None
 
 
-def epochs(loader: Loader, count: int, most_batches: int | None) -> Iterator[dict[str, Any]]:
+def epochs(loader: Loader, count: int, max_batches: int | None) -> Iterator[dict[str, Any]]:
     """Run each epoch under a progress bar, and give its figures."""
-    lengths = [n for n in (length(loader), most_batches) if n is not None]
+    lengths = [n for n in (known_length(loader), max_batches) if n is not None]
     for epoch in range(count):
         before, began, first = loader.stats(), time.perf_counter(), None
         with progress(f"epoch {epoch + 1}/{count}", min(lengths, default=None), "batch") as bar:
-            for _ in islice(loader, most_batches):
+            for _ in islice(loader, max_batches):
                 now = time.perf_counter()
                 first = now - began if first is None else first
                 if not bar.disable:
@@ -58,7 +58,7 @@ def summary(loader: Loader, done: list[dict[str, Any]]) -> dict[str, Any]:
 
 def epoch_line(number: int, epoch: dict[str, Any]) -> str:
     line = (
-        f"epoch {number}: {counted(epoch['samples'], 'sample')} in {epoch['seconds']:.2f} s, "
+        f"epoch {number}: {pluralize(epoch['samples'], 'sample')} in {epoch['seconds']:.2f} s, "
         f"{epoch['samples_per_second']:,.0f} samples/s"
     )
     if number == 1 and epoch["first_batch_seconds"] is not None:
@@ -67,13 +67,13 @@ def epoch_line(number: int, epoch: dict[str, Any]) -> str:
 
 
 def closing_line(result: dict[str, Any]) -> str:
-    workers = counted(result["workers"], "worker") if result["workers"] else "no workers"
+    workers = pluralize(result["workers"], "worker") if result["workers"] else "no workers"
     line = f"Rate: {result['samples_per_second']:,.0f} samples/s with {workers}"
     if later := result["epochs"][1:]:
         rate = sum(e["samples"] for e in later) / sum(e["seconds"] for e in later)
         line += f", and {rate:,.0f} after the first epoch"
     if result["errors"]:
-        line += f". {counted(len(result['errors']), 'sample')} failed"
+        line += f". {pluralize(len(result['errors']), 'sample')} failed"
     if not later and (result["epochs"][0]["first_batch_seconds"] or 0) > result["seconds"] / 5:
         line += ". The start weighs on so short a run: add --epochs 5 to see the steady rate"
     return line + "."

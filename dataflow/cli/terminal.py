@@ -17,7 +17,7 @@ import click
 from tqdm import tqdm
 
 from dataflow.config import ConfigError
-from dataflow.config.types.objects import described
+from dataflow.config.types.objects import describe_error
 from dataflow.errors import (
     ArgumentError,
     ArgumentTypeError,
@@ -27,7 +27,7 @@ from dataflow.errors import (
 )
 
 BAD_DATA = 1
-MISTAKE = 2
+BAD_USAGE = 2
 INTERRUPTED = 130
 PIPE_CLOSED = 141
 _ON_ERROR = r"loader\(on_error=.skip.\)|on_error=.skip.( to the loader)?"
@@ -42,7 +42,7 @@ def say(text: object = "", err: bool = False) -> None:
         print(safe.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
 
 
-def wrapped(text: str) -> str:
+def wrap(text: str) -> str:
     """On a terminal, long lines break between words and keep their indentation."""
     if not sys.stdout.isatty():
         return text
@@ -74,7 +74,7 @@ def table(rows: Iterable[Sequence[object]], right: Sequence[int] = ()) -> str:
     return "\n".join(f"  {'  '.join(line)}".rstrip() for line in lines)
 
 
-def counted(count: int, noun: str) -> str:
+def pluralize(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
@@ -83,26 +83,26 @@ def progress(label: str, total: int | None, unit: str) -> tqdm[Any]:
     return tqdm(desc=label, total=total, unit=unit, leave=False, disable=None, dynamic_ncols=True)
 
 
-def _complain(kind: str, message: object) -> None:
+def _print_problem(kind: str, message: object) -> None:
     """Remedies name the flag, where in Python they name the loader's option."""
     text = re.sub(_ON_ERROR, "--on-error skip", str(message))
     say(f"{kind}: {text}", err=True)
 
 
-def _told(error: Exception) -> str:
+def _error_message(error: Exception) -> str:
     if isinstance(error, DataflowError):
         return str(error)
     if isinstance(error, OSError) and error.filename is not None:
         return f"{printable(error.filename)}: {error.strerror}"
-    return f"{described(error)}\n`dataflow --debug ...` shows where it was raised."
+    return f"{describe_error(error)}\n`dataflow --debug ...` shows where it was raised."
 
 
 @contextmanager
-def plain_complaints(debug: bool) -> Iterator[None]:
+def report_errors(debug: bool) -> Iterator[None]:
     """Turns warnings into lines, and errors into a message and an exit status."""
 
-    def show(message: Warning | str, *place: Any) -> None:
-        _complain("Warning", message)
+    def show(message: Warning | str, *location: Any) -> None:
+        _print_problem("Warning", message)
 
     with warnings.catch_warnings():
         warnings.showwarning = show  # type: ignore[assignment]
@@ -121,7 +121,7 @@ def plain_complaints(debug: bool) -> Iterator[None]:
             if debug:
                 raise
             mistake = ConfigError | PlanError | ArgumentError | ArgumentTypeError | OSError
-            _complain("Error", _told(error))
+            _print_problem("Error", _error_message(error))
             raise click.exceptions.Exit(
-                MISTAKE if isinstance(error, mistake) else BAD_DATA
+                BAD_USAGE if isinstance(error, mistake) else BAD_DATA
             ) from None

@@ -8,7 +8,7 @@ from importlib import metadata
 from typing import Any, get_args
 
 import dataflow
-from dataflow.config.calls import Call, Parameter, resolved
+from dataflow.config.calls import Call, Parameter, resolve_annotation
 from dataflow.config.types import basic, objects
 from dataflow.dataset import Dataset
 from dataflow.ops.catalog import builtin_ops
@@ -40,7 +40,7 @@ def steps() -> dict[str, Call]:
     found = {}
     for name, method in vars(Dataset).items():
         if inspect.isfunction(method) and not name.startswith("_"):
-            result = resolved(inspect.signature(method).return_annotation, method)
+            result = resolve_annotation(inspect.signature(method).return_annotation, method)
             if result is Dataset:
                 found[name] = Call(name, method, method=True)
             elif _holds_datasets(result):
@@ -58,5 +58,5 @@ def plugins() -> dict[str, metadata.EntryPoint]:
     return {entry.name: entry for entry in found if entry.name not in ops()}
 
 
-def broken(name: str, error: Exception) -> str:
-    return f"the package that adds {name!r} is broken: {objects.described(error)}"
+def broken_plugin(name: str, error: Exception) -> str:
+    return f"the package that adds {name!r} is broken: {objects.describe_error(error)}"

@@ -10,27 +10,27 @@ from dataflow.errors import PlanError
 from dataflow.plan import Map, Node, Source
 
 
-class Trail:
+class ErrorLocator:
     """The nodes and ops that configs made, inputs first, and where each stands."""
 
     def __init__(self) -> None:
         self._made: list[tuple[Any, FilePosition]] = []
 
-    def add(self, made: Any, place: FilePosition) -> None:
-        self._made.append((made, place))
+    def add(self, made: Any, where: FilePosition) -> None:
+        self._made.append((made, where))
 
     def locate(self, error: PlanError) -> ConfigError | None:
         """`error` at the first source, step or op that gives it."""
-        for node, place in self._made:
+        for node, where in self._made:
             if isinstance(node, Node) and _gives(node, error):
-                blamed = self._op_place(node, error) if isinstance(node, Map) else None
-                return (blamed or place).error(error.reason, error.remedy)
+                blamed = self._op_position(node, error) if isinstance(node, Map) else None
+                return (blamed or where).error(error.reason, error.remedy)
         return None
 
-    def _op_place(self, node: Map, error: PlanError) -> FilePosition | None:
+    def _op_position(self, node: Map, error: PlanError) -> FilePosition | None:
         for count, op in enumerate([None, *node.ops]):
             if _gives(replace(node, ops=node.ops[:count]), error):
-                return next((place for made, place in self._made if made is op), None)
+                return next((where for made, where in self._made if made is op), None)
         return None
 
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from dataflow.errors import DataflowError, printable
 from dataflow.storage.locations import scrubbed
 
-_MOST_LISTED = 24
-_LONGEST_SHOWN = 80
+_MAX_LISTED = 24
+_MAX_SHOWN = 80
 
 
 class ConfigError(DataflowError, ValueError):
@@ -30,8 +30,8 @@ class ConfigError(DataflowError, ValueError):
 
     def __str__(self) -> str:
         parts = (self.file, self.line and f"line {self.line}", self.key and f"at {self.key}")
-        where = printable(", ".join(part for part in parts if part))
-        return f"{where}: {super().__str__()}" if where else super().__str__()
+        prefix = printable(", ".join(part for part in parts if part))
+        return f"{prefix}: {super().__str__()}" if prefix else super().__str__()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.reason, self.remedy, self.file, self.line, self.key)
@@ -43,17 +43,17 @@ class FilePosition(NamedTuple):
     file: str
     line: int | None = None
     parent: FilePosition | None = None
-    step: str | int = ""
+    part: str | int = ""
 
     @property
     def key(self) -> str:
         before = self.parent.key if self.parent else ""
-        if isinstance(self.step, int):
-            return f"{before}[{self.step}]"
-        return f"{before}.{shortened(self.step)}" if before else shortened(self.step)
+        if isinstance(self.part, int):
+            return f"{before}[{self.part}]"
+        return f"{before}.{shorten(self.part)}" if before else shorten(self.part)
 
-    def below(self, step: str | int, line: int | None) -> FilePosition:
-        return FilePosition(self.file, line, self, step)
+    def below(self, part: str | int, line: int | None) -> FilePosition:
+        return FilePosition(self.file, line, self, part)
 
     def error(self, reason: str, remedy: str | None = None) -> ConfigError:
         return ConfigError(reason, remedy, self.file, self.line, self.key)
@@ -62,32 +62,32 @@ class FilePosition(NamedTuple):
         self, what: str, name: str, known: Iterable[str], otherwise: str = ""
     ) -> ConfigError:
         """The error for a `name` that is not among the `known` ones."""
-        return self.error(f"{what} {shortened(name)!r}", suggestion(name, known, otherwise))
+        return self.error(f"{what} {shorten(name)!r}", suggest(name, known, otherwise))
 
 
-def shortened(text: str) -> str:
+def shorten(text: str) -> str:
     text = scrubbed(text[:1000])
-    return text if len(text) <= _LONGEST_SHOWN else text[:_LONGEST_SHOWN] + "..."
+    return text if len(text) <= _MAX_SHOWN else text[:_MAX_SHOWN] + "..."
 
 
 def nearest(name: str, known: Iterable[str]) -> str | None:
     """The known name that `name` is most likely a slip for."""
     import difflib
 
-    def folded(text: str) -> str:
-        return shortened(text).lower().replace("_", "").replace("-", "")
+    def fold(text: str) -> str:
+        return shorten(text).lower().replace("_", "").replace("-", "")
 
-    names = {folded(option): option for option in known}
-    close = difflib.get_close_matches(folded(name), names, 1)
-    close = close or sorted((n for n in names if len(name) > 2 and folded(name) in n), key=len)
+    names = {fold(option): option for option in known}
+    close = difflib.get_close_matches(fold(name), names, 1)
+    close = close or sorted((n for n in names if len(name) > 2 and fold(name) in n), key=len)
     return names[close[0]] if close else None
 
 
-def suggestion(name: str, known: Iterable[str], otherwise: str = "") -> str | None:
+def suggest(name: str, known: Iterable[str], otherwise: str = "") -> str | None:
     names = list(known)
     if (close := nearest(name, names)) is not None:
         return f"write {close!r}, the nearest valid name"
     if otherwise or not names:
         return otherwise or None
-    more = " and others" * (len(names) > _MOST_LISTED)
-    return f"use one of {printable(', '.join(names[:_MOST_LISTED]))}{more}"
+    more = " and others" * (len(names) > _MAX_LISTED)
+    return f"use one of {printable(', '.join(names[:_MAX_LISTED]))}{more}"

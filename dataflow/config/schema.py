@@ -9,7 +9,7 @@ from dataflow.config import catalog
 from dataflow.config.calls import Call
 from dataflow.config.reading import VERSION
 from dataflow.config.types import objects
-from dataflow.config.types.basic import Json, record, reference
+from dataflow.config.types.basic import Json, object_schema, reference
 from dataflow.errors import DataflowWarning
 
 
@@ -28,18 +28,18 @@ def json_schema() -> Json:
     }
     pipeline = {"source": reference("dataset"), "steps": steps}
     dataset = _one_of(catalog.sources())
-    dataset["anyOf"] += [record(pipeline, ["source"]), reference("import")]
+    dataset["anyOf"] += [object_schema(pipeline, ["source"]), reference("import")]
     options = {name: parameter.schema() for name, parameter in catalog.LOADER.named.items()}
-    blocks = {
+    top = {
         "version": {"const": VERSION},
         "variables": {"description": "Defaults for ${name}.", "type": ["object", "null"]},
         **pipeline,
-        "loader": {"description": "The loader's defaults.", **record(options)},
+        "loader": {"description": "The loader's defaults.", **object_schema(options)},
     }
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "A dataflow pipeline",
-        **record(blocks, ["source"]),
+        **object_schema(top, ["source"]),
         "patternProperties": {r"^(x-|[_.$])": {"description": "A place for anchors."}},
         "definitions": {
             "variable": {"type": "string", "pattern": r"\$\{.+\}"},
@@ -56,12 +56,12 @@ def _plugins() -> tuple[dict[str, Call], list[str]]:
     classes, others = {}, []
     for name, entry in catalog.plugins().items():
         try:
-            target = entry.load()
+            function = entry.load()
         except Exception as error:
-            warnings.warn(catalog.broken(name, error), DataflowWarning, stacklevel=2)
+            warnings.warn(catalog.broken_plugin(name, error), DataflowWarning, stacklevel=2)
             continue
-        if isinstance(target, type):
-            classes[name] = Call(name, target)
+        if isinstance(function, type):
+            classes[name] = Call(name, function)
         else:
             others.append(name)
     return classes, others
@@ -70,6 +70,6 @@ def _plugins() -> tuple[dict[str, Call], list[str]]:
 def _one_of(calls: Mapping[str, Call]) -> Json:
     """A bare name, a variable, or a mapping of one name to its arguments."""
     bare = [name for name, call in calls.items() if not call.required]
-    named = record({name: call.schema() for name, call in calls.items()})
+    named = object_schema({name: call.schema() for name, call in calls.items()})
     options = [reference("variable"), {**named, "minProperties": 1, "maxProperties": 1}]
     return {"anyOf": [{"enum": bare}, *options] if bare else options}

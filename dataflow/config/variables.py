@@ -10,24 +10,24 @@ from dataclasses import replace
 from typing import Any
 
 from dataflow.config.document import (
-    MOST_BYTES,
-    MOST_DEPTH,
-    Given,
-    Item,
-    Listing,
+    MAX_BYTES,
+    MAX_DEPTH,
+    PythonValue,
     Scalar,
-    Table,
+    YamlList,
+    YamlMap,
+    YamlValue,
     parse,
     too_deep,
     too_large,
 )
-from dataflow.config.errors import ConfigError, FilePosition, nearest, shortened
+from dataflow.config.errors import ConfigError, FilePosition, nearest, shorten
 from dataflow.errors import DataflowWarning, printable
 
 _REFERENCE = re.compile(r"\$\$\{|\$\{([^}]*)(\}?)")
 
 
-def escaped(text: str) -> str:
+def escape(text: str) -> str:
     """`text` as a config must spell it, so that none of it is taken for a variable."""
     return text.replace("${", "$${")
 
@@ -35,90 +35,92 @@ def escaped(text: str) -> str:
 class Variables:
     """The caller's values, over the defaults of a file's `variables` block."""
 
-    def __init__(self, given: Mapping[str, Any], defaults: Mapping[str, Item]) -> None:
-        self._given = given
+    def __init__(self, passed: Mapping[str, Any], defaults: Mapping[str, YamlValue]) -> None:
+        self._passed = passed
         self._defaults = defaults
         self._used: set[str] = set()
         self._resolving: list[str] = []
-        self._resolved: dict[tuple[str, int], tuple[Item, int]] = {}  # By depth; with the size.
+        self._resolved: dict[
+            tuple[str, int], tuple[YamlValue, int]
+        ] = {}  # By depth; with the size.
         self._size = 0
 
-    def fill(self, item: Item, depth: int = 0) -> Item:
-        if isinstance(item, Scalar):
-            self._grow(len(item.text) + 1 if "${" not in item.text else 0, item.place)
-            return self._fill_scalar(item, depth) if "${" in item.text else item
-        if depth >= MOST_DEPTH:
-            raise too_deep(item.place)
-        self._grow(1, item.place)
-        if isinstance(item, Listing):
-            return replace(item, items=[self.fill(part, depth + 1) for part in item.items])
-        if isinstance(item, Table):
-            entries = {key: self.fill(value, depth + 1) for key, value in item.entries.items()}
-            return replace(item, entries=entries)
-        return item
+    def fill(self, raw: YamlValue, depth: int = 0) -> YamlValue:
+        if isinstance(raw, Scalar):
+            self._grow(len(raw.text) + 1 if "${" not in raw.text else 0, raw.where)
+            return self._fill_scalar(raw, depth) if "${" in raw.text else raw
+        if depth >= MAX_DEPTH:
+            raise too_deep(raw.where)
+        self._grow(1, raw.where)
+        if isinstance(raw, YamlList):
+            return replace(raw, items=[self.fill(part, depth + 1) for part in raw.items])
+        if isinstance(raw, YamlMap):
+            entries = {key: self.fill(value, depth + 1) for key, value in raw.entries.items()}
+            return replace(raw, entries=entries)
+        return raw
 
     def warn_of_unused(self, file: str) -> None:
         known = self._used | set(self._defaults)
-        for name in self._given:
+        for name in self._passed:
             if name not in known:
                 close = nearest(name, known)
                 hint = f" The nearest name is {close!r}." if close else ""
                 message = f"{printable(file)} does not use the variable {name!r}.{hint}"
                 warnings.warn(message, DataflowWarning, stacklevel=4)
 
-    def _grow(self, size: int, place: FilePosition) -> None:
+    def _grow(self, size: int, where: FilePosition) -> None:
         self._size += size
-        if self._size > MOST_BYTES:
-            raise too_large(place, "its variables expand past")
+        if self._size > MAX_BYTES:
+            raise too_large(where, "its variables expand past")
 
-    def _fill_scalar(self, item: Scalar, depth: int) -> Item:
-        text, outside, end = "", "", 0
-        for match in _REFERENCE.finditer(item.text):
-            self._grow(match.start() - end, item.place)
-            text, end = text + item.text[end : match.start()], match.end()
+    def _fill_scalar(self, raw: Scalar, depth: int) -> YamlValue:
+        text, external, end = "", "", 0
+        for match in _REFERENCE.finditer(raw.text):
+            self._grow(match.start() - end, raw.where)
+            text, end = text + raw.text[end : match.start()], match.end()
             if match[1] is None:
                 text += "${"
                 continue
             if not match[2]:
-                raise item.place.error(
-                    f"the variable in {item} has no closing brace",
+                raise raw.where.error(
+                    f"the variable in {raw} has no closing brace",
                     "close it, or write $${ for these two characters",
                 )
-            whole = match[0] == item.text
-            value = self._value(match[1].strip(), item.place, depth, whole)
+            whole = match[0] == raw.text
+            value = self._value(match[1].strip(), raw.where, depth, whole)
             if whole:
-                return replace(value, place=item.place)
+                return replace(value, where=raw.where)
             if not isinstance(value, Scalar):
-                raise item.place.error(f"{match[0]!r} is {value}, which cannot be part of a text")
-            outside = outside if text else value.outside
+                raise raw.where.error(f"{match[0]!r} is {value}, which cannot be part of a text")
+            external = external if text else value.external
             text += value.text
-        self._grow(len(item.text) - end, item.place)
-        return replace(item, text=text + item.text[end:], outside=outside)
+        self._grow(len(raw.text) - end, raw.where)
+        return replace(raw, text=text + raw.text[end:], external=external)
 
-    def _value(self, name: str, place: FilePosition, depth: int, whole: bool) -> Item:
-        if ":" in name.removeprefix("env:") and name not in {*self._given, *self._defaults}:
-            raise place.error(
-                f"{shortened(name)!r} is not a variable's name",
+    def _value(self, name: str, where: FilePosition, depth: int, whole: bool) -> YamlValue:
+        if ":" in name.removeprefix("env:") and name not in {*self._passed, *self._defaults}:
+            raise where.error(
+                f"{shorten(name)!r} is not a variable's name",
                 "write ${name} or ${env:NAME}, and give defaults under `variables:`",
             )
         if name.startswith("env:"):
             if (variable := name[4:].strip()) not in os.environ:
                 what = "the environment has no variable"
-                raise place.unknown(what, variable, os.environ, "set it before loading the config")
-            return _from_outside(os.environ[variable], place, whole)
+                raise where.unknown(what, variable, os.environ, "set it before loading the config")
+            return _parse_external(os.environ[variable], where, whole)
         self._used.add(name)
-        if name in self._given:
-            return _from_outside(self._given[name], place, whole)
+        if name in self._passed:
+            return _parse_external(self._passed[name], where, whole)
         if name not in self._defaults:
-            raise self._missing(name, place)
+            raise self._missing(name, where)
         if (name, depth) in self._resolved:
             value, size = self._resolved[name, depth]
-            self._grow(size, place)
+            self._grow(size, where)
             return value
         if name in self._resolving:
-            raise place.error(f"the variable {name!r} is defined in terms of itself")
-        if len(self._resolving) >= MOST_DEPTH:
-            raise too_deep(place)
+            raise where.error(f"the variable {name!r} is defined in terms of itself")
+        if len(self._resolving) >= MAX_DEPTH:
+            raise too_deep(where)
         self._resolving.append(name)
         before = self._size
         value = self.fill(self._defaults[name], depth)
@@ -126,10 +128,10 @@ class Variables:
         self._resolving.pop()
         return value
 
-    def _missing(self, name: str, place: FilePosition) -> ConfigError:
-        shown = printable(shortened(name))
-        close = nearest(name, [*self._given, *self._defaults])
-        return place.error(
+    def _missing(self, name: str, where: FilePosition) -> ConfigError:
+        shown = printable(shorten(name))
+        close = nearest(name, [*self._passed, *self._defaults])
+        return where.error(
             f"the variable '{shown}' has no value"
             + (f" (the nearest name is {close!r})" * bool(close)),
             f"pass {shown}=... to from_yaml or --set {shown}=... to the command, "
@@ -137,16 +139,16 @@ class Variables:
         )
 
 
-def _from_outside(value: Any, place: FilePosition, whole: bool) -> Item:
+def _parse_external(value: Any, where: FilePosition, whole: bool) -> YamlValue:
     if isinstance(value, os.PathLike):
         text = os.fsdecode(value)
-        return Scalar(place, text, True, text)
+        return Scalar(where, text, True, text)
     if isinstance(value, str):
         if whole and value.startswith(("[", "{")) and value.endswith(("]", "}")):
-            return parse(value, f"{place.file}, the value given for line {place.line}")
-        return Scalar(place, value, outside=value)
+            return parse(value, f"{where.file}, the value given for line {where.line}")
+        return Scalar(where, value, external=value)
     if value is None:
-        return Scalar(place, "null")
+        return Scalar(where, "null")
     if type(value) in (bool, int, float):
-        return Scalar(place, str(value))
-    return Given(place, value)
+        return Scalar(where, str(value))
+    return PythonValue(where, value)

@@ -14,25 +14,25 @@ import yaml
 
 from dataflow.config import catalog
 from dataflow.config.calls import REQUIRED, Call, Parameter
-from dataflow.config.document import MOST_BYTES, Scalar
+from dataflow.config.document import MAX_BYTES, Scalar
 from dataflow.config.errors import ConfigError, FilePosition
 from dataflow.config.reading import VERSION
 from dataflow.config.types import basic
-from dataflow.config.variables import escaped
+from dataflow.config.variables import escape
 from dataflow.ops.base import Op
 from dataflow.ops.function import Function
 from dataflow.plan import Node, Source
 from dataflow.storage import locations
 
-_MOST_VALUES = 10_000
+_MAX_VALUES = 10_000
 
 
 def to_yaml(node: Node, loader: Mapping[str, Any]) -> str:
-    config = {"version": VERSION, **_pipeline(node)}
+    config = {"version": VERSION, **_write_pipeline(node)}
     if loader:
-        config["loader"] = _value(loader)
+        config["loader"] = _write_value(loader)
     text: str = yaml.dump(config, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
-    if len(text.encode()) > MOST_BYTES:
+    if len(text.encode()) > MAX_BYTES:
         raise ConfigError(
             "the config would be over the limit of 1 MB",
             "keep long lists, such as the classes, in files of their own",
@@ -40,25 +40,25 @@ def to_yaml(node: Node, loader: Mapping[str, Any]) -> str:
     return text
 
 
-def _pipeline(node: Node) -> dict[str, Any]:
+def _write_pipeline(node: Node) -> dict[str, Any]:
     steps: list[Any] = []
     while not isinstance(node, Source) and node.name not in catalog.sources():
         if (call := catalog.steps().get(node.method)) is None:
             raise _unwritable(f"the node {node.name}", "build the pipeline with Dataset's methods")
-        steps.insert(0, _call(call, _fields(call, node, list(node.children[1:]))))
+        steps.insert(0, _write_call(call, _arguments_of(call, node, list(node.children[1:]))))
         node = node.children[0]
     if (call := catalog.sources().get(node.name)) is None:
         raise _unwritable(f"the source {node.name}", "use one of dataflow's sources")
     if isinstance(node, Source):
-        values = _fields(call, node.origin, [])
+        values = _arguments_of(call, node.origin, [])
         if "workers" in call.named:
             values["workers"] = node.workers
     else:
-        values = _fields(call, node, list(node.children))
-    return {"source": _call(call, values), **({"steps": steps} if steps else {})}
+        values = _arguments_of(call, node, list(node.children))
+    return {"source": _write_call(call, values), **({"steps": steps} if steps else {})}
 
 
-def _fields(call: Call, holder: Any, inputs: list[Node]) -> dict[str, Any]:
+def _arguments_of(call: Call, holder: Any, inputs: list[Node]) -> dict[str, Any]:
     """A call's arguments, from the fields of what it made. `inputs` go to the first."""
     values = {name: getattr(holder, name) for name in call.named if hasattr(holder, name)}
     if call.first is not None and inputs:
@@ -68,14 +68,14 @@ def _fields(call: Call, holder: Any, inputs: list[Node]) -> dict[str, Any]:
     return values
 
 
-def _call(call: Call, values: Mapping[str, Any]) -> Any:
+def _write_call(call: Call, values: Mapping[str, Any]) -> Any:
     """The shortest spelling: without the arguments that have their default."""
     written = {}
     for name in {**call.named, **values}:
         parameter = call.named.get(name) or call.parameters["**"]
         if name not in values:
             raise _unwritable(call.name, f"keep its argument {name!r} in a field of that name")
-        value = _argument(parameter, values[name])
+        value = _write_argument(parameter, values[name])
         if name not in call.named or not _is_default(parameter, value):
             written[name] = value
     if not written:
@@ -84,99 +84,103 @@ def _call(call: Call, values: Mapping[str, Any]) -> Any:
         value = written[call.first.name]
         if value is not None and not (isinstance(value, dict) and value.keys() & call.named.keys()):
             return {call.name: value}
-    return {call.name: _Flow(written) if all(map(_is_small, written.values())) else written}
+    return {
+        call.name: _FlowMap(written) if all(map(_fits_on_a_line, written.values())) else written
+    }
 
 
 def _is_default(parameter: Parameter, value: Any) -> bool:
     if parameter.default is REQUIRED:
         return False
     try:
-        default = _argument(parameter, parameter.default)
+        default = _write_argument(parameter, parameter.default)
     except ConfigError:
         return False
     return bool(value == default) and isinstance(value, bool) == isinstance(default, bool)
 
 
-def _argument(parameter: Parameter, value: Any) -> Any:
-    if parameter.form.drawn and isinstance(value, list | tuple):
-        return _Flow({"range" if isinstance(value, tuple) else "choice": _value(value)})
+def _write_argument(parameter: Parameter, value: Any) -> Any:
+    if parameter.type.drawn and isinstance(value, list | tuple):
+        return _FlowMap({"range" if isinstance(value, tuple) else "choice": _write_value(value)})
     if parameter.name == "buffer" and isinstance(value, np.ndarray):
-        return _Flow(dtype=value.dtype.name, shape=_value(value.shape))  # Its content is scratch.
+        return _FlowMap(
+            dtype=value.dtype.name, shape=_write_value(value.shape)
+        )  # Its content is scratch.
     if parameter.name == "storage_options" and value:
-        return _Secret("storage_options", _value(value))
-    return _value(value)
+        return _Secret("storage_options", _write_value(value))
+    return _write_value(value)
 
 
-def _value(value: Any) -> Any:
+def _write_value(value: Any) -> Any:
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, str | os.PathLike):
         text = "".join(os.fsdecode(value))  # A plain str, whatever subclass it was.
-        return escaped(text) if locations.public(text) == text else _Secret("url", text)
+        return escape(text) if locations.public(text) == text else _Secret("url", text)
     if value is None or isinstance(value, int | float):
         return value
     if isinstance(value, Op):
-        return _op(value)
+        return _write_op(value)
     if isinstance(value, Node):
-        pipeline = _pipeline(value)
+        pipeline = _write_pipeline(value)
         return pipeline if "steps" in pipeline else pipeline["source"]
     if isinstance(value, Mapping):
-        return {key: _value(part) for key, part in value.items()}
+        return {key: _write_value(part) for key, part in value.items()}
     if isinstance(value, list | tuple):
-        items = [_value(part) for part in value]
-        return items if any(isinstance(p, Op | Node | Mapping) for p in value) else _Row(items)
+        items = [_write_value(part) for part in value]
+        return items if any(isinstance(p, Op | Node | Mapping) for p in value) else _FlowList(items)
     if isinstance(value, np.ndarray):
-        return _array(value)
+        return _write_array(value)
     if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
         return np.dtype(value).name
-    return _Flow({"import": _dotted(value)})
+    return _FlowMap({"import": _dotted_path(value)})
 
 
-def _op(op: Op) -> Any:
+def _write_op(op: Op) -> Any:
     if isinstance(op, Function):
         fn = op.fn
         if isinstance(fn, functools.partial) and fn.keywords and not fn.args:
-            return {_op_name(fn.func): _Flow(_value(fn.keywords))}
+            return {_op_name(fn.func): _FlowMap(_write_value(fn.keywords))}
         return _op_name(fn)
     kind = type(op)
     call = catalog.ops().get(kind.__name__)
-    if call is None or call.target is not kind:
+    if call is None or call.function is not kind:
         if kind.__module__.startswith("dataflow.") or not dataclasses.is_dataclass(op):
             raise _unwritable(f"the op {op.name}", "write the pipeline as it was before the passes")
         call = Call(_op_name(kind), kind)
-    return _call(call, _fields(call, op, []))
+    return _write_call(call, _arguments_of(call, op, []))
 
 
-def _op_name(target: Any) -> str:
+def _op_name(function: Any) -> str:
     """The name that an entry point gives a class or a function, or else its dotted path."""
-    path = _dotted(target)
+    path = _dotted_path(function)
     for name, entry in catalog.plugins().items():
         # A package often exports it from another module than the one that defines it.
-        if getattr(sys.modules.get(entry.module), entry.attr or "", None) is target:
+        if getattr(sys.modules.get(entry.module), entry.attr or "", None) is function:
             return name
     return path
 
 
-def _array(array: np.ndarray[Any, Any]) -> Any:
+def _write_array(array: np.ndarray[Any, Any]) -> Any:
     base = array
     while isinstance(base.base, np.ndarray):
         base = base.base
     file = str(getattr(base, "filename", ""))
     whole = (base.shape, base.strides, base.dtype) == (array.shape, array.strides, array.dtype)
     if whole and file.endswith(".npy"):
-        return escaped(file)
-    if array.size > _MOST_VALUES or array.dtype.kind not in "biufU":
+        return escape(file)
+    if array.size > _MAX_VALUES or array.dtype.kind not in "biufU":
         raise _unwritable(
             f"a {array.dtype} array of shape {array.shape}",
             "save it with numpy.save, and load it with numpy.load(path, mmap_mode='r')",
         )
     return {
         "dtype": array.dtype.str if array.dtype.kind == "U" else array.dtype.name,
-        "values": _value(array.tolist()),
+        "values": _write_value(array.tolist()),
     }
 
 
-def _dotted(value: Any) -> str:
+def _dotted_path(value: Any) -> str:
     """The path by which another process can import `value`."""
     module, name = getattr(value, "__module__", None), getattr(value, "__qualname__", None)
     if isinstance(value, np.ufunc):
@@ -197,15 +201,15 @@ def _unwritable(what: str, remedy: str) -> ConfigError:
     return ConfigError(f"{what} cannot be written as YAML", remedy)
 
 
-def _is_small(value: Any) -> bool:
-    return isinstance(value, _Flow | _Row) or not isinstance(value, dict | list)
+def _fits_on_a_line(value: Any) -> bool:
+    return isinstance(value, _FlowMap | _FlowList) or not isinstance(value, dict | list)
 
 
-class _Flow(dict[str, Any]):
+class _FlowMap(dict[str, Any]):
     """A mapping on one line."""
 
 
-class _Row(list[Any]):
+class _FlowList(list[Any]):
     """A list on one line."""
 
 
@@ -240,12 +244,16 @@ class _Dumper(yaml.SafeDumper):
         plain = Scalar(FilePosition(""), data)
         if not data.isprintable():
             node.style = '"'
-        elif any(form.fits(plain) for form in (basic.Number(), basic.Null(), basic.Flag())):
+        elif any(member.fits(plain) for member in (basic.Number(), basic.Null(), basic.Bool())):
             node.style = "'"
         return node
 
 
 _Dumper.add_representer(_Secret, _Dumper.represent_secret)
 _Dumper.add_representer(str, _Dumper.represent_str)
-_Dumper.add_representer(_Flow, lambda d, v: d.represent_mapping("tag:yaml.org,2002:map", v, True))
-_Dumper.add_representer(_Row, lambda d, v: d.represent_sequence("tag:yaml.org,2002:seq", v, True))
+_Dumper.add_representer(
+    _FlowMap, lambda d, v: d.represent_mapping("tag:yaml.org,2002:map", v, True)
+)
+_Dumper.add_representer(
+    _FlowList, lambda d, v: d.represent_sequence("tag:yaml.org,2002:seq", v, True)
+)

@@ -22,7 +22,7 @@ from dataflow.ops.engine.coordinates import to_corners
 from dataflow.plan import Map, Node, Rename
 from dataflow.plan.node import walk
 
-MOST_SAMPLES = 1024
+MAX_SAMPLES = 1024
 
 
 @dataclass
@@ -36,28 +36,28 @@ class Tile:
 
 def first_samples(dataset: Dataset, count: int, options: Mapping[str, Any]) -> list[list[Tile]]:
     """The tiles of each sample, as the first epoch gives them: one for each image or view."""
-    if checks.whole_number("a preview's count", count, 1) > MOST_SAMPLES:
-        raise ArgumentError(f"a preview shows at most {MOST_SAMPLES} samples, not {count}")
-    maker = _Maker(dataset)
-    alone = {} if options.get("timeout") else {"num_workers": 0, "timeout": None}
-    with dataset.loader(**{**alone, "seek_index": False, **options}) as loader:
-        rows = (row for given in loader for row in _rows(given, dataset.spec))
+    if checks.whole_number("a preview's count", count, 1) > MAX_SAMPLES:
+        raise ArgumentError(f"a preview shows at most {MAX_SAMPLES} samples, not {count}")
+    maker = _TileMaker(dataset)
+    in_caller = {} if options.get("timeout") else {"num_workers": 0, "timeout": None}
+    with dataset.loader(**{**in_caller, "seek_index": False, **options}) as loader:
+        rows = (row for output in loader for row in _unbatch(output, dataset.spec))
         samples = [maker.tiles(row) for row in islice(rows, count)]
     if not samples:
         raise PlanError("the pipeline gives no sample to show", "use smaller batches, or more data")
     return samples
 
 
-def _rows(given: Any, spec: RowSpec) -> Iterator[dict[str, Any]]:
-    if not isinstance(given, Mapping):
+def _unbatch(output: Any, spec: RowSpec) -> Iterator[dict[str, Any]]:
+    if not isinstance(output, Mapping):
         raise PlanError("the batches are not dicts", "preview the pipeline without its `collate`")
     if not spec.batched:
-        yield dict(given)
+        yield dict(output)
         return
-    views = {name for name in given if name in spec and spec[name].kind == "views"}
+    views = {name for name in output if name in spec and spec[name].kind == "views"}
     columns = {
         name: list(zip(*value, strict=True)) if name in views else value
-        for name, value in given.items()
+        for name, value in output.items()
     }
     for values in zip(*columns.values(), strict=False):
         yield dict(zip(columns, values, strict=True))
@@ -71,27 +71,31 @@ def _normalizers(node: Node) -> dict[str, list[Normalize]]:
     if isinstance(node, Map):
         columns = list(node.op_input.images)
         for op in node.ops:
-            _note(op, columns, found)
+            _track_normalizers(op, columns, found)
     return found
 
 
-def _note(value: Any, columns: list[str], found: dict[str, list[Normalize]]) -> None:
+def _track_normalizers(value: Any, columns: list[str], found: dict[str, list[Normalize]]) -> None:
     if isinstance(value, Normalize):
         found.update({name: [*found.get(name, []), value] for name in columns})
     elif isinstance(value, Views):
         before = found.get(columns[0], []) if columns else []
         for name, ops in value.views.items():
             found[name] = before
-            _note(ops[0] if ops and isinstance(ops[0], list | tuple) else ops, [name], found)
+            _track_normalizers(
+                ops[0] if ops and isinstance(ops[0], list | tuple) else ops, [name], found
+            )
         columns[:] = value.views
     elif isinstance(value, list | tuple):
         for part in value:
-            _note(part, columns, found)
+            _track_normalizers(part, columns, found)
     elif isinstance(value, Op) and dataclasses.is_dataclass(value):
-        _note([getattr(value, f.name) for f in dataclasses.fields(value)], columns, found)
+        _track_normalizers(
+            [getattr(value, f.name) for f in dataclasses.fields(value)], columns, found
+        )
 
 
-class _Maker:
+class _TileMaker:
     def __init__(self, dataset: Dataset) -> None:
         self.row = dataset.spec
         self.classes = dataset.classes or []
@@ -146,7 +150,7 @@ class _Maker:
         channels = [0, 1, 2] if pixels.shape[2] >= 3 else [0, 0, 0]
         return np.asarray(np.rint(pixels[..., channels].clip(0, 1) * 255), np.uint8)
 
-    def _name(self, label: Any) -> str:
+    def _class_name(self, label: Any) -> str:
         known = isinstance(label, int) and 0 <= label < len(self.classes)
         return self.classes[label] if known else str(label)
 
@@ -159,8 +163,8 @@ class _Maker:
         if label.ndim == 1 and label.dtype.kind == "f" and label.size:
             ranked = np.argsort(-label, kind="stable")[:2].tolist()
             shown = [n for n in ranked if label[n] > label.min() + 0.005] or ranked
-            return ", ".join(f"{self._name(n)} {label[n]:.0%}" for n in shown)
-        return ", ".join(dict.fromkeys(map(self._name, label.ravel().tolist()[:20])))
+            return ", ".join(f"{self._class_name(n)} {label[n]:.0%}" for n in shown)
+        return ", ".join(dict.fromkeys(map(self._class_name, label.ravel().tolist()[:20])))
 
     def _annotate(self, tile: Tile, row: dict[str, Any]) -> None:
         """Add the masks, boxes and keypoints that lie on the image."""
@@ -185,7 +189,7 @@ class _Maker:
     def _box_names(self, row: dict[str, Any], count: int) -> list[str]:
         for name in (self.label, "labels"):
             if np.shape(row.get(name, 0)) == (count,):
-                return [self._name(label) for label in np.asarray(row[name]).tolist()]
+                return [self._class_name(label) for label in np.asarray(row[name]).tolist()]
         return [""] * count
 
 

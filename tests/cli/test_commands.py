@@ -41,7 +41,7 @@ def test_every_loader_option_is_a_flag(command):
 
 def test_run_without_an_argument_generates_images_and_removes_them(command, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    monkeypatch.setattr(pipeline_args, "_PHOTOS_A_CLASS", 2)
+    monkeypatch.setattr(pipeline_args, "_PHOTOS_PER_CLASS", 2)
     result = command("run", "--epochs", 2, *INLINE)
     assert result.status == 0 and str(tmp_path) in result.out
     for words in ("RandomCropDecodeResize", "epoch 2: 8 samples", "Rate: "):

@@ -127,7 +127,7 @@ def test_a_caption_stays_on_its_line_and_under_its_tile():
 
 def test_letters_that_no_font_has_are_spelled_out(monkeypatch):
     monkeypatch.setattr(sheet, "_fonts", lambda size: [ImageFont.load_default(size)])
-    assert sheet.lettering("a \u732b", 13, 500)[0] == r"a \u732b"
+    assert sheet.fit_text("a \u732b", 13, 500)[0] == r"a \u732b"
 
 
 def test_images_without_classes_are_captioned_by_their_files(command, folder, tmp_path):

@@ -5,7 +5,7 @@ import pytest
 
 import dataflow as df
 from dataflow import ops
-from dataflow.config.document import MOST_BYTES
+from dataflow.config.document import MAX_BYTES
 
 TEXT = """\
 source:
@@ -99,7 +99,7 @@ def _chain(first, link, count):
 
 
 PAST_THE_LIMITS = {
-    "size": (SOURCE + "#" * MOST_BYTES, "1 MB"),
+    "size": (SOURCE + "#" * MAX_BYTES, "1 MB"),
     "brackets": ("source: " + "[" * 400_000, "deeper"),
     "one level too many": (SOURCE + "x-a: " + "[" * 32 + "]" * 32, "deeper"),
     "aliases": (
@@ -145,4 +145,4 @@ def test_input_past_a_limit_is_refused_at_once(refusal, case):
 
 def test_input_at_the_limits_is_read(load):
     text = SOURCE + "x-a: " + "[" * 31 + "]" * 31 + "\n#"
-    assert load(text.ljust(MOST_BYTES, "#")).node.name == "ImageFolder"
+    assert load(text.ljust(MAX_BYTES, "#")).node.name == "ImageFolder"

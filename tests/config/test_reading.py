@@ -40,7 +40,7 @@ def module(tmp_path, monkeypatch):
     sys.modules.pop("own_ops", None)
 
 
-def test_a_config_and_its_python_twin_give_the_same_plan_and_bytes(load, folder):
+def test_a_config_and_the_same_python_give_the_same_plan_and_bytes(load, folder):
     text = """
         source:
           ImageFolder: {root: "${data}"}
@@ -56,12 +56,12 @@ def test_a_config_and_its_python_twin_give_the_same_plan_and_bytes(load, folder)
         loader: {seed: 7, num_workers: 0}
     """
     dataset = load(text, data=folder)
-    twin = df.ImageFolder(folder).shuffle().map(training_ops()).batch(5)
-    assert dataset.node == twin.node
-    assert dataset.explain() == twin.explain(num_workers=0)
+    expected = df.ImageFolder(folder).shuffle().map(training_ops()).batch(5)
+    assert dataset.node == expected.node
+    assert dataset.explain() == expected.explain(num_workers=0)
     assert "RandomCropDecodeResize" in dataset.explain()
-    assert_same(list(dataset), epochs(twin, seed=7, num_workers=0))
-    assert_same(epochs(dataset, seed=8), epochs(twin, seed=8, num_workers=0))
+    assert_same(list(dataset), epochs(expected, seed=7, num_workers=0))
+    assert_same(epochs(dataset, seed=8), epochs(expected, seed=8, num_workers=0))
 
 
 def test_combiners_nest(load):
@@ -162,8 +162,8 @@ def test_imported_code_runs_in_workers_and_is_written_back(load, module, folder)
     text = f"source: {{ImageFolder: {folder}}}\n"
     text += "steps: [map: [Decode, own_ops.invert, own_ops.Shift: {amount: '3'}]]"
     dataset = load(text, allow_import=True)
-    twin = df.ImageFolder(folder).map([ops.Decode(), lambda image: 255 - image + 3])
-    assert_same(epochs(dataset, num_workers=1), epochs(twin, num_workers=0))
+    expected = df.ImageFolder(folder).map([ops.Decode(), lambda image: 255 - image + 3])
+    assert_same(epochs(dataset, num_workers=1), epochs(expected, num_workers=0))
     assert load(dataset.to_yaml(), allow_import=True).node == dataset.node
 
 

@@ -41,7 +41,7 @@ def test_every_argument_has_a_type():
         (call.name, name)
         for call in [*calls, catalog.LOADER]
         for name, parameter in call.parameters.items()
-        if isinstance(parameter.form, objects.Anything)
+        if isinstance(parameter.type, objects.Anything)
     }
     assert untyped == {("FromSequence", "rows")}
 

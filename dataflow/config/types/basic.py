@@ -8,14 +8,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from dataflow.config.document import Given, Item, Listing, Scalar, Table
-from dataflow.config.errors import ConfigError, nearest, suggestion
+from dataflow.config.document import PythonValue, Scalar, YamlList, YamlMap, YamlValue
+from dataflow.config.errors import ConfigError, nearest, suggest
 
 Json = dict[str, Any]
 
-_WHOLE = r"[-+]?\d{1,30}(_\d{1,30})*"
+_INTEGER = r"[-+]?\d{1,30}(_\d{1,30})*"
 _REAL = r"[-+]?(\d+(_\d+)*\.?\d*|\.\d+)([eE][-+]?\d+)?"
-_FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 @dataclass(frozen=True)
@@ -25,73 +25,71 @@ class Scope:
     folder: str = ""
     allow_import: bool = False
 
-    def nested(self, kind: str, item: Item) -> Any:
+    def nested(self, kind: str, raw: YamlValue) -> Any:
         """The "op" or the "dataset" that an argument describes."""
         raise NotImplementedError
 
 
-class Form(ABC):
+class ValueType(ABC):
     """`fits` tells by its outline whether an item is meant as this form; `convert` reads it."""
 
-    wanted: str  # As in "it must be ...".
+    expected: str  # As in "it must be ...".
     drawn = False  # Whether a tuple is a range, and a list a choice.
     only_npy = False  # Whether the only text that it reads is the path of a .npy file.
 
     @abstractmethod
-    def fits(self, item: Item) -> bool: ...
+    def fits(self, raw: YamlValue) -> bool: ...
 
     @abstractmethod
-    def convert(self, item: Any, scope: Scope) -> Any: ...
+    def convert(self, raw: Any, scope: Scope) -> Any: ...
 
     @abstractmethod
     def schema(self) -> Json: ...
 
-    def read(self, item: Item, scope: Scope) -> Any:
-        if isinstance(item, Given):
-            return item.value
-        if not self.fits(item):
-            raise item.place.error(f"it must be {self.wanted}, not {item}", self.hint(item))
-        return self.convert(item, scope)
+    def read(self, raw: YamlValue, scope: Scope) -> Any:
+        if isinstance(raw, PythonValue):
+            return raw.value
+        if not self.fits(raw):
+            raise raw.where.error(f"it must be {self.expected}, not {raw}", self.hint(raw))
+        return self.convert(raw, scope)
 
-    def hint(self, item: Item) -> str | None:
+    def hint(self, raw: YamlValue) -> str | None:
         """The way out for an item that does not fit."""
         return None
 
 
-class Null(Form):
-    wanted = "null"
+class Null(ValueType):
+    expected = "null"
 
-    def fits(self, item: Item) -> bool:
-        return isinstance(item, Scalar) and (
-            item.null or (item.text, item.quoted) == ("None", False)
-        )
+    def fits(self, raw: YamlValue) -> bool:
+        return isinstance(raw, Scalar) and (raw.null or (raw.text, raw.quoted) == ("None", False))
 
-    def convert(self, item: Scalar, scope: Scope) -> None:
+    def convert(self, raw: Scalar, scope: Scope) -> None:
         return None
 
     def schema(self) -> Json:
         return {"type": "null"}
 
 
-class Flag(Form):
-    wanted = "true or false"
+class Bool(ValueType):
+    expected = "true or false"
 
-    def fits(self, item: Item) -> bool:
-        return isinstance(item, Scalar) and item.text.strip().lower() in _FLAGS
+    def fits(self, raw: YamlValue) -> bool:
+        return isinstance(raw, Scalar) and raw.text.strip().lower() in _BOOLEANS
 
-    def convert(self, item: Scalar, scope: Scope) -> bool:
-        return _FLAGS[item.text.strip().lower()]
+    def convert(self, raw: Scalar, scope: Scope) -> bool:
+        return _BOOLEANS[raw.text.strip().lower()]
 
     def schema(self) -> Json:
         return {"type": "boolean"}
 
 
-def number(item: Item) -> int | float | None:
+def number(raw: YamlValue) -> int | float | None:
     """The number that an item spells: 12, 1_000, 1e-3 or 3/4. Leading zeros mean nothing."""
-    if not isinstance(item, Scalar) or len(item.text) > 100:
+    if not isinstance(raw, Scalar) or len(raw.text) > 100:
         return None
-    text = item.text.strip().replace("\N{MINUS SIGN}", "-")
-    if re.fullmatch(_WHOLE, text):
+    text = raw.text.strip().replace("\N{MINUS SIGN}", "-")
+    if re.fullmatch(_INTEGER, text):
         return int(text)
     if re.fullmatch(_REAL, text):
         return float(text)
@@ -101,108 +99,108 @@ def number(item: Item) -> int | float | None:
     return None
 
 
-class Number(Form):
-    wanted = "a number"
+class Number(ValueType):
+    expected = "a number"
 
-    def fits(self, item: Item) -> bool:
-        return number(item) is not None
+    def fits(self, raw: YamlValue) -> bool:
+        return number(raw) is not None
 
-    def convert(self, item: Scalar, scope: Scope) -> Any:
-        return number(item)
+    def convert(self, raw: Scalar, scope: Scope) -> Any:
+        return number(raw)
 
     def schema(self) -> Json:
         return {"type": ["number", "string"], "pattern": f"^{_REAL}( */ *{_REAL})?$"}
 
-    def hint(self, item: Item) -> str | None:
-        if isinstance(item, Scalar) and re.fullmatch(r"[-+]?\d+,\d+", item.text):
+    def hint(self, raw: YamlValue) -> str | None:
+        if isinstance(raw, Scalar) and re.fullmatch(r"[-+]?\d+,\d+", raw.text):
             return "write a decimal point, and no thousands separator"
         return None
 
 
 class Int(Number):
-    wanted = "a whole number"
+    expected = "a whole number"
 
-    def fits(self, item: Item) -> bool:
-        return (value := number(item)) is not None and value % 1 == 0
+    def fits(self, raw: YamlValue) -> bool:
+        return (value := number(raw)) is not None and value % 1 == 0
 
-    def convert(self, item: Scalar, scope: Scope) -> int:
-        return int(super().convert(item, scope))
+    def convert(self, raw: Scalar, scope: Scope) -> int:
+        return int(super().convert(raw, scope))
 
     def schema(self) -> Json:
         return {"type": "integer"}
 
 
-class Text(Form):
-    wanted = "text"
+class Text(ValueType):
+    expected = "text"
 
-    def fits(self, item: Item) -> bool:
-        return isinstance(item, Scalar) and bool(item.text or item.quoted)
+    def fits(self, raw: YamlValue) -> bool:
+        return isinstance(raw, Scalar) and bool(raw.text or raw.quoted)
 
-    def convert(self, item: Scalar, scope: Scope) -> str:
-        return item.text
+    def convert(self, raw: Scalar, scope: Scope) -> str:
+        return raw.text
 
     def schema(self) -> Json:
         return {"type": ["string", "number", "boolean"]}
 
 
 @dataclass
-class Choice(Form):
+class Choice(ValueType):
     options: tuple[Any, ...]
 
     def __post_init__(self) -> None:
-        self.wanted = "one of " * (len(self.options) > 1) + ", ".join(map(repr, self.options))
+        self.expected = "one of " * (len(self.options) > 1) + ", ".join(map(repr, self.options))
         self._spelled = {str(option).lower(): option for option in self.options}
 
-    def fits(self, item: Item) -> bool:
-        return isinstance(item, Scalar) and item.text.strip().lower() in self._spelled
+    def fits(self, raw: YamlValue) -> bool:
+        return isinstance(raw, Scalar) and raw.text.strip().lower() in self._spelled
 
-    def convert(self, item: Scalar, scope: Scope) -> Any:
-        return self._spelled[item.text.strip().lower()]
+    def convert(self, raw: Scalar, scope: Scope) -> Any:
+        return self._spelled[raw.text.strip().lower()]
 
     def schema(self) -> Json:
         return {"enum": list(self.options)}
 
-    def hint(self, item: Item) -> str | None:
-        if isinstance(item, Scalar) and (close := nearest(item.text, map(str, self.options))):
-            return suggestion(item.text, [close])
+    def hint(self, raw: YamlValue) -> str | None:
+        if isinstance(raw, Scalar) and (close := nearest(raw.text, map(str, self.options))):
+            return suggest(raw.text, [close])
         return None
 
 
-class ListOf(Form):
+class ListOf(ValueType):
     """A list of any length."""
 
-    wanted = "a list"
+    expected = "a list"
 
-    def __init__(self, each: Form, make: type[Any] = list) -> None:
+    def __init__(self, each: ValueType, make: type[Any] = list) -> None:
         self.each, self.make = each, make
 
-    def fits(self, item: Item) -> bool:
-        return isinstance(item, Listing)
+    def fits(self, raw: YamlValue) -> bool:
+        return isinstance(raw, YamlList)
 
-    def convert(self, item: Listing, scope: Scope) -> Any:
-        return self.make(self.each.read(part, scope) for part in item.items)
+    def convert(self, raw: YamlList, scope: Scope) -> Any:
+        return self.make(self.each.read(part, scope) for part in raw.items)
 
     def schema(self) -> Json:
         return {"type": "array", "items": or_variable(self.each)}
 
-    def hint(self, item: Item) -> str | None:
-        if isinstance(item, Scalar) and ("," in item.text or item.text.startswith("(")):
+    def hint(self, raw: YamlValue) -> str | None:
+        if isinstance(raw, Scalar) and ("," in raw.text or raw.text.startswith("(")):
             return "write a list in square brackets, as in [1, 2]"
         return None
 
 
-class Fixed(ListOf):
+class TupleOf(ListOf):
     """A tuple of a known length."""
 
-    def __init__(self, parts: list[Form]) -> None:
+    def __init__(self, parts: list[ValueType]) -> None:
         self.parts = parts
-        self.wanted = f"a list of {len(parts)}"
+        self.expected = f"a list of {len(parts)}"
 
-    def fits(self, item: Item) -> bool:
-        return isinstance(item, Listing) and len(item.items) == len(self.parts)
+    def fits(self, raw: YamlValue) -> bool:
+        return isinstance(raw, YamlList) and len(raw.items) == len(self.parts)
 
-    def convert(self, item: Listing, scope: Scope) -> Any:
-        return tuple(f.read(part, scope) for f, part in zip(self.parts, item.items, strict=True))
+    def convert(self, raw: YamlList, scope: Scope) -> Any:
+        return tuple(f.read(part, scope) for f, part in zip(self.parts, raw.items, strict=True))
 
     def schema(self) -> Json:
         items, count = [or_variable(part) for part in self.parts], len(self.parts)
@@ -210,95 +208,100 @@ class Fixed(ListOf):
 
 
 @dataclass
-class DictOf(Form):
-    keys: Form
-    values: Form
-    wanted = "a mapping"
+class DictOf(ValueType):
+    keys: ValueType
+    values: ValueType
+    expected = "a mapping"
 
-    def fits(self, item: Item) -> bool:
-        return isinstance(item, Table)
+    def fits(self, raw: YamlValue) -> bool:
+        return isinstance(raw, YamlMap)
 
-    def convert(self, item: Table, scope: Scope) -> dict[Any, Any]:
+    def convert(self, raw: YamlMap, scope: Scope) -> dict[Any, Any]:
         return {
-            self.keys.read(Scalar(value.place, key, True), scope): self.values.read(value, scope)
-            for key, value in item.entries.items()
+            self.keys.read(Scalar(value.where, key, True), scope): self.values.read(value, scope)
+            for key, value in raw.entries.items()
         }
 
     def schema(self) -> Json:
         return {"type": "object", "additionalProperties": or_variable(self.values)}
 
 
-class Drawn(Form):
+class Drawn(ValueType):
     """A number that may be drawn for each sample. YAML has no tuples to tell a range by."""
 
-    wanted = "a number, {range: [low, high]} or {choice: [a, b, ...]}"
+    expected = "a number, {range: [low, high]} or {choice: [a, b, ...]}"
     drawn = True
 
     def __init__(self) -> None:
-        self._forms: Mapping[str, Form] = {
-            "range": Fixed([Number(), Number()]),
+        self._members: Mapping[str, ValueType] = {
+            "range": TupleOf([Number(), Number()]),
             "choice": ListOf(Number()),
         }
 
-    def fits(self, item: Item) -> bool:
-        if isinstance(item, Table):
-            return len(item.entries) == 1 and item.entries.keys() <= self._forms.keys()
-        return Number().fits(item)
+    def fits(self, raw: YamlValue) -> bool:
+        if isinstance(raw, YamlMap):
+            return len(raw.entries) == 1 and raw.entries.keys() <= self._members.keys()
+        return Number().fits(raw)
 
-    def convert(self, item: Scalar | Table, scope: Scope) -> Any:
-        if isinstance(item, Scalar):
-            return number(item)
-        ((key, value),) = item.entries.items()
-        return self._forms[key].read(value, scope)
+    def convert(self, raw: Scalar | YamlMap, scope: Scope) -> Any:
+        if isinstance(raw, Scalar):
+            return number(raw)
+        ((key, value),) = raw.entries.items()
+        return self._members[key].read(value, scope)
 
     def schema(self) -> Json:
-        forms = [record({key: or_variable(form)}, [key]) for key, form in self._forms.items()]
-        return {"anyOf": [Number().schema(), *forms]}
+        members = [
+            object_schema({key: or_variable(member)}, [key])
+            for key, member in self._members.items()
+        ]
+        return {"anyOf": [Number().schema(), *members]}
 
-    def hint(self, item: Item) -> str | None:
-        if isinstance(item, Listing):
+    def hint(self, raw: YamlValue) -> str | None:
+        if isinstance(raw, YamlList):
             return "say whether the list is a uniform range or an equal choice"
-        if isinstance(item, Table) and len(item.entries) == 1:
-            return suggestion(next(iter(item.entries)), self._forms)
-        return Number().hint(item)
+        if isinstance(raw, YamlMap) and len(raw.entries) == 1:
+            return suggest(next(iter(raw.entries)), self._members)
+        return Number().hint(raw)
 
 
-class AnyOf(Form):
+class AnyOf(ValueType):
     """The first of several forms that reads an item."""
 
-    def __init__(self, forms: list[Form]) -> None:
+    def __init__(self, members: list[ValueType]) -> None:
         # Text fits any scalar, and Whole would turn 1.0 into an int.
         ranks: dict[type, int] = {Choice: -3, Null: -2, Number: -1}
-        self.forms = sorted(forms, key=lambda form: ranks.get(type(form), isinstance(form, Text)))
-        self.drawn = any(form.drawn for form in forms)
-        self.wanted = " or ".join(dict.fromkeys(form.wanted for form in forms))
+        self.members = sorted(
+            members, key=lambda member: ranks.get(type(member), isinstance(member, Text))
+        )
+        self.drawn = any(member.drawn for member in members)
+        self.expected = " or ".join(dict.fromkeys(member.expected for member in members))
 
-    def fits(self, item: Item) -> bool:
-        return any(form.fits(item) for form in self.forms)
+    def fits(self, raw: YamlValue) -> bool:
+        return any(member.fits(raw) for member in self.members)
 
-    def convert(self, item: Item, scope: Scope) -> Any:
-        fitting = [form for form in self.forms if form.fits(item)]
-        if isinstance(item, Scalar) and item.quoted:
-            fitting.sort(key=lambda form: not isinstance(form, Choice | Text))
-        if isinstance(item, Scalar):
-            fitting.sort(key=lambda form: form.only_npy != item.text.endswith(".npy"))
+    def convert(self, raw: YamlValue, scope: Scope) -> Any:
+        fitting = [member for member in self.members if member.fits(raw)]
+        if isinstance(raw, Scalar) and raw.quoted:
+            fitting.sort(key=lambda member: not isinstance(member, Choice | Text))
+        if isinstance(raw, Scalar):
+            fitting.sort(key=lambda member: member.only_npy != raw.text.endswith(".npy"))
         errors = []
-        for form in fitting:
+        for member in fitting:
             try:
-                return form.convert(item, scope)
+                return member.convert(raw, scope)
             except ConfigError as error:
                 errors.append(error)
         raise errors[0]
 
     def schema(self) -> Json:
-        return {"anyOf": [form.schema() for form in self.forms]}
+        return {"anyOf": [member.schema() for member in self.members]}
 
-    def hint(self, item: Item) -> str | None:
-        return next(filter(None, (form.hint(item) for form in self.forms)), None)
+    def hint(self, raw: YamlValue) -> str | None:
+        return next(filter(None, (member.hint(raw) for member in self.members)), None)
 
 
-def or_variable(form: Form) -> Json:
-    schema = form.schema()
+def or_variable(member: ValueType) -> Json:
+    schema = member.schema()
     return {"anyOf": [*schema.get("anyOf", [schema]), reference("variable")]}
 
 
@@ -306,7 +309,7 @@ def reference(name: str) -> Json:
     return {"$ref": f"#/definitions/{name}"}
 
 
-def record(properties: Json, required: list[str] | None = None) -> Json:
+def object_schema(properties: Json, required: list[str] | None = None) -> Json:
     """The schema of a mapping with these keys and no others."""
     schema = {"type": "object", "properties": properties, "additionalProperties": False}
     return {**schema, "required": required} if required else schema

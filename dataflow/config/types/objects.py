@@ -12,20 +12,20 @@ from unicodedata import normalize
 
 import numpy as np
 
-from dataflow.config.document import Item, Listing, Scalar, Table, is_null
+from dataflow.config.document import Scalar, YamlList, YamlMap, YamlValue, is_null
 from dataflow.config.errors import ConfigError, FilePosition
 from dataflow.config.types import basic
-from dataflow.config.types.basic import Form, Json, Scope, Text
+from dataflow.config.types.basic import Json, Scope, Text, ValueType
 from dataflow.errors import printable
 from dataflow.storage import locations
 
 DOTTED = r"^\w+([.:]\w+)+$"
 
 
-def imported(path: str, place: FilePosition, scope: Scope) -> Any:
+def import_object(path: str, where: FilePosition, scope: Scope) -> Any:
     """The object at a dotted path. Modules beside the config are found after all others."""
     if not scope.allow_import:
-        raise place.error(
+        raise where.error(
             f"{path!r} is a Python path, and importing it would run its code",
             "if you trust this config, load it with allow_import=True or --allow-import",
         )
@@ -34,170 +34,170 @@ def imported(path: str, place: FilePosition, scope: Scope) -> Any:
     try:
         return pkgutil.resolve_name(path)
     except Exception as error:
-        raise place.error(f"{path!r} cannot be imported: {described(error)}") from error
+        raise where.error(f"{path!r} cannot be imported: {describe_error(error)}") from error
 
 
-def described(error: Exception) -> str:
+def describe_error(error: Exception) -> str:
     return printable(f"{type(error).__name__}: {error}")
 
 
-class Import(Form):
+class Import(ValueType):
     """`{import: package.name}`, which with `args` is called. It may stand for any argument."""
 
-    wanted = "{import: package.name}"
+    expected = "{import: package.name}"
 
-    def fits(self, item: Item) -> bool:
-        if not isinstance(item, Table) or not item.entries.keys() <= {"import", "args"}:
+    def fits(self, raw: YamlValue) -> bool:
+        if not isinstance(raw, YamlMap) or not raw.entries.keys() <= {"import", "args"}:
             return False
-        return "import" in item.entries and Function().fits(item.entries["import"])
+        return "import" in raw.entries and Function().fits(raw.entries["import"])
 
-    def convert(self, item: Table, scope: Scope) -> Any:
-        found = Function().read(item.entries["import"], scope)
-        if "args" not in item.entries:
+    def convert(self, raw: YamlMap, scope: Scope) -> Any:
+        found = Function().read(raw.entries["import"], scope)
+        if "args" not in raw.entries:
             return found
-        arguments = Anything().read(item.entries["args"], scope)
+        arguments = Anything().read(raw.entries["args"], scope)
         try:
             if isinstance(arguments, dict):
                 return found(**arguments)
             return found(*arguments) if isinstance(arguments, list) else found(arguments)
         except Exception as error:
-            raise item.place.error(f"calling it failed: {described(error)}") from error
+            raise raw.where.error(f"calling it failed: {describe_error(error)}") from error
 
     def schema(self) -> Json:
-        return basic.record({"import": Function().schema(), "args": {}}, ["import"])
+        return basic.object_schema({"import": Function().schema(), "args": {}}, ["import"])
 
 
-class Function(Form):
-    wanted = "a dotted Python path"
+class Function(ValueType):
+    expected = "a dotted Python path"
 
-    def fits(self, item: Item) -> bool:
-        dotted = isinstance(item, Scalar) and re.match(DOTTED, item.text) is not None
-        return dotted and basic.number(item) is None
+    def fits(self, raw: YamlValue) -> bool:
+        dotted = isinstance(raw, Scalar) and re.match(DOTTED, raw.text) is not None
+        return dotted and basic.number(raw) is None
 
-    def convert(self, item: Scalar, scope: Scope) -> Any:
-        return imported(item.text, item.place, scope)
+    def convert(self, raw: Scalar, scope: Scope) -> Any:
+        return import_object(raw.text, raw.where, scope)
 
     def schema(self) -> Json:
         return {"type": "string", "pattern": DOTTED}
 
 
-class Anything(Form):
+class Anything(ValueType):
     """For an argument whose annotation says nothing: values are what they look like."""
 
-    wanted = "any value"
+    expected = "any value"
 
-    def fits(self, item: Item) -> bool:
+    def fits(self, raw: YamlValue) -> bool:
         return True
 
-    def convert(self, item: Item, scope: Scope) -> Any:
-        if isinstance(item, Listing):
-            return basic.ListOf(self).read(item, scope)
-        if not isinstance(item, Scalar):
-            form = Import() if Import().fits(item) else basic.DictOf(basic.Text(), self)
-            return form.read(item, scope)
-        if item.null:
+    def convert(self, raw: YamlValue, scope: Scope) -> Any:
+        if isinstance(raw, YamlList):
+            return basic.ListOf(self).read(raw, scope)
+        if not isinstance(raw, Scalar):
+            member = Import() if Import().fits(raw) else basic.DictOf(basic.Text(), self)
+            return member.read(raw, scope)
+        if raw.null:
             return None
-        if item.quoted or re.search(r"^0\d|/", item.text):
-            return item.text
-        if item.text.lower() in ("true", "false"):
-            return item.text.lower() == "true"
-        return item.text if (value := basic.number(item)) is None else value
+        if raw.quoted or re.search(r"^0\d|/", raw.text):
+            return raw.text
+        if raw.text.lower() in ("true", "false"):
+            return raw.text.lower() == "true"
+        return raw.text if (value := basic.number(raw)) is None else value
 
     def schema(self) -> Json:
         return {}
 
 
 @dataclass
-class Nested(Form):
+class Nested(ValueType):
     """An op or a dataset as an argument."""
 
     kind: str
 
     def __post_init__(self) -> None:
-        self.wanted = "an op" if self.kind == "op" else f"a {self.kind}"
+        self.expected = "an op" if self.kind == "op" else f"a {self.kind}"
 
-    def fits(self, item: Item) -> bool:
-        return self.kind == "op" if isinstance(item, Listing) else not is_null(item)
+    def fits(self, raw: YamlValue) -> bool:
+        return self.kind == "op" if isinstance(raw, YamlList) else not is_null(raw)
 
-    def convert(self, item: Item, scope: Scope) -> Any:
-        if isinstance(item, Listing):  # As in Python, a list of ops is an op.
-            return basic.ListOf(self).read(item, scope)
-        return scope.nested(self.kind, item)
+    def convert(self, raw: YamlValue, scope: Scope) -> Any:
+        if isinstance(raw, YamlList):  # As in Python, a list of ops is an op.
+            return basic.ListOf(self).read(raw, scope)
+        return scope.nested(self.kind, raw)
 
     def schema(self) -> Json:
         return basic.reference(self.kind)
 
 
 class Dtype(basic.Text):
-    wanted = "a dtype's name"
+    expected = "a dtype's name"
 
     def schema(self) -> Json:
         return {"type": "string"}
 
 
-class Array(Form):
+class Array(ValueType):
     """A .npy file, which is mapped and not read; a list; or a mapping that gives the dtype."""
 
-    wanted = "the path of a .npy file, a list, or a mapping of dtype and either values or shape"
+    expected = "the path of a .npy file, a list, or a mapping of dtype and either values or shape"
     only_npy = True
 
-    def fits(self, item: Item) -> bool:
-        if isinstance(item, Table):
-            return "values" in item.entries or "shape" in item.entries
-        return isinstance(item, Listing) or Location().fits(item)
+    def fits(self, raw: YamlValue) -> bool:
+        if isinstance(raw, YamlMap):
+            return "values" in raw.entries or "shape" in raw.entries
+        return isinstance(raw, YamlList) or PathOrUrl().fits(raw)
 
-    def convert(self, item: Item, scope: Scope) -> Any:
+    def convert(self, raw: YamlValue, scope: Scope) -> Any:
         try:
-            if isinstance(item, Scalar):
-                return _mapped(Location().read(item, scope), item.place)
-            if not isinstance(item, Table):
-                return np.array(Anything().read(item, scope))
-            item.allow(
-                "an array has no key", ["dtype", "values" if "values" in item.entries else "shape"]
+            if isinstance(raw, Scalar):
+                return _map_npy(PathOrUrl().read(raw, scope), raw.where)
+            if not isinstance(raw, YamlMap):
+                return np.array(Anything().read(raw, scope))
+            raw.check_keys(
+                "an array has no key", ["dtype", "values" if "values" in raw.entries else "shape"]
             )
-            parts = Anything().read(item, scope)
+            parts = Anything().read(raw, scope)
             if "values" in parts:
                 return np.array(parts["values"], parts.get("dtype"))
             return np.zeros(parts["shape"], parts.get("dtype", "uint8"))
         except (TypeError, ValueError, OverflowError, MemoryError) as error:
             if isinstance(error, ConfigError):
                 raise
-            raise item.place.error(f"this is no array: {described(error)}") from None
+            raise raw.where.error(f"this is no array: {describe_error(error)}") from None
 
     def schema(self) -> Json:
         keys = {"dtype": {"type": "string"}, "values": {}, "shape": {"type": "array"}}
-        return {"anyOf": [{"type": ["string", "array"]}, basic.record(keys)]}
+        return {"anyOf": [{"type": ["string", "array"]}, basic.object_schema(keys)]}
 
 
-def _mapped(path: str, place: FilePosition) -> Any:
+def _map_npy(path: str, where: FilePosition) -> Any:
     try:
         return np.lib.format.open_memmap(path, "r")
     except OSError as error:
-        raise place.error(f"{printable(path)} cannot be read: {error.strerror}") from None
+        raise where.error(f"{printable(path)} cannot be read: {error.strerror}") from None
     except ValueError:
-        raise place.error(
+        raise where.error(
             f"{printable(path)} is not a .npy file of numbers", "write it with numpy.save"
         ) from None
 
 
-class Location(Text):
+class PathOrUrl(Text):
     """A URL or a path. A relative path starts at the config, unless the caller gave its start."""
 
-    wanted = "a path"
+    expected = "a path"
 
-    def convert(self, item: Scalar, scope: Scope) -> str:
-        if not item.text or "\0" in item.text:
-            raise item.place.error(f"{item} is not a path")
-        if locations.is_url(item.text) or item.text.startswith("pipe:"):
-            return item.text
-        path, folder = os.path.expanduser(item.text), scope.folder
-        if item.outside and (
-            os.path.exists(item.outside) or not os.path.exists(os.path.join(folder, item.outside))
+    def convert(self, raw: Scalar, scope: Scope) -> str:
+        if not raw.text or "\0" in raw.text:
+            raise raw.where.error(f"{raw} is not a path")
+        if locations.is_url(raw.text) or raw.text.startswith("pipe:"):
+            return raw.text
+        path, folder = os.path.expanduser(raw.text), scope.folder
+        if raw.external and (
+            os.path.exists(raw.external) or not os.path.exists(os.path.join(folder, raw.external))
         ):
             folder = ""
         # Windows writes backslashes, and macOS writes accents apart from their letters.
         slashed = path.replace("\\", os.sep)
-        spellings = [path, slashed, *(normalize(form, slashed) for form in ("NFC", "NFD"))]
+        spellings = [path, slashed, *(normalize(member, slashed) for member in ("NFC", "NFD"))]
         paths = [os.path.abspath(os.path.join(folder, spelling)) for spelling in spellings]
         if len(set(paths)) == 1:
             return paths[0]

@@ -5,17 +5,15 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from dataflow.core.arrays import Array
 from dataflow.core.geometry import Region
 from dataflow.errors import OpError
-
-Pixels = NDArray[Any]
 
 CHANNELS = {"L": 1, "RGB": 3, "RGBA": 4}
 # For each EXIF orientation, what makes stored pixels upright: reverse the rows, reverse the
 # columns, then transpose.
-_TURNS = {
+_ORIENTATIONS = {
     1: (False, False, False),
     2: (False, True, False),
     3: (True, True, False),
@@ -47,12 +45,12 @@ class EncodedImage:
     def __init__(self, height: int, width: int, orientation: object, options: Options) -> None:
         """Takes the size as stored. An orientation that EXIF does not define turns nothing."""
         check_size(height, width, options.max_pixels)
-        known = options.exif and isinstance(orientation, int) and orientation in _TURNS
+        known = options.exif and isinstance(orientation, int) and orientation in _ORIENTATIONS
         self._orientation = orientation if known and isinstance(orientation, int) else 1
         self._options = options
         self.height, self.width = (width, height) if self._orientation > 4 else (height, width)
 
-    def decode(self, region: Region | None = None, reduce: int = 1) -> Pixels:
+    def decode(self, region: Region | None = None, reduce: int = 1) -> Array:
         """The (height, width, channels) pixels of `region`, which is (top, left, height, width).
 
         With `reduce`, the region lies in the image of ceil(size / reduce) pixels.
@@ -71,33 +69,35 @@ class EncodedImage:
             )
         if self._orientation == 1:
             return self._decode_stored((top, left, height, width), reduce)
-        flip_rows, flip_columns, transpose = _TURNS[self._orientation]
+        flip_rows, flip_columns, transpose = _ORIENTATIONS[self._orientation]
         if transpose:
             top, left, height, width, rows, columns = left, top, width, height, columns, rows
         if flip_rows:
             top = rows - top - height
         if flip_columns:
             left = columns - left - width
-        return turn(self._decode_stored((top, left, height, width), reduce), self._orientation)
+        return make_upright(
+            self._decode_stored((top, left, height, width), reduce), self._orientation
+        )
 
-    def _decode_stored(self, region: Region, reduce: int) -> Pixels:
+    def _decode_stored(self, region: Region, reduce: int) -> Array:
         """A region of the image as the file stores it."""
         raise NotImplementedError
 
 
-def turn(pixels: Pixels, orientation: int) -> Pixels:
+def make_upright(pixels: Array, orientation: int) -> Array:
     """An upright view of pixels that are stored with an EXIF orientation."""
-    flip_rows, flip_columns, transpose = _TURNS[orientation]
+    flip_rows, flip_columns, transpose = _ORIENTATIONS[orientation]
     pixels = pixels[:: -1 if flip_rows else 1, :: -1 if flip_columns else 1]
     return pixels.transpose(1, 0, 2) if transpose else pixels
 
 
-def cut(pixels: Pixels, region: Region) -> Pixels:
+def cut(pixels: Array, region: Region) -> Array:
     top, left, height, width = region
     return pixels[top : top + height, left : left + width]
 
 
-def grey_values(pixels: Pixels) -> Pixels:
+def grey_values(pixels: Array) -> Array:
     """The one channel of a mask that is stored as grey or as colour with equal channels."""
     if pixels.shape[2] >= 3 and (pixels[..., 1:3] != pixels[..., :1]).any():
         raise OpError(

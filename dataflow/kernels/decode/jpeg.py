@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from dataflow.core.arrays import Array
 from dataflow.core.geometry import Region
 from dataflow.kernels.decode import encoded
-from dataflow.kernels.decode.encoded import CHANNELS, EncodedImage, Options, Pixels
+from dataflow.kernels.decode.encoded import CHANNELS, EncodedImage, Options
 
 Header = tuple[int, int, int, Any]  # Height, width, components and orientation.
 
@@ -29,7 +30,7 @@ class JpegImage(EncodedImage):
         if not options.indices:
             self.max_reduce = 1 << (min(height, width, 8).bit_length() - 1)
 
-    def _decode_stored(self, region: Region, reduce: int) -> Pixels:
+    def _decode_stored(self, region: Region, reduce: int) -> Array:
         pixels = self._read(region, reduce)
         if self._mode == "RGBA" or pixels.shape[2] != CHANNELS[self._mode]:
             from dataflow.kernels.decode.pillow_modes import convert_jpeg
@@ -37,7 +38,7 @@ class JpegImage(EncodedImage):
             pixels = convert_jpeg(pixels, self._mode)
         return encoded.grey_values(pixels) if self._options.indices else pixels
 
-    def _read(self, region: Region, reduce: int) -> Pixels:
+    def _read(self, region: Region, reduce: int) -> Array:
         """A region as grey, RGB or inverted CMYK."""
         raise NotImplementedError
 
@@ -50,7 +51,7 @@ class NativeJpeg(JpegImage):
         self._kernel = kernel
         self._index = index
 
-    def _read(self, region: Region, reduce: int) -> Pixels:
+    def _read(self, region: Region, reduce: int) -> Array:
         top, left, height, width = region
         out = np.empty((height, width, self._decoded_channels), np.uint8)
         fill = self._options.fill

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dataflow.core.arrays import Array
 from dataflow.core.geometry import Region
 from dataflow.kernels.decode import encoded, pillow_reader
-from dataflow.kernels.decode.encoded import EncodedImage, Options, Pixels
+from dataflow.kernels.decode.encoded import EncodedImage, Options
 from dataflow.kernels.decode.jpeg import JpegImage
 
 _MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
@@ -20,7 +21,7 @@ _END = b"\xff\xd9"
 _SCAN = 0xDA
 _PROGRESSIVE, _ARITHMETIC = (0xC2, 0xCA), (0xC9, 0xCA)
 _FRAMES = {0xC0, 0xC1, *_PROGRESSIVE, *_ARITHMETIC}
-_MOST_SCANS = 500
+_MAX_SCANS = 500
 
 
 class Walk(NamedTuple):
@@ -75,10 +76,10 @@ class WholeJpeg(JpegImage):
         self._walk = walk
         super().__init__(data, (image.height, image.width, self._components, orientation), options)
 
-    def _read(self, region: Region, reduce: int) -> Pixels:
+    def _read(self, region: Region, reduce: int) -> Array:
         walk = self._walk
-        if walk.scans > _MOST_SCANS:
-            raise encoded.damaged_error(f"it has over {_MOST_SCANS} scans")
+        if walk.scans > _MAX_SCANS:
+            raise encoded.damaged_error(f"it has over {_MAX_SCANS} scans")
         if walk.ended and reduce == 1 and self._components < 4 and (turbo := wheel()):
             layout = turbo.PF.RGB if self._decoded_channels == 3 else turbo.PF.GRAY
             with contextlib.suppress(RuntimeError):  # A warning: the file needs a closer look.
@@ -90,7 +91,7 @@ class WholeJpeg(JpegImage):
             raise encoded.truncated_error()
         return encoded.cut(pixels, region)
 
-    def _is_complete(self, body: bytes, pixels: Pixels, reduce: int) -> bool:
+    def _is_complete(self, body: bytes, pixels: Array, reduce: int) -> bool:
         """Pillow hides libjpeg's warnings, so see whether more data would change the picture."""
         walk = self._walk
         if walk.frame in _ARITHMETIC:
@@ -103,7 +104,7 @@ class WholeJpeg(JpegImage):
         more = body.rstrip(b"\xff") + bytes(range(254, 0, -1)) * 16 + _END
         return np.array_equal(pixels, self._with_pillow(more, reduce))
 
-    def _with_pillow(self, data: bytes, reduce: int) -> Pixels:
+    def _with_pillow(self, data: bytes, reduce: int) -> Array:
         with pillow_reader.reading(self._options.max_pixels):
             image = pillow_reader.identify(data)
             image.decodermaxblock = len(data)  # An arithmetic decoder cannot wait for more.

@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from dataflow.core.arrays import Array
 from dataflow.errors import OpError
-from dataflow.kernels.decode.encoded import CHANNELS, Options, Pixels, grey_values
+from dataflow.kernels.decode.encoded import CHANNELS, Options, grey_values
 
 STORED = "stored"  # In a mode's place: the numbers of the first band, as they are.
 _UINT8, _UINT16 = np.dtype(np.uint8), np.dtype(np.uint16)
 _DEEP_COLOUR = re.compile(r"(RGBA?;16)([BLN])")
 
 
-def result_of(image: Any, options: Options) -> tuple[str, int, np.dtype[Any]]:
+def output_format(image: Any, options: Options) -> tuple[str, int, np.dtype[Any]]:
     """The mode to convert to, its channels and its dtype, from the header alone."""
     wide = _wide_dtype(image)
     if options.indices:
@@ -37,10 +38,10 @@ def result_of(image: Any, options: Options) -> tuple[str, int, np.dtype[Any]]:
     return mode, CHANNELS[mode], _UINT16 if _DEEP_COLOUR.fullmatch(_raw_mode(image)) else _UINT8
 
 
-def convert(image: Any, mode: str, dtype: np.dtype[Any]) -> Pixels:
+def convert(image: Any, mode: str, dtype: np.dtype[Any]) -> Array:
     """The pixels of a loaded image, as a new (height, width, channels) array."""
     if mode == STORED:
-        return _stored(image).astype(dtype, copy=False)
+        return _stored_values(image).astype(dtype, copy=False)
     if _wide_dtype(image) is not None:
         image = Image.fromarray(_to_eight_bits(image))
     if image.mode == "P" and "transparency" in image.info:
@@ -51,7 +52,7 @@ def convert(image: Any, mode: str, dtype: np.dtype[Any]) -> Pixels:
     return np.atleast_3d(pixels)
 
 
-def convert_jpeg(pixels: Pixels, mode: str) -> Pixels:
+def convert_jpeg(pixels: Array, mode: str) -> Array:
     """Converts what a JPEG decoder gives: grey, RGB, or CMYK stored inverted as Adobe does."""
     height, width, channels = pixels.shape
     source, raw = {1: ("L", "L"), 3: ("RGB", "RGB"), 4: ("CMYK", "CMYK;I")}[channels]
@@ -80,7 +81,7 @@ def _raw_mode(image: Any) -> str:
     return str(args if isinstance(args, str) else args[0])
 
 
-def stretch_of(image: Any) -> int:
+def grey_scale_factor(image: Any) -> int:
     """The factor by which Pillow stretches grey values of 2 or 4 bits to reach 255."""
     return {"L;2": 85, "L;4": 17}.get(_raw_mode(image), 1)
 
@@ -92,17 +93,17 @@ def _wide_dtype(image: Any) -> np.dtype[Any] | None:
     return {"I": np.dtype(np.int32), "F": np.dtype(np.float32)}.get(image.mode)
 
 
-def _stored(image: Any) -> Pixels:
+def _stored_values(image: Any) -> Array:
     if image.mode == "1":
         return np.atleast_3d(np.array(image.convert("L")) & 1)
     return grey_values(np.atleast_3d(np.array(image)))
 
 
-def _to_eight_bits(image: Any) -> Pixels:
+def _to_eight_bits(image: Any) -> Array:
     values = np.asarray(image)
     if _wide_dtype(image) == _UINT16:
         bits = image.tag_v2[258][0] if image.format == "TIFF" else 16
-        result: Pixels = (values >> (bits - 8)).astype(np.uint8)
+        result: Array = (values >> (bits - 8)).astype(np.uint8)
         return result
     low, high = values.min(), values.max()
     if not 0 <= low <= high <= 255:

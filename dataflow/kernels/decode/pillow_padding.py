@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-_MOST_PADDING = 64 << 20
+_MAX_PADDING = 64 << 20
 _JP2 = b"\x00\x00\x00\x0cjP  "
 _CODESTREAM, _TILE_PART, _END = b"\xff\x4f\xff\x51", b"\xff\x90", b"\xff\xd9"
 
 
-def padded(data: bytes) -> bytes:
+def pad_truncated(data: bytes) -> bytes:
     """A truncated WebP, AVIF or JPEG 2000 file with zeros for what it lacks. Others as they are."""
     end = b""
     if data[:4] == b"RIFF" and data[8:12] == b"WEBP":
@@ -19,7 +19,7 @@ def padded(data: bytes) -> bytes:
     else:
         return data
     missing = length - len(data)
-    return data + bytes(missing) + end if 0 <= missing <= _MOST_PADDING else data
+    return data + bytes(missing) + end if 0 <= missing <= _MAX_PADDING else data
 
 
 def _number(data: bytes, offset: int, size: int) -> int:

@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageFile, UnidentifiedImageError
 
+from dataflow.core.arrays import Array
 from dataflow.core.geometry import Region
 from dataflow.errors import OpError
 from dataflow.kernels.decode import encoded, pillow_modes
-from dataflow.kernels.decode.encoded import EncodedImage, Options, Pixels
-from dataflow.kernels.decode.pillow_padding import padded
+from dataflow.kernels.decode.encoded import EncodedImage, Options
+from dataflow.kernels.decode.pillow_padding import pad_truncated
 
 ORIENTATION_TAG = 0x0112
 _HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
@@ -110,14 +111,14 @@ class PillowImage(EncodedImage):
     """The first frame. It is decoded whole, and regions are cut from that."""
 
     def __init__(self, data: bytes, options: Options) -> None:
-        self._data = data = padded(data) if options.fill else data
+        self._data = data = pad_truncated(data) if options.fill else data
         self._options = options
         with reading(options.max_pixels):
             self._image = image = identify(data)
             width, height = image.size
             encoded.check_size(height, width, options.max_pixels)
-            self._mode, self.channels, self.dtype = pillow_modes.result_of(image, options)
-            self._stretch = pillow_modes.stretch_of(image) if options.indices else 1
+            self._mode, self.channels, self.dtype = pillow_modes.output_format(image, options)
+            self._grey_factor = pillow_modes.grey_scale_factor(image) if options.indices else 1
             if image.format == "TIFF":
                 width, height = image.tag_v2[256], image.tag_v2[257]
             elif image.format == "PNG" and options.exif and b"eXIf" in data:
@@ -135,7 +136,7 @@ class PillowImage(EncodedImage):
                 raise encoded.truncated_error() from error
             image.tile = []  # What was decoded stays, and the rest is zero.
 
-    def _decode_stored(self, region: Region, reduce: int) -> Pixels:
+    def _decode_stored(self, region: Region, reduce: int) -> Array:
         with reading(self._options.max_pixels):
             # After a failure Pillow takes the image for loaded, so only a success is kept.
             image, self._image = self._image or identify(self._data), None
@@ -147,9 +148,9 @@ class PillowImage(EncodedImage):
                 pillow_modes.choose_low_bytes(low)
                 self._load(low)
                 pixels = pixels << 8 | pillow_modes.convert(low, self._mode, self.dtype)
-        if self._stretch > 1:
-            pixels //= self._stretch
+        if self._grey_factor > 1:
+            pixels //= self._grey_factor
         if image.format == "TIFF" and self._tag in range(2, 9):
             # Pillow turns a TIFF upright as it loads it, so turn it back.
-            pixels = encoded.turn(pixels, {6: 8, 8: 6}.get(self._tag, self._tag))
+            pixels = encoded.make_upright(pixels, {6: 8, 8: 6}.get(self._tag, self._tag))
         return encoded.cut(pixels, region)

@@ -17,8 +17,8 @@ from dataflow.kernels import native
 # A file is this line, and then chunks: each a length and that many bytes of whole entries.
 _FORMAT = b"dataflow seek index 1\n"
 _LENGTH = struct.Struct("<Q")
-_LARGEST_CHUNK = 1 << 22
-_LONGEST_PAUSE = 3600  # Seconds without a write, after which a draft has no living writer.
+_MAX_CHUNK = 1 << 22
+_ABANDONED_AFTER = 3600  # Seconds without a write, after which a draft has no living writer.
 
 
 class SeekStats(NamedTuple):
@@ -56,7 +56,7 @@ class SeekIndex:
         kernel = native.extension("jpeg")
         path = Path(path)
         path.parent.mkdir(parents=True, exist_ok=True)
-        chunk = memoryview(bytearray(_LARGEST_CHUNK))
+        chunk = memoryview(bytearray(_MAX_CHUNK))
         _remove_abandoned(path.parent, prefix := f".{path.name}.")
         with tempfile.TemporaryDirectory(prefix=prefix, dir=path.parent) as folder:
             draft = Path(folder, "draft")
@@ -82,7 +82,7 @@ class SeekIndex:
             if file.read(len(_FORMAT)) != _FORMAT:
                 return 0
             while len(length := file.read(_LENGTH.size)) == _LENGTH.size:
-                size = min(_LENGTH.unpack(length)[0], _LARGEST_CHUNK)
+                size = min(_LENGTH.unpack(length)[0], _MAX_CHUNK)
                 added += kernel.import_entries(self.memory, file.read(size))
         return added
 
@@ -91,6 +91,6 @@ def _remove_abandoned(folder: Path, prefix: str) -> None:
     """A process that is killed while it saves leaves a draft as large as the index."""
     for draft in folder.glob(f"{glob.escape(prefix)}*/draft"):
         with contextlib.suppress(OSError):
-            if time.time() - draft.stat().st_mtime > _LONGEST_PAUSE:
+            if time.time() - draft.stat().st_mtime > _ABANDONED_AFTER:
                 draft.unlink()
                 draft.parent.rmdir()

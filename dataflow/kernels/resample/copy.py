@@ -18,7 +18,7 @@ from dataflow.kernels.pixels import Fill, check_output, fill_pixel
 from dataflow.kernels.resample.fallback import copy as fallback
 
 
-def mover(src: Array) -> Any:
+def copy_module(src: Array) -> Any:
     """The module that moves `src`'s pixels. Only NumPy can count references to objects."""
     return fallback if src.dtype.hasobject else native.extension("resample") or fallback
 
@@ -27,7 +27,7 @@ def copy(src: Array, out: Array, table: Array | None = None) -> None:
     """Write `src` to `out`, which has its shape. Without a table, any dtype will do."""
     check_output(src, out, table)
     if src.size or out.size:
-        mover(src).copy(src, out, table)
+        copy_module(src).copy(src, out, table)
 
 
 def copy_windows(
@@ -48,4 +48,4 @@ def copy_windows(
     if len(sources):
         first = sources[0]
         check_output(first, outs[0], table)
-        mover(first).copy_windows(sources, outs, windows, fill_pixel(fill, first), table)
+        copy_module(first).copy_windows(sources, outs, windows, fill_pixel(fill, first), table)

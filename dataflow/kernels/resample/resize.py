@@ -8,7 +8,7 @@ from dataflow.core.arrays import Array
 from dataflow.kernels import native
 from dataflow.kernels.pixels import check_interpolable, check_output
 from dataflow.kernels.resample.axis import RADII, Axis, source_span
-from dataflow.kernels.resample.copy import mover
+from dataflow.kernels.resample.copy import copy_module
 from dataflow.kernels.resample.fallback import resize as fallback
 
 __all__ = ["Axis", "resize", "source_span", "take"]
@@ -45,4 +45,4 @@ def take(src: Array, out: Array, rows: Array, columns: Array, table: Array | Non
     """Write `src[rows[y], columns[x]]` to `out[y, x]`. Without a table, any dtype will do."""
     check_output(src, out, table)
     rows, columns = np.ascontiguousarray(rows, np.int64), np.ascontiguousarray(columns, np.int64)
-    mover(src).take(src, out, rows, columns, table)
+    copy_module(src).take(src, out, rows, columns, table)

@@ -23,7 +23,7 @@ from dataflow.kernels.resample.resize import Axis, resize, source_span
 _NUMBERS = {"nearest": NEAREST, "bilinear": BILINEAR, "bicubic": BICUBIC}
 # How far from a position each interpolation reads, with a little for rounding.
 _REACH = {"nearest": 0.501, "bilinear": 1.001, "bicubic": 2.001}
-_MOST_SAMPLES = 2**31
+_MAX_SAMPLES = 2**31
 
 
 def _sampler(src: Array, out: Array, interpolation: str, table: Array | None) -> Any:
@@ -87,9 +87,9 @@ def _fine_grid(
 ) -> tuple[Sequence[float], Pair, Pair, tuple[Axis, Axis]]:
     """A grid `widen` times as fine as the output: its matrix, its window, and how to shrink it."""
     fy, fx = max(widen[0], 1.0), max(widen[1], 1.0)
-    if not (out_size[0] + 2) * fy * (out_size[1] + 2) * fx <= _MOST_SAMPLES:
+    if not (out_size[0] + 2) * fy * (out_size[1] + 2) * fx <= _MAX_SAMPLES:
         raise OpError(
-            f"a warp that shrinks by {fy:g} and {fx:g} needs over {_MOST_SAMPLES} samples",
+            f"a warp that shrinks by {fy:g} and {fx:g} needs over {_MAX_SAMPLES} samples",
             "shrink the image in a step of its own, with CacheImage() after it",
         )
     # The grid is laid like a resize's source, and begins early enough that no tap is dropped.

@@ -13,7 +13,7 @@ def _neighbours(values: Array, axis: int) -> tuple[Array, Array]:
     return values.take(indices - 1, axis, mode="clip"), values.take(indices + 1, axis, mode="clip")
 
 
-def _mixed(values: Array, axis: int, weight: float) -> Array:
+def _blur_axis(values: Array, axis: int, weight: float) -> Array:
     before, after = _neighbours(values, axis)
     mixed: Array = values * np.float32(1 - 2 * weight) + (before + after) * np.float32(weight)
     return mixed
@@ -22,8 +22,8 @@ def _mixed(values: Array, axis: int, weight: float) -> Array:
 def soften(src: Array, out: Array, down: int, across: int) -> None:
     if src.dtype != UINT8:
         with np.errstate(all="ignore"):
-            out[...] = _mixed(_mixed(src, 0, down / 256), 1, across / 256)
+            out[...] = _blur_axis(_blur_axis(src, 0, down / 256), 1, across / 256)
         return
-    sums = (_mixed(src.astype(np.float32), 0, down / 256) * 256).astype(np.int32)
+    sums = (_blur_axis(src.astype(np.float32), 0, down / 256) * 256).astype(np.int32)
     left, right = _neighbours(sums * across >> 8, 1)
     out[...] = (sums - (sums * across >> 7) + left + right + 128) >> 8
