@@ -6,7 +6,23 @@ from typing import Any
 
 
 class DataflowError(Exception):
-    """The base of dataflow's errors: a cause and, where one is known, the way out."""
+    """The base class of dataflow's errors: what went wrong and, if known, how to fix it.
+
+    Args:
+        reason: What went wrong. It is also the attribute `reason`.
+        remedy: How to fix it, as an instruction with no full stop, or None if no fix is known.
+            It is also the attribute `remedy`.
+
+    Attributes:
+        argument: The name of the argument that failed a standard check, or else None.
+
+    Example:
+        >>> print(df.DataflowError("the folder is empty", "check the path"))
+        the folder is empty
+        To fix: check the path.
+    """
+
+    argument: str | None = None
 
     def __init__(self, reason: str, remedy: str | None = None) -> None:
         super().__init__(reason, remedy)
@@ -30,11 +46,47 @@ class PlanError(DataflowError):
 
 
 class OpError(DataflowError):
-    """An op or kernel cannot work on its input. Whoever runs it adds the file and the op."""
+    """An op cannot work on its input. Raise it from your own ops.
+
+    The loader turns it into a `SampleError`, which adds the file and the name of the op.
+
+    Args:
+        reason: What is wrong with the input, with its size, dtype or value where that helps.
+        remedy: How to fix it, as an instruction with no full stop, or None if no fix is known.
+
+    Example:
+        >>> def check_size(image):
+        ...     raise ops.OpError("the image is too small", "resize it first")
+        >>> try:
+        ...     df.ImageFolder("images").map([ops.Decode(), check_size])[0]
+        ... except df.SampleError as error:
+        ...     print(error)
+        /.../images/bird/0.jpg: check_size failed: the image is too small
+        To fix: resize it first.
+    """
 
 
 class SampleError(DataflowError):
-    """One sample failed. `cause` is the exception, where it could be brought from the worker."""
+    """One sample could not be read or transformed.
+
+    A loader raises it, or with `on_error="skip"` adds it to `loader.errors`.
+
+    Attributes:
+        reason: What went wrong.
+        remedy: How to fix it, or None if no fix is known.
+        path: The sample's file, or None if its source has no files.
+        index: The sample's index in its source, or -1 if that is unknown.
+        op: The name of the op or step that failed, or "read" for the source.
+        cause: The original exception, or None if it could not be brought from the worker.
+        traceback: The original traceback, as text.
+
+    Example:
+        >>> try:
+        ...     df.ImageFolder("images").map([ops.Decode(), ops.RandomCrop(1000)])[3]
+        ... except df.SampleError as error:
+        ...     print(error.index, error.path)
+        3 /.../images/bird/...jpg
+    """
 
     def __init__(
         self,
@@ -64,7 +116,13 @@ class SampleError(DataflowError):
 
 
 class DataflowWarning(UserWarning):
-    """Something that the user should know, and that does not stop the run."""
+    """Something to know that does not stop the run, such as a skipped file or a slow path.
+
+    Example:
+        >>> import warnings
+        >>> with warnings.catch_warnings():
+        ...     warnings.simplefilter("error", df.DataflowWarning)  # Make each one an error.
+    """
 
 
 def printable(text: object) -> str:

@@ -41,7 +41,7 @@ class _Group(click.Group):
             try:
                 return super().invoke(ctx)
             except PlanError as error:
-                if (located := locator().locate(error)) is None:
+                if (located := locator().first_error()) is None:
                     raise
                 raise located from error
 

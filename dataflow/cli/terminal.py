@@ -16,8 +16,7 @@ from typing import Any
 import click
 from tqdm import tqdm
 
-from dataflow.config import ConfigError
-from dataflow.config.types.objects import describe_error
+from dataflow.config.errors import ConfigError, describe_error
 from dataflow.errors import (
     ArgumentError,
     ArgumentTypeError,

@@ -1,9 +1,10 @@
-"""A source, a step or an op as something that a config calls with arguments."""
+"""Calls a source, a step or an op with the arguments that a config gives it."""
 
 from __future__ import annotations
 
 import inspect
 import sys
+import traceback
 import typing
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -11,11 +12,10 @@ from functools import cached_property, partial
 from typing import Any
 
 from dataflow.config.document import PythonValue, YamlList, YamlMap, YamlValue, is_null
-from dataflow.config.errors import ConfigError, FilePosition, shorten
+from dataflow.config.errors import ConfigError, FilePosition, describe_error, shorten
 from dataflow.config.types import basic, objects
 from dataflow.config.types.basic import Json, Scope, ValueType
 from dataflow.config.types.from_annotation import type_for
-from dataflow.config.types.objects import PathOrUrl
 from dataflow.errors import DataflowError
 
 REQUIRED = inspect.Parameter.empty
@@ -23,6 +23,8 @@ REQUIRED = inspect.Parameter.empty
 
 @dataclass(frozen=True)
 class Parameter:
+    """One argument of a `Call`, and how its value is read."""
+
     name: str
     type: ValueType
     default: Any = REQUIRED
@@ -47,16 +49,20 @@ class Parameter:
 
 @dataclass(frozen=True)
 class Call:
-    """Spelled `Name`, `Name: first argument` or `Name: {argument: value}`."""
+    """A class or a function that a config may name.
+
+    The config writes `Name`, `Name: first argument` or `Name: {argument: value}`.
+    """
 
     name: str
     function: Callable[..., Any]
-    method: bool = False  # Its first argument is not the config's to give.
-    extra: tuple[Parameter, ...] = ()  # Arguments that the config has and the target lacks.
+    method: bool = False  # The caller supplies the first argument, such as `self`.
+    extra: tuple[Parameter, ...] = ()  # Arguments that exist only in YAML.
 
     @classmethod
     def of_op(cls, name: str, function: Callable[..., Any], arguments: YamlValue) -> Call:
-        """A function whose first argument is not among the named ones takes the image there."""
+        """The call for a user's op. A function's first argument is the image, unless the config
+        gives it: then the function is taken to make an op."""
         if isinstance(function, type) or not isinstance(arguments, YamlMap):
             return cls(name, function)
         first = cls(name, function).first
@@ -66,22 +72,20 @@ class Call:
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
-        """By name. `**more` is under the name "**"."""
+        """The parameters by name, with `**kwargs` under "**"."""
         try:
             listed = list(inspect.signature(self.function).parameters.values())[self.method :]
-        except (TypeError, ValueError):  # Some C functions do not tell.
+        except (TypeError, ValueError):  # Some C functions have no signature.
             return {"**": Parameter("more", objects.Anything(), None)}
         found = {}
         for parameter in listed:
-            value_type = type_for(resolve_annotation(parameter.annotation, self.function))
+            name, hint = parameter.name, resolve_annotation(parameter.annotation, self.function)
             if parameter.kind is parameter.VAR_POSITIONAL:
-                found[parameter.name] = Parameter(
-                    parameter.name, basic.ListOf(value_type), (), True
-                )
+                found[name] = Parameter(name, basic.ListOf(type_for(hint)), (), True)
             elif parameter.kind is parameter.VAR_KEYWORD:
-                found["**"] = Parameter(parameter.name, value_type, None)
+                found["**"] = Parameter(name, type_for(hint), None)
             else:
-                found[parameter.name] = Parameter(parameter.name, value_type, parameter.default)
+                found[name] = Parameter(name, type_for(hint), parameter.default)
         return {**found, **{parameter.name: parameter for parameter in self.extra}}
 
     @property
@@ -95,12 +99,11 @@ class Call:
     @property
     def first(self) -> Parameter | None:
         """The argument that may be given without its name."""
-        name = next(iter(self.parameters), "**")
-        return self.named.get(name)
+        return self.named.get(next(iter(self.parameters), "**"))
 
-    def read(self, raw: YamlValue, scope: Scope) -> tuple[dict[str, Any], dict[str, FilePosition]]:
-        """The arguments by name, and where each stands."""
-        entries = self._entries(raw)
+    def read(self, raw: YamlValue, scope: Scope) -> dict[str, Any]:
+        """The arguments in `raw` by name, as Python values."""
+        entries = self.entries(raw)
         if "**" not in self.parameters:
             for name, value in entries.items():
                 if name not in self.parameters:
@@ -112,11 +115,10 @@ class Call:
                     f"{self.name} needs the argument {name!r}",
                     f"write `{self.name}: {{{shown}}}`, where {name} is {parameter.type.expected}",
                 )
-        values = {
+        return {
             name: (self.named.get(name) or self.parameters["**"]).read(value, scope)
             for name, value in entries.items()
         }
-        return values, {name: value.where for name, value in entries.items()}
 
     def _no_argument(self, name: str, where: FilePosition) -> ConfigError:
         what = f"{self.name} has no argument"
@@ -125,9 +127,11 @@ class Call:
         drawn = ["range", "choice"] if self.first and self.first.type.drawn else []
         return where.unknown(what, name, [*self.named, *drawn])
 
-    def _entries(self, raw: YamlValue) -> Mapping[str, YamlValue]:
+    def entries(self, raw: YamlValue) -> Mapping[str, YamlValue]:
+        """The arguments in `raw` by name, whichever of the three spellings it uses."""
         first = self.first
-        home = first and isinstance(first.type, PathOrUrl) and first.type.fits(raw)  # `~`
+        # YAML's null, `~`, is the home folder where a path is expected.
+        home = first and isinstance(first.type, objects.PathOrUrl) and first.type.fits(raw)
         if is_null(raw) and not home:
             return {}
         if isinstance(raw, YamlMap):
@@ -144,25 +148,28 @@ class Call:
 
     def _is_first_argument(self, first: Parameter, raw: YamlMap) -> bool:
         """Whether a mapping with none of the arguments' names is the first argument."""
-        value_type = (
-            first.type.each
-            if first.variadic and isinstance(first.type, basic.ListOf)
-            else first.type
-        )
+        value_type = first.type
+        if first.variadic and isinstance(value_type, basic.ListOf):
+            value_type = value_type.each
         return objects.Import().fits(raw) or (value_type.fits(raw) and "**" not in self.parameters)
 
     def run(self, raw: YamlValue, scope: Scope, *leading: Any) -> Any:
-        values, positions = self.read(raw, scope)
-        return self.invoke(values, positions, raw.where, *leading)
+        """Read the arguments in `raw`, and call the function with them after `leading`."""
+        return self.invoke(self.read(raw, scope), raw, *leading)
 
-    def invoke(
-        self,
-        values: dict[str, Any],
-        positions: Mapping[str, FilePosition],
-        where: FilePosition,
-        *leading: Any,
-    ) -> Any:
-        """Call the target. Its complaint gets the place of the argument that it names."""
+    def invoke(self, values: dict[str, Any], raw: YamlValue, *leading: Any) -> Any:
+        """Call the function with `values`, which were read from `raw`. Its errors get a line."""
+        try:
+            return self._call(values, leading)
+        except ConfigError:
+            raise
+        except DataflowError as error:
+            culprit = self.entries(raw).get(self._argument_at_fault(error, values, leading), raw)
+            raise culprit.where.error(error.reason, error.remedy) from None
+        except Exception as error:
+            raise raw.where.error(f"{self.name} failed: {describe_error(error)}") from error
+
+    def _call(self, values: dict[str, Any], leading: tuple[Any, ...]) -> Any:
         positional, named = list(leading), dict(values)
         if any(parameter.variadic for parameter in self.named.values()):
             for name, parameter in self.named.items():
@@ -170,16 +177,25 @@ class Call:
                 positional += value if parameter.variadic else [value]
                 if parameter.variadic:
                     break
-        try:
-            return self.function(*positional, **named)
-        except ConfigError:
-            raise
-        except DataflowError as error:
-            words = error.reason.replace(",", " ").split()[:4]
-            blamed = next((positions[word] for word in words if word in positions), where)
-            raise blamed.error(error.reason, error.remedy) from None
-        except Exception as error:
-            raise where.error(f"{self.name} failed: {objects.describe_error(error)}") from error
+        return self.function(*positional, **named)
+
+    def _argument_at_fault(
+        self, error: DataflowError, values: dict[str, Any], leading: tuple[Any, ...]
+    ) -> str:
+        """The argument that the error carries; or an optional one without which the same `raise`
+        is not reached; or the only required one; or else ""."""
+        if error.argument in values:
+            return error.argument
+        variadic = [name for name, parameter in self.named.items() if parameter.variadic]
+        required = [name for name in values if name in (*self.required, *variadic)]
+        for name in (name for name in values if name not in required):
+            try:
+                self._call({key: values[key] for key in values if key != name}, leading)
+            except Exception as other:
+                if _raised_at(other) == _raised_at(error):
+                    continue
+            return name
+        return required[0] if len(required) == 1 else ""
 
     @property
     def summary(self) -> str:
@@ -203,12 +219,17 @@ class _Partial(Call):
     """A function of the image, with values for its further arguments."""
 
     def run(self, raw: YamlValue, scope: Scope, *leading: Any) -> Any:
-        return partial(self.function, **self.read(raw, scope)[0])
+        return partial(self.function, **self.read(raw, scope))
+
+
+def _raised_at(error: Exception) -> traceback.FrameSummary:
+    return traceback.extract_tb(error.__traceback__)[-1]
 
 
 def resolve_annotation(annotation: Any, owner: Any) -> Any:
-    """An annotation as a type. One that cannot be resolved says nothing, and so is `Any`."""
+    """An annotation as a type. One that cannot be resolved becomes `Any`."""
 
+    # One at a time, so that a name that is missing spoils no other argument's type.
     def holder() -> None: ...
 
     holder.__annotations__ = {"value": annotation}

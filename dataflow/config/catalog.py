@@ -9,7 +9,8 @@ from typing import Any, get_args
 
 import dataflow
 from dataflow.config.calls import Call, Parameter, resolve_annotation
-from dataflow.config.types import basic, objects
+from dataflow.config.errors import describe_error
+from dataflow.config.types import basic
 from dataflow.dataset import Dataset
 from dataflow.ops.catalog import builtin_ops
 from dataflow.runtime.options import Options
@@ -59,4 +60,4 @@ def plugins() -> dict[str, metadata.EntryPoint]:
 
 
 def broken_plugin(name: str, error: Exception) -> str:
-    return f"the package that adds {name!r} is broken: {objects.describe_error(error)}"
+    return f"the package that adds {name!r} is broken: {describe_error(error)}"

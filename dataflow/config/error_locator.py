@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
 
 from dataflow.config.errors import ConfigError, FilePosition
 from dataflow.errors import PlanError
@@ -11,34 +11,27 @@ from dataflow.plan import Map, Node, Source
 
 
 class ErrorLocator:
-    """The nodes and ops that configs made, inputs first, and where each stands."""
+    """Remembers where in a config each node and each op was written."""
 
     def __init__(self) -> None:
-        self._made: list[tuple[Any, FilePosition]] = []
+        self.nodes: list[tuple[Node, FilePosition]] = []  # A node comes after its inputs.
+        self.ops: list[tuple[object, FilePosition]] = []
 
-    def add(self, made: Any, where: FilePosition) -> None:
-        self._made.append((made, where))
-
-    def locate(self, error: PlanError) -> ConfigError | None:
-        """`error` at the first source, step or op that gives it."""
-        for node, where in self._made:
-            if isinstance(node, Node) and _gives(node, error):
-                blamed = self._op_position(node, error) if isinstance(node, Map) else None
-                return (blamed or where).error(error.reason, error.remedy)
+    def first_error(self) -> ConfigError | None:
+        """Repeat a loader's checks one node or op at a time, and give the first failure a line."""
+        for check, where in self._checks():
+            try:
+                check()
+            except PlanError as error:
+                return where.error(error.reason, error.remedy)
         return None
 
-    def _op_position(self, node: Map, error: PlanError) -> FilePosition | None:
-        for count, op in enumerate([None, *node.ops]):
-            if _gives(replace(node, ops=node.ops[:count]), error):
-                return next((where for made, where in self._made if made is op), None)
-        return None
-
-
-def _gives(node: Node, error: PlanError) -> bool:
-    try:
-        _ = node.spec
-        if isinstance(node, Source):
-            node.open()
-    except PlanError as found:
-        return found.reason == error.reason
-    return False
+    def _checks(self) -> Iterator[tuple[Callable[[], object], FilePosition]]:
+        """In a loader's order: every spec, and only then the sources' files."""
+        op_positions = {id(op): where for op, where in self.ops}
+        for node, where in self.nodes:
+            if isinstance(node, Map):  # With no op, which checks its columns, then with one more.
+                for count, op in enumerate([None, *node.ops]):
+                    yield replace(node, ops=node.ops[:count]).infer, op_positions.get(id(op), where)
+            yield node.infer, where
+        yield from ((node.open, where) for node, where in self.nodes if isinstance(node, Source))

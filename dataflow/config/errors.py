@@ -65,6 +65,10 @@ class FilePosition(NamedTuple):
         return self.error(f"{what} {shorten(name)!r}", suggest(name, known, otherwise))
 
 
+def describe_error(error: Exception) -> str:
+    return printable(f"{type(error).__name__}: {error}")
+
+
 def shorten(text: str) -> str:
     text = scrubbed(text[:1000])
     return text if len(text) <= _MAX_SHOWN else text[:_MAX_SHOWN] + "..."

@@ -51,8 +51,8 @@ def read_config(
     filled = _as_map(variables.fill(top), top.where)
     loader = _as_map(filled.entries.pop("loader", None), top.where)
     dataset = scope.pipeline(filled)
-    options, positions = catalog.LOADER.read(loader, scope)
-    catalog.LOADER.invoke(options, positions, loader.where)
+    options = catalog.LOADER.read(loader, scope)
+    catalog.LOADER.invoke(options, loader)  # Only to check them.
     variables.warn_of_unused(file)
     # A dataset that was given as a variable brings none of its own defaults.
     return with_loader_defaults(Dataset(dataset.node), options)
@@ -124,7 +124,7 @@ class _Builder(basic.Scope):
         if kind != "op":
             return self.dataset(raw)
         op = self.op(raw)
-        self.locator.add(op, raw.where)
+        self.locator.ops.append((op, raw.where))
         return op
 
     def dataset(self, raw: YamlValue) -> Dataset:
@@ -143,7 +143,7 @@ class _Builder(basic.Scope):
         if name not in catalog.sources():
             raise _unknown("source", name, arguments.where, list(catalog.sources()))
         source: Dataset = catalog.sources()[name].run(arguments, self)
-        self.locator.add(source.node, arguments.where)
+        self.locator.nodes.append((source.node, arguments.where))
         return source
 
     def pipeline(self, mapping: YamlMap) -> Dataset:
@@ -159,7 +159,7 @@ class _Builder(basic.Scope):
             raise steps.where.error(f"it must be a list, not {steps}", "start each step with `- `")
         for step in _flatten(steps):
             dataset = self.step(dataset, step)
-            self.locator.add(dataset.node, step.where)
+            self.locator.nodes.append((dataset.node, step.where))
         return dataset
 
     def step(self, dataset: Dataset, raw: YamlValue) -> Any:
@@ -168,13 +168,14 @@ class _Builder(basic.Scope):
             raise _unknown("step", name, arguments.where, list(catalog.steps()))
         if not call.extra:
             return call.run(arguments, self, dataset)
-        values, positions = call.read(arguments, self)
+        values = call.read(arguments, self)
         part = str(values.pop(catalog.PART.name))
-        parts = call.invoke(values, positions, arguments.where, dataset)
+        parts = call.invoke(values, arguments, dataset)
         if not isinstance(parts, Mapping):
             parts = {str(number): each for number, each in enumerate(parts)}
         if part not in parts:
-            raise positions[catalog.PART.name].unknown(f"{name} has no part", part, parts)
+            where = call.entries(arguments)[catalog.PART.name].where
+            raise where.unknown(f"{name} has no part", part, parts)
         return parts[part]
 
     def op(self, raw: YamlValue) -> Any:

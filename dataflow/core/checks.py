@@ -1,45 +1,57 @@
-"""Checks of users' arguments. `what` names the argument, as in "batch's n"."""
+"""Checks of users' arguments. Each returns the value in its standard form, or raises.
+
+`what` is how the message names the argument: its owner if any, its name, and a note if any, as in
+"seed", "Normalize's std" or "shuffle's window, in bytes,". The name becomes the error's `argument`.
+"""
 
 from __future__ import annotations
 
 import math
 import numbers
+import re
 from collections.abc import Collection
 
-from dataflow.errors import ArgumentError, ArgumentTypeError
+from dataflow.errors import ArgumentError, ArgumentTypeError, DataflowError
+
+
+def _refuse(kind: type[DataflowError], what: str, rule: str) -> DataflowError:
+    error = kind(f"{what} must {rule}")
+    if label := re.fullmatch(r"(\w+'s? )?(\w+)(,.*)?", what):
+        error.argument = label[2]
+    return error
 
 
 def whole_number(what: str, value: object, minimum: int | None = None) -> int:
     if isinstance(value, bool) or not isinstance(value, int | numbers.Integral):
-        raise ArgumentTypeError(f"{what} must be a whole number, not {value!r}")
+        raise _refuse(ArgumentTypeError, what, f"be a whole number, not {value!r}")
     if minimum is not None and int(value) < minimum:
-        raise ArgumentError(f"{what} must be at least {minimum}, not {value}")
+        raise _refuse(ArgumentError, what, f"be at least {minimum}, not {value}")
     return int(value)
 
 
 def number(what: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:
     """A finite number in [low, high]."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise ArgumentTypeError(f"{what} must be a number, not {value!r}")
+        raise _refuse(ArgumentTypeError, what, f"be a number, not {value!r}")
     result = float(value)
     if not math.isfinite(result):
-        raise ArgumentError(f"{what} must be finite, not {value}")
+        raise _refuse(ArgumentError, what, f"be finite, not {value}")
     if not low <= result <= high:
         allowed = f"at least {low:g}" if high == math.inf else f"between {low:g} and {high:g}"
-        raise ArgumentError(f"{what} must be {allowed}, not {value}")
+        raise _refuse(ArgumentError, what, f"be {allowed}, not {value}")
     return result
 
 
 def positive(what: str, value: object) -> float:
     result = number(what, value)
     if result <= 0:
-        raise ArgumentError(f"{what} must be above 0, not {value}")
+        raise _refuse(ArgumentError, what, f"be above 0, not {value}")
     return result
 
 
 def flag(what: str, value: object) -> bool:
     if not isinstance(value, bool):
-        raise ArgumentTypeError(f"{what} must be True or False, not {value!r}")
+        raise _refuse(ArgumentTypeError, what, f"be True or False, not {value!r}")
     return value
 
 
@@ -47,14 +59,14 @@ def one_of(what: str, value: object, options: Collection[str]) -> str:
     if isinstance(value, str) and value in options:
         return value
     error = ArgumentError if isinstance(value, str) else ArgumentTypeError
-    raise error(f"{what} must be one of {', '.join(map(repr, options))}, not {value!r}")
+    raise _refuse(error, what, f"be one of {', '.join(map(repr, options))}, not {value!r}")
 
 
 def names(what: str, value: object) -> tuple[str, ...]:
     """One column name, or a list of distinct ones."""
     listed = [value] if isinstance(value, str) else value
     if not isinstance(listed, list | tuple) or not all(isinstance(name, str) for name in listed):
-        raise ArgumentTypeError(f"{what} must be a name or a list of names, not {value!r}")
+        raise _refuse(ArgumentTypeError, what, f"be a name or a list of names, not {value!r}")
     if not listed or len(set(listed)) < len(listed):
-        raise ArgumentError(f"{what} must name at least one column, each once, not {value!r}")
+        raise _refuse(ArgumentError, what, f"name at least one column, each once, not {value!r}")
     return tuple(listed)

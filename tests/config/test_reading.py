@@ -132,6 +132,22 @@ def test_a_mistake_has_its_line_key_and_way_out(refusal, text, line, key, words)
     assert str(pickle.loads(pickle.dumps(error))) == str(error)
 
 
+@pytest.mark.parametrize(
+    ("call", "arguments", "culprit"),
+    [
+        ("map:\n  - Normalize", ["std: 1", "mean: 0", "dtype: int8"], "dtype"),
+        ("map:\n  - RandomResizedCrop", ["size: 8", "ratio: [1, 2]", "scale: [1, 0.5]"], "scale"),
+        ("map:\n  - PermuteDims", ["axes: [0, 0]"], "axes"),
+        ("batch", ["drop_last: true", "n: 0"], "n"),
+        ("split", ["part: 0", "seed: 1", "fractions: [2, 1]"], "fractions"),
+    ],
+)
+def test_a_refused_value_is_traced_to_its_argument(refusal, call, arguments, culprit):
+    text = f"{SOURCE}steps:\n- {call}:" + "".join(f"\n      {entry}" for entry in arguments)
+    error = refusal(text)
+    assert error.line == len(text.splitlines()) and error.key.endswith(f".{culprit}")
+
+
 def test_messages_hold_no_control_character_or_password(refusal):
     assert "\x1b" not in str(refusal(SOURCE + 'loader: {"\\e[31m": "\\e[2J"}'))
     assert "\x1b" not in str(refusal(SOURCE + 'loader: {seed: "${\\e[2J}"}'))

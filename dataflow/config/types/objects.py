@@ -13,7 +13,7 @@ from unicodedata import normalize
 import numpy as np
 
 from dataflow.config.document import Scalar, YamlList, YamlMap, YamlValue, is_null
-from dataflow.config.errors import ConfigError, FilePosition
+from dataflow.config.errors import ConfigError, FilePosition, describe_error
 from dataflow.config.types import basic
 from dataflow.config.types.basic import Json, Scope, Text, ValueType
 from dataflow.errors import printable
@@ -35,10 +35,6 @@ def import_object(path: str, where: FilePosition, scope: Scope) -> Any:
         return pkgutil.resolve_name(path)
     except Exception as error:
         raise where.error(f"{path!r} cannot be imported: {describe_error(error)}") from error
-
-
-def describe_error(error: Exception) -> str:
-    return printable(f"{type(error).__name__}: {error}")
 
 
 class Import(ValueType):
