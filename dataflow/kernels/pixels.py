@@ -1,17 +1,15 @@
-"""What the geometry kernels ask of their arrays, and the pixel that fills a border."""
+"""Checks of the arrays that resampling kernels take, and the pixel that fills a border."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from dataflow.core.arrays import Array
+from dataflow.core.geometry import Fill
 from dataflow.errors import OpError
-
-Fill: TypeAlias = float | Sequence[float] | Array
 
 UINT8 = np.dtype(np.uint8)
 FLOAT32 = np.dtype(np.float32)
@@ -40,7 +38,7 @@ def check_interpolable(src: Array) -> None:
         )
 
 
-def fill_pixel(fill: Fill, src: Array) -> Array:
+def fill_pixel(fill: Fill | Array, src: Array) -> Array:
     """`fill`, a number or one for each channel, as a (1, 1, C) image of `src`'s dtype."""
     values = fill.tolist() if isinstance(fill, np.ndarray | np.generic) else fill
     key = (values,) if isinstance(values, int | float) else tuple(values)

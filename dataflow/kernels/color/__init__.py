@@ -1,1 +1,1 @@
-"""Colour, blur and mixing. `fallback.py` is the C kernels' twin in NumPy."""
+"""Colour, blur and mixing. `fallback.py` has the C kernels' functions in NumPy."""

@@ -22,7 +22,7 @@ _LEVELS = np.arange(256, dtype=np.float64)
 
 
 def kernels() -> Any:
-    """The C module, or its NumPy twin."""
+    """The C module, or else its fallback in NumPy."""
     return native.extension("color") or fallback
 
 

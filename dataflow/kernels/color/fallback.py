@@ -15,14 +15,12 @@ _RANKS = np.array([[2, 1, 0], [1, 2, 0], [0, 2, 1], [0, 1, 2], [1, 0, 2], [2, 0,
 
 
 def _luma(rgb: Array) -> Array:
-    luma: Array = (rgb @ np.array([[19595], [38470], [7471]], np.int32) + 32768) >> 16
-    return luma
+    return np.asarray((rgb @ np.array([[19595], [38470], [7471]], np.int32) + 32768) >> 16)
 
 
 def _blend(base: Any, values: Array, factor: float) -> Array:
     base = np.asarray(base, _F)
-    blended: Array = (base + _F(factor) * (values.astype(_F) - base)).clip(0, 255)
-    return blended
+    return np.asarray(base + _F(factor) * (values.astype(_F) - base)).clip(0, 255)
 
 
 def to_grey(rgb: Array, out: Array) -> None:
@@ -76,8 +74,7 @@ def count_levels(pixels: Array, channels: int, out: Array) -> None:
 def smooth_sums(image: Array) -> Array:
     """13 times Pillow's SMOOTH filter, for the pixels inside the outer ring."""
     columns = image[:-2] + image[1:-1] + image[2:]
-    sums: Array = columns[:, :-2] + columns[:, 1:-1] + columns[:, 2:] + 4 * image[1:-1, 1:-1]
-    return sums
+    return np.asarray(columns[:, :-2] + columns[:, 1:-1] + columns[:, 2:] + 4 * image[1:-1, 1:-1])
 
 
 def sharpen(src: Array, out: Array, factor: float) -> None:

@@ -15,13 +15,13 @@ def mix_rolled(batch: Array, keep: float) -> None:
     """Blend each row of a C-contiguous float32 batch with the one before it, in place."""
     mix = kernels().mix
     last = batch[-1].copy()
-    # Going backwards, each partner is still unmixed, and is in the cache for its own turn.
+    # Backwards, so that the row before is still unmixed, and is cached when it is mixed next.
     for row in reversed(range(len(batch))):
         mix(batch[row], batch[row - 1] if row else last, keep, 1 - keep, False)
 
 
 def mix_reversed(batch: Array, keep: float) -> None:
-    """Blend each row with its opposite number, in place. A middle row stays as it is."""
+    """Blend row `i` with row `-1 - i`, in place. A middle row stays as it is."""
     mix = kernels().mix
     for row in range(len(batch) // 2):
         mix(batch[row], batch[-1 - row], keep, 1 - keep, True)

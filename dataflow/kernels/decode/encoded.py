@@ -1,4 +1,4 @@
-"""What every image reader shares: the options, the orientation and the refusals."""
+"""What every image reader shares: the options, the EXIF orientation and the errors."""
 
 from __future__ import annotations
 
@@ -26,9 +26,11 @@ _ORIENTATIONS = {
 
 
 class Options(NamedTuple):
+    """The arguments of `open_image`."""
+
     mode: str
     exif: bool
-    fill: bool
+    fill: bool  # Whether a truncated file is accepted, with the rest filled in.
     max_pixels: int
     indices: bool
 
@@ -40,13 +42,13 @@ class EncodedImage:
     width: int
     channels: int
     dtype: np.dtype[Any] = np.dtype(np.uint8)
-    max_reduce = 1
+    max_reduce = 1  # The largest `reduce` that `decode` takes.
 
     def __init__(self, height: int, width: int, orientation: object, options: Options) -> None:
-        """Takes the size as stored. An orientation that EXIF does not define turns nothing."""
+        """Takes the size as stored. An orientation that EXIF does not define is ignored."""
         check_size(height, width, options.max_pixels)
-        known = options.exif and isinstance(orientation, int) and orientation in _ORIENTATIONS
-        self._orientation = orientation if known and isinstance(orientation, int) else 1
+        tag = orientation if options.exif and isinstance(orientation, int) else 1
+        self._orientation = tag if tag in _ORIENTATIONS else 1
         self._options = options
         self.height, self.width = (width, height) if self._orientation > 4 else (height, width)
 

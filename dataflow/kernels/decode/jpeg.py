@@ -15,7 +15,7 @@ Header = tuple[int, int, int, Any]  # Height, width, components and orientation.
 
 
 class JpegImage(EncodedImage):
-    """What holds for a JPEG whichever decoder reads it."""
+    """A JPEG's modes and channels. A subclass for each decoder implements `_read`."""
 
     def __init__(self, data: bytes, header: Header, options: Options) -> None:
         height, width, components, orientation = header
@@ -44,6 +44,8 @@ class JpegImage(EncodedImage):
 
 
 class NativeJpeg(JpegImage):
+    """Decodes with `kernel`, the C module. `index` is the memory of a `SeekIndex`."""
+
     def __init__(
         self, data: bytes, header: Header, options: Options, kernel: Any, index: memoryview | None
     ) -> None:

@@ -25,13 +25,13 @@ _MAX_SCANS = 500
 
 
 class Walk(NamedTuple):
-    """The twin of `Walk` in c/jpeg/markers.h."""
+    """What a JPEG's markers say about it, as in `Walk` of c/jpeg/markers.h."""
 
     frame: int | None  # The frame header's marker, if it is one of the DCT kinds.
-    ended: bool
+    ended: bool  # Whether the end-of-image marker was found.
     finished: int  # Coefficients, over all components, that the scans give in full.
     scans: int
-    usable: int
+    usable: int  # The bytes before the end marker, or before a segment that is cut short.
 
 
 def walk_markers(data: bytes) -> Walk:
@@ -68,6 +68,8 @@ def open_jpeg(data: bytes, options: Options) -> EncodedImage:
 
 
 class WholeJpeg(JpegImage):
+    """Decodes the whole image, and cuts the region from it."""
+
     def __init__(self, data: bytes, walk: Walk, options: Options) -> None:
         with pillow_reader.reading(options.max_pixels):
             image = pillow_reader.identify(data)
@@ -92,7 +94,7 @@ class WholeJpeg(JpegImage):
         return encoded.cut(pixels, region)
 
     def _is_complete(self, body: bytes, pixels: Array, reduce: int) -> bool:
-        """Pillow hides libjpeg's warnings, so see whether more data would change the picture."""
+        """Pillow hides libjpeg's warnings, so see whether more data would change the pixels."""
         walk = self._walk
         if walk.frame in _ARITHMETIC:
             return walk.ended

@@ -13,7 +13,7 @@ from dataflow.core.arrays import Array
 from dataflow.errors import OpError
 from dataflow.kernels.decode.encoded import CHANNELS, Options, grey_values
 
-STORED = "stored"  # In a mode's place: the numbers of the first band, as they are.
+STORED = "stored"  # A mode of our own: the values of the first band, unconverted.
 _UINT8, _UINT16 = np.dtype(np.uint8), np.dtype(np.uint16)
 _DEEP_COLOUR = re.compile(r"(RGBA?;16)([BLN])")
 
@@ -61,7 +61,10 @@ def convert_jpeg(pixels: Array, mode: str) -> Array:
 
 
 def choose_low_bytes(image: Any) -> None:
-    """Pillow keeps the high byte of 16-bit colour. Told the other byte order, it keeps the low."""
+    """Make an unloaded image with 16-bit colour give its low bytes.
+
+    Pillow keeps only the high byte of each value, so this tells it the opposite byte order.
+    """
     prefix, order = _raw_mode(image)[:-1], _raw_mode(image)[-1]
     big = order == "B" or (order == "N" and sys.byteorder == "big")
     raw = prefix + ("L" if big else "B")
@@ -72,7 +75,7 @@ def choose_low_bytes(image: Any) -> None:
 
 
 def _raw_mode(image: Any) -> str:
-    """How a PNG or TIFF that is not yet loaded packs its samples."""
+    """How a PNG or TIFF that is not yet loaded packs its values."""
     if image.format not in ("PNG", "TIFF") or not image.tile:
         return ""
     if image.format == "TIFF" and image.tag_v2.get(284) == 2:  # Planes ignore the raw mode.
@@ -103,8 +106,7 @@ def _to_eight_bits(image: Any) -> Array:
     values = np.asarray(image)
     if _wide_dtype(image) == _UINT16:
         bits = image.tag_v2[258][0] if image.format == "TIFF" else 16
-        result: Array = (values >> (bits - 8)).astype(np.uint8)
-        return result
+        return np.asarray(values >> (bits - 8), np.uint8)
     low, high = values.min(), values.max()
     if not 0 <= low <= high <= 255:
         raise OpError(

@@ -8,7 +8,7 @@ _CODESTREAM, _TILE_PART, _END = b"\xff\x4f\xff\x51", b"\xff\x90", b"\xff\xd9"
 
 
 def pad_truncated(data: bytes) -> bytes:
-    """A truncated WebP, AVIF or JPEG 2000 file with zeros for what it lacks. Others as they are."""
+    """A truncated WebP, AVIF or JPEG 2000 file padded with zeros. Any other file is unchanged."""
     end = b""
     if data[:4] == b"RIFF" and data[8:12] == b"WEBP":
         length = 8 + int.from_bytes(data[4:8], "little")

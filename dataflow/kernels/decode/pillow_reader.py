@@ -32,8 +32,7 @@ class _Settings:
         self._readers = 0
         self._saved: tuple[Any, Any] = (None, None)
 
-    @contextlib.contextmanager
-    def held(self, max_pixels: int) -> Iterator[None]:
+    def hold(self, max_pixels: int) -> None:
         with self._lock:
             if self._readers == 0:
                 self._saved = Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES
@@ -42,13 +41,12 @@ class _Settings:
             if Image.MAX_IMAGE_PIXELS is not None:
                 # Pillow warns from its limit on, and fails from twice that. Our error comes first.
                 Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, 16 * max_pixels)
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._readers -= 1
-                if self._readers == 0:
-                    Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = self._saved
+
+    def release(self) -> None:
+        with self._lock:
+            self._readers -= 1
+            if self._readers == 0:
+                Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = self._saved
 
 
 _SETTINGS = _Settings()
@@ -57,15 +55,17 @@ _SETTINGS = _Settings()
 @contextlib.contextmanager
 def reading(max_pixels: int) -> Iterator[None]:
     """Runs Pillow under our limits, and turns its many kinds of failure into OpError."""
+    _SETTINGS.hold(max_pixels)
     try:
-        with _SETTINGS.held(max_pixels):
-            yield
+        yield
     except (OpError, MemoryError):
         raise
     except Image.DecompressionBombError as error:
         raise encoded.too_large("has", max_pixels) from error
     except Exception as error:
         raise encoded.damaged_error(error) from error
+    finally:
+        _SETTINGS.release()
 
 
 @functools.cache
@@ -89,21 +89,19 @@ def identify(data: bytes) -> Any:
                 "the file is a HEIC image, which needs the pillow-heif package",
                 "pip install pillow-heif",
             ) from None
+        unknown = "is not an image in a known format, or its header is damaged"
         raise OpError(
-            f"the file is not an image in a known format, or its header is damaged (it begins "
-            f"with {data[:12]!r})"
-            if data
-            else "the file is empty",
+            f"the file {unknown} (it begins with {data[:12]!r})" if data else "the file is empty",
             'replace or remove the file, or pass over it with loader(on_error="skip")',
         ) from None
 
 
 def orientation_of(image: Any) -> Any:
     try:
-        # A PNG's own getexif() would decode the file, to look behind the pixels.
+        # A PNG's own getexif() would decode the file, to look for tags after the pixels.
         tags = Image.Image.getexif(image) if image.format == "PNG" else image.getexif()
         return tags.get(ORIENTATION_TAG)
-    except Exception:  # Damaged metadata does not spoil the picture.
+    except Exception:  # Damaged metadata does not spoil the image.
         return None
 
 

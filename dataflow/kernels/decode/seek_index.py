@@ -18,7 +18,7 @@ from dataflow.kernels import native
 _FORMAT = b"dataflow seek index 1\n"
 _LENGTH = struct.Struct("<Q")
 _MAX_CHUNK = 1 << 22
-_ABANDONED_AFTER = 3600  # Seconds without a write, after which a draft has no living writer.
+_ABANDONED_AFTER = 3600  # Seconds without a write, after which a draft counts as abandoned.
 
 
 class SeekStats(NamedTuple):
@@ -27,7 +27,7 @@ class SeekStats(NamedTuple):
 
 
 class SeekIndex:
-    """A view of writable memory that starts as zeros, and that processes and threads may share.
+    """An index in `memory`, which starts as zeros, and which processes and threads may share.
 
     Entries are found by a checksum of the file's content. Nothing is locked, a process may die
     at any point, and a full index stops growing. Pages are touched only as they are needed.

@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 
 from dataflow.core.arrays import Array
+from dataflow.core.geometry import Fill
 from dataflow.kernels import native
-from dataflow.kernels.pixels import Fill, check_output, fill_pixel
+from dataflow.kernels.pixels import check_output, fill_pixel
 from dataflow.kernels.resample.fallback import copy as fallback
 
 

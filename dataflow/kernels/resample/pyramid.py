@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from dataflow.core.arrays import Array
+from dataflow.core.geometry import Fill
 from dataflow.kernels import native
-from dataflow.kernels.pixels import Fill, check_interpolable, check_output, fill_pixel
+from dataflow.kernels.pixels import check_interpolable, check_output, fill_pixel
 from dataflow.kernels.resample.fallback import pyramid as fallback
 
 

@@ -9,7 +9,10 @@ from dataflow.kernels.resample.fallback import soften as fallback
 
 
 def soften(src: Array, out: Array, down: float, across: float) -> None:
-    """Give each neighbour on an axis that weight, of at most a quarter. The edge is repeated."""
+    """Blur `src` into `out`, with the edge repeated.
+
+    `down` and `across` are the weight of each of a pixel's two neighbours on that axis, up to 0.25.
+    """
     check_interpolable(src)
     check_output(src, out, None)
     module = native.extension("resample") or fallback

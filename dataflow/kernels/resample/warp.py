@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 
 from dataflow.core.arrays import Array
+from dataflow.core.geometry import Fill, Region
 from dataflow.errors import OpError
 from dataflow.kernels import native
-from dataflow.kernels.pixels import Fill, check_interpolable, check_output, fill_pixel
+from dataflow.kernels.pixels import check_interpolable, check_output, fill_pixel
 from dataflow.kernels.resample.fallback import warp as fallback
 from dataflow.kernels.resample.fallback.warp import BICUBIC, BILINEAR, NEAREST, Canvas, Pair
 from dataflow.kernels.resample.resize import Axis, resize, source_span
@@ -27,6 +28,7 @@ _MAX_SAMPLES = 2**31
 
 
 def _sampler(src: Array, out: Array, interpolation: str, table: Array | None) -> Any:
+    """Check the arrays, and return the module that samples them: the C one or the fallback."""
     check_output(src, out, table)
     if interpolation != "nearest":
         check_interpolable(src)
@@ -47,7 +49,9 @@ def warp(
     bounds: Sequence[Canvas] = (),
     table: Array | None = None,
 ) -> None:
-    """Write the window of the warped image that begins at `start`, with the whole one's bytes.
+    """Write to `out` the window of the warped image that begins at `start`.
+
+    A window has the same bytes as that part of the whole warped image.
 
     An output that falls outside the source, or outside a (matrix, size) of `bounds`, gets `fill`.
     With None, the source's edge is repeated instead. `src` may be only the part at `origin` of a
@@ -111,7 +115,7 @@ def source_region(
     start: Pair,
     out_size: Pair,
     widen: tuple[float, float] = (1.0, 1.0),
-) -> tuple[int, int, int, int]:
+) -> Region:
     """The (top, left, height, width) of the source that `warp` may read. It is never empty."""
     if _antialiases(interpolation, widen):
         matrix, start, out_size, _ = _fine_grid(matrix, start, out_size, widen)

@@ -1,5 +1,5 @@
 /* dataflow.kernels._color: checks buffers and runs the kernels without the GIL.
- * Every array is C-contiguous. color_numpy.py has the same functions. */
+ * Every array is C-contiguous. color/fallback.py has the same functions. */
 #include "buffers.h"
 #include "color.h"
 

@@ -1,4 +1,4 @@
-/* The filter weights of one axis of a resize. resize_numpy.py rounds in the same order. */
+/* The filter weights of one axis of a resize. fallback/resize.py rounds in the same order. */
 #ifndef DATAFLOW_RESAMPLE_TAPS_H
 #define DATAFLOW_RESAMPLE_TAPS_H
 

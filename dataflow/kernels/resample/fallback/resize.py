@@ -67,7 +67,7 @@ def _taps(axis: Axis, filter: str, antialias: bool) -> tuple[Array, Array, Array
     weights, each = np.zeros_like(raw), np.arange(axis.count)
     np.add.at(weights, (each[:, None], pixels.clip(0, last) - first[:, None]), raw)
     total = weights.cumsum(axis=1)[:, -1]
-    # Where only a tail of cancelling lobes is left, the nearest pixel stands in.
+    # Outside the source, the few taps left may cancel out. The nearest pixel is used then.
     empty = ~((total > 1e-9) & (np.abs(weights).cumsum(axis=1)[:, -1] < 1.9 * total))
     nearest = np.floor(position + 0.5).astype(np.int64).clip(first, final) - first
     weights[empty], total[empty] = 0.0, 1.0
@@ -109,10 +109,8 @@ def resize(
         if low < start or high > start + held:
             raise ValueError("the source lacks pixels that the output reads")
     top, bottom = source_span(rows, filter, antialias)
-    by_column = src[top - origin[0] : bottom - origin[0]].swapaxes(0, 1)
+    by_column = np.ascontiguousarray(src[top - origin[0] : bottom - origin[0]].swapaxes(0, 1))
     with np.errstate(all="ignore"):
-        narrow = _resize_rows(
-            np.ascontiguousarray(by_column), columns, filter, antialias, origin[1]
-        )
+        narrow = _resize_rows(by_column, columns, filter, antialias, origin[1])
         by_row = np.ascontiguousarray(narrow.swapaxes(0, 1))
         copy(_resize_rows(by_row, rows, filter, antialias, top), out, table)

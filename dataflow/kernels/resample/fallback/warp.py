@@ -22,12 +22,14 @@ ONE, HALF_PIXEL, LONGEST_SIDE = 1 << SAMPLE_BITS, 1 << FRACTION_BITS - 1, 1 << 2
 
 
 def _fixed(positions: Array, length: int) -> Array:
+    """Positions in fixed point, clamped to just outside an axis of `length` pixels."""
     inside = np.fmin(np.fmax(positions, -2.0), length + 1.0)
     fixed: Array = np.rint(inside * (1 << FRACTION_BITS)).astype(np.int64)
     return fixed
 
 
 def _locate(canvas: Canvas, start: Pair, shape: tuple[int, ...]) -> tuple[Array, Array]:
+    """The fixed-point (y, x) in the canvas of each output pixel."""
     m, (height, width) = canvas
     if not all(abs(entry) <= 1e100 for entry in m):
         raise ValueError("the warp's matrix is not finite")
