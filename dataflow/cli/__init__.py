@@ -1,4 +1,9 @@
-"""The `dataflow` command."""
+"""The `dataflow` command. Start at `commands.py`, which declares every command and its flags.
+
+`pipeline_args.py` turns the config or folder, and the flags that commands share, into a dataset.
+`run.py`, `profile.py`, `check.py` and `info.py` each compute a command's result as a dict, which
+`--json` prints, and format that dict as text. All output goes through `terminal.py`.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""From a profile's figures and the pipeline to the bottleneck, and what to change."""
+"""Names the bottleneck in a profile, and says what to change in the pipeline."""
 
 from __future__ import annotations
 
@@ -11,12 +11,12 @@ from dataflow.plan import Batch, Cache, Map, Node, Source
 from dataflow.plan.node import walk
 
 OVERHEAD = "(between ops)"
-_NEGLIGIBLE_WAIT = 0.05
-_BUSY = 0.6
+_NEGLIGIBLE_WAIT = 0.05  # The share of its time that the consumer may wait.
+_BUSY = 0.6  # Workers that work less than this share of the time are held up by something else.
 
 
 def diagnose(result: dict[str, Any], tree: Node) -> tuple[str, list[str]]:
-    """The bottleneck, and the changes that would help, best first. `tree` is as it was written."""
+    """The bottleneck, and the changes that would help, best first. `tree` is not optimised."""
     workers, cores, nodes = result["workers"], result["usable_cores"], list(walk(tree))
     if result["wait_share"] < _NEGLIGIBLE_WAIT:
         return "the consumer", ["The loader keeps up, so a faster one would not shorten training."]
@@ -28,7 +28,7 @@ def diagnose(result: dict[str, Any], tree: Node) -> tuple[str, list[str]]:
             "Images of unequal sizes are slow to send from a process: try --executor thread.",
         ]
     name = result["ops"][0]["name"]
-    reads_files = any(isinstance(n, Source) and hasattr(n.origin, "storage_options") for n in nodes)
+    reads_files = any(map(_reads_files, nodes))
     advice = _for_reading(reads_files) if name == "read" else _for_op(name, nodes)
     capped = next((node for node in nodes if 0 < node.workers <= workers), None)
     if workers < cores and capped is not None:
@@ -46,6 +46,11 @@ def diagnose(result: dict[str, Any], tree: Node) -> tuple[str, list[str]]:
     return name, advice
 
 
+def _reads_files(node: Node) -> bool:
+    """Every source that reads files takes `storage_options`, and no other does."""
+    return isinstance(node, Source) and hasattr(node.origin, "storage_options")
+
+
 def _for_reading(reads_files: bool) -> list[str]:
     if reads_files:
         return ["Storage is slow. Copy the data to a local disk, or put `cache` after the source."]
@@ -53,6 +58,7 @@ def _for_reading(reads_files: bool) -> list[str]:
 
 
 def _for_op(name: str, nodes: list[Node]) -> list[str]:
+    """`name` is a key of the loader's `op_seconds`: a step, an op, or fused ops joined by "+"."""
     if name == "Batch" and any(isinstance(node, Batch) and node.collate for node in nodes):
         return ["Make your `collate` faster, or use batch's `pad` or `lists` in its place."]
     if name in ("Batch", "Cache", OVERHEAD):

@@ -1,4 +1,8 @@
-"""`dataflow check`: decodes every sample of a dataset, and compares two datasets."""
+"""`dataflow check`: decodes every sample of a dataset, and compares two datasets.
+
+The op `Inspect` turns each sample into a `Finding` in the workers, `survey` adds those up for one
+dataset, `summarize` makes the command's result from one survey or two, and `report` formats it.
+"""
 
 from __future__ import annotations
 
@@ -30,6 +34,65 @@ _BATCH = 16
 _MAX_SHOWN = 20
 
 
+class Finding(NamedTuple):
+    """What was found in one sample."""
+
+    index_in_source: int
+    path: str | None
+    labels: tuple[int, ...]  # Each of its classes, once.
+    digest: bytes | None  # Of the image's bytes.
+    damage: str | None  # What is wrong with it, if anything.
+
+
+@dataclass(frozen=True)
+class Inspect(Op):
+    """Decodes a row's images and masks whole, and replaces its columns with a `Finding`."""
+
+    decode: Decode
+
+    def _infer_row(self, op_input: OpInput) -> RowSpec:
+        return RowSpec({"finding": Spec(kind="object")})
+
+    def _bind(self, op_input: OpInput) -> RowFunction:
+        return partial(self._inspect, op_input)
+
+    def _inspect(self, op_input: OpInput, row: Row) -> None:
+        values, damage = row.values, None
+        sizes = {}
+        for name in op_input.columns:
+            role = op_input.spec[name].role
+            if isinstance(values.get(name), bytes) and role in ("image", "mask"):
+                try:
+                    opened = self.decode.open(values[name], None, indices=role == "mask")
+                    pixels = opened if isinstance(opened, np.ndarray) else opened.decode()
+                    sizes[name] = pixels.shape[:2]
+                except Exception as error:
+                    reason = error.reason if isinstance(error, DataflowError) else repr(error)
+                    damage = reason if name == "image" else f"its {name}: {reason}"
+                    break
+        for name in op_input.columns:
+            if op_input.spec[name].role == "size":
+                sizes[name] = tuple(np.asarray(values[name]).tolist())
+        for name, size in sizes.items():
+            if op_input.spec[name].role != "image" and sizes.get("image", size) != size:
+                damage = f"its {name} is {size}, but the image is {sizes['image']}"
+        image = values.get(op_input.images[0]) if op_input.images else None
+        data = image.tobytes() if isinstance(image, np.ndarray) else image
+        digest = hashlib.sha256(data).digest()[:16] if data and isinstance(data, bytes) else None
+        labels = _classes_in(values.get("label", values.get("labels")))
+        row.values = {"finding": Finding(row.index, row.path, labels, digest, damage)}
+
+
+def _classes_in(label: object) -> tuple[int, ...]:
+    """The distinct classes in one label, an array of labels, or a multi-hot vector."""
+    if not isinstance(label, int | np.integer | np.ndarray) or np.ndim(label) > 1:
+        return ()
+    array = np.asarray(label)
+    if array.dtype.kind == "f" and array.ndim and np.isin(array, (0, 1)).all():
+        array = np.flatnonzero(array)
+    return tuple(np.unique(array).tolist()) if array.dtype.kind in "iub" else ()
+
+
 @dataclass
 class Survey:
     """All that was found in the sources of one pipeline."""
@@ -37,9 +100,10 @@ class Survey:
     name: str
     samples: int = 0
     classes: dict[str, int] = field(default_factory=dict)  # The count of each, in label order.
-    labels: dict[str, int] = field(default_factory=dict)
+    labels: dict[str, int] = field(default_factory=dict)  # The label of each class.
     damaged: list[dict[str, str]] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
+    # The paths of the files that have each digest.
     files: defaultdict[bytes, list[str]] = field(default_factory=lambda: defaultdict(list))
 
     def result(self) -> dict[str, Any]:
@@ -55,7 +119,7 @@ class Survey:
 
 
 def survey(name: str, dataset: Dataset) -> Survey:
-    """Reads each source as it is stored, with the pipeline's own `Decode` where it has one."""
+    """Read each of a pipeline's sources whole, with its own `Decode` and no other step."""
     nodes = list(walk(dataset.node))
     decoders = (op._decoder for node in nodes if isinstance(node, Map) for op in node.ops)
     decode = replace(next(filter(None, decoders), Decode()), reduce=False)
@@ -70,7 +134,7 @@ def survey(name: str, dataset: Dataset) -> Survey:
     )
     found = Survey(locations.public(name))
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DataflowWarning)  # The report tells all of it.
+        warnings.simplefilter("ignore", DataflowWarning)  # The report covers them all.
         for source in sources:
             _add_source(found, source, Inspect(decode), options)
     return found
@@ -80,7 +144,7 @@ def _add_source(found: Survey, source: Source, inspect: Inspect, options: Option
     reader = source.open()
     names = getattr(reader, "classes", None) or []
     counts: Counter[int] = Counter()
-    for finding in sorted(_findings(source, inspect, options)):
+    for finding in sorted(_inspect_source(source, inspect, options)):
         path = finding.path or f"sample {finding.index_in_source}"
         found.samples += 1
         counts.update(finding.labels)
@@ -92,13 +156,13 @@ def _add_source(found: Survey, source: Source, inspect: Inspect, options: Option
     if counts or empty:
         for label in sorted({*range(len(names)), *counts}):
             name = names[label] if 0 <= label < len(names) else str(label)
-            if counts[label] or name != str(label) or name in empty:  # Else a gap in the labels.
+            if counts[label] or name != str(label) or name in empty:  # Not an unused label.
                 found.classes[name] = found.classes.get(name, 0) + counts[label]
                 found.labels.setdefault(name, label)
     found.skipped += getattr(reader, "passed_over", [])
 
 
-def _findings(source: Source, inspect: Inspect, options: Options) -> Iterator[Finding]:
+def _inspect_source(source: Source, inspect: Inspect, options: Options) -> Iterator[Finding]:
     with Loader(Dataset(source).map(inspect).batch(_BATCH).node, options) as loader:
         total = None if known_length(loader) is None else len(source.open())
         try:
@@ -107,13 +171,13 @@ def _findings(source: Source, inspect: Inspect, options: Options) -> Iterator[Fi
                     yield from batch["finding"]
                     bar.update(len(batch["finding"]))
         except DataflowError:
-            if len(loader.errors) != total:  # A loader stops if all fail, but that is a finding.
+            if len(loader.errors) != total:  # If every sample fails, report them as damaged.
                 raise
         for error in loader.errors:
             yield Finding(error.index, error.path, (), None, error.reason)
 
 
-def compare(first: Survey, second: Survey) -> dict[str, Any]:
+def _compare(first: Survey, second: Survey) -> dict[str, Any]:
     # A test set often has no labels.
     labels = [s.labels if first.labels and second.labels else {} for s in (first, second)]
     return {
@@ -132,14 +196,14 @@ def compare(first: Survey, second: Survey) -> dict[str, Any]:
     }
 
 
-def findings(surveys: list[Survey], strict: bool) -> dict[str, Any]:
+def summarize(surveys: list[Survey], strict: bool) -> dict[str, Any]:
     """The result for one dataset or two, and whether it is `ok`."""
     results = [found.result() for found in surveys]
     faults = ["damaged", "empty_classes", *(["skipped", "duplicates"] if strict else [])]
     ok = not any(result[key] for result in results for key in faults)
     if len(surveys) == 1:
         return {"ok": ok, **results[0]}
-    comparison = compare(*surveys)
+    comparison = _compare(*surveys)
     ok = ok and not any(comparison.values())
     return {"ok": ok, "first": results[0], "second": results[1], **comparison}
 
@@ -184,60 +248,3 @@ def report(result: dict[str, Any], everything: bool) -> str:
             sections.append("To fix the labels: give both sources the same `classes`.")
         parts.append("\n".join(sections))
     return "\n\n".join([*parts, "Result: fine" if result["ok"] else "Result: problems were found"])
-
-
-class Finding(NamedTuple):
-    index_in_source: int
-    path: str | None
-    labels: tuple[int, ...]  # Each of its classes, once.
-    digest: bytes | None  # Of the image's bytes.
-    damage: str | None
-
-
-@dataclass(frozen=True)
-class Inspect(Op):
-    """Decodes a row's images and masks whole, and leaves a `Finding` in the row's place."""
-
-    decode: Decode
-
-    def _infer_row(self, op_input: OpInput) -> RowSpec:
-        return RowSpec({"finding": Spec(kind="object")})
-
-    def _bind(self, op_input: OpInput) -> RowFunction:
-        return partial(self._inspect, op_input)
-
-    def _inspect(self, op_input: OpInput, row: Row) -> None:
-        values, damage = row.values, None
-        sizes = {}
-        for name in op_input.columns:
-            role = op_input.spec[name].role
-            if isinstance(values.get(name), bytes) and role in ("image", "mask"):
-                try:
-                    opened = self.decode.open(values[name], None, indices=role == "mask")
-                    pixels = opened if isinstance(opened, np.ndarray) else opened.decode()
-                    sizes[name] = pixels.shape[:2]
-                except Exception as error:
-                    reason = error.reason if isinstance(error, DataflowError) else repr(error)
-                    damage = reason if name == "image" else f"its {name}: {reason}"
-                    break
-        for name in op_input.columns:
-            if op_input.spec[name].role == "size":
-                sizes[name] = tuple(np.asarray(values[name]).tolist())
-        for name, size in sizes.items():
-            if op_input.spec[name].role != "image" and sizes.get("image", size) != size:
-                damage = f"its {name} is {size}, but the image is {sizes['image']}"
-        image = values.get(op_input.images[0]) if op_input.images else None
-        data = image.tobytes() if isinstance(image, np.ndarray) else image
-        digest = hashlib.sha256(data).digest()[:16] if data and isinstance(data, bytes) else None
-        labels = _classes(values.get("label", values.get("labels")))
-        row.values = {"finding": Finding(row.index, row.path, labels, digest, damage)}
-
-
-def _classes(label: object) -> tuple[int, ...]:
-    """Of a label, of the labels of an image's objects, or of a multi-hot vector."""
-    if not isinstance(label, int | np.integer | np.ndarray) or np.ndim(label) > 1:
-        return ()
-    array = np.asarray(label)
-    if array.dtype.kind == "f" and array.ndim and np.isin(array, (0, 1)).all():
-        array = np.flatnonzero(array)
-    return tuple(np.unique(array).tolist()) if array.dtype.kind in "iub" else ()

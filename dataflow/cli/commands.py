@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import textwrap
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ from dataflow.core import checks
 from dataflow.dataset import loader_options
 from dataflow.errors import ArgumentError, PlanError, printable
 from dataflow.kernels import native
-from dataflow.plan import Node
+from dataflow.plan import Map, Node
 from dataflow.runtime.loader import Loader
 from dataflow.runtime.prepare import prepare
 from dataflow.runtime.stats import Event
@@ -30,12 +31,16 @@ from dataflow.version import __version__
 
 _DEMO_EPOCHS = 10
 _SHEET_FORMATS = ("PNG", "JPEG", "WEBP", "AVIF", "GIF", "BMP", "TIFF", "PPM", "PDF")
-_COUNT = click.IntRange(min=1)
+_count = partial(click.option, type=click.IntRange(min=1), metavar="N")
+_number = partial(click.option, type=float, metavar="NUMBER")
+_file = partial(click.option, metavar="FILE")
 _path = click.argument("path", required=False, metavar="[CONFIG|FOLDER]")
 _json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
 
 class _Group(click.Group):
+    """Reports every command's errors, and lists the commands in the order of this file."""
+
     def invoke(self, ctx: click.Context) -> Any:
         with report_errors(ctx.params["debug"]):
             try:
@@ -47,6 +52,22 @@ class _Group(click.Group):
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
+
+
+def _output(as_json: bool, result: dict[str, Any], text: str) -> None:
+    if as_json:
+        say_json(result)
+    else:
+        say(text)
+
+
+def _output_file(name: str) -> Path:
+    """The file for a result, checked before the work is done."""
+    file = Path(os.path.expanduser(name))
+    if file.is_dir() or not file.parent.is_dir():
+        cause = "it is a folder" if file.is_dir() else "its folder does not exist"
+        raise ArgumentError(f"{printable(name)} cannot be written: {cause}")
+    return file
 
 
 @click.group(
@@ -67,10 +88,8 @@ def dataflow(debug: bool) -> None:
 
 @dataflow.command()
 @_path
-@click.option(
-    "--epochs", type=_COUNT, metavar="N", help="How many: by default 1, and 10 on generated images."
-)
-@click.option("--batches", type=_COUNT, metavar="N", help="End each epoch after this many.")
+@_count("--epochs", help="How many: by default 1, and 10 on generated images.")
+@_count("--batches", help="End each epoch after this many.")
 @_json
 @pipeline_flags()
 def run(
@@ -86,10 +105,7 @@ def run(
             if not as_json:
                 say(running.epoch_line(len(done), epoch))
         result = running.summary(loader, done)
-    if as_json:
-        say_json(result)
-    else:
-        say("\n" + wrap(running.closing_line(result)))
+    _output(as_json, result, "\n" + wrap(running.closing_line(result)))
 
 
 @dataflow.command()
@@ -108,20 +124,11 @@ def explain(path: str | None, as_json: bool, **flags: Any) -> None:
     say_json({"before": before, "rewrites": rewrites, "after": after, "workers": prepared.workers})
 
 
-def _output_file(name: str) -> Path:
-    """The file for a result, checked before the work is done."""
-    file = Path(os.path.expanduser(name))
-    if file.is_dir() or not file.parent.is_dir():
-        cause = "it is a folder" if file.is_dir() else "its folder does not exist"
-        raise ArgumentError(f"{printable(name)} cannot be written: {cause}")
-    return file
-
-
 def _tree_json(node: Node) -> dict[str, Any]:
     return {
         "name": node.name,
         "description": node.describe(),
-        **({"ops": [op.name for op in node.ops]} if hasattr(node, "ops") else {}),
+        **({"ops": [op.name for op in node.ops]} if isinstance(node, Map) else {}),
         "workers": node.workers,
         "columns": {name: str(spec) for name, spec in node.spec.items()},
         "children": [_tree_json(child) for child in node.children],
@@ -130,25 +137,10 @@ def _tree_json(node: Node) -> dict[str, Any]:
 
 @dataflow.command()
 @_path
-@click.option(
-    "-o",
-    "--output",
-    default="preview.png",
-    show_default=True,
-    metavar="FILE",
-    help="The image to write.",
-)
-@click.option(
-    "-n", "--count", type=_COUNT, default=16, metavar="N", help="Samples to show.  [default: 16]"
-)
-@click.option(
-    "--tile",
-    type=int,
-    default=192,
-    metavar="N",
-    help="The side of each, in pixels.  [default: 192]",
-)
-@click.option("--per-row", type=_COUNT, metavar="N", help="Images in a row.")
+@_file("-o", "--output", default="preview.png", show_default=True, help="The image to write.")
+@_count("-n", "--count", default=16, help="Samples to show.  [default: 16]")
+@_count("--tile", type=int, default=192, help="The side of each, in pixels.  [default: 192]")
+@_count("--per-row", help="Images in a row.")
 @_json
 @pipeline_flags()
 def preview(
@@ -172,31 +164,16 @@ def preview(
     samples = tiles.first_samples(args.dataset(path), count, args.options)
     image = sheet.draw(samples, tile, per_row)
     image.save(file)
-    if as_json:
-        captions = [row[0].caption for row in samples]
-        size = {"width": image.width, "height": image.height}
-        say_json({"file": output, "samples": len(samples), **size, "captions": captions})
-    else:
-        say(f"Wrote {pluralize(len(samples), 'row')} to {printable(output)}.")
+    result = {"file": output, "samples": len(samples), "width": image.width, "height": image.height}
+    result["captions"] = [sample[0].caption for sample in samples]
+    _output(as_json, result, f"Wrote {pluralize(len(samples), 'row')} to {printable(output)}.")
 
 
 @dataflow.command()
 @_path
-@click.option(
-    "--seconds",
-    type=float,
-    default=3,
-    metavar="NUMBER",
-    help="How long to measure.  [default: 3]",
-)
-@click.option(
-    "--step-ms",
-    type=float,
-    default=0,
-    metavar="NUMBER",
-    help="Act as a model that takes this long for a batch.",
-)
-@click.option("--trace", metavar="FILE", help="Write a trace for ui.perfetto.dev.")
+@_number("--seconds", default=3, help="How long to measure.  [default: 3]")
+@_number("--step-ms", default=0, help="Act as a model that takes this long for a batch.")
+@_file("--trace", help="Write a trace for ui.perfetto.dev.")
 @_json
 @pipeline_flags()
 def profile(
@@ -210,10 +187,7 @@ def profile(
     events: list[Event] = []
     with Loader(dataset.node, loader_options(dataset), None if trace is None else events) as loader:
         result = profiling.measure(loader, dataset.node, seconds, step_ms / 1000)
-    if as_json:
-        say_json(result)
-    else:
-        say(wrap(profiling.report(result)))
+    _output(as_json, result, wrap(profiling.report(result)))
     if file is not None:
         file.write_text(json.dumps(profiling.trace(events)), "utf-8")
         say(f"Wrote {printable(trace)}. Open it at https://ui.perfetto.dev.", err=True)
@@ -236,11 +210,8 @@ def check(
     """
     args = PipelineArgs.of(**flags)
     datasets = [(name, args.dataset(name)) for name in (path, other) if name is not None]
-    result = checking.findings([checking.survey(*entry) for entry in datasets], strict)
-    if as_json:
-        say_json(result)
-    else:
-        say(checking.report(result, everything))
+    result = checking.summarize([checking.survey(*entry) for entry in datasets], strict)
+    _output(as_json, result, checking.report(result, everything))
     if not result["ok"]:
         raise click.exceptions.Exit(BAD_DATA)
 
@@ -272,7 +243,4 @@ def info(names: bool, as_json: bool) -> None:
         native.warn_if_missing()
         found = machine_info.facts()
         text = machine_info.report(found)
-    if as_json:
-        say_json(found)
-    else:
-        say(text)
+    _output(as_json, found, text)

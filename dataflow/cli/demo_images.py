@@ -18,7 +18,7 @@ class _Scenery(NamedTuple):
     horizon: Color
     ground: Color
     sun: Color
-    relief: float  # How high the ridges are, as a share of the picture.
+    relief: float  # How high the ridges are, as a share of the image's height.
     trees: int
 
 
@@ -32,8 +32,8 @@ _SIZES = ((500, 375), (500, 333), (500, 375), (375, 500))
 _RIDGES = 4
 
 
-def write_photos(root: Path, per_class: int) -> int:
-    """Fill a folder for each class with JPEGs, the same every time. Returns how many."""
+def write_photos(root: Path, per_class: int) -> None:
+    """Fill a folder for each class with JPEGs, the same every time."""
     rng = np.random.default_rng(0)
     grain = _grain(rng)
     for name, scenery in _CLASSES.items():
@@ -45,7 +45,6 @@ def write_photos(root: Path, per_class: int) -> int:
             pixels = pixels + grain[top : top + height, left : left + width]
             photo = Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
             photo.save(root / name / f"{number:04}.jpg", quality=94)
-    return per_class * len(_CLASSES)
 
 
 def _grain(rng: np.random.Generator) -> Array:

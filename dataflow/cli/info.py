@@ -41,15 +41,13 @@ def facts() -> dict[str, Any]:
 
 def report(found: dict[str, Any]) -> str:
     quota = "none" if found["cpu_quota"] is None else f"{found['cpu_quota']:g}"
+    limits = f"affinity {found['cpu_affinity']}, quota {quota}"
     versions = [(name, text or "not installed") for name, text in found["versions"].items()]
     rows = [
         ("platform", found["platform"]),
         ("decoder", found["decoder"]),
         ("vector path", found["vector_path"]),
-        (
-            "usable cores",
-            f"{found['usable_cores']} (affinity {found['cpu_affinity']}, quota {quota})",
-        ),
+        ("usable cores", f"{found['usable_cores']} ({limits})"),
         ("free memory", f"{found['free_memory'] / 2**30:.1f} GiB"),
     ]
     return f"Versions:\n{table(versions)}\n\nThis machine:\n{table(rows)}"

@@ -1,4 +1,4 @@
-"""What a command works on, a config or a folder, and the flags that say how."""
+"""Turns a command's config or folder, and the flags that commands share, into a dataset."""
 
 from __future__ import annotations
 
@@ -32,11 +32,17 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _PHOTOS_PER_CLASS = 64
+_set = click.option(
+    "--set", "settings", multiple=True, metavar="NAME=VALUE", help="A config's variable."
+)
+_allow_import = click.option(
+    "--allow-import", is_flag=True, help="Let the config import Python code."
+)
 
 
 @dataclass(frozen=True)
 class PipelineArgs:
-    """A command's shared flags. `options` are the loader's, as far as they were given."""
+    """The flags that commands share. `options` has only the loader options that were typed."""
 
     variables: dict[str, str]
     allow_import: bool
@@ -52,13 +58,12 @@ class PipelineArgs:
             variables[name.strip()] = value
         source = click.get_current_context().get_parameter_source
         default = click.core.ParameterSource.DEFAULT
-        return cls(
-            variables, allow_import, {k: v for k, v in options.items() if source(k) != default}
-        )
+        typed = {name: value for name, value in options.items() if source(name) != default}
+        return cls(variables, allow_import, typed)
 
     def dataset(self, path: str | None) -> df.Dataset:
         """A config's pipeline, or the usual training recipe on a folder or on generated images."""
-        if path is not None and not is_folder(path):
+        if path is not None and not _is_folder(path):
             dataset = read_config(path, self.variables, self.allow_import, locator())
         elif self.variables:
             raise ArgumentError("--set is for a config, and a folder has no variables")
@@ -75,14 +80,14 @@ class PipelineArgs:
 
 
 def locator() -> ErrorLocator:
-    """What this command's configs have made so far."""
+    """The one locator for all the configs that the running command reads."""
     found: ErrorLocator = click.get_current_context().meta.setdefault(
         "dataflow.trail", ErrorLocator()
     )
     return found
 
 
-def is_folder(path: str) -> bool:
+def _is_folder(path: str) -> bool:
     """Whether a command's argument is a folder of images rather than a config."""
     if locations.is_url(path) or os.path.isdir(os.path.expanduser(path)):
         return True
@@ -117,7 +122,7 @@ def _generate_images() -> str:
 
 
 class _LoaderFlag(click.ParamType):  # type: ignore[type-arg]  # It is generic only in later clicks.
-    """Reads a flag as the same option is read in a config."""
+    """Reads a flag's text just as the same loader option is read in a config."""
 
     name = "value"
 
@@ -126,12 +131,13 @@ class _LoaderFlag(click.ParamType):  # type: ignore[type-arg]  # It is generic o
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         try:
-            return self.type.read(Scalar(FilePosition(""), value), basic.Scope())
+            return self.type.read(Scalar(FilePosition(""), value), basic.Scope("", False))
         except ConfigError as error:
             self.fail(str(error), param, ctx)
 
 
 def _metavar(value_type: basic.ValueType) -> str:
+    """How `--help` shows a flag's value."""
     if isinstance(value_type, basic.AnyOf):
         return "|".join(_metavar(f) for f in value_type.members if not isinstance(f, basic.Null))
     if isinstance(value_type, basic.Choice):
@@ -150,20 +156,14 @@ def pipeline_flags(*only: str) -> Callable[[F], F]:
             if only and field.name not in only:
                 continue
             parameter, flag = catalog.LOADER.named[field.name], field.name.replace("_", "-")
-            about = field.metadata.get("help", f"The loader's {field.name}.")
+            about = field.metadata["help"]
             about += f"  [default: {str(field.default).lower()}]" * (field.default is not None)
             if isinstance(parameter.type, basic.Bool):
-                command = click.option(f"--{flag}/--no-{flag}", help=about)(command)
+                option = click.option(f"--{flag}/--no-{flag}", help=about)
             else:
                 typed, metavar = _LoaderFlag(parameter), _metavar(parameter.type)
-                command = click.option(f"--{flag}", type=typed, metavar=metavar, help=about)(
-                    command
-                )
-        command = click.option(
-            "--allow-import", is_flag=True, help="Let the config import Python code."
-        )(command)
-        return click.option(
-            "--set", "settings", multiple=True, metavar="NAME=VALUE", help="A config's variable."
-        )(command)
+                option = click.option(f"--{flag}", type=typed, metavar=metavar, help=about)
+            command = option(command)
+        return _set(_allow_import(command))
 
     return decorate

@@ -71,9 +71,9 @@ def measure(loader: Loader, tree: Node, seconds: float, step_seconds: float) -> 
 
 
 def report(result: dict[str, Any]) -> str:
-    each = 1e6 / max(1, result["samples"])
+    scale = 1e6 / max(1, result["samples"])  # From seconds in all to microseconds a sample.
     ops = [
-        (f"{op['seconds'] * each:,.0f}", f"{op['share']:.0%}", op["name"]) for op in result["ops"]
+        (f"{op['seconds'] * scale:,.0f}", f"{op['share']:.0%}", op["name"]) for op in result["ops"]
     ]
     workers = result["workers"]
     use = f"{workers}, busy {result['worker_use']:.0%} of the time" if workers else "none"
@@ -104,14 +104,8 @@ def trace(events: list[Event]) -> dict[str, Any]:
         for name in ["consumer" if worker < 0 else f"worker {worker}"]
     ]
     slices = [
-        {
-            "ph": "X",
-            "name": name,
-            "pid": 1,
-            "tid": worker + 2,
-            "ts": round((start - zero) * 1e6, 3),
-            "dur": round(seconds * 1e6, 3),
-        }
+        {"ph": "X", "name": name, "pid": 1, "tid": worker + 2}
+        | {"ts": round((start - zero) * 1e6, 3), "dur": round(seconds * 1e6, 3)}
         for worker, name, start, seconds in events
     ]
     return {"displayTimeUnit": "ms", "traceEvents": [*tracks, *slices]}

@@ -12,6 +12,7 @@ from dataflow.runtime.loader import Loader
 
 
 def known_length(loader: Loader) -> int | None:
+    """The batches in an epoch, or None if that is not known in advance."""
     try:
         return len(loader)
     except TypeError:  # A stream, or a filter on pixels.

@@ -1,4 +1,4 @@
-"""What commands print. Results go to standard output; progress and complaints to standard error."""
+"""What commands print. Results go to standard output; progress and problems to standard error."""
 
 from __future__ import annotations
 
@@ -17,13 +17,7 @@ import click
 from tqdm import tqdm
 
 from dataflow.config.errors import ConfigError, describe_error
-from dataflow.errors import (
-    ArgumentError,
-    ArgumentTypeError,
-    DataflowError,
-    PlanError,
-    printable,
-)
+from dataflow.errors import ArgumentError, ArgumentTypeError, DataflowError, PlanError, printable
 
 BAD_DATA = 1
 BAD_USAGE = 2
@@ -33,7 +27,7 @@ _ON_ERROR = r"loader\(on_error=.skip.\)|on_error=.skip.( to the loader)?"
 
 
 def say(text: object = "", err: bool = False) -> None:
-    """Print lines in which no name can move the cursor or change a colour."""
+    """Print text with its control characters escaped, since it may hold any file's name."""
     stream = sys.stderr if err else sys.stdout
     encoding = getattr(stream, "encoding", None) or "utf-8"
     safe = "\n".join(map(printable, str(text).split("\n")))
@@ -60,17 +54,11 @@ def say_json(result: Any) -> None:
 
 
 def table(rows: Iterable[Sequence[object]], right: Sequence[int] = ()) -> str:
-    """Indented columns; those in `right` are aligned as numbers."""
+    """Indented columns. Those whose indices are in `right` are aligned to the right."""
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    lines = (
-        (
-            c.rjust(w) if n in right else c.ljust(w)
-            for n, (c, w) in enumerate(zip(row, widths, strict=True))
-        )
-        for row in cells
-    )
-    return "\n".join(f"  {'  '.join(line)}".rstrip() for line in lines)
+    template = "".join(f"  {{:{'>' if n in right else '<'}{w}}}" for n, w in enumerate(widths))
+    return "\n".join(template.format(*row).rstrip() for row in cells)
 
 
 def pluralize(count: int, noun: str) -> str:
@@ -83,7 +71,7 @@ def progress(label: str, total: int | None, unit: str) -> tqdm[Any]:
 
 
 def _print_problem(kind: str, message: object) -> None:
-    """Remedies name the flag, where in Python they name the loader's option."""
+    """Print a warning or an error, with the loader's `on_error` spelled as the command's flag."""
     text = re.sub(_ON_ERROR, "--on-error skip", str(message))
     say(f"{kind}: {text}", err=True)
 
@@ -121,6 +109,5 @@ def report_errors(debug: bool) -> Iterator[None]:
                 raise
             mistake = ConfigError | PlanError | ArgumentError | ArgumentTypeError | OSError
             _print_problem("Error", _error_message(error))
-            raise click.exceptions.Exit(
-                BAD_USAGE if isinstance(error, mistake) else BAD_DATA
-            ) from None
+            status = BAD_USAGE if isinstance(error, mistake) else BAD_DATA
+            raise click.exceptions.Exit(status) from None

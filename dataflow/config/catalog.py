@@ -16,7 +16,7 @@ from dataflow.ops.catalog import builtin_ops
 from dataflow.runtime.options import Options
 
 ENTRY_POINTS = "dataflow.ops"
-# Which of a step's several datasets goes on.
+# For a step that returns several datasets, such as `split`: which of them to continue with.
 PART = Parameter("part", basic.Text())
 LOADER = Call("loader", Options)
 

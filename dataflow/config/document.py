@@ -1,4 +1,4 @@
-"""YAML text as a tree of items that know their lines.
+"""YAML text as a tree of values that know their lines.
 
 Scalars stay text. Their type comes from the argument that they are given to, so that a class
 named `no` or `010` is a name, and `1e-3` or `"224"` is a number.
@@ -25,10 +25,12 @@ _PLAIN_TAGS = {_TAG + name for name in ("str", "int", "float", "bool", "null", "
 
 @dataclass(frozen=True)
 class Scalar:
+    """A single value. `str()` of any `YamlValue` is how a message describes it."""
+
     where: FilePosition
     text: str
     quoted: bool = False
-    external: str = ""  # The start of `text`, if that came from the caller or the environment.
+    external: str = ""  # The start of `text`, if the caller or the environment gave it.
 
     @property
     def null(self) -> bool:
@@ -57,6 +59,7 @@ class YamlMap:
         return "a mapping"
 
     def check_keys(self, what: str, keys: list[str]) -> None:
+        """Refuse any key but these. `what` starts the message."""
         for key, value in self.entries.items():
             if key not in keys:
                 raise value.where.unknown(what, key, keys)
@@ -126,14 +129,15 @@ def _end_offset(marked: Any) -> int:
 
 
 def _check_limits(text: str, file: str) -> set[int]:
-    """Check the size and depth that the text has with its aliases expanded, without expanding
-    them. Returns an offset within each value that has an anchor."""
+    """Refuse a text that would be too large or too deep once its aliases are expanded.
+
+    Returns an offset within each value that has an anchor, since PyYAML's nodes do not keep those.
+    """
     size = 0
     offsets = set()
-    anchors: dict[str, tuple[int, int]] = {}  # The size and the height of each.
-    open_collections: list[list[Any]] = [
-        [None, 0, 0]
-    ]  # Anchor, `size` at the start, height so far.
+    anchors: dict[str, tuple[int, int]] = {}  # Each anchored value's size and levels of nesting.
+    # For each list or mapping that is open: its anchor, `size` at its start, and its levels so far.
+    stack: list[list[Any]] = [[None, 0, 0]]
     for event in yaml.parse(text, _LOADER):
         anchor, start, height = getattr(event, "anchor", None), size, 0
         if isinstance(event, yaml.AliasEvent):
@@ -151,21 +155,21 @@ def _check_limits(text: str, file: str) -> set[int]:
         if isinstance(event, yaml.ScalarEvent):
             size += len(event.value) + 1
         elif isinstance(event, yaml.CollectionStartEvent):
-            open_collections.append([anchor, start, 0])
+            stack.append([anchor, start, 0])
             size, anchor = size + 1, None
         elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, start, height = open_collections.pop()
+            anchor, start, height = stack.pop()
             height += 1
         if anchor is not None:
             anchors[anchor] = (size - start, height)
-        if height > open_collections[-1][2]:
-            open_collections[-1][2] = height
-        if len(open_collections) - 1 + height > MAX_DEPTH:
+        stack[-1][2] = max(stack[-1][2], height)
+        if len(stack) - 1 + height > MAX_DEPTH:
             raise too_deep(FilePosition(file, _line_of(event)))
     return offsets
 
 
 def _convert(node: yaml.Node, where: FilePosition, anchors: set[int] | None = None) -> YamlValue:
+    """PyYAML's node as a `YamlValue`. `anchors` is given only for the top level."""
     if node.tag not in _PLAIN_TAGS:
         raise where.error(
             f"the tag {shorten(node.tag.replace(_TAG, '!!'))!r} is not supported",
@@ -236,7 +240,7 @@ def _position_of_line(file: str, lines: list[str], number: int) -> FilePosition:
     return FilePosition(file, number + 1, None, key[1] if key else "")
 
 
-# A word of the parser's complaint, a pattern in the line, and what is then the matter.
+# A word in the parser's error, a pattern in the line, and the reason and remedy if both match.
 _COMMON_MISTAKES = (
     ("", r"^[ -]*\t", "there is a tab in the indentation", "indent with spaces"),
     ("", r"(^[ -]*|:)\xa0", "there is a no-break space", "replace it with a plain space"),

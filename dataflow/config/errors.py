@@ -1,9 +1,9 @@
-"""A mistake in a config, and the place where it stands."""
+"""Errors in a config: where they are, and which name was probably meant."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from dataflow.errors import DataflowError, printable
 from dataflow.storage.locations import scrubbed
@@ -13,7 +13,25 @@ _MAX_SHOWN = 80
 
 
 class ConfigError(DataflowError, ValueError):
-    """A config cannot be read. `file`, `line` and `key` say where, as far as that is known."""
+    """A config has a mistake or cannot be read, or a dataset cannot be written as one.
+
+    Attributes:
+        reason: What is wrong.
+        remedy: How to fix it, or None if no fix is known.
+        file: The config's path, or "" for an error of `to_yaml`.
+        line: The line of the mistake, from 1, or None if it concerns the whole file.
+        key: The keys and list indices that lead to the mistake, or "" at the top level.
+
+    Example:
+        >>> with open("typo.yaml", "w") as file:
+        ...     print("source: {ImageFolder: images}", "steps: [shufle]", sep="\\n", file=file)
+        >>> try:
+        ...     df.from_yaml("typo.yaml")
+        ... except df.ConfigError as error:
+        ...     print(error)
+        typo.yaml, line 2, at steps[0]: there is no step 'shufle'
+        To fix: write 'shuffle', the nearest valid name.
+    """
 
     def __init__(
         self,
@@ -33,9 +51,6 @@ class ConfigError(DataflowError, ValueError):
         prefix = printable(", ".join(part for part in parts if part))
         return f"{prefix}: {super().__str__()}" if prefix else super().__str__()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.reason, self.remedy, self.file, self.line, self.key)
-
 
 class FilePosition(NamedTuple):
     """A line of a file, and the keys and list indices that lead there."""
@@ -43,7 +58,7 @@ class FilePosition(NamedTuple):
     file: str
     line: int | None = None
     parent: FilePosition | None = None
-    part: str | int = ""
+    part: str | int = ""  # The key or the index within `parent`.
 
     @property
     def key(self) -> str:
@@ -70,12 +85,13 @@ def describe_error(error: Exception) -> str:
 
 
 def shorten(text: str) -> str:
+    """A config's text as a message may show it: short, and without a URL's credentials."""
     text = scrubbed(text[:1000])
     return text if len(text) <= _MAX_SHOWN else text[:_MAX_SHOWN] + "..."
 
 
 def nearest(name: str, known: Iterable[str]) -> str | None:
-    """The known name that `name` is most likely a slip for."""
+    """The known name that `name` is most likely a misspelling of."""
     import difflib
 
     def fold(text: str) -> str:
@@ -88,6 +104,7 @@ def nearest(name: str, known: Iterable[str]) -> str | None:
 
 
 def suggest(name: str, known: Iterable[str], otherwise: str = "") -> str | None:
+    """The remedy for an unknown name: the nearest known one, or `otherwise`, or a list of all."""
     names = list(known)
     if (close := nearest(name, names)) is not None:
         return f"write {close!r}, the nearest valid name"

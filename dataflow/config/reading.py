@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from dataflow.config import catalog
@@ -29,7 +29,7 @@ from dataflow.errors import ArgumentTypeError
 VERSION = 1
 _PIPELINE_KEYS = ["source", "steps"]
 _FILE_KEYS = ["version", "variables", *_PIPELINE_KEYS, "loader"]
-# What people bring from torchvision, and no near name would find.
+# torchvision's transforms whose equivalents here have quite different names.
 _TORCHVISION_HINTS = {
     "ToTensor": "write `ToLayout: CHW`; Normalize or `ConvertEltype: float32` scales to 0..1",
     "ToDtype": "write `ConvertEltype: float32`, or leave it out before Normalize",
@@ -42,9 +42,8 @@ def read_config(
     if not isinstance(path, str | os.PathLike):
         raise ArgumentTypeError(f"from_yaml takes the path of a file, not {path!r}")
     file = os.path.expanduser(os.fsdecode(path))
-    scope = _Builder(
-        os.path.dirname(os.path.abspath(file)), allow_import is True, locator or ErrorLocator()
-    )
+    folder = os.path.dirname(os.path.abspath(file))
+    scope = _Builder(folder, allow_import is True, locator or ErrorLocator())
     top = _top_level(read_document(file))
     defaults = _as_map(top.entries.pop("variables", None), top.where)
     variables = Variables(passed, defaults.entries)
@@ -54,7 +53,7 @@ def read_config(
     options = catalog.LOADER.read(loader, scope)
     catalog.LOADER.invoke(options, loader)  # Only to check them.
     variables.warn_of_unused(file)
-    # A dataset that was given as a variable brings none of its own defaults.
+    # A new Dataset, to drop the loader defaults of one that was passed as a variable.
     return with_loader_defaults(Dataset(dataset.node), options)
 
 
@@ -116,7 +115,9 @@ def _flatten(raw: YamlValue) -> list[YamlValue]:
 
 @dataclass(frozen=True)
 class _Builder(basic.Scope):
-    locator: ErrorLocator = field(default_factory=ErrorLocator)
+    """Makes the datasets and ops of one config, and tells `locator` where each is written."""
+
+    locator: ErrorLocator
 
     def nested(self, kind: str, raw: YamlValue) -> Any:
         if objects.Import().fits(raw):
@@ -202,12 +203,13 @@ class _Builder(basic.Scope):
 
 
 def _unknown(what: str, name: str, where: FilePosition, known: list[str]) -> ConfigError:
-    homes = (
+    """The error for an unknown source, step or op, with the likeliest remedy."""
+    kinds = (
         (catalog.ops(), "it is an op: list it under a `map` step"),
         (catalog.steps(), "it is a step: list it directly under `steps`"),
         (catalog.sources(), "it is a source: put it under `source`"),
     )
-    for names, remedy in homes:
+    for names, remedy in kinds:
         if name in names:
             return where.error(f"there is no {what} {name!r}", remedy)
     if (call := re.match(r"(\w+)[ (]", name)) and call[1] in known:

@@ -52,7 +52,7 @@ def json_schema() -> Json:
 
 
 def _plugins() -> tuple[dict[str, Call], list[str]]:
-    """Other packages' classes, and the names of their functions, whose arguments are not told."""
+    """Other packages' op classes, and the names of their functions, which take any arguments."""
     classes, others = {}, []
     for name, entry in catalog.plugins().items():
         try:

@@ -33,22 +33,23 @@ def escape(text: str) -> str:
 
 
 class Variables:
-    """The caller's values, over the defaults of a file's `variables` block."""
+    """The values that the caller passed, and the defaults in a file's `variables` block."""
 
     def __init__(self, passed: Mapping[str, Any], defaults: Mapping[str, YamlValue]) -> None:
         self._passed = passed
         self._defaults = defaults
         self._used: set[str] = set()
         self._resolving: list[str] = []
-        self._resolved: dict[
-            tuple[str, int], tuple[YamlValue, int]
-        ] = {}  # By depth; with the size.
-        self._size = 0
+        self._resolved: dict[tuple[str, int], tuple[YamlValue, int]] = {}  # (value, expanded size)
+        self._size = 0  # Of all that has been filled in, to hold the expansion to `MAX_BYTES`.
 
     def fill(self, raw: YamlValue, depth: int = 0) -> YamlValue:
+        """`raw` with every variable in it replaced by its value."""
         if isinstance(raw, Scalar):
-            self._grow(len(raw.text) + 1 if "${" not in raw.text else 0, raw.where)
-            return self._fill_scalar(raw, depth) if "${" in raw.text else raw
+            if "${" in raw.text:
+                return self._fill_scalar(raw, depth)
+            self._grow(len(raw.text) + 1, raw.where)
+            return raw
         if depth >= MAX_DEPTH:
             raise too_deep(raw.where)
         self._grow(1, raw.where)
@@ -98,6 +99,7 @@ class Variables:
         return replace(raw, text=text + raw.text[end:], external=external)
 
     def _value(self, name: str, where: FilePosition, depth: int, whole: bool) -> YamlValue:
+        """A variable's value. `whole` is whether no other text stands beside the variable."""
         if ":" in name.removeprefix("env:") and name not in {*self._passed, *self._defaults}:
             raise where.error(
                 f"{shorten(name)!r} is not a variable's name",
@@ -140,6 +142,7 @@ class Variables:
 
 
 def _parse_external(value: Any, where: FilePosition, whole: bool) -> YamlValue:
+    """A value from the caller or the environment, as if the config had spelled it."""
     if isinstance(value, os.PathLike):
         text = os.fsdecode(value)
         return Scalar(where, text, True, text)

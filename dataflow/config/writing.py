@@ -21,7 +21,7 @@ from dataflow.config.types import basic
 from dataflow.config.variables import escape
 from dataflow.ops.base import Op
 from dataflow.ops.function import Function
-from dataflow.plan import Node, Source
+from dataflow.plan import Node, Source, Zip
 from dataflow.storage import locations
 
 _MAX_VALUES = 10_000
@@ -42,7 +42,7 @@ def to_yaml(node: Node, loader: Mapping[str, Any]) -> str:
 
 def _write_pipeline(node: Node) -> dict[str, Any]:
     steps: list[Any] = []
-    while not isinstance(node, Source) and node.name not in catalog.sources():
+    while not isinstance(node, Source | Zip):  # A config spells `Zip` as a source.
         if (call := catalog.steps().get(node.method)) is None:
             raise _unwritable(f"the node {node.name}", "build the pipeline with Dataset's methods")
         steps.insert(0, _write_call(call, _arguments_of(call, node, list(node.children[1:]))))
@@ -59,7 +59,10 @@ def _write_pipeline(node: Node) -> dict[str, Any]:
 
 
 def _arguments_of(call: Call, holder: Any, inputs: list[Node]) -> dict[str, Any]:
-    """A call's arguments, from the fields of what it made. `inputs` go to the first."""
+    """A call's arguments, read back from the fields of the node or op that it made.
+
+    `inputs`, if there are any, are the value of the first argument.
+    """
     values = {name: getattr(holder, name) for name in call.named if hasattr(holder, name)}
     if call.first is not None and inputs:
         values[call.first.name] = inputs
@@ -105,7 +108,7 @@ def _write_argument(parameter: Parameter, value: Any) -> Any:
     if parameter.name == "buffer" and isinstance(value, np.ndarray):
         return _FlowMap(
             dtype=value.dtype.name, shape=_write_value(value.shape)
-        )  # Its content is scratch.
+        )  # Values do not matter.
     if parameter.name == "storage_options" and value:
         return _Secret("storage_options", _write_value(value))
     return _write_value(value)
@@ -162,6 +165,7 @@ def _op_name(function: Any) -> str:
 
 
 def _write_array(array: np.ndarray[Any, Any]) -> Any:
+    """The path of the .npy file that the array maps whole, or else its values."""
     base = array
     while isinstance(base.base, np.ndarray):
         base = base.base
@@ -215,13 +219,15 @@ class _FlowList(list[Any]):
 
 @dataclasses.dataclass
 class _Secret:
-    """What may hold credentials. Configs get logged and shared, so it is written as a variable."""
+    """A value that may hold credentials. Configs get shared, so it is written as a variable."""
 
     name: str
     value: Any
 
 
 class _Dumper(yaml.SafeDumper):
+    """Indents lists, writes no aliases, and quotes text that would be read as another type."""
+
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self._secrets: list[_Secret] = []

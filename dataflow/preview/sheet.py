@@ -28,7 +28,7 @@ _FONTS = ("DejaVuSans.ttf", "arial.ttf", "NotoSansCJK-Regular.ttc", "Arial Unico
 def draw(samples: list[list[Tile]], side: int, per_row: int | None = None) -> Image.Image:
     """Each tile fitted into a square of `side` pixels. A sample's views stay in one row."""
     side = checks.whole_number("a preview's tile", side, 16)
-    tiles = [tile for row in samples for tile in row]
+    tiles = [tile for sample in samples for tile in sample]
     if per_row is None:
         views = len(samples[0])
         per_row = views * max(1, math.ceil(math.sqrt(len(tiles)) / views))
@@ -46,9 +46,8 @@ def draw(samples: list[list[Tile]], side: int, per_row: int | None = None) -> Im
         image = _draw_tile(tile, side)
         sheet.paste(image, (left + (side - image.width) // 2, top + side - image.height))
         caption, font = fit_text(tile.caption, 13, side)
-        pen.text(
-            (left + (side - font.getlength(caption)) // 2, top + side + 2), caption, _BLACK, font
-        )
+        indent = (side - font.getlength(caption)) // 2
+        pen.text((left + indent, top + side + 2), caption, _BLACK, font)
     return sheet
 
 
@@ -71,7 +70,7 @@ def _missing_glyphs(font: Font, text: str) -> set[str]:
 
 
 def fit_text(text: str, size: int, width: int) -> tuple[str, Font]:
-    """The font that has most of `text`, and the text cut to `width`, with the rest as escapes."""
+    """`text` cut to `width` pixels, and the best font for it. Missing letters become escapes."""
     text = printable(text[:200])
     font = min(_fonts(size), key=lambda font: len(_missing_glyphs(font, text)))
     text = text.translate({ord(c): ascii(c)[1:-1] for c in _missing_glyphs(font, text)})
@@ -104,9 +103,8 @@ def _draw_tile(tile: Tile, side: int) -> Image.Image:
     pen = ImageDraw.Draw(image)
     for number, (box, name) in enumerate(tile.boxes, 1):
         left, top, right, bottom = (box * scale).tolist()
-        pen.rectangle(
-            (left, top, max(left, right - 1), max(top, bottom - 1)), None, color(number), 2
-        )
+        outline = left, top, max(left, right - 1), max(top, bottom - 1)
+        pen.rectangle(outline, None, color(number), 2)
         if name:
             (text, font), corner = fit_text(name, 11, side), (left + 2, top)
             pen.rectangle(pen.textbbox(corner, text, font), color(number), color(number), 1)

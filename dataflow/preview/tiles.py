@@ -1,4 +1,4 @@
-"""A pipeline's first samples, turned back into pictures that a person can read."""
+"""A pipeline's first samples, turned back into images that a person can look at."""
 
 from __future__ import annotations
 
@@ -27,6 +27,8 @@ MAX_SAMPLES = 1024
 
 @dataclass
 class Tile:
+    """One image on the sheet, with what is drawn over it."""
+
     pixels: Array  # (H, W, 3) uint8.
     caption: str
     masks: list[tuple[Array, float]] = field(default_factory=list)  # With the value to ignore.
@@ -41,14 +43,15 @@ def first_samples(dataset: Dataset, count: int, options: Mapping[str, Any]) -> l
     maker = _TileMaker(dataset)
     in_caller = {} if options.get("timeout") else {"num_workers": 0, "timeout": None}
     with dataset.loader(**{**in_caller, "seek_index": False, **options}) as loader:
-        rows = (row for output in loader for row in _unbatch(output, dataset.spec))
-        samples = [maker.tiles(row) for row in islice(rows, count)]
+        stream = (sample for output in loader for sample in _unbatch(output, dataset.spec))
+        samples = [maker.tiles(sample) for sample in islice(stream, count)]
     if not samples:
         raise PlanError("the pipeline gives no sample to show", "use smaller batches, or more data")
     return samples
 
 
 def _unbatch(output: Any, spec: RowSpec) -> Iterator[dict[str, Any]]:
+    """The samples in one output of a loader."""
     if not isinstance(output, Mapping):
         raise PlanError("the batches are not dicts", "preview the pipeline without its `collate`")
     if not spec.batched:
@@ -76,6 +79,10 @@ def _normalizers(node: Node) -> dict[str, list[Normalize]]:
 
 
 def _track_normalizers(value: Any, columns: list[str], found: dict[str, list[Normalize]]) -> None:
+    """Add to `found` each `Normalize` within `value`, which is an op or anything that holds ops.
+
+    `columns` are the image columns that the op works on. `Views` replaces them with its own.
+    """
     if isinstance(value, Normalize):
         found.update({name: [*found.get(name, []), value] for name in columns})
     elif isinstance(value, Views):
@@ -96,8 +103,10 @@ def _track_normalizers(value: Any, columns: list[str], found: dict[str, list[Nor
 
 
 class _TileMaker:
+    """Makes the tiles of a dataset's samples, with `Normalize` and the layout undone."""
+
     def __init__(self, dataset: Dataset) -> None:
-        self.row = dataset.spec
+        self.row_spec = dataset.spec
         self.classes = dataset.classes or []
         self.normalizers = _normalizers(dataset.node)
         self.label = "label"
@@ -106,30 +115,29 @@ class _TileMaker:
                 self.label = node.names.get(self.label, self.label)
 
     def spec(self, name: str) -> Spec:
-        return self.row.get(name, Spec()).leaf
+        return self.row_spec.get(name, Spec()).leaf
 
-    def tiles(self, row: dict[str, Any]) -> list[Tile]:
-        names = [name for name in row if self.spec(name).role == "image"]
-        names = names or [n for n in row if n == "image" or _looks_like_image(row[n])]
+    def tiles(self, sample: dict[str, Any]) -> list[Tile]:
+        names = [name for name in sample if self.spec(name).role == "image"]
+        names = names or [n for n in sample if n == "image" or _looks_like_image(sample[n])]
         images = [
             (name, image)
             for name in names
-            for image in (row[name] if isinstance(row[name], list | tuple) else [row[name]])
+            for image in (
+                sample[name] if isinstance(sample[name], list | tuple) else [sample[name]]
+            )
         ]
         if not images:
             raise PlanError(
-                f"there is no image to show among the columns {', '.join(map(repr, row))}",
+                f"there is no image to show among the columns {', '.join(map(repr, sample))}",
                 "name the column 'image', or give it that role",
             )
-        caption = self._caption(row)
-        tiles = [
-            Tile(
-                self._pixels(name, image),
-                ": ".join(filter(None, (name * (len(names) > 1), caption))),
-            )
-            for name, image in images
-        ]
-        self._annotate(tiles[0], row)
+        caption = self._caption(sample)
+        tiles = []
+        for name, image in images:
+            parts = (name, caption) if len(names) > 1 else (caption,)
+            tiles.append(Tile(self._pixels(name, image), ": ".join(filter(None, parts))))
+        self._annotate(tiles[0], sample)
         return tiles
 
     def _pixels(self, name: str, image: Any) -> Array:
@@ -146,7 +154,7 @@ class _TileMaker:
             pixels = pixels / {"uint8": 255, "uint16": 65535}.get(pixels.dtype.name, 1)
         low, high = pixels.min(), pixels.max()
         if not self.normalizers.get(name) and (low < -0.25 or high > 1.25):
-            pixels = (pixels - low) / (high - low or 1)  # Scaled by code that we cannot see into.
+            pixels = (pixels - low) / (high - low or 1)  # Scaled by a user's own function.
         channels = [0, 1, 2] if pixels.shape[2] >= 3 else [0, 0, 0]
         return np.asarray(np.rint(pixels[..., channels].clip(0, 1) * 255), np.uint8)
 
@@ -154,21 +162,21 @@ class _TileMaker:
         known = isinstance(label, int) and 0 <= label < len(self.classes)
         return self.classes[label] if known else str(label)
 
-    def _caption(self, row: dict[str, Any]) -> str:
-        if self.label not in row:
-            return str(row.get("path", "")).rpartition("/")[2]
-        label = np.asarray(row[self.label])
+    def _caption(self, sample: dict[str, Any]) -> str:
+        if self.label not in sample:
+            return str(sample.get("path", "")).rpartition("/")[2]
+        label = np.asarray(sample[self.label])
         if label.ndim == 1 and label.dtype.kind == "f" and label.sum() > 1.5:
-            label = np.flatnonzero(label > 0.5)  # Several classes, and not shares of one.
+            label = np.flatnonzero(label > 0.5)  # Multi-hot, rather than MixUp's shares.
         if label.ndim == 1 and label.dtype.kind == "f" and label.size:
             ranked = np.argsort(-label, kind="stable")[:2].tolist()
             shown = [n for n in ranked if label[n] > label.min() + 0.005] or ranked
             return ", ".join(f"{self._class_name(n)} {label[n]:.0%}" for n in shown)
         return ", ".join(dict.fromkeys(map(self._class_name, label.ravel().tolist()[:20])))
 
-    def _annotate(self, tile: Tile, row: dict[str, Any]) -> None:
+    def _annotate(self, tile: Tile, sample: dict[str, Any]) -> None:
         """Add the masks, boxes and keypoints that lie on the image."""
-        for name, value in row.items():
+        for name, value in sample.items():
             spec = self.spec(name)
             if spec.role in ("mask", "instances"):
                 mask = _class_map(value, spec)
@@ -176,7 +184,7 @@ class _TileMaker:
                     tile.masks.append((mask, spec.fill if spec.role == "mask" else -1))
             elif spec.role == "boxes":
                 boxes = to_corners(np.asarray(value, float).reshape(-1, 4), spec.format)
-                names = self._box_names(row, len(boxes))
+                names = self._box_names(sample, len(boxes))
                 tile.boxes += [
                     (box, label)
                     for box, label in zip(boxes, names, strict=True)
@@ -186,10 +194,10 @@ class _TileMaker:
                 objects = np.asarray(value, float).reshape(-1, *np.shape(value)[-2:])
                 tile.points += [p[(p[:, 2:] > 0).all(axis=1), :2] for p in objects]
 
-    def _box_names(self, row: dict[str, Any], count: int) -> list[str]:
+    def _box_names(self, sample: dict[str, Any], count: int) -> list[str]:
         for name in (self.label, "labels"):
-            if np.shape(row.get(name, 0)) == (count,):
-                return [self._class_name(label) for label in np.asarray(row[name]).tolist()]
+            if np.shape(sample.get(name, 0)) == (count,):
+                return [self._class_name(label) for label in np.asarray(sample[name]).tolist()]
         return [""] * count
 
 

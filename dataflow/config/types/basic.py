@@ -1,12 +1,11 @@
-"""The form that a value of each type has in YAML: how it is read, and its JSON Schema."""
+"""`ValueType`, and the types that YAML can spell directly: scalars, lists, mappings and unions."""
 
 from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from dataflow.config.document import PythonValue, Scalar, YamlList, YamlMap, YamlValue
 from dataflow.config.errors import ConfigError, nearest, suggest
@@ -20,10 +19,10 @@ _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False,
 
 @dataclass(frozen=True)
 class Scope:
-    """What the values of one file are read against."""
+    """What reading a value needs to know about its config."""
 
-    folder: str = ""
-    allow_import: bool = False
+    folder: str  # Where relative paths start.
+    allow_import: bool
 
     def nested(self, kind: str, raw: YamlValue) -> Any:
         """The "op" or the "dataset" that an argument describes."""
@@ -31,7 +30,11 @@ class Scope:
 
 
 class ValueType(ABC):
-    """`fits` tells by its outline whether an item is meant as this form; `convert` reads it."""
+    """How the values of one Python type are spelled in YAML.
+
+    `fits` is a quick look at whether a value is meant as this type, which lets a union choose among
+    its members. `convert` reads a value that fits, and may still refuse its parts.
+    """
 
     expected: str  # As in "it must be ...".
     drawn = False  # Whether a tuple is a range, and a list a choice.
@@ -54,7 +57,7 @@ class ValueType(ABC):
         return self.convert(raw, scope)
 
     def hint(self, raw: YamlValue) -> str | None:
-        """The way out for an item that does not fit."""
+        """The remedy for a value that does not fit, if a common mistake explains it."""
         return None
 
 
@@ -85,7 +88,7 @@ class Bool(ValueType):
 
 
 def number(raw: YamlValue) -> int | float | None:
-    """The number that an item spells: 12, 1_000, 1e-3 or 3/4. Leading zeros mean nothing."""
+    """The number that a scalar spells: 12, 1_000, 1e-3 or 3/4. Leading zeros mean nothing."""
     if not isinstance(raw, Scalar) or len(raw.text) > 100:
         return None
     text = raw.text.strip().replace("\N{MINUS SIGN}", "-")
@@ -141,6 +144,13 @@ class Text(ValueType):
 
     def schema(self) -> Json:
         return {"type": ["string", "number", "boolean"]}
+
+
+class Dtype(Text):
+    expected = "a dtype's name"
+
+    def schema(self) -> Json:
+        return {"type": "string"}
 
 
 @dataclass
@@ -227,16 +237,14 @@ class DictOf(ValueType):
 
 
 class Drawn(ValueType):
-    """A number that may be drawn for each sample. YAML has no tuples to tell a range by."""
+    """A number that may be drawn for each sample.
+
+    In Python a tuple is a range and a list is a choice. YAML has no tuples, so it names the two.
+    """
 
     expected = "a number, {range: [low, high]} or {choice: [a, b, ...]}"
     drawn = True
-
-    def __init__(self) -> None:
-        self._members: Mapping[str, ValueType] = {
-            "range": TupleOf([Number(), Number()]),
-            "choice": ListOf(Number()),
-        }
+    _members: ClassVar = {"range": TupleOf([Number(), Number()]), "choice": ListOf(Number())}
 
     def fits(self, raw: YamlValue) -> bool:
         if isinstance(raw, YamlMap):
@@ -265,10 +273,10 @@ class Drawn(ValueType):
 
 
 class AnyOf(ValueType):
-    """The first of several forms that reads an item."""
+    """A union. The first member that can read a value does."""
 
     def __init__(self, members: list[ValueType]) -> None:
-        # Text fits any scalar, and Whole would turn 1.0 into an int.
+        # Text goes last since it fits any scalar, and Number before Int so that 1.0 stays a float.
         ranks: dict[type, int] = {Choice: -3, Null: -2, Number: -1}
         self.members = sorted(
             members, key=lambda member: ranks.get(type(member), isinstance(member, Text))
@@ -300,8 +308,9 @@ class AnyOf(ValueType):
         return next(filter(None, (member.hint(raw) for member in self.members)), None)
 
 
-def or_variable(member: ValueType) -> Json:
-    schema = member.schema()
+def or_variable(value_type: ValueType) -> Json:
+    """The schema of a value of this type, or of a `${variable}` in its place."""
+    schema = value_type.schema()
     return {"anyOf": [*schema.get("anyOf", [schema]), reference("variable")]}
 
 

@@ -1,4 +1,4 @@
-"""From a type annotation to the form that its values have in YAML."""
+"""Chooses the `ValueType` that reads an argument, from the argument's annotation."""
 
 from __future__ import annotations
 
@@ -13,7 +13,6 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from dataflow.config.types import basic, objects
 from dataflow.config.types.basic import ValueType
-from dataflow.config.types.objects import PathOrUrl
 from dataflow.dataset import Dataset
 from dataflow.ops.base import Op
 
@@ -25,7 +24,7 @@ _BY_ANNOTATION: dict[Any, type[ValueType]] = {
     float: basic.Number,
     str: basic.Text,
     abc.Callable: objects.Function,
-    np.dtype: objects.Dtype,
+    np.dtype: basic.Dtype,
     np.ndarray: objects.Array,
 }
 _ARRAYS = get_args(ArrayLike)
@@ -33,7 +32,7 @@ _ARRAYS = get_args(ArrayLike)
 
 def type_for(hint: Any) -> ValueType:
     if hint == DTypeLike:
-        return objects.Dtype()
+        return basic.Dtype()
     if hint == ArrayLike:
         return objects.Array()
     origin, arguments = get_origin(hint) or hint, get_args(hint)
@@ -43,7 +42,8 @@ def type_for(hint: Any) -> ValueType:
         return basic.Choice(arguments)
     if origin in (typing.Union, types.UnionType):
         others = [argument for argument in arguments if argument not in _ARRAYS]
-        if _ARRAYS and len(arguments) - len(others) == len(_ARRAYS):  # ArrayLike, dissolved.
+        # `ArrayLike | X` is flattened into one union, with `str` among ArrayLike's members.
+        if _ARRAYS and len(arguments) - len(others) == len(_ARRAYS):
             return _union([basic.Text(), objects.Array(), *map(type_for, others)])
         return _union([type_for(argument) for argument in arguments])
     if hasattr(origin, "__value__"):  # An alias made by a `type` statement.
@@ -55,7 +55,7 @@ def type_for(hint: Any) -> ValueType:
 
 def _type_for_class(origin: type, arguments: tuple[Any, ...]) -> ValueType:
     if issubclass(origin, os.PathLike):
-        return PathOrUrl()
+        return objects.PathOrUrl()
     if issubclass(origin, Op | Dataset):
         return objects.Nested("op" if issubclass(origin, Op) else "dataset")
     if origin in (dict, abc.Mapping):
@@ -72,9 +72,9 @@ def _type_for_class(origin: type, arguments: tuple[Any, ...]) -> ValueType:
 def _union(options: list[ValueType]) -> ValueType:
     options = [part for member in options for part in getattr(member, "forms", [member])]
     kinds = {type(member) for member in options}
-    if PathOrUrl in kinds or objects.Dtype in kinds:
+    if objects.PathOrUrl in kinds or basic.Dtype in kinds:
         options = [member for member in options if type(member) is not basic.Text]
-    if objects.Nested in kinds:  # An op may be named by a dotted path as it is.
+    if objects.Nested in kinds:  # Reading an op already covers dotted paths.
         options = [member for member in options if type(member) is not objects.Function]
     options.sort(key=lambda member: isinstance(member, objects.Anything))
     return options[0] if len(options) == 1 else basic.AnyOf(options)

@@ -1,4 +1,4 @@
-"""The forms of values that YAML has no type for: ops, datasets, functions, arrays and dtypes."""
+"""Types whose values refer to something outside the config: Python objects, ops and files."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def import_object(path: str, where: FilePosition, scope: Scope) -> Any:
             "if you trust this config, load it with allow_import=True or --allow-import",
         )
     if scope.folder and scope.folder not in sys.path:
-        sys.path.append(scope.folder)  # It stays, because workers import the module too.
+        sys.path.append(scope.folder)  # Never removed: workers import the module too.
     try:
         return pkgutil.resolve_name(path)
     except Exception as error:
@@ -38,7 +38,7 @@ def import_object(path: str, where: FilePosition, scope: Scope) -> Any:
 
 
 class Import(ValueType):
-    """`{import: package.name}`, which with `args` is called. It may stand for any argument."""
+    """`{import: package.name}`, which may stand for any argument. With `args`, it is called."""
 
     expected = "{import: package.name}"
 
@@ -64,6 +64,8 @@ class Import(ValueType):
 
 
 class Function(ValueType):
+    """A function or a class, by its dotted path."""
+
     expected = "a dotted Python path"
 
     def fits(self, raw: YamlValue) -> bool:
@@ -78,7 +80,7 @@ class Function(ValueType):
 
 
 class Anything(ValueType):
-    """For an argument whose annotation says nothing: values are what they look like."""
+    """For an argument with no usable annotation: a value has the type that it looks like."""
 
     expected = "any value"
 
@@ -89,12 +91,11 @@ class Anything(ValueType):
         if isinstance(raw, YamlList):
             return basic.ListOf(self).read(raw, scope)
         if not isinstance(raw, Scalar):
-            member = Import() if Import().fits(raw) else basic.DictOf(basic.Text(), self)
-            return member.read(raw, scope)
+            return (Import() if Import().fits(raw) else basic.DictOf(Text(), self)).read(raw, scope)
         if raw.null:
             return None
         if raw.quoted or re.search(r"^0\d|/", raw.text):
-            return raw.text
+            return raw.text  # 010 and 3/4 are more likely names than numbers.
         if raw.text.lower() in ("true", "false"):
             return raw.text.lower() == "true"
         return raw.text if (value := basic.number(raw)) is None else value
@@ -124,15 +125,36 @@ class Nested(ValueType):
         return basic.reference(self.kind)
 
 
-class Dtype(basic.Text):
-    expected = "a dtype's name"
+class PathOrUrl(Text):
+    """A URL or a path. A relative path starts at the config's folder.
 
-    def schema(self) -> Json:
-        return {"type": "string"}
+    One that begins with a value from the caller or the environment starts at the working directory
+    instead, as a shell completes it, unless it exists only beside the config.
+    """
+
+    expected = "a path"
+
+    def convert(self, raw: Scalar, scope: Scope) -> str:
+        if not raw.text or "\0" in raw.text:
+            raise raw.where.error(f"{raw} is not a path")
+        if locations.is_url(raw.text) or raw.text.startswith("pipe:"):
+            return raw.text
+        path, folder = os.path.expanduser(raw.text), scope.folder
+        if raw.external and (
+            os.path.exists(raw.external) or not os.path.exists(os.path.join(folder, raw.external))
+        ):
+            folder = ""
+        # Windows writes backslashes, and macOS writes accents apart from their letters.
+        slashed = path.replace("\\", os.sep)
+        spellings = [path, slashed, *(normalize(member, slashed) for member in ("NFC", "NFD"))]
+        paths = [os.path.abspath(os.path.join(folder, spelling)) for spelling in spellings]
+        if len(set(paths)) == 1:
+            return paths[0]
+        return next(filter(os.path.lexists, paths), paths[1])
 
 
 class Array(ValueType):
-    """A .npy file, which is mapped and not read; a list; or a mapping that gives the dtype."""
+    """A .npy file, which is memory-mapped; a list; or a mapping that gives the dtype."""
 
     expected = "the path of a .npy file, a list, or a mapping of dtype and either values or shape"
     only_npy = True
@@ -148,9 +170,8 @@ class Array(ValueType):
                 return _map_npy(PathOrUrl().read(raw, scope), raw.where)
             if not isinstance(raw, YamlMap):
                 return np.array(Anything().read(raw, scope))
-            raw.check_keys(
-                "an array has no key", ["dtype", "values" if "values" in raw.entries else "shape"]
-            )
+            content = "values" if "values" in raw.entries else "shape"
+            raw.check_keys("an array has no key", ["dtype", content])
             parts = Anything().read(raw, scope)
             if "values" in parts:
                 return np.array(parts["values"], parts.get("dtype"))
@@ -174,27 +195,3 @@ def _map_npy(path: str, where: FilePosition) -> Any:
         raise where.error(
             f"{printable(path)} is not a .npy file of numbers", "write it with numpy.save"
         ) from None
-
-
-class PathOrUrl(Text):
-    """A URL or a path. A relative path starts at the config, unless the caller gave its start."""
-
-    expected = "a path"
-
-    def convert(self, raw: Scalar, scope: Scope) -> str:
-        if not raw.text or "\0" in raw.text:
-            raise raw.where.error(f"{raw} is not a path")
-        if locations.is_url(raw.text) or raw.text.startswith("pipe:"):
-            return raw.text
-        path, folder = os.path.expanduser(raw.text), scope.folder
-        if raw.external and (
-            os.path.exists(raw.external) or not os.path.exists(os.path.join(folder, raw.external))
-        ):
-            folder = ""
-        # Windows writes backslashes, and macOS writes accents apart from their letters.
-        slashed = path.replace("\\", os.sep)
-        spellings = [path, slashed, *(normalize(member, slashed) for member in ("NFC", "NFD"))]
-        paths = [os.path.abspath(os.path.join(folder, spelling)) for spelling in spellings]
-        if len(set(paths)) == 1:
-            return paths[0]
-        return next(filter(os.path.lexists, paths), paths[1])
