@@ -6,6 +6,7 @@ clips them to [0, 1]. A function returns a new array, or its input where nothing
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,13 @@ def packed(image: Array) -> Array:
     return out
 
 
+def run_kernel(kernel: Callable[..., None], image: Array, *arguments: Any) -> Array:
+    """The output of a kernel that keeps the image's shape and dtype."""
+    out = np.empty(image.shape, image.dtype)
+    kernel(packed(image), out, *arguments)
+    return out
+
+
 def grey(image: Array, channels: int = 1) -> Array:
     """The image's luma, repeated in `channels` channels."""
     if image.shape[2] == 1:
@@ -59,9 +67,7 @@ def blend_level(pixels: Array, level: float, factor: float) -> Array:
     """Scale each value's distance from `level`: 0 for brightness, the mean for contrast."""
     if pixels.dtype != UINT8:
         return adjust_float.blend(np.float32(level), pixels, factor)
-    out = np.empty(pixels.shape, UINT8)
-    kernels().blend_level(packed(pixels), out, level, min(factor, _MAX_FACTOR))
-    return out
+    return run_kernel(kernels().blend_level, pixels, level, min(factor, _MAX_FACTOR))
 
 
 def saturate(image: Array, factor: float) -> Array:
@@ -70,9 +76,7 @@ def saturate(image: Array, factor: float) -> Array:
         return image
     if image.dtype != UINT8:
         return adjust_float.blend(adjust_float.luma(image), image, factor)
-    out = np.empty(image.shape, UINT8)
-    kernels().saturate(packed(image), out, min(factor, _MAX_FACTOR))
-    return out
+    return run_kernel(kernels().saturate, image, min(factor, _MAX_FACTOR))
 
 
 def shift_hue(image: Array, turns: float) -> Array:
@@ -81,9 +85,7 @@ def shift_hue(image: Array, turns: float) -> Array:
         return image
     if image.dtype != UINT8:
         return adjust_float.shift_hue(image, turns)
-    out = np.empty(image.shape, UINT8)
-    kernels().shift_hue(packed(image), out, int(turns * 255) % 256)
-    return out
+    return run_kernel(kernels().shift_hue, image, int(turns * 255) % 256)
 
 
 def sharpen(image: Array, factor: float) -> Array:
@@ -92,9 +94,7 @@ def sharpen(image: Array, factor: float) -> Array:
         return image
     if image.dtype != UINT8:
         return adjust_float.sharpen(image, factor)
-    out = np.empty(image.shape, UINT8)
-    kernels().sharpen(packed(image), out, min(factor, _MAX_FACTOR))
-    return out
+    return run_kernel(kernels().sharpen, image, min(factor, _MAX_FACTOR))
 
 
 def autocontrast_table(image: Array) -> Array:

@@ -7,12 +7,13 @@ import math
 import numpy as np
 
 from dataflow.core.arrays import Array
-from dataflow.kernels.color.adjust import kernels, packed
+from dataflow.kernels.color.adjust import kernels, run_kernel
 from dataflow.kernels.pixels import FLOAT32, UINT8
 
 _F = np.float32
 _ONE = 1 << 24  # The unit of the box filter's weights.
 _PASSES = 3
+_MIRRORED, _REPEATED = True, False  # How `convolve` continues the image past its border.
 
 
 def gaussian_blur(image: Array, kernel_size: tuple[int, int], sigma: float) -> Array:
@@ -22,7 +23,7 @@ def gaussian_blur(image: Array, kernel_size: tuple[int, int], sigma: float) -> A
     across = _gaussian(kernel_size[0], sigma, negligible)
     square = kernel_size[0] == kernel_size[1]
     down = across if square else _gaussian(kernel_size[1], sigma, negligible)
-    return _convolve(image, across, down, reflect=True)
+    return run_kernel(kernels().convolve, image, across, down, _MIRRORED)
 
 
 def box_blur(image: Array, sigma: float) -> Array:
@@ -31,20 +32,12 @@ def box_blur(image: Array, sigma: float) -> Array:
     if image.dtype != UINT8:
         weights = np.array([inner] * (radius + 1) + [outer], FLOAT32) / _F(_ONE)
         for _ in range(_PASSES):
-            image = _convolve(image, weights, weights, reflect=False)
+            image = run_kernel(kernels().convolve, image, weights, weights, _REPEATED)
         return image
     # Neighbours this light cannot move a value by half a level.
     if radius == 0 and 255 * (_ONE - inner) < _ONE // 2:
         return image
-    out = np.empty(image.shape, UINT8)
-    kernels().box_blur(packed(image), out, radius, inner, outer)
-    return out
-
-
-def _convolve(image: Array, across: Array, down: Array, reflect: bool) -> Array:
-    out = np.empty(image.shape, image.dtype)
-    kernels().convolve(packed(image), out, across, down, reflect)
-    return out
+    return run_kernel(kernels().box_blur, image, radius, inner, outer)
 
 
 def _gaussian(size: int, sigma: float, negligible: float) -> Array:

@@ -38,8 +38,6 @@ class Options(NamedTuple):
 class EncodedImage:
     """An image whose header has been read. `height` and `width` are upright."""
 
-    height: int
-    width: int
     channels: int
     dtype: np.dtype[Any] = np.dtype(np.uint8)
     max_reduce = 1  # The largest `reduce` that `decode` takes.

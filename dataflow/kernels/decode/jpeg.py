@@ -21,9 +21,8 @@ class JpegImage(EncodedImage):
         height, width, components, orientation = header
         super().__init__(height, width, orientation, options)
         self._data = data
-        mode = options.mode
-        if mode == "unchanged" or options.indices:
-            mode = "L" if components == 1 else "RGB"
+        stored = "L" if components == 1 else "RGB"
+        mode = stored if options.mode == "unchanged" or options.indices else options.mode
         self._mode = mode
         self._decoded_channels = 3 if components == 1 and mode == "RGB" else components
         self.channels = 1 if options.indices else CHANNELS[mode]

@@ -31,10 +31,8 @@ def output_format(image: Any, options: Options) -> tuple[str, int, np.dtype[Any]
         return "L", 1, _UINT8
     if image.mode == "LA":
         return "LA", 2, _UINT8
-    alpha = image.mode in ("RGBA", "RGBa", "PA") or (
-        image.mode == "P" and image.has_transparency_data
-    )
-    mode = "RGBA" if alpha else "RGB"
+    transparent_palette = image.mode == "P" and image.has_transparency_data
+    mode = "RGBA" if image.mode in ("RGBA", "RGBa", "PA") or transparent_palette else "RGB"
     return mode, CHANNELS[mode], _UINT16 if _DEEP_COLOUR.fullmatch(_raw_mode(image)) else _UINT8
 
 
@@ -48,8 +46,7 @@ def convert(image: Any, mode: str, dtype: np.dtype[Any]) -> Array:
         image = image.convert("RGBA")  # Pillow warns on any other way out of such a palette.
     if image.mode == "LAB":
         image = image.convert("RGB")
-    pixels = np.array(image if image.mode == mode else image.convert(mode), dtype)
-    return np.atleast_3d(pixels)
+    return np.atleast_3d(np.array(image if image.mode == mode else image.convert(mode), dtype))
 
 
 def convert_jpeg(pixels: Array, mode: str) -> Array:

@@ -20,7 +20,7 @@ from dataflow.kernels.decode import encoded, pillow_modes
 from dataflow.kernels.decode.encoded import EncodedImage, Options
 from dataflow.kernels.decode.pillow_padding import pad_truncated
 
-ORIENTATION_TAG = 0x0112
+_ORIENTATION_TAG = 0x0112
 _HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 
 
@@ -100,7 +100,7 @@ def orientation_of(image: Any) -> Any:
     try:
         # A PNG's own getexif() would decode the file, to look for tags after the pixels.
         tags = Image.Image.getexif(image) if image.format == "PNG" else image.getexif()
-        return tags.get(ORIENTATION_TAG)
+        return tags.get(_ORIENTATION_TAG)
     except Exception:  # Damaged metadata does not spoil the image.
         return None
 

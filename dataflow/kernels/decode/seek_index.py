@@ -64,8 +64,7 @@ class SeekIndex:
                 file.write(_FORMAT)
                 size, slot = kernel.export_entries(self.memory, 0, chunk)
                 while size:
-                    file.write(_LENGTH.pack(size))
-                    file.write(chunk[:size])
+                    file.writelines((_LENGTH.pack(size), chunk[:size]))
                     size, slot = kernel.export_entries(self.memory, slot, chunk)
             draft.replace(path)
 

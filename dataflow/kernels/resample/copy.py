@@ -20,7 +20,8 @@ from dataflow.kernels.resample.fallback import copy as fallback
 
 
 def copy_module(src: Array) -> Any:
-    """The module that moves `src`'s pixels. Only NumPy can count references to objects."""
+    """The C module, or else the fallback. Python objects always go through NumPy, which counts
+    their references."""
     return fallback if src.dtype.hasobject else native.extension("resample") or fallback
 
 
