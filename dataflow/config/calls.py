@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
-from dataflow.config.document import PythonValue, YamlList, YamlMap, YamlValue, is_null
+from dataflow.config.document import PythonValue, YamlList, YamlMap, YamlValue
 from dataflow.config.errors import ConfigError, FilePosition, describe_error, shorten
 from dataflow.config.types import basic, objects
-from dataflow.config.types.basic import Json, Scope, ValueType
+from dataflow.config.types.basic import Scope, ValueType
 from dataflow.config.types.from_annotation import type_for
 from dataflow.errors import DataflowError
 
@@ -36,15 +36,6 @@ class Parameter:
         if self.variadic and not isinstance(raw, YamlList | PythonValue):
             raw = YamlList(raw.where, [raw])
         return self.type.read(raw, scope)
-
-    def schema(self) -> Json:
-        schema = basic.or_variable(self.type)
-        schema["anyOf"].append(basic.reference("import"))
-        if self.variadic and isinstance(self.type, basic.ListOf):
-            schema["anyOf"].append(self.type.each.schema())
-        if self.default is None or isinstance(self.default, str | int | float):
-            schema["default"] = self.default
-        return schema
 
 
 @dataclass(frozen=True)
@@ -132,7 +123,7 @@ class Call:
         first = self.first
         # YAML's null, `~`, is the home folder where a path is expected.
         home = first and isinstance(first.type, objects.PathOrUrl) and first.type.fits(raw)
-        if is_null(raw) and not home:
+        if raw.null and not home:
             return {}
         if isinstance(raw, YamlMap):
             names_arguments = not raw.entries or raw.entries.keys() & self.named.keys()
@@ -196,23 +187,6 @@ class Call:
                     continue
             return name
         return required[0] if len(required) == 1 else ""
-
-    @property
-    def summary(self) -> str:
-        return " ".join((inspect.getdoc(self.function) or "").split("\n\n")[0].split())
-
-    def schema(self) -> Json:
-        """The schema of what follows the name."""
-        required = self.required
-        mapping = basic.object_schema(
-            {name: p.schema() for name, p in self.named.items()}, required
-        )
-        if "**" in self.parameters:
-            mapping["additionalProperties"] = self.parameters["**"].schema()
-        options = [mapping] if required else [mapping, {"type": "null"}]
-        if self.first is not None and set(required) <= {self.first.name}:
-            options += self.first.schema()["anyOf"]
-        return {"description": self.summary, "anyOf": options}
 
 
 class _Partial(Call):

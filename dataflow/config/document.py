@@ -8,15 +8,12 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 import yaml
 
-from dataflow.config.errors import ConfigError, FilePosition, shorten
+from dataflow.config.errors import MAX_BYTES, MAX_DEPTH, ConfigError, FilePosition, shorten
 from dataflow.storage.text_encoding import decode_text
-
-MAX_BYTES = 1_000_000
-MAX_DEPTH = 32
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _TAG = "tag:yaml.org,2002:"
@@ -24,10 +21,18 @@ _PLAIN_TAGS = {_TAG + name for name in ("str", "int", "float", "bool", "null", "
 
 
 @dataclass(frozen=True)
-class Scalar:
-    """A single value. `str()` of any `YamlValue` is how a message describes it."""
+class YamlValue:
+    """A value as the config spells it. `str()` gives the words that messages use for it."""
 
     where: FilePosition
+
+    @property
+    def null(self) -> bool:
+        return False
+
+
+@dataclass(frozen=True)
+class Scalar(YamlValue):
     text: str
     quoted: bool = False
     external: str = ""  # The start of `text`, if the caller or the environment gave it.
@@ -41,8 +46,7 @@ class Scalar:
 
 
 @dataclass(frozen=True)
-class YamlList:
-    where: FilePosition
+class YamlList(YamlValue):
     items: list[YamlValue]
 
     def __str__(self) -> str:
@@ -50,8 +54,7 @@ class YamlList:
 
 
 @dataclass(frozen=True)
-class YamlMap:
-    where: FilePosition
+class YamlMap(YamlValue):
     entries: dict[str, YamlValue]
     anchored: set[str] = field(default_factory=set)  # The keys whose values define an anchor.
 
@@ -66,32 +69,13 @@ class YamlMap:
 
 
 @dataclass(frozen=True)
-class PythonValue:
+class PythonValue(YamlValue):
     """A Python object that the caller gave as a variable."""
 
-    where: FilePosition
     value: Any
 
     def __str__(self) -> str:
         return f"a Python {type(self.value).__name__}"
-
-
-YamlValue: TypeAlias = Scalar | YamlList | YamlMap | PythonValue
-
-
-def is_null(raw: YamlValue) -> bool:
-    return isinstance(raw, Scalar) and raw.null
-
-
-def too_large(where: FilePosition, what: str) -> ConfigError:
-    return where.error(
-        f"{what} the limit of 1 MB for a config",
-        "keep long lists, such as the classes, in files of their own",
-    )
-
-
-def too_deep(where: FilePosition) -> ConfigError:
-    return where.error(f"the config is nested deeper than the limit of {MAX_DEPTH} levels")
 
 
 def read_document(file: str) -> YamlValue:
@@ -101,7 +85,7 @@ def read_document(file: str) -> YamlValue:
     except OSError as error:
         raise FilePosition(file).error(f"the config cannot be read: {error.strerror}") from None
     if len(data) > MAX_BYTES:
-        raise too_large(FilePosition(file), "the file is over")
+        raise FilePosition(file).too_large("the file is over")
     return parse(decode_text(data), file)
 
 
@@ -149,7 +133,7 @@ def _check_limits(text: str, file: str) -> set[int]:
             length, height = anchors[anchor]
             size, anchor = size + length, None
             if size > MAX_BYTES:
-                raise too_large(FilePosition(file, _line_of(event)), "its aliases expand past")
+                raise FilePosition(file, _line_of(event)).too_large("its aliases expand past")
         elif anchor is not None:
             offsets.add(_end_offset(event) - 1)
         if isinstance(event, yaml.ScalarEvent):
@@ -164,7 +148,7 @@ def _check_limits(text: str, file: str) -> set[int]:
             anchors[anchor] = (size - start, height)
         stack[-1][2] = max(stack[-1][2], height)
         if len(stack) - 1 + height > MAX_DEPTH:
-            raise too_deep(FilePosition(file, _line_of(event)))
+            raise FilePosition(file, _line_of(event)).too_deep()
     return offsets
 
 
@@ -222,7 +206,7 @@ def _syntax_error(error: yaml.YAMLError, text: str, file: str) -> ConfigError:
     lines = text.split("\n")
     number = min(error.problem_mark.line, len(lines) - 1)
     if "nesting depth" in str(error.problem):  # libyaml has a limit too, and reads far ahead.
-        return too_deep(FilePosition(file, number + 1))
+        return FilePosition(file, number + 1).too_deep()
     context_line = min(error.context_mark.line, number) if error.context_mark else number
     for suspect in (number, context_line, max(number - 1, 0)):
         for word, pattern, reason, remedy in _COMMON_MISTAKES:

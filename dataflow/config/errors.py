@@ -8,6 +8,8 @@ from typing import NamedTuple
 from dataflow.errors import DataflowError, printable
 from dataflow.storage.locations import scrubbed
 
+MAX_BYTES = 1_000_000  # Of a config, also with its aliases and variables expanded.
+MAX_DEPTH = 32
 _MAX_LISTED = 24
 _MAX_SHOWN = 80
 
@@ -78,6 +80,13 @@ class FilePosition(NamedTuple):
     ) -> ConfigError:
         """The error for a `name` that is not among the `known` ones."""
         return self.error(f"{what} {shorten(name)!r}", suggest(name, known, otherwise))
+
+    def too_large(self, what: str) -> ConfigError:
+        remedy = "keep long lists, such as the classes, in files of their own"
+        return self.error(f"{what} the limit of 1 MB for a config", remedy)
+
+    def too_deep(self) -> ConfigError:
+        return self.error(f"the config is nested deeper than the limit of {MAX_DEPTH} levels")
 
 
 def describe_error(error: Exception) -> str:

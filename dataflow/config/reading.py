@@ -8,17 +8,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from dataflow.config import catalog
+from dataflow.config import catalog, document
 from dataflow.config.calls import Call
-from dataflow.config.document import (
-    PythonValue,
-    Scalar,
-    YamlList,
-    YamlMap,
-    YamlValue,
-    is_null,
-    read_document,
-)
+from dataflow.config.document import PythonValue, Scalar, YamlList, YamlMap, YamlValue
 from dataflow.config.error_locator import ErrorLocator
 from dataflow.config.errors import ConfigError, FilePosition, nearest, shorten
 from dataflow.config.types import basic, objects
@@ -44,7 +36,7 @@ def read_config(
     file = os.path.expanduser(os.fsdecode(path))
     folder = os.path.dirname(os.path.abspath(file))
     scope = _Builder(folder, allow_import is True, locator or ErrorLocator())
-    top = _top_level(read_document(file))
+    top = _top_level(document.read_document(file))
     defaults = _as_map(top.entries.pop("variables", None), top.where)
     variables = Variables(passed, defaults.entries)
     filled = _as_map(variables.fill(top), top.where)
@@ -57,31 +49,31 @@ def read_config(
     return with_loader_defaults(Dataset(dataset.node), options)
 
 
-def _top_level(document: YamlValue) -> YamlMap:
+def _top_level(raw: YamlValue) -> YamlMap:
     """The file's own keys, without the version and the keys that only hold anchors."""
-    if not isinstance(document, YamlMap):
-        raise document.where.error(
-            f"a config is a mapping, but this file holds {document}",
+    if not isinstance(raw, YamlMap):
+        raise raw.where.error(
+            f"a config is a mapping, but this file holds {raw}",
             "start with `source:`, and list the steps under `steps:`",
         )
-    entries = dict(document.entries)
+    entries = dict(raw.entries)
     version = entries.pop("version", None)
     if version is not None and basic.number(version) != VERSION:
         raise version.where.error(
             f"the version is {version}, but this dataflow reads version {VERSION}",
             "upgrade dataflow, or correct the version",
         )
-    for key in document.entries.keys() - _FILE_KEYS:
+    for key in raw.entries.keys() - _FILE_KEYS:
         misspelt = (close := nearest(key, _FILE_KEYS)) is not None and close not in entries
-        if key.startswith(("x-", "_", ".", "$")) or (key in document.anchored and not misspelt):
+        if key.startswith(("x-", "_", ".", "$")) or (key in raw.anchored and not misspelt):
             del entries[key]
-    top = YamlMap(document.where, entries)
+    top = YamlMap(raw.where, entries)
     top.check_keys("a config has no key", _FILE_KEYS)
     return top
 
 
 def _as_map(raw: YamlValue | None, otherwise: FilePosition) -> YamlMap:
-    if raw is None or is_null(raw):
+    if raw is None or raw.null:
         return YamlMap(otherwise, {})
     if not isinstance(raw, YamlMap):
         raise raw.where.error(f"it must be a mapping, not {raw}")
@@ -154,7 +146,7 @@ class _Builder(basic.Scope):
             )
         dataset = self.dataset(mapping.entries["source"])
         steps = mapping.entries.get("steps")
-        if steps is None or is_null(steps):
+        if steps is None or steps.null:
             return dataset
         if not isinstance(steps, YamlList):
             raise steps.where.error(f"it must be a list, not {steps}", "start each step with `- `")
@@ -197,7 +189,7 @@ class _Builder(basic.Scope):
             raise _unknown("op", name, arguments.where, [*catalog.ops(), *plugins])
         if not callable(function):
             raise arguments.where.error(f"{name!r} is neither an op nor a function")
-        if is_null(arguments) and not isinstance(function, type):
+        if arguments.null and not isinstance(function, type):
             return function
         return Call.of_op(name, function, arguments).run(arguments, self)
 

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import inspect
+import re
 import warnings
 from collections.abc import Mapping
+from dataclasses import fields
 
 from dataflow.config import catalog
-from dataflow.config.calls import Call
+from dataflow.config.calls import Call, Parameter
 from dataflow.config.reading import VERSION
-from dataflow.config.types import objects
+from dataflow.config.types import basic, objects
 from dataflow.config.types.basic import Json, object_schema, reference
 from dataflow.errors import DataflowWarning
+from dataflow.runtime.options import Options
 
 
 def json_schema() -> Json:
@@ -29,12 +33,12 @@ def json_schema() -> Json:
     pipeline = {"source": reference("dataset"), "steps": steps}
     dataset = _one_of(catalog.sources())
     dataset["anyOf"] += [object_schema(pipeline, ["source"]), reference("import")]
-    options = {name: parameter.schema() for name, parameter in catalog.LOADER.named.items()}
+    options = _arguments(catalog.LOADER, {f.name: f.metadata["help"] for f in fields(Options)})
     top = {
         "version": {"const": VERSION},
         "variables": {"description": "Defaults for ${name}.", "type": ["object", "null"]},
         **pipeline,
-        "loader": {"description": "The loader's defaults.", **object_schema(options)},
+        "loader": {"description": "The loader's defaults.", **options},
     }
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
@@ -70,6 +74,45 @@ def _plugins() -> tuple[dict[str, Call], list[str]]:
 def _one_of(calls: Mapping[str, Call]) -> Json:
     """A bare name, a variable, or a mapping of one name to its arguments."""
     bare = [name for name, call in calls.items() if not call.required]
-    named = object_schema({name: call.schema() for name, call in calls.items()})
+    named = object_schema({name: _call(call) for name, call in calls.items()})
     options = [reference("variable"), {**named, "minProperties": 1, "maxProperties": 1}]
     return {"anyOf": [{"enum": bare}, *options] if bare else options}
+
+
+def _call(call: Call) -> Json:
+    """What may follow the name of a source, a step or an op."""
+    summary, descriptions = _parse_docstring(inspect.getdoc(call.function) or "")
+    options = [_arguments(call, descriptions)] + ([] if call.required else [{"type": "null"}])
+    if call.first is not None and set(call.required) <= {call.first.name}:
+        options += _value(call.first)["anyOf"]
+    return {"description": summary, "anyOf": options}
+
+
+def _arguments(call: Call, descriptions: Mapping[str, str]) -> Json:
+    """The mapping of a call's arguments by name."""
+    named = {name: _value(parameter) for name, parameter in call.named.items()}
+    for name in named.keys() & descriptions.keys():
+        named[name]["description"] = descriptions[name]
+    schema = object_schema(named, call.required)
+    if "**" in call.parameters:
+        schema["additionalProperties"] = _value(call.parameters["**"])
+    return schema
+
+
+def _value(parameter: Parameter) -> Json:
+    schema = basic.or_variable(parameter.type)
+    schema["anyOf"].append(reference("import"))
+    if parameter.variadic and isinstance(parameter.type, basic.ListOf):
+        schema["anyOf"].append(parameter.type.each.schema())
+    if parameter.default is None or isinstance(parameter.default, str | int | float):
+        schema["default"] = parameter.default
+    return schema
+
+
+def _parse_docstring(text: str) -> tuple[str, dict[str, str]]:
+    """The first paragraph, and the description of each argument under `Args:`."""
+    section = re.search(r"^Args:\n((?: .*\n?)*)", text, re.MULTILINE)
+    entries = re.findall(r"(?m)^    (\S.*?): (.*(?:\n     .*)*)", section[1] if section else "")
+    described = {name: about for names, about in entries for name in re.findall(r"\w+", names)}
+    summary = re.split(r"\n\n|\nArgs:", text)[0]
+    return " ".join(summary.split()), {k: " ".join(v.split()) for k, v in described.items()}

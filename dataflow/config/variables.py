@@ -9,19 +9,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from dataflow.config.document import (
-    MAX_BYTES,
-    MAX_DEPTH,
-    PythonValue,
-    Scalar,
-    YamlList,
-    YamlMap,
-    YamlValue,
-    parse,
-    too_deep,
-    too_large,
-)
-from dataflow.config.errors import ConfigError, FilePosition, nearest, shorten
+from dataflow.config.document import PythonValue, Scalar, YamlList, YamlMap, YamlValue, parse
+from dataflow.config.errors import MAX_BYTES, MAX_DEPTH, ConfigError, FilePosition, nearest, shorten
 from dataflow.errors import DataflowWarning, printable
 
 _REFERENCE = re.compile(r"\$\$\{|\$\{([^}]*)(\}?)")
@@ -51,7 +40,7 @@ class Variables:
             self._grow(len(raw.text) + 1, raw.where)
             return raw
         if depth >= MAX_DEPTH:
-            raise too_deep(raw.where)
+            raise raw.where.too_deep()
         self._grow(1, raw.where)
         if isinstance(raw, YamlList):
             return replace(raw, items=[self.fill(part, depth + 1) for part in raw.items])
@@ -72,7 +61,7 @@ class Variables:
     def _grow(self, size: int, where: FilePosition) -> None:
         self._size += size
         if self._size > MAX_BYTES:
-            raise too_large(where, "its variables expand past")
+            raise where.too_large("its variables expand past")
 
     def _fill_scalar(self, raw: Scalar, depth: int) -> YamlValue:
         text, external, end = "", "", 0
@@ -122,7 +111,7 @@ class Variables:
         if name in self._resolving:
             raise where.error(f"the variable {name!r} is defined in terms of itself")
         if len(self._resolving) >= MAX_DEPTH:
-            raise too_deep(where)
+            raise where.too_deep()
         self._resolving.append(name)
         before = self._size
         value = self.fill(self._defaults[name], depth)

@@ -14,8 +14,8 @@ import yaml
 
 from dataflow.config import catalog
 from dataflow.config.calls import REQUIRED, Call, Parameter
-from dataflow.config.document import MAX_BYTES, Scalar
-from dataflow.config.errors import ConfigError, FilePosition
+from dataflow.config.document import Scalar
+from dataflow.config.errors import MAX_BYTES, ConfigError, FilePosition
 from dataflow.config.reading import VERSION
 from dataflow.config.types import basic
 from dataflow.config.variables import escape
@@ -33,10 +33,7 @@ def to_yaml(node: Node, loader: Mapping[str, Any]) -> str:
         config["loader"] = _write_value(loader)
     text: str = yaml.dump(config, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
     if len(text.encode()) > MAX_BYTES:
-        raise ConfigError(
-            "the config would be over the limit of 1 MB",
-            "keep long lists, such as the classes, in files of their own",
-        )
+        raise FilePosition("").too_large("the YAML would be over")
     return text
 
 

@@ -5,7 +5,7 @@ import pytest
 
 import dataflow as df
 from dataflow import ops
-from dataflow.config.document import MAX_BYTES
+from dataflow.config.errors import MAX_BYTES
 
 TEXT = """\
 source:

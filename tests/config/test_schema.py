@@ -21,6 +21,28 @@ def test_it_is_a_schema(validator):
     Draft7Validator.check_schema(validator.schema)
 
 
+def test_descriptions_are_summaries_and_entries_of_docstrings(monkeypatch):
+    docstring = """Keep some
+    rows.
+
+    More about it.
+
+    Args:
+        n, *other: How many: at
+            least 0.
+
+    Example:
+        >>> n: 3
+    """
+    monkeypatch.setattr(df.Dataset.take, "__doc__", docstring)
+    schema = json_schema()
+    take = schema["definitions"]["step"]["anyOf"][2]["properties"]["take"]
+    assert take["description"] == "Keep some rows."
+    assert take["anyOf"][0]["properties"]["n"]["description"] == "How many: at least 0."
+    assert "order" in schema["properties"]["loader"]["properties"]["seed"]["description"]
+    assert ">>>" not in json.dumps(schema) and "Args:" not in json.dumps(schema)
+
+
 def test_it_accepts_the_configs_and_all_that_is_written(validator):
     datasets = [df.ImageFolder("/x").map(examples.OPS), *examples.pipelines()]
     for text in [*(d.to_yaml() for d in datasets), *(path.read_text() for path in CONFIGS)]:

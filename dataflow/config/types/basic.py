@@ -65,7 +65,7 @@ class Null(ValueType):
     expected = "null"
 
     def fits(self, raw: YamlValue) -> bool:
-        return isinstance(raw, Scalar) and (raw.null or (raw.text, raw.quoted) == ("None", False))
+        return raw.null or (isinstance(raw, Scalar) and (raw.text, raw.quoted) == ("None", False))
 
     def convert(self, raw: Scalar, scope: Scope) -> None:
         return None
@@ -289,9 +289,9 @@ class AnyOf(ValueType):
 
     def convert(self, raw: YamlValue, scope: Scope) -> Any:
         fitting = [member for member in self.members if member.fits(raw)]
-        if isinstance(raw, Scalar) and raw.quoted:
-            fitting.sort(key=lambda member: not isinstance(member, Choice | Text))
         if isinstance(raw, Scalar):
+            if raw.quoted:
+                fitting.sort(key=lambda member: not isinstance(member, Choice | Text))
             fitting.sort(key=lambda member: member.only_npy != raw.text.endswith(".npy"))
         errors = []
         for member in fitting:

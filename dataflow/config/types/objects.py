@@ -12,7 +12,7 @@ from unicodedata import normalize
 
 import numpy as np
 
-from dataflow.config.document import Scalar, YamlList, YamlMap, YamlValue, is_null
+from dataflow.config.document import Scalar, YamlList, YamlMap, YamlValue
 from dataflow.config.errors import ConfigError, FilePosition, describe_error
 from dataflow.config.types import basic
 from dataflow.config.types.basic import Json, Scope, Text, ValueType
@@ -114,7 +114,7 @@ class Nested(ValueType):
         self.expected = "an op" if self.kind == "op" else f"a {self.kind}"
 
     def fits(self, raw: YamlValue) -> bool:
-        return self.kind == "op" if isinstance(raw, YamlList) else not is_null(raw)
+        return self.kind == "op" if isinstance(raw, YamlList) else not raw.null
 
     def convert(self, raw: YamlValue, scope: Scope) -> Any:
         if isinstance(raw, YamlList):  # As in Python, a list of ops is an op.
