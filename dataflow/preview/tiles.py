@@ -19,7 +19,7 @@ from dataflow.ops import Normalize, Views
 from dataflow.ops.base import Op
 from dataflow.ops.decode import Decode
 from dataflow.ops.engine.coordinates import to_corners
-from dataflow.plan import Map, Node, Rename
+from dataflow.plan import Map, Node
 from dataflow.plan.node import walk
 
 MAX_SAMPLES = 1024
@@ -68,9 +68,8 @@ def _unbatch(output: Any, spec: RowSpec) -> Iterator[dict[str, Any]]:
 
 def _normalizers(node: Node) -> dict[str, list[Normalize]]:
     """For each column, the `Normalize`s that it has been through."""
-    found = {name: ops for child in node.children for name, ops in _normalizers(child).items()}
-    if isinstance(node, Rename):
-        return {node.names.get(name, name): ops for name, ops in found.items()}
+    inputs = (entry for child in node.children for entry in _normalizers(child).items())
+    found = {new: ops for old, ops in inputs if (new := node.name_after(old)) is not None}
     if isinstance(node, Map):
         columns = list(node.op_input.images)
         for op in node.ops:
@@ -111,8 +110,7 @@ class _TileMaker:
         self.normalizers = _normalizers(dataset.node)
         self.label = "label"
         for node in reversed(list(walk(dataset.node))):
-            if isinstance(node, Rename):
-                self.label = node.names.get(self.label, self.label)
+            self.label = node.name_after(self.label) or self.label
 
     def spec(self, name: str) -> Spec:
         return self.row_spec.get(name, Spec()).leaf
