@@ -129,7 +129,7 @@ def test_processes_share_an_index_and_may_be_killed(tmp_path):
 
 @pytest.mark.parametrize("chunk", [1 << 22, 600])
 def test_a_saved_index_loads_into_memory_of_any_size(tmp_path, monkeypatch, chunk):
-    monkeypatch.setattr(seek_index, "_LARGEST_CHUNK", chunk)
+    monkeypatch.setattr(seek_index, "_MAX_CHUNK", chunk)
     path = tmp_path / "new" / "index"
     saved = read_all(empty())
     saved.save(path)
