@@ -90,7 +90,7 @@ class Op(ABC):
     def _bind(self, op_input: OpInput) -> RowFunction:
         """The function that changes one sample's `values`. It is made once in each worker."""
 
-    def columns_after(self, op_input: OpInput) -> tuple[str, ...]:
+    def _columns_after(self, op_input: OpInput) -> tuple[str, ...]:
         """The columns that the next op of the map works on, if they still exist."""
         return op_input.columns
 
@@ -137,7 +137,7 @@ class Op(ABC):
         return with_implied(self.implemented_modes())
 
     @property
-    def wants_pixels(self) -> bool:
+    def _wants_pixels(self) -> bool:
         """Whether encoded images must be decoded before this op."""
         return False
 
@@ -147,9 +147,9 @@ class Op(ABC):
         return None
 
     @property
-    def reads_origin(self) -> bool:
+    def _reads_origin(self) -> bool:
         """Whether the op uses native coordinates."""
-        return any(part.reads_origin for part in self._parts)
+        return any(part._reads_origin for part in self._parts)
 
     @property
     def interpolations(self) -> int:
@@ -162,15 +162,15 @@ class Op(ABC):
         return "affinemap" in self.modes and all(part.merges for part in self._parts)
 
     def joins(self, op_input: OpInput) -> bool:
-        """Whether `push` can stand for `_bind` here."""
+        """Whether `_record` can stand for `_bind` here."""
         return False
 
-    def push(self, scene: ImageWithTargets, draw_id: int) -> None:
+    def _record(self, scene: ImageWithTargets, draw_id: int) -> None:
         """Add the op to the work that is pending on one image."""
         raise NotImplementedError
 
     def _plan_bulk(self, span: BulkWindows, draw_id: int) -> bool:
-        """`push` for many images of one size at once. False if the op has no such form."""
+        """`_record` for many images of one size at once. False if the op has no such form."""
         return False
 
 
@@ -244,7 +244,7 @@ def infer(op: Op, op_input: OpInput) -> RowSpec:
 def input_after(op: Op, op_input: OpInput) -> OpInput:
     """The op_input of the op that comes after `op`."""
     row = infer(op, op_input)
-    columns = tuple(name for name in op.columns_after(op_input) if name in row)
+    columns = tuple(name for name in op._columns_after(op_input) if name in row)
     return replace(op_input, spec=row, columns=columns, draw_id=op_input.draw_id + op._draw_count)
 
 
@@ -258,7 +258,7 @@ def input_after_all(ops: Iterable[Op], op_input: OpInput) -> OpInput:
 def with_inputs(ops: Iterable[Op], op_input: OpInput) -> Iterator[tuple[Op, OpInput]]:
     """Each op of a sequence that starts at `op_input`, with its own op_input."""
     ops = tuple(ops)
-    if op_input.scope is None and any(op.reads_origin for op in ops):
+    if op_input.scope is None and any(op._reads_origin for op in ops):
         op_input = replace(op_input, scope=object())
     for op in ops:
         after = input_after(op, op_input)

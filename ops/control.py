@@ -43,7 +43,7 @@ class NoOp(Op):
     def joins(self, op_input: OpInput) -> bool:
         return bool(op_input.columns)
 
-    def push(self, scene: ImageWithTargets, draw_id: int) -> None:
+    def _record(self, scene: ImageWithTargets, draw_id: int) -> None:
         pass
 
     def _plan_bulk(self, span: BulkWindows, draw_id: int) -> bool:
@@ -58,7 +58,7 @@ class Container(Op):
     """An op whose work is that of its `_parts`. It has the modes that they all have."""
 
     @cached_property
-    def numbered(self) -> tuple[tuple[Op, int], ...]:
+    def _numbered_parts(self) -> tuple[tuple[Op, int], ...]:
         """Each part, with the number of draw ids that the parts before it take."""
         offsets = itertools.accumulate((part._draw_count for part in self._parts), initial=0)
         return tuple(zip(self._parts, offsets, strict=False))
@@ -75,13 +75,13 @@ class Chain(Container):
     """Runs its parts one after the other."""
 
     @property
-    def wants_pixels(self) -> bool:
-        return next((p.wants_pixels for p in self._parts if not isinstance(p, NoOp)), False)
+    def _wants_pixels(self) -> bool:
+        return next((p._wants_pixels for p in self._parts if not isinstance(p, NoOp)), False)
 
     def _infer_row(self, op_input: OpInput) -> RowSpec:
         return input_after_all(self._parts, op_input).spec
 
-    def columns_after(self, op_input: OpInput) -> tuple[str, ...]:
+    def _columns_after(self, op_input: OpInput) -> tuple[str, ...]:
         return input_after_all(self._parts, op_input).columns
 
     def _bind(self, op_input: OpInput) -> RowFunction:
@@ -91,17 +91,17 @@ class Chain(Container):
     def joins(self, op_input: OpInput) -> bool:
         return all(part.joins(at) for part, at in with_inputs(self._parts, op_input))
 
-    def push(self, scene: ImageWithTargets, draw_id: int) -> None:
-        _push_all(self.numbered, scene, draw_id)
+    def _record(self, scene: ImageWithTargets, draw_id: int) -> None:
+        _push_all(self._numbered_parts, scene, draw_id)
 
     def _plan_bulk(self, span: BulkWindows, draw_id: int) -> bool:
-        return all(part._plan_bulk(span, draw_id + offset) for part, offset in self.numbered)
+        return all(part._plan_bulk(span, draw_id + offset) for part, offset in self._numbered_parts)
 
 
 def _push_all(numbered: Sequence[tuple[Op, int]], scene: ImageWithTargets, draw_id: int) -> None:
     for part, offset in numbered:
         try:
-            part.push(scene, draw_id + offset)
+            part._record(scene, draw_id + offset)
         except Exception as error:
             tag_failing_op(error, part.name)
             raise
@@ -149,7 +149,7 @@ class Choice(Container):
 
     _edges: list[float]
 
-    def chosen(self, rng: Rng) -> Sequence[int]:
+    def _choose(self, rng: Rng) -> Sequence[int]:
         """The parts that run for one draw, in order."""
         return (bisect.bisect_right(self._edges, rng.random()),)
 
@@ -158,18 +158,18 @@ class Choice(Container):
         return 1 + super()._draw_count
 
     @property
-    def wants_pixels(self) -> bool:
-        return any(part.wants_pixels for part in self._parts)
+    def _wants_pixels(self) -> bool:
+        return any(part._wants_pixels for part in self._parts)
 
     @property
     def interpolations(self) -> int:
         return max(part.interpolations for part in self._parts)
 
     def _sites(self, op_input: OpInput) -> list[tuple[Op, OpInput]]:
-        op_input = after_decoding(op_input) if self.wants_pixels else op_input
+        op_input = after_decoding(op_input) if self._wants_pixels else op_input
         return [
             (p, replace(op_input, draw_id=op_input.draw_id + 1 + offset))
-            for p, offset in self.numbered
+            for p, offset in self._numbered_parts
         ]
 
     def _infer_row(self, op_input: OpInput) -> RowSpec:
@@ -178,19 +178,19 @@ class Choice(Container):
     def joins(self, op_input: OpInput) -> bool:
         return all(part.joins(at) for part, at in self._sites(op_input))
 
-    def push(self, scene: ImageWithTargets, draw_id: int) -> None:
-        chosen = [self.numbered[index] for index in self.chosen(Rng(scene.key, draw_id))]
+    def _record(self, scene: ImageWithTargets, draw_id: int) -> None:
+        chosen = [self._numbered_parts[index] for index in self._choose(Rng(scene.key, draw_id))]
         _push_all(chosen, scene, draw_id + 1)
 
     def _bind(self, op_input: OpInput) -> RowFunction:
-        if self.wants_pixels and self.joins(op_input):
+        if self._wants_pixels and self.joins(op_input):
             return bind_image_op(self, op_input)
         steps = [(part.name, part._bind(at)) for part, at in self._sites(op_input)]
 
         def step(row: Row) -> None:
-            run_steps([steps[i] for i in self.chosen(Rng(row.key, op_input.draw_id))], row)
+            run_steps([steps[i] for i in self._choose(Rng(row.key, op_input.draw_id))], row)
 
-        return decoding_first(op_input, step) if self.wants_pixels else step
+        return decoding_first(op_input, step) if self._wants_pixels else step
 
 
 def _either_row(one: RowSpec, other: RowSpec) -> RowSpec:
@@ -283,7 +283,7 @@ class RandomOrder(Choice):
         arguments.validate_fields(self, transforms=check_ops)
         object.__setattr__(self, "_parts", self.transforms)
 
-    def chosen(self, rng: Rng) -> Sequence[int]:
+    def _choose(self, rng: Rng) -> Sequence[int]:
         return shuffled(len(self._parts), rng)
 
     @property
@@ -292,7 +292,7 @@ class RandomOrder(Choice):
 
     def _sites(self, op_input: OpInput) -> list[tuple[Op, OpInput]]:
         """They say only what is true after any number of the parts."""
-        op_input = after_decoding(op_input) if self.wants_pixels else op_input
+        op_input = after_decoding(op_input) if self._wants_pixels else op_input
         while (row := infer(Either(*self._parts, NoOp()), op_input)) != op_input.spec:
             op_input = replace(op_input, spec=row)
         return super()._sites(op_input)

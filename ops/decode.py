@@ -80,7 +80,7 @@ class Decode(Op):
     def _bind(self, op_input: OpInput) -> RowFunction:
         return bind_image_op(self, op_input)
 
-    def push(self, scene: ImageWithTargets, draw_id: int) -> None:
+    def _record(self, scene: ImageWithTargets, draw_id: int) -> None:
         """Nothing is left to do: the scene has opened its pictures through `_decoder`."""
 
     @property

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -29,16 +30,16 @@ _MOST_CHOICES = 50
 
 
 class _TargetOp(ImageOp):
-    """An op that needs a column of one of `roles` in its map."""
+    """An op that needs a column of one of `_roles` in its map."""
 
-    roles: ClassVar[tuple[str, ...]] = ("boxes",)
+    _roles: ClassVar[tuple[str, ...]] = ("boxes",)
 
     def infer(self, spec: ImageSpec) -> ImageSpec:
         return spec
 
     def _infer_row(self, op_input: OpInput) -> RowSpec:
-        if not any(op_input.spec[name].role in self.roles for name in op_input.columns):
-            role = self.roles[0]
+        if not any(op_input.spec[name].role in self._roles for name in op_input.columns):
+            role = self._roles[0]
             raise OpError(
                 f"it needs a column with the role {role!r}, but its map has none",
                 f"declare one, as in .roles({role}={role!r})",
@@ -48,7 +49,7 @@ class _TargetOp(ImageOp):
     def _changed(self, op_input: OpInput, change: Callable[[Spec], Spec]) -> RowSpec:
         """The row that comes out, with `change` made to the specs of those columns."""
         row = _TargetOp._infer_row(self, op_input)
-        names = [name for name in op_input.columns if row[name].role in self.roles]
+        names = [name for name in op_input.columns if row[name].role in self._roles]
         return row.updated({name: change(row[name]) for name in names})
 
     @classmethod
@@ -72,7 +73,7 @@ class SanitizeBoundingBoxes(_TargetOp):
             self, min_size=arguments.between(0), min_area=arguments.between(0)
         )
 
-    def perform(self, scene: ImageWithTargets, params: None) -> None:
+    def _record_params(self, scene: ImageWithTargets, params: None) -> None:
         for boxes in _boxes(scene):
             corners = boxes.corners
             sides = corners[:, 2:] - corners[:, :2]
@@ -87,7 +88,7 @@ class SanitizeBoundingBoxes(_TargetOp):
 class ClampBoundingBoxes(_TargetOp):
     """Clip the boxes to the image, as every geometric op does."""
 
-    def perform(self, scene: ImageWithTargets, params: None) -> None:
+    def _record_params(self, scene: ImageWithTargets, params: None) -> None:
         for boxes in _boxes(scene):
             boxes.move(Window(0, 0, *scene.size), scene.size)
 
@@ -109,7 +110,7 @@ class ConvertBoundingBoxFormat(_TargetOp):
     def _converted(self, spec: Spec) -> Spec:
         return replace(spec, format=self.format, item=spec.item and self._converted(spec.item))
 
-    def perform(self, scene: ImageWithTargets, params: None) -> None:
+    def _record_params(self, scene: ImageWithTargets, params: None) -> None:
         for boxes in _boxes(scene):
             boxes.convert(self.format)
 
@@ -118,7 +119,7 @@ class ConvertBoundingBoxFormat(_TargetOp):
 class ConvertMask(_TargetOp):
     """Give the masks another dtype, with their numbers unscaled. Put it after the geometry."""
 
-    roles = ("mask", "instances")
+    _roles = ("mask", "instances")
     dtype: Literal["int64", "int32", "uint8", "float32", "bool"] = "int64"
 
     def __post_init__(self) -> None:
@@ -142,7 +143,7 @@ class ConvertMask(_TargetOp):
             )
         return result
 
-    def perform(self, scene: ImageWithTargets, params: None) -> None:
+    def _record_params(self, scene: ImageWithTargets, params: None) -> None:
         for target in scene.targets:
             if target.picture is not None:
                 target.picture.map(self._converted)
@@ -191,20 +192,18 @@ class RandomIoUCrop(_TargetOp, WindowOp):
         if self.min_scale > self.max_scale or self.min_aspect_ratio > self.max_aspect_ratio:
             raise ArgumentError("RandomIoUCrop's least scale and ratio must not pass the largest")
 
-    @property
-    def random(self) -> bool:
-        return True
+    @cached_property
+    def _draw_count(self) -> int:
+        return 1
 
-    def drawn(self, scene: ImageWithTargets, draw_id: int) -> Window | None:
-        corners = np.concatenate([boxes.corners for boxes in _boxes(scene)])
-        rng, options = Rng(scene.key, draw_id), self.sampler_options
-        options = options or (0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0)
+    def _draw_window(self, rng: Rng, size: Size, corners: Array) -> Window | None:
+        options = self.sampler_options or (0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0)
         for _ in range(_MOST_CHOICES if len(corners) else 0):
             least = options[rng.integers(len(options))]
             if least >= 1:
                 break
             for _ in range(self.trials):
-                if (window := self._candidate(rng, scene.size)) is not None:
+                if (window := self._candidate(rng, size)) is not None:
                     held = corners[_centred_in(corners, window)]
                     if len(held) and _best_overlap(held, window) >= least:
                         return window
@@ -220,10 +219,13 @@ class RandomIoUCrop(_TargetOp, WindowOp):
     def warp(self, size: Size, params: Window | None) -> Window:
         return params or Window(0, 0, *size)
 
-    def perform(self, scene: ImageWithTargets, params: Window | None) -> None:
-        for boxes in _boxes(scene) if params else ():
-            boxes.keep(_centred_in(boxes.corners, self.warp(scene.size, params)))
-        super().perform(scene, params)
+    def _record(self, scene: ImageWithTargets, draw_id: int) -> None:
+        corners = np.concatenate([boxes.corners for boxes in _boxes(scene)])
+        window = self._draw_window(Rng(scene.key, draw_id), scene.size, corners)
+        if window is not None:
+            for boxes in _boxes(scene):
+                boxes.keep(_centred_in(boxes.corners, window))
+        self._record_params(scene, window)
 
     @classmethod
     def implemented_modes(cls) -> set[str]:

@@ -43,11 +43,11 @@ class MergedWarps(Fused):
     def describe(self) -> str:
         return f"{super().describe()} [inexact]"
 
-    def push(self, scene: ImageWithTargets, draw_id: int) -> None:
+    def _record(self, scene: ImageWithTargets, draw_id: int) -> None:
         pictures = scene.pictures()
         for picture in pictures:
             picture.history = []
-        super().push(scene, draw_id)
+        super()._record(scene, draw_id)
         for picture in pictures:
             picture.history = None
 
@@ -60,12 +60,12 @@ class DecodeResize(Fused):
     def merges(self) -> bool:
         return False
 
-    def push(self, scene: ImageWithTargets, draw_id: int) -> None:
+    def _record(self, scene: ImageWithTargets, draw_id: int) -> None:
         decoder = self._decoder
         pictures = scene.images if decoder is not None and decoder.reduce else ()
         for picture in pictures:
             picture.reducible = True
-        super().push(scene, draw_id)
+        super()._record(scene, draw_id)
         for picture in pictures:
             picture.reducible = False
 
@@ -106,7 +106,7 @@ def runs(ops: Ops, op_input: OpInput, belongs: Callable[[Op], bool]) -> list[Ops
     extends = False
     for op, at in with_inputs(ops, op_input):
         # An op that wants no pixels, such as NoOp, joins a run but gives no reason to start one.
-        joins = belongs(op) and (extends or op.wants_pixels) and op.joins(at)
+        joins = belongs(op) and (extends or op._wants_pixels) and op.joins(at)
         if joins and extends:
             cut[-1] += (op,)
         else:

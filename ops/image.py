@@ -17,8 +17,9 @@ from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import OpError
 from dataflow.ops.base import Op, OpInput, RowFunction
 from dataflow.ops.decode import after_decoding
-from dataflow.ops.engine import check_warp, samplers
+from dataflow.ops.engine import samplers
 from dataflow.ops.engine.bulk import BulkWindows
+from dataflow.ops.engine.check_warp import MovePair, check_warp
 from dataflow.ops.engine.image_with_targets import ImageWithTargets, bind_image_op, through_lists
 from dataflow.ops.engine.lazy_image import LazyImage, tag_failing_op
 
@@ -83,33 +84,26 @@ class ImageOp(Op):
         """The result for a read-only (H, W, C) image and what `draw` gave."""
         raise NotImplementedError(f"{self.name} must define apply")
 
-    @property
-    def random(self) -> bool:
-        """Whether `draw` uses its generator, with the arguments that this op was given."""
-        return type(self).draw is not ImageOp.draw
-
     @cached_property
     def _draw_count(self) -> int:
-        return int(self.random)
+        return int(type(self).draw is not ImageOp.draw)
 
     @cached_property
     def _accepted(self) -> dict[tuple[np.dtype[Any], int], ImageSpec]:
         return {}
 
-    def infer_pixels(self, dtype: np.dtype[Any], channels: int) -> ImageSpec:
+    def _infer_pixels(self, dtype: np.dtype[Any], channels: int) -> ImageSpec:
         """`infer` for pixels of one type, which is asked once."""
         if (dtype, channels) not in self._accepted:
             self._accepted[dtype, channels] = self.infer(ImageSpec(None, channels, dtype))
         return self._accepted[dtype, channels]
 
-    def drawn(self, scene: ImageWithTargets, draw_id: int) -> Any:
-        return self.draw(Rng(scene.key, draw_id) if self._draw_count else _NO_DRAWS, scene.size)
+    def _record(self, scene: ImageWithTargets, draw_id: int) -> None:
+        rng = Rng(scene.key, draw_id) if self._draw_count else _NO_DRAWS
+        self._record_params(scene, self.draw(rng, scene.size))
 
-    def push(self, scene: ImageWithTargets, draw_id: int) -> None:
-        self.perform(scene, self.drawn(scene, draw_id))
-
-    def perform(self, scene: ImageWithTargets, params: Any) -> None:
-        """`push`, with the draw given."""
+    def _record_params(self, scene: ImageWithTargets, params: Any) -> None:
+        """`_record`, with the draw given."""
         for picture in scene.images:
             image = picture.array()
             inferred = self.infer(ImageSpec(picture.size, image.shape[2], image.dtype))
@@ -122,7 +116,7 @@ class ImageOp(Op):
                 picture.replace(result)
 
     @property
-    def wants_pixels(self) -> bool:
+    def _wants_pixels(self) -> bool:
         return True
 
     def joins(self, op_input: OpInput) -> bool:
@@ -191,24 +185,29 @@ class GeometricOp(ImageOp):
     """
 
     @abstractmethod
-    def warp(self, size: Size, params: Any) -> Move:
+    def warp(self, size: Size, params: Any) -> Move | MovePair:
         """The move for an image of `size` and what `draw` gave."""
 
-    def fixed_move(self, size: Size) -> Move:
+    def _fixed_move(self, size: Size) -> Move | MovePair:
         """The move of an op that is not random."""
-        return check_warp.checked(self.warp(size, self.draw(_NO_DRAWS, size)), size)
+        return check_warp(self.warp(size, self.draw(_NO_DRAWS, size)), size)
 
     def infer(self, spec: ImageSpec) -> ImageSpec:
-        if spec.size is None or self.random:
+        if spec.size is None or self._draw_count:
             return replace(spec, size=None)
-        move = self.fixed_move(spec.size)
+        move = self._fixed_move(spec.size)
         if spec.dtype is not None and isinstance(move, Resample | Warp | Remap):
             samplers.check(move, spec.dtype, spec.size)
         return replace(spec, size=move.output(spec.size))
 
-    def perform(self, scene: ImageWithTargets, params: Any) -> None:
+    def _record_params(self, scene: ImageWithTargets, params: Any) -> None:
         size = scene.size
-        scene.move(check_warp.checked(self.warp(size, params), size))
+        move = check_warp(self.warp(size, params), size)
+        if isinstance(move, MovePair):
+            scene.move(move.first)
+            scene.move(move.second)
+        else:
+            scene.move(move)
 
     @property
     def interpolations(self) -> int:
@@ -236,16 +235,16 @@ class PixelOp(ImageOp):
     def infer(self, spec: ImageSpec) -> ImageSpec:
         return ImageSpec(spec.size, spec.channels if self.per_channel else None)
 
-    def table(self, params: Any, channels: int) -> Array | None:
+    def _table(self, params: Any, channels: int) -> Array | None:
         """The (channels, 256) results for every uint8 value, or None if the op is not a table."""
         if not self.per_channel:
             return None
         return self._mapped_table(np.tile(np.arange(256, dtype=np.uint8), (channels, 1)), params)
 
-    def fixed_table(self, channels: int) -> Array | None:
-        """`table` without a draw, which is computed once."""
+    def _fixed_table(self, channels: int) -> Array | None:
+        """`_table` without a draw, which is computed once."""
         if channels not in self._fixed_tables:
-            self._fixed_tables[channels] = self.table(None, channels)
+            self._fixed_tables[channels] = self._table(None, channels)
         return self._fixed_tables[channels]
 
     def _mapped_table(self, table: Array, params: Any) -> Array:
@@ -257,7 +256,7 @@ class PixelOp(ImageOp):
 
     def _checked(self, params: Any, pixels: Array) -> Array:
         try:
-            inferred = self.infer_pixels(pixels.dtype, pixels.shape[2])
+            inferred = self._infer_pixels(pixels.dtype, pixels.shape[2])
             result = np.asarray(self.apply(read_only(pixels), params))
             if result.shape[:2] != pixels.shape[:2] or result.ndim > 3:
                 raise OpError(
@@ -271,28 +270,31 @@ class PixelOp(ImageOp):
             raise
         return result
 
-    def perform(self, scene: ImageWithTargets, params: Any) -> None:
+    def _record_params(self, scene: ImageWithTargets, params: Any) -> None:
         for picture in scene.images:
             if not (picture.tabled and self._joined_table(picture, params)):
                 picture.map(partial(self._checked, params))
 
     def _joined_table(self, picture: LazyImage, params: Any) -> bool:
         dtype, channels = picture.pixel_type()
-        self.infer_pixels(dtype, channels)
+        self._infer_pixels(dtype, channels)
         if dtype != np.uint8:
             if self.per_channel and picture.table is not None:
                 picture.table = self._mapped_table(picture.table, params)
             return self.per_channel
-        table = self.fixed_table(channels) if params is None else self.table(params, channels)
+        table = self._fixed_table(channels) if params is None else self._table(params, channels)
         if table is not None:
             picture.lookup(table)
         return table is not None
 
     def _plan_bulk(self, span: BulkWindows, draw_id: int) -> bool:
-        # An op with a `perform` of its own may look at the image, which a span does not hold.
-        plain = type(self).perform is PixelOp.perform and type(self).push is ImageOp.push
+        # An op that overrides these may look at the pixels, which a bulk plan does not hold.
+        plain = (
+            type(self)._record_params is PixelOp._record_params
+            and type(self)._record is ImageOp._record
+        )
         picture = span.scene.images[0]
-        if self.random or not plain or not picture.tabled:
+        if self._draw_count or not plain or not picture.tabled:
             return False
         return self._joined_table(picture, self.draw(_NO_DRAWS, span.size))
 

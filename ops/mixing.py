@@ -125,7 +125,7 @@ class _Mix(Op):
         validate_fields(self, labels_getter=_column_name, partner=option(_BLENDS))
 
     @abstractmethod
-    def mix(self, images: Array, layout: str | None, share: float, rng: Rng) -> float:
+    def _mix(self, images: Array, layout: str | None, share: float, rng: Rng) -> float:
         """Mix `images` in place, and give the share of each that is still its own."""
 
     @property
@@ -184,7 +184,7 @@ class _Mix(Op):
                 # In float32, so that the last bit of a processor's logarithm does not matter.
                 share = float(np.float32(rng.generator().beta(self.alpha, self.alpha)))
                 images = row.values[name] = _stacked(name, row, len(labels))
-                share = self.mix(images, op_input.spec[name].layout, share, rng)
+                share = self._mix(images, op_input.spec[name].layout, share, rng)
             _BLENDS[self.partner](labels, share)
             row.values[self._labels] = labels
 
@@ -218,7 +218,7 @@ def _stacked(name: str, row: Row, count: int) -> Array:
 class MixUp(_Mix):
     """Blend each image of a batch with a partner: the one before it, or its opposite number."""
 
-    def mix(self, images: Array, layout: str | None, share: float, rng: Rng) -> float:
+    def _mix(self, images: Array, layout: str | None, share: float, rng: Rng) -> float:
         floats = images.astype(FLOAT32, copy=False)
         _BLENDS[self.partner](floats, share)
         if floats is not images:
@@ -230,7 +230,7 @@ class MixUp(_Mix):
 class CutMix(_Mix):
     """Paste one rectangle of a partner into each image of a batch. Labels follow its true area."""
 
-    def mix(self, images: Array, layout: str | None, share: float, rng: Rng) -> float:
+    def _mix(self, images: Array, layout: str | None, share: float, rng: Rng) -> float:
         letters = (layout or _assumed_layout(images.shape)).replace("4", "")
         window, pasted = [slice(None)] * images.ndim, 1.0
         for axis in letters.index("H"), letters.index("W"):

@@ -93,7 +93,7 @@ class Views(Op):
         return 1  # Each view gets a key from it, under which its ops count their ids from 0.
 
     @property
-    def wants_pixels(self) -> bool:
+    def _wants_pixels(self) -> bool:
         return True
 
     def describe(self) -> str:
@@ -115,7 +115,7 @@ class Views(Op):
         row = RowSpec({source: replace(op_input.spec[source], role="image")}, op_input.spec.batched)
         return OpInput(row, op_input.columns)
 
-    def columns_after(self, op_input: OpInput) -> tuple[str, ...]:
+    def _columns_after(self, op_input: OpInput) -> tuple[str, ...]:
         return tuple(self.views)
 
     def _infer_row(self, op_input: OpInput) -> RowSpec:

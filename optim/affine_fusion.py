@@ -11,6 +11,7 @@ from dataflow.core.geometry import Resample, Size, Warp
 from dataflow.ops.base import Op, OpInput, input_after_all, with_inputs
 from dataflow.ops.control import NoOp
 from dataflow.ops.decode import Decode
+from dataflow.ops.engine.check_warp import MovePair
 from dataflow.ops.engine.frame import Frame
 from dataflow.ops.engine.merge_warps import History, can_merge
 from dataflow.ops.fused import Fused, MergedWarps, Ops, fused, runs
@@ -33,7 +34,7 @@ class AffineFusionPass(MapPass):
 
     def rewritten(self, ops: Ops, op_input: OpInput, notes: list[str]) -> Ops:
         # The origin and boxes do not come back from a turn and its inverse to the last bit.
-        if op_input.columns == op_input.images and not any(op.reads_origin for op in ops):
+        if op_input.columns == op_input.images and not any(op._reads_origin for op in ops):
             ops = _without_inverse_turns(ops, op_input, notes) or (NoOp(),)
         warps: Ops = ()
         at = op_input
@@ -82,9 +83,11 @@ def _stay_apart(run: Ops, op_input: OpInput) -> bool:
         return False
     size, history = Size(*spec.fixed_shape[:2]), History()
     for op in run:
-        if not isinstance(op, GeometricOp) or op._draw_count or op.reads_origin:
+        if not isinstance(op, GeometricOp) or op._draw_count or op._reads_origin:
             return False
-        move = op.fixed_move(size)
+        move = op._fixed_move(size)
+        if isinstance(move, MovePair):
+            return False
         history.append((move, size))
         if isinstance(move, Resample | Warp):
             if move.output(size) == size and isinstance(move, Resample):

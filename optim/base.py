@@ -69,7 +69,7 @@ def joined(first: Map, second: Map, notes: list[str]) -> Map:
     same_calls = one.listed == other.listed or len(one.columns) == 1
     if one.columns != other.columns or not same_calls or one.spec != other.spec:
         return second
-    if any(op.reads_origin for op in second.ops):  # The origin starts anew in each map.
+    if any(op._reads_origin for op in second.ops):  # The origin starts anew in each map.
         return second
     notes.append(f"joined the maps that meet at {names(second.ops[:1])}: they share their columns")
     workers = min(filter(None, (first.workers, second.workers)), default=0)

@@ -21,7 +21,7 @@ class InsertDecodePass(MapPass):
         result: list[Op] = []
         for op, at in with_inputs(ops, op_input):
             known = all(at.spec[name].leaf.kind != "unknown" for name in at.images)
-            if op.wants_pixels and known and encoded_columns(at):
+            if op._wants_pixels and known and encoded_columns(at):
                 notes.append(f"put Decode before {op.name}: it meets encoded bytes")
                 result.append(Decode())
             result.append(op)

@@ -22,7 +22,7 @@ from dataflow.plan.steps.map import Map
 
 def _reads_pixels(op: Op) -> bool:
     if isinstance(op, Container) and not isinstance(op, Fused):
-        return op.wants_pixels and all(isinstance(p, NoOp) or _reads_pixels(p) for p in op._parts)
+        return op._wants_pixels and all(isinstance(p, NoOp) or _reads_pixels(p) for p in op._parts)
     return isinstance(op, ImageOp)
 
 
@@ -63,20 +63,20 @@ class LayoutPass(MapPass):
         plain = {
             index: (op, at)
             for index, (op, at) in enumerate(with_inputs(ops, op_input))
-            if isinstance(op, LayoutOp) and at.images and all(map(op.settled, _specs(at)))
+            if isinstance(op, LayoutOp) and at.images and all(map(op._is_checked, _specs(at)))
         }
         for index, (op, at) in plain.items():
-            target, source, channels = op.conversion
+            target, source, channels = op._conversion
             if all(self._layout(spec, source, at) == target for spec in _specs(at)):
                 notes.append(f"removed {op.describe()}: the array has that layout")
                 return ops[:index] + ops[index + 1 :]
             if index + 1 in plain:
                 after = plain[index + 1][0]
-                last = after.conversion.target
+                last = after._conversion.target
                 if source in axes.PACKED and last in axes.PACKED and not _specs(at)[0].layout:
                     continue  # Packing it again zeroes the padding of an array from outside.
                 notes.append(f"joined {op.describe()} and {after.describe()}: they are adjacent")
-                one = ToLayout(last, source, channels=channels or after.conversion.channels)
+                one = ToLayout(last, source, channels=channels or after._conversion.channels)
                 return (*ops[:index], one, *ops[index + 2 :])
         return None
 

@@ -36,21 +36,21 @@ def _check_batch_axis(source: str, target: str) -> None:
 
 
 class LayoutOp(ArrayOp):
-    """A conversion between layouts. A subclass may check more in `check`."""
+    """A conversion between layouts. A subclass may check more in `_check`."""
 
     @property
-    def conversion(self) -> Conversion:
+    def _conversion(self) -> Conversion:
         raise NotImplementedError
 
-    def check(self, spec: Spec) -> None:
+    def _check(self, spec: Spec) -> None:
         """Raises `OpError` if the array will not do."""
 
-    def settled(self, spec: Spec) -> bool:
-        """Whether `spec` is enough for `check`, so that a plain conversion may replace the op."""
-        return self.conversion.channels is None or spec.fixed_shape is not None
+    def _is_checked(self, spec: Spec) -> bool:
+        """Whether `spec` is enough for `_check`, so that a plain conversion may replace the op."""
+        return self._conversion.channels is None or spec.fixed_shape is not None
 
     def _source(self, spec: Spec, batched: bool) -> str | None:
-        source = self.conversion.source
+        source = self._conversion.source
         if source and spec.layout and source != spec.layout:
             raise OpError(
                 f"it needs the layout {source}, but the array is {spec.layout}",
@@ -65,9 +65,9 @@ class LayoutOp(ArrayOp):
             return layouts.layout_from_shape(spec.shape, batched)
         return source or layouts.assumed_layout(len(spec.shape), batched)
 
-    def infer_array(self, spec: Spec, batched: bool) -> Spec:
-        target, _, channels = self.conversion
-        self.check(spec)
+    def _infer_array(self, spec: Spec, batched: bool) -> Spec:
+        target, _, channels = self._conversion
+        self._check(spec)
         source, lengths = self._source(spec, batched), {}
         if source is not None:
             _check_batch_axis(source, target)
@@ -85,20 +85,20 @@ class LayoutOp(ArrayOp):
             spec, shape=layouts.shape_of(lengths, target), layout=target, channels=channels
         )
 
-    def apply_array(self, array: Array, spec: Spec, batched: bool) -> Array:
-        target, _, channels = self.conversion
+    def _apply_array(self, array: Array, spec: Spec, batched: bool) -> Array:
+        target, _, channels = self._conversion
         if spec.layout == target:
             return array
         source = self._source(spec, batched) or ""
         return layouts.convert(array, source, target, spec.channels or channels)
 
     def joins(self, op_input: OpInput) -> bool:
-        target, source, _ = self.conversion
+        target, source, _ = self._conversion
         specs = [after_decoding(op_input).spec[name].leaf for name in op_input.images]
         return (
             bool(specs)
             and all(
-                self.settled(spec)
+                self._is_checked(spec)
                 and source in (None, spec.layout or ("NHWC" if "N" in target else "HWC"))
                 and not (source and spec.kind == "unknown" and spec.layout is None)  # It names one.
                 and "N" not in target[1:] + (spec.layout or "")[1:]
@@ -109,22 +109,22 @@ class LayoutOp(ArrayOp):
 
     def _learns_channels(self, spec: Spec) -> bool:
         """Whether it packs or unpacks an array whose channels only the sample can tell."""
-        if self.conversion.target not in layouts.PACKED and spec.layout not in layouts.PACKED:
+        if self._conversion.target not in layouts.PACKED and spec.layout not in layouts.PACKED:
             return False
         if spec.shape is None:
             return not spec.channels
         layout = spec.layout or layouts.assumed_layout(len(spec.shape))
         return not layouts.lengths_of(spec.shape, layout, spec.channels)["C"]
 
-    def push(self, scene: ImageWithTargets, draw_id: int) -> None:
-        target = self.conversion.target
+    def _record(self, scene: ImageWithTargets, draw_id: int) -> None:
+        target = self._conversion.target
         if scene.stacked != (target[0] == "N"):
             _check_batch_axis("N" * scene.stacked + "HWC", target)
         for picture in scene.images:
             picture.layout = target[scene.stacked :]
 
     def _plan_bulk(self, span: BulkWindows, draw_id: int) -> bool:
-        self.push(span.scene, draw_id)
+        self._record(span.scene, draw_id)
         return True
 
     @classmethod
@@ -156,7 +156,7 @@ class ToLayout(LayoutOp):
             raise ArgumentError(f"ToLayout cannot add or drop N: {self.source} to {self.target}")
 
     @property
-    def conversion(self) -> Conversion:
+    def _conversion(self) -> Conversion:
         return Conversion(self.target, self.source, self.channels)
 
 
@@ -165,7 +165,7 @@ class SplitChannels(LayoutOp):
     """(H, W, C) to (C, H, W), and (H, W) to (1, H, W)."""
 
     @property
-    def conversion(self) -> Conversion:
+    def _conversion(self) -> Conversion:
         return Conversion("CHW", "HWC")
 
 
@@ -181,7 +181,7 @@ class CombineChannels(LayoutOp):
         )
 
     @property
-    def conversion(self) -> Conversion:
+    def _conversion(self) -> Conversion:
         return Conversion("HWC", "CHW", {None: None, "gray": 1, "rgb": 3, "rgba": 4}[self.color])
 
 
@@ -192,12 +192,12 @@ def _check_feature_order(what: str, value: str) -> str:
 
 
 class _FeatureOp(LayoutOp):
-    def check(self, spec: Spec) -> None:
+    def _check(self, spec: Spec) -> None:
         if spec.shape is not None and len(spec.shape) != 4:
             raise OpError(f"it needs rank 4, but the array has shape {spec.shape}")
         ImageSpec(dtype=spec.dtype).require((np.int32, np.float32, np.uint8))
 
-    def settled(self, spec: Spec) -> bool:
+    def _is_checked(self, spec: Spec) -> bool:
         return spec.dtype is not None and spec.shape is not None
 
 
@@ -211,7 +211,7 @@ class FeatureEncode(_FeatureOp):
         arguments.validate_fields(self, source=_check_feature_order)
 
     @property
-    def conversion(self) -> Conversion:
+    def _conversion(self) -> Conversion:
         return Conversion("NHWC", self.source)
 
 
@@ -225,5 +225,5 @@ class FeatureDecode(_FeatureOp):
         arguments.validate_fields(self, target=_check_feature_order)
 
     @property
-    def conversion(self) -> Conversion:
+    def _conversion(self) -> Conversion:
         return Conversion(self.target, "NHWC")

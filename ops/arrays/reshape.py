@@ -27,20 +27,22 @@ class ArrayOp(Op):
     """It works on the map's images, and on masks only where the map has nothing else."""
 
     @abstractmethod
-    def infer_array(self, spec: Spec, batched: bool) -> Spec:
+    def _infer_array(self, spec: Spec, batched: bool) -> Spec:
         """What comes out. It also checks each array of which too little was known in advance."""
 
     @abstractmethod
-    def apply_array(self, array: Array, spec: Spec, batched: bool) -> Array: ...
+    def _apply_array(self, array: Array, spec: Spec, batched: bool) -> Array: ...
 
     @property
-    def wants_pixels(self) -> bool:
+    def _wants_pixels(self) -> bool:
         return True
 
     def _infer_row(self, op_input: OpInput) -> RowSpec:
         row = after_decoding(op_input).spec
         names = op_input.images or op_input.columns
-        return row.updated({n: through_lists(row[n], self.infer_array, row.batched) for n in names})
+        return row.updated(
+            {n: through_lists(row[n], self._infer_array, row.batched) for n in names}
+        )
 
     def _bind(self, op_input: OpInput) -> RowFunction:
         row = after_decoding(op_input).spec
@@ -53,8 +55,8 @@ class ArrayOp(Op):
             array, channels = as_array(value), None
             if spec.fixed_shape is None:
                 spec = replace(spec, dtype=array.dtype, shape=array.shape)
-                channels = self.infer_array(spec, batched).channels
-            return self.apply_array(array, spec, batched), channels
+                channels = self._infer_array(spec, batched).channels
+            return self._apply_array(array, spec, batched), channels
 
         def step(sample: Row) -> None:
             learnt = sample.packed_channels = sample.packed_channels or {}
@@ -92,7 +94,7 @@ class PermuteDims(ArrayOp):
                 f"PermuteDims's axes must be an order of 0 to {len(self.axes) - 1}, not {self.axes}"
             )
 
-    def infer_array(self, spec: Spec, batched: bool) -> Spec:
+    def _infer_array(self, spec: Spec, batched: bool) -> Spec:
         shape = spec.shape
         if shape is None:
             shape = (None,) * (layouts.rank_of(spec.layout) if spec.layout else len(self.axes))
@@ -103,7 +105,7 @@ class PermuteDims(ArrayOp):
             layout = "".join(spec.layout[axis] for axis in self.axes)
         return replace(spec, shape=tuple(shape[a] for a in self.axes), layout=layout, channels=None)
 
-    def apply_array(self, array: Array, spec: Spec, batched: bool) -> Array:
+    def _apply_array(self, array: Array, spec: Spec, batched: bool) -> Array:
         return array.transpose(self.axes)
 
     @classmethod
@@ -125,7 +127,7 @@ class Reshape(ArrayOp):
                 f"Reshape's shape must have lengths of at least 1 and at most one -1, not {shape}"
             )
 
-    def infer_array(self, spec: Spec, batched: bool) -> Spec:
+    def _infer_array(self, spec: Spec, batched: bool) -> Spec:
         rest = None
         if spec.shape is not None and None not in spec.shape:
             count, fixed = math.prod(n or 0 for n in spec.shape), abs(math.prod(self.shape))
@@ -135,7 +137,7 @@ class Reshape(ArrayOp):
         shape = tuple(rest if length == -1 else length for length in self.shape)
         return replace(spec, shape=shape, layout=None, channels=None)
 
-    def apply_array(self, array: Array, spec: Spec, batched: bool) -> Array:
+    def _apply_array(self, array: Array, spec: Spec, batched: bool) -> Array:
         return array.reshape(self.shape)
 
     def _bind(self, op_input: OpInput) -> RowFunction:
@@ -155,16 +157,16 @@ class CacheImage(ArrayOp):
     It keeps nothing between samples or epochs; `.cache()` does that.
     """
 
-    def infer_array(self, spec: Spec, batched: bool) -> Spec:
+    def _infer_array(self, spec: Spec, batched: bool) -> Spec:
         return spec
 
-    def apply_array(self, array: Array, spec: Spec, batched: bool) -> Array:
+    def _apply_array(self, array: Array, spec: Spec, batched: bool) -> Array:
         return np.asarray(array, order="C")
 
     def joins(self, op_input: OpInput) -> bool:
         return op_input.spec.batched  # So that an `Either` around it draws for each image.
 
-    def push(self, scene: ImageWithTargets, draw_id: int) -> None:
+    def _record(self, scene: ImageWithTargets, draw_id: int) -> None:
         for picture in scene.pictures():
             picture.array()
 
@@ -209,7 +211,7 @@ class CacheImageInto(ArrayOp):
     def _spare(self) -> _Spare:
         return _Spare()
 
-    def infer_array(self, spec: Spec, batched: bool) -> Spec:
+    def _infer_array(self, spec: Spec, batched: bool) -> Spec:
         shape, dtype = self.buffer.shape, self.buffer.dtype
         known = shape if spec.shape is None else spec.shape
         fits = len(known) == len(shape) and all(
@@ -223,10 +225,10 @@ class CacheImageInto(ArrayOp):
         return replace(spec, dtype=dtype, shape=known if batched else shape)
 
     def _allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-        self.infer_array(Spec.array(dtype, shape), False)
+        self._infer_array(Spec.array(dtype, shape), False)
         return self._spare.lease(self.buffer)
 
-    def apply_array(self, array: Array, spec: Spec, batched: bool) -> Array:
+    def _apply_array(self, array: Array, spec: Spec, batched: bool) -> Array:
         out = self._allocate(array.shape, array.dtype)
         out[...] = array
         return out
@@ -236,7 +238,7 @@ class CacheImageInto(ArrayOp):
         single = all(spec.layout in ("HWC", "CHW", None) for spec in specs)
         return bool(specs) and single and self.buffer.ndim in (2, 3) and not op_input.spec.batched
 
-    def push(self, scene: ImageWithTargets, draw_id: int) -> None:
+    def _record(self, scene: ImageWithTargets, draw_id: int) -> None:
         if scene.stacked:
             raise OpError(f"it needs shape {self.buffer.shape}, but got an array with an N axis")
         for picture in scene.pictures():

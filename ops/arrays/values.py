@@ -59,12 +59,12 @@ class Normalize(PixelOp):
         spec.require((np.uint8, np.uint16, *_FLOATS), count if count > 1 else ())
         return replace(spec, dtype=np.dtype(self.dtype))
 
-    def table(self, params: None, channels: int) -> Array:
+    def _table(self, params: None, channels: int) -> Array:
         ramp = np.arange(256, dtype=np.uint8).repeat(channels).reshape(1, 256, channels)
         return np.ascontiguousarray(self._normalized(ramp)[0].T)
 
     def apply(self, image: Array, params: None) -> Array:
-        if image.dtype == np.uint8 and (table := self.fixed_table(image.shape[2])) is not None:
+        if image.dtype == np.uint8 and (table := self._fixed_table(image.shape[2])) is not None:
             return apply_table(image, table)
         return self._normalized(image)
 
@@ -141,12 +141,12 @@ class AggregateThenMapFun(PixelOp):
     def __post_init__(self) -> None:
         arguments.validate_fields(self, aggregate=arguments.function, fn=arguments.function)
 
-    def perform(self, scene: ImageWithTargets, params: None) -> None:
+    def _record_params(self, scene: ImageWithTargets, params: None) -> None:
         for picture in scene.images:
             # Contiguous, since the order in which NumPy adds floats follows the strides.
             image = np.ascontiguousarray(picture.array())
             whole = image[..., 0] if picture.layout == "HW" and image.shape[2] == 1 else image
-            super().perform(scene, (self.aggregate(read_only(whole)),))
+            super()._record_params(scene, (self.aggregate(read_only(whole)),))
 
     def apply(self, image: Array, params: tuple[Any]) -> Array:
         return self.fn(image.copy(), *params)

@@ -23,24 +23,24 @@ class ColorOp(ImageOp):
     It joins a fused run, and has the pending work computed only if its draw needs the pixels.
     """
 
-    channels: ClassVar[tuple[int, ...]] = (1, 3)  # Empty if any number will do.
+    _channel_counts: ClassVar[tuple[int, ...]] = (1, 3)  # Empty if any number will do.
 
     @abstractmethod
-    def adjust(self, picture: LazyImage, params: Any) -> None:
+    def _adjust(self, picture: LazyImage, params: Any) -> None:
         """Change `picture` according to what `draw` gave. A draw of False skips this."""
 
     def infer(self, spec: ImageSpec) -> ImageSpec:
-        return spec.require((UINT8, FLOAT32), self.channels)
+        return spec.require((UINT8, FLOAT32), self._channel_counts)
 
-    def check(self, picture: LazyImage) -> None:
+    def _check(self, picture: LazyImage) -> None:
         """Refuse a picture that `infer` would, whatever has been drawn for it."""
-        self.infer_pixels(*picture.pixel_type())
+        self._infer_pixels(*picture.pixel_type())
 
-    def perform(self, scene: ImageWithTargets, params: Any) -> None:
+    def _record_params(self, scene: ImageWithTargets, params: Any) -> None:
         for picture in scene.images:
-            self.check(picture)
+            self._check(picture)
             if params is not False:
-                self.adjust(picture, params)
+                self._adjust(picture, params)
 
     @classmethod
     def implemented_modes(cls) -> set[str]:
@@ -83,7 +83,7 @@ class Grayscale(ColorOp):
     def infer(self, spec: ImageSpec) -> ImageSpec:
         return replace(super().infer(spec), channels=self.num_output_channels)
 
-    def adjust(self, picture: LazyImage, params: None) -> None:
+    def _adjust(self, picture: LazyImage, params: None) -> None:
         adjustments.grayscale(picture, self.num_output_channels)
 
 
@@ -93,7 +93,7 @@ class RandomGrayscale(ChanceOp):
 
     p: float = 0.1
 
-    def adjust(self, picture: LazyImage, params: bool) -> None:
+    def _adjust(self, picture: LazyImage, params: bool) -> None:
         adjustments.grayscale(picture, picture.pixel_type()[1])
 
 
@@ -101,10 +101,10 @@ class RandomGrayscale(ChanceOp):
 class RandomInvert(ChanceOp):
     """Make a negative with probability `p`."""
 
-    channels = ()
+    _channel_counts = ()
     p: float = 0.5
 
-    def adjust(self, picture: LazyImage, params: bool) -> None:
+    def _adjust(self, picture: LazyImage, params: bool) -> None:
         adjustments.invert(picture)
 
 
@@ -112,7 +112,7 @@ class RandomInvert(ChanceOp):
 class RandomSolarize(ChanceOp):
     """With probability `p`, invert the values from `threshold` up. It is in the image's units."""
 
-    channels = ()
+    _channel_counts = ()
     threshold: float
     p: float = 0.5
 
@@ -127,7 +127,7 @@ class RandomSolarize(ChanceOp):
             )
         return super().infer(spec)
 
-    def adjust(self, picture: LazyImage, params: bool) -> None:
+    def _adjust(self, picture: LazyImage, params: bool) -> None:
         adjustments.solarize(picture, self.threshold)
 
 
@@ -135,14 +135,14 @@ class RandomSolarize(ChanceOp):
 class RandomPosterize(ChanceOp):
     """With probability `p`, keep only the highest `bits` of each value."""
 
-    channels = ()
+    _channel_counts = ()
     bits: int
     p: float = 0.5
 
     def __post_init__(self) -> None:
         validate_fields(self, bits=_whole_number_in(*range(9)), p=probability)
 
-    def adjust(self, picture: LazyImage, params: bool) -> None:
+    def _adjust(self, picture: LazyImage, params: bool) -> None:
         adjustments.posterize(picture, self.bits)
 
 
@@ -152,7 +152,7 @@ class RandomAutocontrast(ChanceOp):
 
     p: float = 0.5
 
-    def adjust(self, picture: LazyImage, params: bool) -> None:
+    def _adjust(self, picture: LazyImage, params: bool) -> None:
         adjustments.autocontrast(picture)
 
 
@@ -162,5 +162,5 @@ class RandomEqualize(ChanceOp):
 
     p: float = 0.5
 
-    def adjust(self, picture: LazyImage, params: bool) -> None:
+    def _adjust(self, picture: LazyImage, params: bool) -> None:
         adjustments.equalize(picture)

@@ -49,7 +49,7 @@ def _range(check: Check[float]) -> Check[tuple[float, float]]:
 class GaussianBlur(ColorOp):
     """torchvision's blur: `kernel_size` is odd, or (width, height); `sigma` is drawn uniformly."""
 
-    channels = ()
+    _channel_counts = ()
     kernel_size: int | tuple[int, int]
     sigma: float | tuple[float, float] = (0.1, 2.0)
 
@@ -59,7 +59,7 @@ class GaussianBlur(ColorOp):
     def draw(self, rng: Rng, size: Size) -> float:
         return rng.uniform(*cast("tuple[float, float]", self.sigma))
 
-    def adjust(self, picture: LazyImage, params: float) -> None:
+    def _adjust(self, picture: LazyImage, params: float) -> None:
         adjustments.compute(picture, gaussian_blur, self.kernel_size, params)
 
 
@@ -67,7 +67,7 @@ class GaussianBlur(ColorOp):
 class PillowGaussianBlur(ColorOp):
     """With probability `p`, Pillow's `ImageFilter.GaussianBlur`. `radius` is drawn uniformly."""
 
-    channels = ()
+    _channel_counts = ()
     radius: float | tuple[float, float] = (0.1, 2.0)
     p: float = 1.0
 
@@ -77,7 +77,7 @@ class PillowGaussianBlur(ColorOp):
     def draw(self, rng: Rng, size: Size) -> float | bool:
         return rng.random() < self.p and rng.uniform(*cast("tuple[float, float]", self.radius))
 
-    def adjust(self, picture: LazyImage, params: float) -> None:
+    def _adjust(self, picture: LazyImage, params: float) -> None:
         adjustments.compute(picture, box_blur, params)
 
 
@@ -91,5 +91,5 @@ class RandomAdjustSharpness(ChanceOp):
     def __post_init__(self) -> None:
         validate_fields(self, sharpness_factor=between(0), p=probability)
 
-    def adjust(self, picture: LazyImage, params: bool) -> None:
+    def _adjust(self, picture: LazyImage, params: bool) -> None:
         adjustments.sharpness(picture, self.sharpness_factor)

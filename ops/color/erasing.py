@@ -75,7 +75,7 @@ class RandomErasing(ColorOp):
                 return height * width > 0 and Patch((top, left, height, width), rng.bits())
         return False
 
-    def adjust(self, picture: LazyImage, params: Patch) -> None:
+    def _adjust(self, picture: LazyImage, params: Patch) -> None:
         dtype, channels = picture.pixel_type()
         _, _, height, width = params.region
         if self.value == "random":

@@ -88,7 +88,7 @@ class ColorJitter(ColorOp):
         names = _ORDERS[rng.integers(len(_ORDERS))]
         return [(name, rng.uniform(*span)) for name in names if (span := getattr(self, name))]
 
-    def adjust(self, picture: LazyImage, params: Jitter) -> None:
+    def _adjust(self, picture: LazyImage, params: Jitter) -> None:
         _jitter(picture, params)
 
 
@@ -96,12 +96,12 @@ class ColorJitter(ColorOp):
 class RandomChannelPermutation(ColorOp):
     """Put the channels in a random order."""
 
-    channels = ()
+    _channel_counts = ()
 
     def draw(self, rng: Rng, size: Size) -> int:
         return rng.bits()
 
-    def adjust(self, picture: LazyImage, params: int) -> None:
+    def _adjust(self, picture: LazyImage, params: int) -> None:
         _shuffle_channels(picture, params)
 
 
@@ -140,7 +140,7 @@ class RandomPhotometricDistort(ColorOp):
         ]
         return Distortion(steps, rng.bits() if rng.random() < self.p else None)
 
-    def adjust(self, picture: LazyImage, params: Distortion) -> None:
+    def _adjust(self, picture: LazyImage, params: Distortion) -> None:
         _jitter(picture, params.steps)
         if params.shuffle_key is not None:
             _shuffle_channels(picture, params.shuffle_key)

@@ -77,7 +77,7 @@ _WIDE = _Limits(shear=0.99, degrees=135, factor=0.99, bits_lost=6, pixels=32)
 class _Policy(ColorOp):
     """Its geometric steps move masks, boxes and keypoints too."""
 
-    default_fill: ClassVar[int] = 0  # In levels of 255.
+    _default_fill: ClassVar[int] = 0  # In levels of 255.
     interpolation: Sampling
     fill: Fill | None
 
@@ -91,20 +91,20 @@ class _Policy(ColorOp):
     def infer(self, spec: ImageSpec) -> ImageSpec:
         return super().infer(spec).require_fill(self.fill or 0)
 
-    def adjust(self, picture: LazyImage, params: Action) -> None:
+    def _adjust(self, picture: LazyImage, params: Action) -> None:
         RECOLORINGS[params.name](picture, params.amount)
 
-    def perform(self, scene: ImageWithTargets, params: list[Action]) -> None:
+    def _record_params(self, scene: ImageWithTargets, params: list[Action]) -> None:
         fill = self.fill
         for picture in scene.images:
-            self.check(picture)
+            self._check(picture)
             if fill is None:
-                fill = self.default_fill * adjustments.white(picture) / 255
+                fill = self._default_fill * adjustments.white(picture) / 255
         for action in params:
             if action.name not in RECOLORINGS:
                 scene.move(move_of(action, scene.size, self.interpolation, fill or 0))
             elif scene.images:
-                self.adjust(scene.images[0], action)
+                self._adjust(scene.images[0], action)
 
     @property
     def interpolations(self) -> int:
@@ -186,7 +186,7 @@ class TimmRandAugment(_Policy):
     magnitude that is clipped to [0, 10]. The default fill is mid grey.
     """
 
-    default_fill = 128
+    _default_fill = 128
     num_ops: int = 2
     magnitude: float = 9.0
     magnitude_std: float = 0.5

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,9 +13,22 @@ from dataflow.errors import ArgumentError, ArgumentTypeError, OpError
 from dataflow.ops import arguments
 
 
-def checked(move: Any, size: Size) -> Move:
+class MovePair(NamedTuple):
+    """Two moves in turn, where one matrix would not give the same pixels: a crop and a resize."""
+
+    first: Window | Resample
+    second: Window | Resample
+
+    def output(self, size: Size) -> Size:
+        return self.second.output(self.first.output(size))
+
+    def matrix(self, size: Size) -> Affine:
+        return self.first.matrix(size) @ self.second.matrix(self.first.output(size))
+
+
+def check_warp(move: Any, size: Size) -> Move | MovePair:
     """`move` in its plain form, for an input of `size`. A warp that only crops is a window."""
-    if isinstance(move, (Window, Orientation, Resample, Remap)):
+    if isinstance(move, (MovePair, Window, Orientation, Resample, Remap)):
         return move
     if not isinstance(move, Warp):
         raise OpError(

@@ -127,7 +127,7 @@ class _Runner:
         values, name = row.values, self.lead
         try:
             if self.lone and (picture := self._usual(row, values[name])):
-                self.op.push(ImageWithTargets(row.key, [picture], []), self.op_input.draw_id)
+                self.op._record(ImageWithTargets(row.key, [picture], []), self.op_input.draw_id)
                 wanted = row.sinks and name in row.sinks
                 values[name] = picture.finish(partial(row.output, name) if wanted else None)
                 return
@@ -227,7 +227,7 @@ class _Runner:
                     for target in scene.targets:
                         target.check(scene.size)
             if self.op_input.scope is None:
-                self.op.push(scene, self.op_input.draw_id)
+                self.op._record(scene, self.op_input.draw_id)
             else:
                 self._push_natively(row, scene, (self.op_input.scope, key, name))
             if self.targets and not results:
@@ -239,7 +239,7 @@ class _Runner:
     def _push_natively(self, row: Row, scene: ImageWithTargets, place: object) -> None:
         origins = row.origins = row.origins or {}
         scene.origin = origins.get(place, (0, 0))
-        self.op.push(scene, self.op_input.draw_id)
+        self.op._record(scene, self.op_input.draw_id)
         origins[place] = scene.origin
 
     def _open(self, row: Row, value: Any, spec: Spec, indices: bool = False) -> LazyImage:

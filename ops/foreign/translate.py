@@ -101,7 +101,7 @@ def _channels_first(earlier: Sequence[Op]) -> bool:
     """Whether those ops leave the image as torchvision's tensors are laid out."""
     for op in reversed(earlier):
         if isinstance(op, LayoutOp):
-            return op.conversion.target in ("CHW", "NCHW")
+            return op._conversion.target in ("CHW", "NCHW")
         if isinstance(op, WrappedTransform) and op.gives != "same":
             return op.gives == "CHW"
     return False

@@ -59,13 +59,13 @@ class WrappedTransform(Op):
     gives: Gives
 
     @abstractmethod
-    def applier(self) -> Apply: ...
+    def _make_apply(self) -> Apply: ...
 
     @abstractmethod
-    def leaves_behind(self, role: str) -> Any:
+    def _leaves_behind(self, role: str) -> Any:
         """A transform that would move the image but not a column of this role, or None."""
 
-    def result(self, spec: Spec) -> tuple[np.dtype[Any] | None, bool]:
+    def _infer_result(self, spec: Spec) -> tuple[np.dtype[Any] | None, bool]:
         """The dtype that comes out, and whether the number of channels stays."""
         return None, False
 
@@ -74,7 +74,7 @@ class WrappedTransform(Op):
         return 1
 
     @property
-    def wants_pixels(self) -> bool:
+    def _wants_pixels(self) -> bool:
         return True
 
     def _infer_row(self, op_input: OpInput) -> RowSpec:
@@ -86,7 +86,7 @@ class WrappedTransform(Op):
             role = row[name].role or "image"
             if role == "image":
                 specs[name] = through_lists(row[name], self._infer_image, row.batched)
-            elif (culprit := self.leaves_behind(role)) is not None:
+            elif (culprit := self._leaves_behind(role)) is not None:
                 raise OpError(
                     f"{type(culprit).__name__} would move the image but not the {role} {name!r}",
                     "use one of dataflow.ops, or call the transform in .map_samples",
@@ -98,7 +98,7 @@ class WrappedTransform(Op):
     def _infer_image(self, spec: Spec, batched: bool) -> Spec:
         if self.gives == "any":
             return spec.forgotten()
-        dtype, same_channels = self.result(spec)
+        dtype, same_channels = self._infer_result(spec)
         if self.gives != "same":
             layout = "N" * batched + self.gives
             shape = None if self.gives == "CHW" else (None,) * len(layout)  # It may be flattened.
@@ -113,7 +113,7 @@ class WrappedTransform(Op):
         return replace(spec, dtype=dtype, shape=shape)
 
     def _bind(self, op_input: OpInput) -> RowFunction:
-        row, apply = after_decoding(op_input).spec, self.applier()
+        row, apply = after_decoding(op_input).spec, self._make_apply()
         masks = [name for name in op_input.columns if row[name].role == "mask"]
 
         def each_image(image: Any, labels: list[Any], spec: Spec, batched: bool, rng: Any) -> Any:
@@ -203,17 +203,17 @@ class Torchvision(WrappedTransform):
             if any(base.__name__ in names for base in bases):
                 yield transform
 
-    def leaves_behind(self, role: str) -> Any:
+    def _leaves_behind(self, role: str) -> Any:
         moving = self._of_kinds(_MOVE_PIXELS)
         return next((t for t in moving if role != "mask" or not is_v2(t)), None)
 
-    def result(self, spec: Spec) -> tuple[np.dtype[Any] | None, bool]:
+    def _infer_result(self, spec: Spec) -> tuple[np.dtype[Any] | None, bool]:
         names = {torchvision_name(transform) for transform in leaves(self.transforms)}
         if self.gives != "same" or names & {"ToDtype", "ConvertImageDtype"}:
             return None, False
         return spec.dtype, not names & {"Grayscale", "RGB"}
 
-    def applier(self) -> Apply:
+    def _make_apply(self) -> Apply:
         import torch
         from PIL import Image
         from torchvision import tv_tensors
@@ -255,12 +255,12 @@ class Albumentations(WrappedTransform):
     def describe(self) -> str:
         return f"{self.name} [Albumentations, as it is]"
 
-    def leaves_behind(self, role: str) -> Any:
+    def _leaves_behind(self, role: str) -> Any:
         kinds = ((t, {base.__name__ for base in type(t).__mro__}) for t in leaves([self.pipeline]))
         moving = (transform for transform, bases in kinds if "DualTransform" in bases)
         return None if role == "mask" else next(moving, None)
 
-    def applier(self) -> Apply:
+    def _make_apply(self) -> Apply:
         own = threading.local()  # Seeding changes the pipeline, so each thread has a copy.
 
         def apply(pixels: Array, masks: list[Array], layout: str, rng: Any) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 from typing import Any, ClassVar, Literal
 
 from dataflow.core import checks
@@ -64,19 +65,19 @@ class _WarpOp(GeometricOp):
 
 @dataclass(frozen=True)
 class _AngleOp(_WarpOp):
-    steepest: ClassVar[float] = math.inf
+    _steepest: ClassVar[float] = math.inf
     degrees: Drawn
     _: KW_ONLY
     expand: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        angle = arguments.between(-self.steepest, self.steepest)
+        angle = arguments.between(-self._steepest, self._steepest)
         arguments.validate_fields(self, degrees=arguments.drawn(angle), expand=checks.flag)
 
-    @property
-    def random(self) -> bool:
-        return arguments.varies(self.degrees)
+    @cached_property
+    def _draw_count(self) -> int:
+        return int(arguments.varies(self.degrees))
 
     def infer(self, spec: ImageSpec) -> ImageSpec:
         if self.interpolations:
@@ -112,7 +113,7 @@ class Rotate(_AngleOp):
 class ShearX(_AngleOp):
     """Slide the rows. A positive angle, of at most 70 degrees, moves the top ones right."""
 
-    steepest = 70
+    _steepest = 70
 
     def warp(self, size: Size, params: float) -> Warp:
         slope, (height, width) = _slope(params), size
@@ -125,7 +126,7 @@ class ShearX(_AngleOp):
 class ShearY(_AngleOp):
     """Slide the columns. A positive angle, of at most 70 degrees, moves the right ones up."""
 
-    steepest = 70
+    _steepest = 70
 
     def warp(self, size: Size, params: float) -> Warp:
         slope, (height, width) = _slope(params), size
@@ -153,9 +154,9 @@ class _FactorOp(GeometricOp):
                 f"{self.name}'s lists of factors must be equally long, not {len(ys)} and {len(xs)}"
             )
 
-    @property
-    def random(self) -> bool:
-        return arguments.varies(self.factor, self.factor_x)
+    @cached_property
+    def _draw_count(self) -> int:
+        return int(arguments.varies(self.factor, self.factor_x))
 
     def draw(self, rng: Rng, size: Size) -> tuple[float, float]:
         if isinstance(self.factor, list) and isinstance(self.factor_x, list):

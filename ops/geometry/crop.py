@@ -40,10 +40,10 @@ class WindowOp(GeometricOp):
         return {"view", "affineview"}
 
     def _plan_bulk(self, span: BulkWindows, draw_id: int) -> bool:
-        if self.random:
+        if self._draw_count:
             return False
         size = span.size
-        window = self.fixed_move(size)
+        window = self._fixed_move(size)
         assert isinstance(window, Window)
         if not window.inside(size) and not (window.mode == "constant" and span.pad(window.fill)):
             return False
@@ -82,13 +82,13 @@ class Crop(WindowOp):
     width: int
 
     def __post_init__(self) -> None:
-        corner = checks.whole_number if self.reads_origin else arguments.at_least(0)
+        corner = checks.whole_number if self._reads_origin else arguments.at_least(0)
         arguments.validate_fields(
             self, top=corner, left=corner, height=arguments.side, width=arguments.side
         )
 
     def infer(self, spec: ImageSpec) -> ImageSpec:
-        if spec.size is not None and not self.reads_origin:
+        if spec.size is not None and not self._reads_origin:
             self.warp(spec.size, None)
         return replace(spec, size=Size(self.height, self.width))
 
@@ -102,11 +102,11 @@ class CropNative(Crop):
     """`Crop`, counted from where the corner was before the map's ops grew or cut the canvas."""
 
     @property
-    def reads_origin(self) -> bool:
+    def _reads_origin(self) -> bool:
         return True
 
-    def drawn(self, scene: ImageWithTargets, draw_id: int) -> tuple[int, int] | None:
-        return scene.origin
+    def _record(self, scene: ImageWithTargets, draw_id: int) -> None:
+        self._record_params(scene, scene.origin)
 
 
 @dataclass(frozen=True)

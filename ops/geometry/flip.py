@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import ClassVar
 
 from dataflow.core.geometry import QUARTER_TURNS, Orientation, Size
@@ -15,40 +16,40 @@ from dataflow.ops.image import GeometricOp, ImageSpec
 
 @dataclass(frozen=True)
 class TurnOp(GeometricOp):
-    """Applies the class's `turn` with the chance `p`."""
+    """Applies the class's `_orientation` with the chance `p`."""
 
-    turn: ClassVar[Orientation]
+    _orientation: ClassVar[Orientation]
     p: float = 1.0
 
     def __post_init__(self) -> None:
         arguments.validate_fields(self, p=arguments.probability)
 
-    @property
-    def random(self) -> bool:
-        return 0 < self.p < 1
+    @cached_property
+    def _draw_count(self) -> int:
+        return int(0 < self.p < 1)
 
     def infer(self, spec: ImageSpec) -> ImageSpec:
         if spec.size is None or self.p == 0:
             return spec
-        turned = self.turn.output(spec.size)
+        turned = self._orientation.output(spec.size)
         return replace(spec, size=turned if self.p == 1 or turned == spec.size else None)
 
     def draw(self, rng: Rng, size: Size) -> bool:
         return rng.random() < self.p
 
     def warp(self, size: Size, params: bool) -> Orientation:
-        return self.turn if params else Orientation()
+        return self._orientation if params else Orientation()
 
-    def perform(self, scene: ImageWithTargets, params: bool) -> None:
+    def _record_params(self, scene: ImageWithTargets, params: bool) -> None:
         if params:
-            scene.move(self.turn)
+            scene.move(self._orientation)
 
     def _plan_bulk(self, span: BulkWindows, draw_id: int) -> bool:
-        if self.turn.transpose:
+        if self._orientation.transpose:
             return False
         chosen = BulkRng(span.keys, draw_id).random() < self.p
         for axis in (0, 1):
-            if self.turn[axis]:
+            if self._orientation[axis]:
                 span.flip(axis, chosen)
         return True
 
@@ -58,25 +59,25 @@ class TurnOp(GeometricOp):
 
     @property
     def fixed_turn(self) -> Orientation | None:
-        return self.turn if self.p == 1 else None
+        return self._orientation if self.p == 1 else None
 
     @classmethod
     def implemented_modes(cls) -> set[str]:
-        return {"affine", "permute" if cls.turn.transpose else "stepview"}
+        return {"affine", "permute" if cls._orientation.transpose else "stepview"}
 
 
 @dataclass(frozen=True)
 class FlipX(TurnOp):
     """Mirror left and right."""
 
-    turn = Orientation(flip_x=True)
+    _orientation = Orientation(flip_x=True)
 
 
 @dataclass(frozen=True)
 class FlipY(TurnOp):
     """Mirror top and bottom."""
 
-    turn = Orientation(flip_y=True)
+    _orientation = Orientation(flip_y=True)
 
 
 @dataclass(frozen=True)
@@ -97,18 +98,18 @@ class RandomVerticalFlip(FlipY):
 class Rotate90(TurnOp):
     """A quarter turn counter-clockwise."""
 
-    turn = QUARTER_TURNS[1]
+    _orientation = QUARTER_TURNS[1]
 
 
 @dataclass(frozen=True)
 class Rotate180(TurnOp):
     """A half turn."""
 
-    turn = QUARTER_TURNS[2]
+    _orientation = QUARTER_TURNS[2]
 
 
 @dataclass(frozen=True)
 class Rotate270(TurnOp):
     """A quarter turn clockwise."""
 
-    turn = QUARTER_TURNS[3]
+    _orientation = QUARTER_TURNS[3]

@@ -50,12 +50,12 @@ class PyramidDown(ImageOp):
         pyramid_down(image, out, self.fill if self.border == "constant" else None)
         return out
 
-    def perform(self, scene: ImageWithTargets, params: None) -> None:
+    def _record_params(self, scene: ImageWithTargets, params: None) -> None:
         size = scene.size
         kept = Affine(2, 0, 1 - size.width % 2, 0, 2, 1 - size.height % 2)
         for target in scene.targets:
             target.move(Warp(kept, _halved(size), "nearest"), size)
-        super().perform(scene, params)
+        super()._record_params(scene, params)
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class GaussianPyramid(Op):
         checks.number(f"{self.name}'s levels", self.levels, 1, 64)
 
     @property
-    def wants_pixels(self) -> bool:
+    def _wants_pixels(self) -> bool:
         return True
 
     def _levels(self, op_input: OpInput) -> list[OpInput]:

@@ -201,8 +201,9 @@ class RandomPerspective(_SampledOp):
                 return corners
         return None
 
-    def drawn(self, scene: ImageWithTargets, draw_id: int) -> Corners | None:
-        return self.draw(Rng(scene.key, draw_id), scene.size, whole=bool(scene.targets))
+    def _record(self, scene: ImageWithTargets, draw_id: int) -> None:
+        corners = self.draw(Rng(scene.key, draw_id), scene.size, whole=bool(scene.targets))
+        self._record_params(scene, corners)
 
     def warp(self, size: Size, params: Corners | None) -> Warp | Orientation:
         if params is None:

@@ -13,14 +13,14 @@ from dataflow.errors import ArgumentError, OpError
 from dataflow.ops import arguments
 from dataflow.ops.arguments import Interpolation, SizeLike
 from dataflow.ops.engine import samplers
-from dataflow.ops.engine.image_with_targets import ImageWithTargets
+from dataflow.ops.engine.check_warp import MovePair
 from dataflow.ops.geometry.crop import WindowOp
 from dataflow.ops.geometry.resize import fitted
 from dataflow.ops.image import GeometricOp, ImageSpec
 
 
 class _ResizeOp(GeometricOp):
-    """A `Resize` to the size that `resized` gives."""
+    """A `Resize` to the size that `_resized` gives."""
 
     interpolation: Interpolation
     antialias: bool
@@ -31,16 +31,19 @@ class _ResizeOp(GeometricOp):
         )
 
     @abstractmethod
-    def resized(self, size: Size, params: Any) -> Size: ...
+    def _resized(self, size: Size, params: Any) -> Size: ...
 
     def infer(self, spec: ImageSpec) -> ImageSpec:
         samplers.check_dtype(self.interpolation, spec.dtype)
         return replace(spec, size=None)
 
-    def warp(self, size: Size, params: Any) -> Resample:
+    def warp(self, size: Size, params: Any) -> Resample | MovePair:
+        return self._resize(size, params)
+
+    def _resize(self, size: Size, params: Any) -> Resample:
         if 0 in size:
             raise OpError(f"it needs at least one pixel, but the image is {size}")
-        return Resample(self.resized(size, params), self.interpolation, self.antialias)
+        return Resample(self._resized(size, params), self.interpolation, self.antialias)
 
     @property
     def merges(self) -> bool:
@@ -75,7 +78,7 @@ class RandomResize(_ResizeOp):
     def draw(self, rng: Rng, size: Size) -> int:
         return self.min_size + rng.integers(self.max_size - self.min_size)
 
-    def resized(self, size: Size, params: int) -> Size:
+    def _resized(self, size: Size, params: int) -> Size:
         return fitted(size, params, None)
 
 
@@ -101,7 +104,7 @@ class RandomShortestSize(_ResizeOp):
         sizes = self.min_size
         return sizes if isinstance(sizes, int) else sizes[rng.integers(len(sizes))]
 
-    def resized(self, size: Size, params: int) -> Size:
+    def _resized(self, size: Size, params: int) -> Size:
         factor = params / min(size)
         return _times(size, min(factor, self.max_size / max(size)) if self.max_size else factor)
 
@@ -127,7 +130,7 @@ class ScaleJitter(_ResizeOp):
     def draw(self, rng: Rng, size: Size) -> float:
         return rng.uniform(*self.scale_range)
 
-    def resized(self, size: Size, params: float) -> Size:
+    def _resized(self, size: Size, params: float) -> Size:
         width, height = arguments.as_size(self.target_size)
         return _times(size, min(height / size.height, width / size.width) * params)
 
@@ -158,21 +161,21 @@ class Letterbox(_ResizeOp):
         spec = super().infer(spec.require_fill(self.fill))
         return replace(spec, size=arguments.as_size(self.size))
 
-    def resized(self, size: Size, params: None) -> Size:
+    def _resized(self, size: Size, params: None) -> Size:
         height, width = arguments.as_size(self.size)
         factor = min(height / size.height, width / size.width)
         factor = factor if self.scale_up else min(factor, 1)
         return Size(max(1, round(size.height * factor)), max(1, round(size.width * factor)))
 
-    def perform(self, scene: ImageWithTargets, params: None) -> None:
-        super().perform(scene, params)
-        (rows, columns), (height, width) = scene.size, arguments.as_size(self.size)
+    def warp(self, size: Size, params: None) -> MovePair:
+        resize = self._resize(size, params)
+        (rows, columns), (height, width) = resize.size, arguments.as_size(self.size)
         top, left = ((height - rows) // 2, (width - columns) // 2) if self.center else (0, 0)
-        scene.move(Window(-top, -left, height, width, self.fill))
+        return MovePair(resize, Window(-top, -left, height, width, self.fill))
 
     @property
     def merges(self) -> bool:
-        return False  # `warp` is only the first of its two moves.
+        return False
 
 
 class _PadOp(WindowOp):

@@ -14,7 +14,7 @@ from dataflow.errors import ArgumentError, ArgumentTypeError, OpError
 from dataflow.ops import arguments
 from dataflow.ops.arguments import Interpolation, SizeLike
 from dataflow.ops.engine import merge_warps, samplers
-from dataflow.ops.engine.image_with_targets import ImageWithTargets
+from dataflow.ops.engine.check_warp import MovePair
 from dataflow.ops.image import GeometricOp, ImageSpec
 
 Coordinates: TypeAlias = Literal[
@@ -196,13 +196,8 @@ class RandomResizedCrop(GeometricOp):
             width = max(1, round(rows * self.ratio[1]))
         return Window((rows - height) // 2, (columns - width) // 2, height, width)
 
-    def warp(self, size: Size, params: Window) -> Resample:
-        """The resize of the window, which `perform` has cut."""
-        return self._stretch
-
-    def perform(self, scene: ImageWithTargets, params: Window) -> None:
-        scene.move(params)
-        scene.move(self._stretch)
+    def warp(self, size: Size, params: Window) -> MovePair:
+        return MovePair(params, self._stretch)
 
     @property
     def merges(self) -> bool:

@@ -51,11 +51,11 @@ def test_drawn_warps_are_torchvisions(interpolation):
     coefficients = _get_perspective_coeffs([[0, 0], [63, 0], [63, 47], [0, 47]], corners)
 
     class Fixed(ops.RandomPerspective):
-        def drawn(self, scene, draw_id):
+        def draw(self, rng, size, whole=False):
             return corners
 
     class Shifted(ops.RandomAffine):
-        def drawn(self, scene, draw_id):
+        def draw(self, rng, size):
             return 12, (4, -3), 1.1, (0, 0)
 
     for op, warp, arguments in [
