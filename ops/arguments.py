@@ -23,7 +23,7 @@ Interpolation: TypeAlias = Literal["nearest", "bilinear", "bicubic", "lanczos", 
 
 INTERPOLATIONS = ("nearest", "bilinear", "bicubic", "lanczos", "area")
 # The numbers of Pillow's filters, which torchvision takes too.
-_PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
+PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
 # Past this many pixels a side, a size is a mistake, and the kernels' indices would overflow.
 LONGEST_SIDE = 1 << 24
 
@@ -139,7 +139,7 @@ def interpolation(options: Collection[str] = INTERPOLATIONS) -> Check[str]:
     def check(what: str, value: Any) -> str:
         name = getattr(value, "value", value)
         if type(name) is int:
-            name = _PILLOW_FILTERS.get(name, name)
+            name = PILLOW_FILTERS.get(name, name)
         return checks.one_of(what, "nearest" if name == "nearest-exact" else name, options)
 
     return check

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from dataflow.core.rng import DRAW_STREAM, derive
 from dataflow.core.rows import Context, Row
 from dataflow.core.spec import ENCODED_IMAGE, RowSpec, Spec
 from dataflow.errors import DataflowError, OpError, PlanError, printable
+from dataflow.ops.fusion import Fusion
 
 if TYPE_CHECKING:
     from dataflow.ops.decode import Decode
@@ -29,8 +30,6 @@ RowFunction = Callable[[Row], None]
 BulkFunction = Callable[[Sequence[Row]], None]
 # An array's dtype and shape, or whether something else is bytes.
 _Form: TypeAlias = "tuple[np.dtype[Any], tuple[int, ...]] | bool"
-
-_IMPLIED_MODES = (("view", "stepview"), ("affine", "affineview"), ("affineview", "affinemap"))
 
 
 @dataclass(frozen=True)
@@ -60,6 +59,7 @@ class Op(ABC):
     """A step of a map. Subclasses are frozen dataclasses, and never write to a read-only input."""
 
     _parts: tuple[Op, ...] = ()  # The ops that this one runs, if any.
+    _fusion_kind: ClassVar[Fusion] = Fusion()
 
     @property
     def name(self) -> str:
@@ -78,7 +78,9 @@ class Op(ABC):
         op: Any = self
         fields = dataclasses.fields(op) if dataclasses.is_dataclass(op) else ()
         ordered = sorted(fields, key=lambda field: field.kw_only is True)
-        shown = ((f.name, _show(getattr(self, f.name)), f.default) for f in ordered if f.init)
+        shown = (
+            (f.name, _show(getattr(self, f.name)), f.default) for f in ordered if f.init and f.repr
+        )
         given = (f"{name}={text}" for name, text, default in shown if text != _show(default))
         return f"{self.name}({', '.join(given)})"
 
@@ -126,15 +128,15 @@ class Op(ABC):
 
     # What follows is read by the passes.
 
-    @classmethod
-    def implemented_modes(cls) -> set[str]:
-        """The modes that follow from the methods which the class gives."""
-        return set()
-
     @property
     def modes(self) -> set[str]:
         """The ways in which this op can run."""
-        return with_implied(self.implemented_modes())
+        return self._fusion.modes
+
+    @property
+    def _fusion(self) -> Fusion:
+        """How this op fuses: its class's kind, refined by its arguments."""
+        return self._fusion_kind
 
     @property
     def _wants_pixels(self) -> bool:
@@ -151,20 +153,6 @@ class Op(ABC):
         """Whether the op uses native coordinates."""
         return any(part._reads_origin for part in self._parts)
 
-    @property
-    def interpolations(self) -> int:
-        """How many times the op may sample the image between its pixels."""
-        return sum(part.interpolations for part in self._parts)
-
-    @property
-    def merges(self) -> bool:
-        """Whether its geometry may be merged with its neighbours', which changes pixels."""
-        return "affinemap" in self.modes and all(part.merges for part in self._parts)
-
-    def joins(self, op_input: OpInput) -> bool:
-        """Whether `_record` can stand for `_bind` here."""
-        return False
-
     def _record(self, scene: ImageWithTargets, draw_id: int) -> None:
         """Add the op to the work that is pending on one image."""
         raise NotImplementedError
@@ -175,6 +163,15 @@ class Op(ABC):
 
 
 OpLike: TypeAlias = Op | Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Translatable(Op):
+    """An op that may stand for a warp of torchvision's, which must not be merged with another."""
+
+    from_torchvision: bool = dataclasses.field(
+        default=False, kw_only=True, repr=False, compare=False
+    )
 
 
 class _Alone:
@@ -222,15 +219,6 @@ def _released(result: Any, given: Any, image: Any) -> Any:
             with suppress(ValueError):
                 result.flags.writeable = True
     return result
-
-
-def with_implied(modes: set[str]) -> set[str]:
-    """`modes`, and those that follow from them."""
-    result = {"eager", *modes}
-    for mode, implied in _IMPLIED_MODES:
-        if mode in result:
-            result.add(implied)
-    return result | {"lazy"} if len(result) > 1 else result
 
 
 def infer(op: Op, op_input: OpInput) -> RowSpec:

@@ -8,7 +8,7 @@ from dataflow import ops
 from dataflow.core.geometry import Affine, Size, Warp
 from dataflow.core.rng import Rng
 from dataflow.errors import OpError
-from dataflow.ops.base import Op, with_implied
+from dataflow.ops.base import Op
 from dataflow.ops.image import GeometricOp, ImageOp, PixelOp
 
 __all__ = ["Affine", "OpError", "Rng", "Size", "Warp", "builtin_ops", "modes"]
@@ -29,4 +29,4 @@ def builtin_ops() -> dict[str, type[Op]]:
 
 def modes() -> dict[str, set[str]]:
     """The ways in which each op can run, derived from what its class implements."""
-    return {name: with_implied(op.implemented_modes()) for name, op in builtin_ops().items()}
+    return {name: op._fusion_kind.modes for name, op in builtin_ops().items()}

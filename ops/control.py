@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import bisect
 import itertools
-from collections.abc import Sequence
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from typing import Any
@@ -13,8 +14,17 @@ from dataflow.core.rng import Rng, shuffled
 from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import ArgumentError, ArgumentTypeError, OpError
-from dataflow.ops import arguments
-from dataflow.ops.base import Op, OpInput, OpLike, RowFunction, infer, input_after_all, with_inputs
+from dataflow.ops import arguments, fusion
+from dataflow.ops.base import (
+    Op,
+    OpInput,
+    OpLike,
+    RowFunction,
+    Translatable,
+    infer,
+    input_after_all,
+    with_inputs,
+)
 from dataflow.ops.decode import after_decoding, decoding_first
 from dataflow.ops.engine.bulk import BulkWindows
 from dataflow.ops.engine.image_with_targets import ImageWithTargets, bind_image_op
@@ -34,14 +44,15 @@ def check_ops(what: str, value: Any) -> tuple[Op, ...]:
 class NoOp(Op):
     """Return the input."""
 
+    _fusion_kind = fusion.CROP._replace(
+        affine=True, recordable=lambda op_input: bool(op_input.columns)
+    )
+
     def _infer_row(self, op_input: OpInput) -> RowSpec:
         return op_input.spec
 
     def _bind(self, op_input: OpInput) -> RowFunction:
         return lambda row: None
-
-    def joins(self, op_input: OpInput) -> bool:
-        return bool(op_input.columns)
 
     def _record(self, scene: ImageWithTargets, draw_id: int) -> None:
         pass
@@ -49,13 +60,11 @@ class NoOp(Op):
     def _plan_bulk(self, span: BulkWindows, draw_id: int) -> bool:
         return True
 
-    @classmethod
-    def implemented_modes(cls) -> set[str]:
-        return {"view", "affine"}
-
 
 class Container(Op):
     """An op whose work is that of its `_parts`. It has the modes that they all have."""
+
+    _runs_all = True  # Otherwise one part runs for each sample.
 
     @cached_property
     def _numbered_parts(self) -> tuple[tuple[Op, int], ...]:
@@ -63,9 +72,17 @@ class Container(Op):
         offsets = itertools.accumulate((part._draw_count for part in self._parts), initial=0)
         return tuple(zip(self._parts, offsets, strict=False))
 
+    @abstractmethod
+    def _with_inputs(self, op_input: OpInput) -> Iterable[tuple[Op, OpInput]]:
+        """Each part, with what reaches it."""
+
+    def _is_recordable(self, op_input: OpInput) -> bool:
+        return all(part._fusion.recordable(at) for part, at in self._with_inputs(op_input))
+
     @property
-    def modes(self) -> set[str]:
-        return set.intersection(*(part.modes for part in self._parts))
+    def _fusion(self) -> fusion.Fusion:
+        combined = fusion.combine((p._fusion for p in self._parts), sum if self._runs_all else max)
+        return combined._replace(recordable=self._is_recordable)
 
     def describe(self) -> str:
         return f"{type(self).__name__}({', '.join(part.describe() for part in self._parts)})"
@@ -73,6 +90,9 @@ class Container(Op):
 
 class Chain(Container):
     """Runs its parts one after the other."""
+
+    def _with_inputs(self, op_input: OpInput) -> Iterable[tuple[Op, OpInput]]:
+        return with_inputs(self._parts, op_input)
 
     @property
     def _wants_pixels(self) -> bool:
@@ -85,11 +105,8 @@ class Chain(Container):
         return input_after_all(self._parts, op_input).columns
 
     def _bind(self, op_input: OpInput) -> RowFunction:
-        steps = [(part.name, part._bind(at)) for part, at in with_inputs(self._parts, op_input)]
+        steps = [(part.name, part._bind(at)) for part, at in self._with_inputs(op_input)]
         return partial(run_steps, steps)
-
-    def joins(self, op_input: OpInput) -> bool:
-        return all(part.joins(at) for part, at in with_inputs(self._parts, op_input))
 
     def _record(self, scene: ImageWithTargets, draw_id: int) -> None:
         _push_all(self._numbered_parts, scene, draw_id)
@@ -122,7 +139,7 @@ def run_steps(steps: Sequence[tuple[str, RowFunction]], row: Row) -> None:
 
 
 @dataclass(frozen=True)
-class Compose(Chain):
+class Compose(Chain, Translatable):
     """Run ops one after the other. A list in a map means the same."""
 
     transforms: Sequence[OpLike]
@@ -134,6 +151,9 @@ class Compose(Chain):
 
 class Choice(Container):
     """Draws one of its parts, which then makes its own draws."""
+
+    _runs_all = False
+    _edges: list[float]  # The cumulative probabilities of the parts.
 
     def _choose_from(self, parts: tuple[Op, ...], what: str, weights: Any) -> Any:
         """Sets the parts, and gives the checked weights."""
@@ -147,8 +167,6 @@ class Choice(Container):
         object.__setattr__(self, "_edges", [total / sums[-1] for total in sums])
         return weights
 
-    _edges: list[float]
-
     def _choose(self, rng: Rng) -> Sequence[int]:
         """The parts that run for one draw, in order."""
         return (bisect.bisect_right(self._edges, rng.random()),)
@@ -161,11 +179,7 @@ class Choice(Container):
     def _wants_pixels(self) -> bool:
         return any(part._wants_pixels for part in self._parts)
 
-    @property
-    def interpolations(self) -> int:
-        return max(part.interpolations for part in self._parts)
-
-    def _sites(self, op_input: OpInput) -> list[tuple[Op, OpInput]]:
+    def _with_inputs(self, op_input: OpInput) -> list[tuple[Op, OpInput]]:
         op_input = after_decoding(op_input) if self._wants_pixels else op_input
         return [
             (p, replace(op_input, draw_id=op_input.draw_id + 1 + offset))
@@ -173,19 +187,16 @@ class Choice(Container):
         ]
 
     def _infer_row(self, op_input: OpInput) -> RowSpec:
-        return reduce(_either_row, (infer(part, at) for part, at in self._sites(op_input)))
-
-    def joins(self, op_input: OpInput) -> bool:
-        return all(part.joins(at) for part, at in self._sites(op_input))
+        return reduce(_either_row, (infer(part, at) for part, at in self._with_inputs(op_input)))
 
     def _record(self, scene: ImageWithTargets, draw_id: int) -> None:
         chosen = [self._numbered_parts[index] for index in self._choose(Rng(scene.key, draw_id))]
         _push_all(chosen, scene, draw_id + 1)
 
     def _bind(self, op_input: OpInput) -> RowFunction:
-        if self._wants_pixels and self.joins(op_input):
+        if self._wants_pixels and self._is_recordable(op_input):
             return bind_image_op(self, op_input)
-        steps = [(part.name, part._bind(at)) for part, at in self._sites(op_input)]
+        steps = [(part.name, part._bind(at)) for part, at in self._with_inputs(op_input)]
 
         def step(row: Row) -> None:
             run_steps([steps[i] for i in self._choose(Rng(row.key, op_input.draw_id))], row)
@@ -245,7 +256,7 @@ class Either(Choice):
 
 
 @dataclass(frozen=True)
-class RandomChoice(Choice):
+class RandomChoice(Choice, Translatable):
     """torchvision's form of `Either`."""
 
     transforms: Sequence[OpLike]
@@ -258,7 +269,7 @@ class RandomChoice(Choice):
 
 
 @dataclass(frozen=True)
-class RandomApply(Choice):
+class RandomApply(Choice, Translatable):
     """With probability `p` run all of `transforms`, and otherwise none."""
 
     transforms: Sequence[OpLike]
@@ -274,9 +285,10 @@ class RandomApply(Choice):
 
 
 @dataclass(frozen=True)
-class RandomOrder(Choice):
+class RandomOrder(Choice, Translatable):
     """Run all of `transforms`, in an order drawn uniformly."""
 
+    _runs_all = True
     transforms: Sequence[OpLike]
 
     def __post_init__(self) -> None:
@@ -286,13 +298,9 @@ class RandomOrder(Choice):
     def _choose(self, rng: Rng) -> Sequence[int]:
         return shuffled(len(self._parts), rng)
 
-    @property
-    def interpolations(self) -> int:
-        return sum(part.interpolations for part in self._parts)
-
-    def _sites(self, op_input: OpInput) -> list[tuple[Op, OpInput]]:
+    def _with_inputs(self, op_input: OpInput) -> list[tuple[Op, OpInput]]:
         """They say only what is true after any number of the parts."""
         op_input = after_decoding(op_input) if self._wants_pixels else op_input
         while (row := infer(Either(*self._parts, NoOp()), op_input)) != op_input.spec:
             op_input = replace(op_input, spec=row)
-        return super()._sites(op_input)
+        return super()._with_inputs(op_input)

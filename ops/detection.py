@@ -15,7 +15,7 @@ from dataflow.core.geometry import Size, Window
 from dataflow.core.rng import Rng
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import ArgumentError, OpError
-from dataflow.ops import arguments
+from dataflow.ops import arguments, fusion
 from dataflow.ops.base import OpInput
 from dataflow.ops.engine.coordinates import BOX_FORMATS
 from dataflow.ops.engine.image_with_targets import ImageWithTargets, through_lists
@@ -32,6 +32,7 @@ _MOST_CHOICES = 50
 class _TargetOp(ImageOp):
     """An op that needs a column of one of `_roles` in its map."""
 
+    _fusion_kind = fusion.LAZY
     _roles: ClassVar[tuple[str, ...]] = ("boxes",)
 
     def infer(self, spec: ImageSpec) -> ImageSpec:
@@ -51,10 +52,6 @@ class _TargetOp(ImageOp):
         row = _TargetOp._infer_row(self, op_input)
         names = [name for name in op_input.columns if row[name].role in self._roles]
         return row.updated({name: change(row[name]) for name in names})
-
-    @classmethod
-    def implemented_modes(cls) -> set[str]:
-        return {"lazy"}
 
 
 def _boxes(scene: ImageWithTargets) -> list[Boxes]:
@@ -172,6 +169,7 @@ class RandomIoUCrop(_TargetOp, WindowOp):
     The least overlap is drawn from `sampler_options`, where 1 or more means no crop.
     """
 
+    _fusion_kind = fusion.CROP
     min_scale: float = 0.3
     max_scale: float = 1.0
     min_aspect_ratio: float = 0.5
@@ -226,7 +224,3 @@ class RandomIoUCrop(_TargetOp, WindowOp):
             for boxes in _boxes(scene):
                 boxes.keep(_centred_in(boxes.corners, window))
         self._record_params(scene, window)
-
-    @classmethod
-    def implemented_modes(cls) -> set[str]:
-        return WindowOp.implemented_modes()

@@ -56,10 +56,6 @@ class MergedWarps(Fused):
 class DecodeResize(Fused):
     """A `Decode` and the ops up to the first resize, which alone may ask for a reduced decode."""
 
-    @property
-    def merges(self) -> bool:
-        return False
-
     def _record(self, scene: ImageWithTargets, draw_id: int) -> None:
         decoder = self._decoder
         pictures = scene.images if decoder is not None and decoder.reduce else ()
@@ -106,7 +102,7 @@ def runs(ops: Ops, op_input: OpInput, belongs: Callable[[Op], bool]) -> list[Ops
     extends = False
     for op, at in with_inputs(ops, op_input):
         # An op that wants no pixels, such as NoOp, joins a run but gives no reason to start one.
-        joins = belongs(op) and (extends or op._wants_pixels) and op.joins(at)
+        joins = belongs(op) and (extends or op._wants_pixels) and op._fusion.recordable(at)
         if joins and extends:
             cut[-1] += (op,)
         else:
@@ -121,7 +117,7 @@ def fused(run: Ops) -> Op:
 
 def is_lazy(op: Op) -> bool:
     """Whether `op` gains from sharing a picture with its neighbours."""
-    return "lazy" in op.modes or isinstance(op, Decode | Fused)
+    return op._fusion.lazy or isinstance(op, Decode | Fused)
 
 
 def fuse(ops: Iterable[Op], op_input: OpInput) -> Ops:

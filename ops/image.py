@@ -11,10 +11,11 @@ import numpy as np
 
 from dataflow.core import layouts
 from dataflow.core.arrays import Array, read_only
-from dataflow.core.geometry import Fill, Move, Orientation, Remap, Resample, Size, Warp
+from dataflow.core.geometry import Fill, Move, Remap, Resample, Size, Warp
 from dataflow.core.rng import Rng
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import OpError
+from dataflow.ops import fusion
 from dataflow.ops.base import Op, OpInput, RowFunction
 from dataflow.ops.decode import after_decoding
 from dataflow.ops.engine import samplers
@@ -22,6 +23,7 @@ from dataflow.ops.engine.bulk import BulkWindows
 from dataflow.ops.engine.check_warp import MovePair, check_warp
 from dataflow.ops.engine.image_with_targets import ImageWithTargets, bind_image_op, through_lists
 from dataflow.ops.engine.lazy_image import LazyImage, tag_failing_op
+from dataflow.ops.engine.merge_warps import MERGED_FILTERS
 
 _NO_DRAWS = Rng(0)  # For ops that are not random.
 
@@ -72,6 +74,8 @@ def _check_result(inferred: ImageSpec, result: Array) -> None:
 class ImageOp(Op):
     """An op on one image at a time. Give `apply`, and `infer` and `draw` where they are needed."""
 
+    _fusion_kind = fusion.EAGER
+
     def infer(self, spec: ImageSpec) -> ImageSpec:
         """What comes out, as far as it is known. Raises `OpError` if the image cannot work."""
         return ImageSpec()
@@ -117,9 +121,6 @@ class ImageOp(Op):
 
     @property
     def _wants_pixels(self) -> bool:
-        return True
-
-    def joins(self, op_input: OpInput) -> bool:
         return True
 
     def _bind(self, op_input: OpInput) -> RowFunction:
@@ -184,6 +185,8 @@ class GeometricOp(ImageOp):
     The same description moves the image, its masks, boxes and keypoints.
     """
 
+    _fusion_kind = fusion.WARP
+
     @abstractmethod
     def warp(self, size: Size, params: Any) -> Move | MovePair:
         """The move for an image of `size` and what `draw` gave."""
@@ -210,17 +213,20 @@ class GeometricOp(ImageOp):
             scene.move(move)
 
     @property
-    def interpolations(self) -> int:
-        return 1
+    def _fusion(self) -> fusion.Fusion:
+        shared = {n: getattr(self, n) for n in ("interpolation", "fill") if hasattr(self, n)}
+        return self._fusion_kind._replace(sampling=shared)
+
+
+class FilteredOp(GeometricOp):
+    """A geometric op that offers filters which merged warps do not have."""
+
+    interpolation: str
 
     @property
-    def fixed_turn(self) -> Orientation | None:
-        """The flip or quarter turn that the op is for every image, if it is one."""
-        return None
-
-    @classmethod
-    def implemented_modes(cls) -> set[str]:
-        return {"affine"}
+    def _fusion(self) -> fusion.Fusion:
+        described = super()._fusion
+        return described._replace(merges=described.merges and self.interpolation in MERGED_FILTERS)
 
 
 class PixelOp(ImageOp):
@@ -230,6 +236,7 @@ class PixelOp(ImageOp):
     then a lookup table, which the kernel before it applies as it writes.
     """
 
+    _fusion_kind = fusion.LAZY
     per_channel: ClassVar[bool] = False
 
     def infer(self, spec: ImageSpec) -> ImageSpec:
@@ -297,7 +304,3 @@ class PixelOp(ImageOp):
         if self._draw_count or not plain or not picture.tabled:
             return False
         return self._joined_table(picture, self.draw(_NO_DRAWS, span.size))
-
-    @classmethod
-    def implemented_modes(cls) -> set[str]:
-        return {"lazy"}

@@ -10,24 +10,19 @@ from itertools import pairwise
 from dataflow.core.geometry import Resample, Size, Warp
 from dataflow.ops.base import Op, OpInput, input_after_all, with_inputs
 from dataflow.ops.control import NoOp
-from dataflow.ops.decode import Decode
 from dataflow.ops.engine.check_warp import MovePair
 from dataflow.ops.engine.frame import Frame
 from dataflow.ops.engine.merge_warps import History, can_merge
-from dataflow.ops.fused import Fused, MergedWarps, Ops, fused, runs
+from dataflow.ops.fused import Fused, MergedWarps, Ops, runs
 from dataflow.ops.image import GeometricOp
-from dataflow.optim.base import MapPass, names
+from dataflow.optim.base import FusionPass, names
 
 
 def _merges(op: Op) -> bool:
-    return op.merges and not isinstance(op, Fused)
+    return op._fusion.merges and not isinstance(op, Fused)
 
 
-def _is_geometric(op: Op) -> bool:
-    return "affinemap" in op.modes or isinstance(op, Decode) or op._decoder is not None
-
-
-class AffineFusionPass(MapPass):
+class AffineFusionPass(FusionPass):
     """Removes turns that undo each other, merges warps, and joins geometry to its `Decode`."""
 
     order = 70
@@ -41,17 +36,18 @@ class AffineFusionPass(MapPass):
         for run in runs(ops, op_input, _merges):
             warps += _merged(run, at, notes)
             at = input_after_all(run, at)
-        ops = warps
-        cut = runs(ops, op_input, _is_geometric)
-        for run in cut:
-            if len(run) > 1:
-                done = "decoded and sampled" if run[0]._decoder else "sampled"
-                notes.append(f"fused {names(run)}: only the pixels that are kept are {done}")
-        return tuple(map(fused, cut))
+        return super().rewritten(warps, op_input, notes)
+
+    def _belongs(self, op: Op) -> bool:
+        return op._fusion.geometric or op._decoder is not None
+
+    def _reason(self, run: Ops) -> str:
+        done = "decoded and sampled" if run[0]._decoder else "sampled"
+        return f"fused {names(run)}: only the pixels that are kept are {done}"
 
 
 def _merged(run: Ops, op_input: OpInput, notes: list[str]) -> Ops:
-    if sum(op.interpolations for op in run) < 2 or not _merges(run[0]):
+    if sum(op._fusion.interpolations for op in run) < 2 or not _merges(run[0]):
         return run
     if _sample_differently(run) or _stay_apart(run, op_input):
         return run
@@ -64,13 +60,10 @@ def _merged(run: Ops, op_input: OpInput, notes: list[str]) -> Ops:
 
 def _sample_differently(run: Ops) -> bool:
     """Whether each interpolating op differs from the next in an argument that they must share."""
-    steps = [op for op in run if op.interpolations]
-    return not any(op._parts for op in steps) and all(
-        any(
-            hasattr(one, name) and getattr(one, name) != getattr(other, name, getattr(one, name))
-            for name in ("interpolation", "fill")
-        )
-        for one, other in pairwise(steps)
+    samplings = [op._fusion.sampling for op in run if op._fusion.interpolations]
+    return len(samplings) > 1 and all(
+        any(one[name] != other[name] for name in one.keys() & other.keys())
+        for one, other in pairwise(samplings)
     )
 
 
@@ -105,9 +98,9 @@ def _without_inverse_turns(ops: Ops, op_input: OpInput, notes: list[str]) -> Ops
             continue  # The first turn may be what decodes the image.
         frame = Frame(1, 1)
         for end, op in enumerate(ops[start:], start + 1):
-            if not isinstance(op, GeometricOp) or op.fixed_turn is None:
+            if (orientation := op._fusion.orientation) is None:
                 break
-            frame.turn(op.fixed_turn)
+            frame.turn(orientation)
             if not (frame.flip_y or frame.flip_x or frame.transposed):
                 notes.append(f"removed {names(ops[start:end])}: together they move nothing")
                 return _without_inverse_turns(ops[:start] + ops[end:], op_input, notes)

@@ -6,8 +6,8 @@ from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import ClassVar
 
-from dataflow.ops.base import OpInput, input_after_all
-from dataflow.ops.fused import Ops
+from dataflow.ops.base import Op, OpInput, input_after_all
+from dataflow.ops.fused import Ops, fused, runs
 from dataflow.plan.node import Node, rewrite
 from dataflow.plan.steps.map import Map
 
@@ -60,6 +60,27 @@ class MapPass(Pass):
             return replace(node, ops=ops) if len(notes) > count else node
 
         return rewrite(tree, rule)
+
+
+class FusionPass(MapPass):
+    """A pass that makes one op of each run of neighbours that belong together."""
+
+    @abstractmethod
+    def _belongs(self, op: Op) -> bool:
+        """Whether `op` may be part of a run."""
+
+    @abstractmethod
+    def _reason(self, run: Ops) -> str | None:
+        """Why a run of several ops is fused, for `explain()`. None leaves it as it is."""
+
+    def rewritten(self, ops: Ops, op_input: OpInput, notes: list[str]) -> Ops:
+        result: Ops = ()
+        for run in runs(ops, op_input, self._belongs):
+            if len(run) > 1 and (reason := self._reason(run)):
+                notes.append(reason)
+                run = (fused(run),)
+            result += run
+        return result
 
 
 def joined(first: Map, second: Map, notes: list[str]) -> Map:

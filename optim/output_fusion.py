@@ -3,22 +3,21 @@ it can do exactly, and otherwise computes first."""
 
 from __future__ import annotations
 
-from dataflow.ops.base import OpInput
-from dataflow.ops.fused import Ops, fused, is_lazy, runs
-from dataflow.optim.base import MapPass, names
+from dataflow.ops.base import Op
+from dataflow.ops.fused import Ops, is_lazy
+from dataflow.optim.base import FusionPass, names
 
 
-class OutputFusionPass(MapPass):
+class OutputFusionPass(FusionPass):
     """Lets one kernel flip, normalise and change the layout as it writes into the batch."""
 
     order = 90
 
-    def rewritten(self, ops: Ops, op_input: OpInput, notes: list[str]) -> Ops:
-        cut = runs(ops, op_input, is_lazy)
-        for run in cut:
-            if len(run) > 1:
-                notes.append(
-                    f"folded {names(run[1:])} into {names(run[:1])}: "
-                    "flips, tables and layouts cost nothing as a kernel writes"
-                )
-        return tuple(map(fused, cut))
+    def _belongs(self, op: Op) -> bool:
+        return is_lazy(op)
+
+    def _reason(self, run: Ops) -> str:
+        return (
+            f"folded {names(run[1:])} into {names(run[:1])}: "
+            "flips, tables and layouts cost nothing as a kernel writes"
+        )

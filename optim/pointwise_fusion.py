@@ -2,31 +2,25 @@
 
 from __future__ import annotations
 
-from dataflow.ops.base import Op, OpInput
-from dataflow.ops.fused import Ops, fused, runs
+from dataflow.ops.base import Op
+from dataflow.ops.fused import Ops
 from dataflow.ops.image import PixelOp
-from dataflow.optim.base import MapPass, names
+from dataflow.optim.base import FusionPass, names
 
 
 def _is_pointwise(op: Op) -> bool:
     return isinstance(op, PixelOp) or any(map(_is_pointwise, op._parts))
 
 
-def _belongs(op: Op) -> bool:
-    return "lazy" in op.modes and not op.interpolations
-
-
-class PointwiseFusionPass(MapPass):
+class PointwiseFusionPass(FusionPass):
     """Makes such a run one pass over the image, with no full-size array between its ops."""
 
     order = 80
 
-    def rewritten(self, ops: Ops, op_input: OpInput, notes: list[str]) -> Ops:
-        result: list[Op] = []
-        for run in runs(ops, op_input, _belongs):
-            if len(run) > 1 and any(map(_is_pointwise, run)):
-                notes.append(f"fused {names(run)}: one pass over the pixels does for all")
-                result.append(fused(run))
-            else:
-                result += run
-        return tuple(result)
+    def _belongs(self, op: Op) -> bool:
+        return op._fusion.lazy and not op._fusion.interpolations
+
+    def _reason(self, run: Ops) -> str | None:
+        if not any(map(_is_pointwise, run)):
+            return None
+        return f"fused {names(run)}: one pass over the pixels does for all"

@@ -19,7 +19,7 @@ def _reduces(op: Op) -> bool:
 
 
 def _only_moves(op: Op) -> bool:
-    return "affinemap" in op.modes and not op.interpolations
+    return op._fusion.geometric and not op._fusion.interpolations
 
 
 class ReducedDecodePass(MapPass):
@@ -39,7 +39,7 @@ class ReducedDecodePass(MapPass):
         ops = flattened(ops)
         for start, op in enumerate(ops):
             end = start + 1 + len(list(takewhile(_only_moves, ops[start + 1 :])))
-            if _reduces(op) and end < len(ops) and "affinemap" in ops[end].modes:
+            if _reduces(op) and end < len(ops) and ops[end]._fusion.geometric:
                 run = ops[start : end + 1]
                 notes.append(f"fused {names(run)}: the resize sets the scale of the decode")
                 pair = type(run[1]) is RandomResizedCrop

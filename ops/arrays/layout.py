@@ -11,7 +11,7 @@ from dataflow.core import layouts
 from dataflow.core.arrays import Array
 from dataflow.core.spec import Spec
 from dataflow.errors import ArgumentError, OpError
-from dataflow.ops import arguments
+from dataflow.ops import arguments, fusion
 from dataflow.ops.arrays.reshape import ArrayOp
 from dataflow.ops.base import OpInput
 from dataflow.ops.decode import after_decoding
@@ -37,6 +37,8 @@ def _check_batch_axis(source: str, target: str) -> None:
 
 class LayoutOp(ArrayOp):
     """A conversion between layouts. A subclass may check more in `_check`."""
+
+    _fusion_kind = fusion.TRANSPOSE
 
     @property
     def _conversion(self) -> Conversion:
@@ -92,7 +94,11 @@ class LayoutOp(ArrayOp):
         source = self._source(spec, batched) or ""
         return layouts.convert(array, source, target, spec.channels or channels)
 
-    def joins(self, op_input: OpInput) -> bool:
+    @property
+    def _fusion(self) -> fusion.Fusion:
+        return self._fusion_kind._replace(recordable=self._is_recordable)
+
+    def _is_recordable(self, op_input: OpInput) -> bool:
         target, source, _ = self._conversion
         specs = [after_decoding(op_input).spec[name].leaf for name in op_input.images]
         return (
@@ -126,10 +132,6 @@ class LayoutOp(ArrayOp):
     def _plan_bulk(self, span: BulkWindows, draw_id: int) -> bool:
         self._record(span.scene, draw_id)
         return True
-
-    @classmethod
-    def implemented_modes(cls) -> set[str]:
-        return {"permute"}
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from dataflow.core.arrays import Array
 from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import ArgumentError, ArgumentTypeError, OpError
-from dataflow.ops import arguments
+from dataflow.ops import arguments, fusion
 from dataflow.ops.base import Op, OpInput, RowFunction
 from dataflow.ops.decode import after_decoding, decoding_first
 from dataflow.ops.engine.image_with_targets import ImageWithTargets, as_array, through_lists
@@ -25,6 +25,8 @@ from dataflow.ops.engine.image_with_targets import ImageWithTargets, as_array, t
 
 class ArrayOp(Op):
     """It works on the map's images, and on masks only where the map has nothing else."""
+
+    _fusion_kind = fusion.Fusion(lazy=True)
 
     @abstractmethod
     def _infer_array(self, spec: Spec, batched: bool) -> Spec:
@@ -70,10 +72,6 @@ class ArrayOp(Op):
 
         return decoding_first(op_input, step)
 
-    @classmethod
-    def implemented_modes(cls) -> set[str]:
-        return {"lazy"}
-
 
 def _unpacked(values: tuple[Any, ...]) -> Any:
     """Arguments that may be given one by one, or as one list."""
@@ -84,6 +82,7 @@ def _unpacked(values: tuple[Any, ...]) -> Any:
 class PermuteDims(ArrayOp):
     """`np.transpose(image, axes)`. The letters of a tracked layout move with their axes."""
 
+    _fusion_kind = fusion.TRANSPOSE
     axes: tuple[int, ...]
 
     def __init__(self, *axes: int) -> None:
@@ -107,10 +106,6 @@ class PermuteDims(ArrayOp):
 
     def _apply_array(self, array: Array, spec: Spec, batched: bool) -> Array:
         return array.transpose(self.axes)
-
-    @classmethod
-    def implemented_modes(cls) -> set[str]:
-        return {"permute"}
 
 
 @dataclass(frozen=True, init=False)
@@ -157,22 +152,18 @@ class CacheImage(ArrayOp):
     It keeps nothing between samples or epochs; `.cache()` does that.
     """
 
+    # It is recorded in a batch so that an `Either` around it still draws for each image.
+    _fusion_kind = fusion.Fusion(recordable=lambda op_input: op_input.spec.batched)
+
     def _infer_array(self, spec: Spec, batched: bool) -> Spec:
         return spec
 
     def _apply_array(self, array: Array, spec: Spec, batched: bool) -> Array:
         return np.asarray(array, order="C")
 
-    def joins(self, op_input: OpInput) -> bool:
-        return op_input.spec.batched  # So that an `Either` around it draws for each image.
-
     def _record(self, scene: ImageWithTargets, draw_id: int) -> None:
         for picture in scene.pictures():
             picture.array()
-
-    @classmethod
-    def implemented_modes(cls) -> set[str]:
-        return set()
 
 
 class _Spare(threading.local):
@@ -233,7 +224,11 @@ class CacheImageInto(ArrayOp):
         out[...] = array
         return out
 
-    def joins(self, op_input: OpInput) -> bool:
+    @property
+    def _fusion(self) -> fusion.Fusion:
+        return self._fusion_kind._replace(recordable=self._is_recordable)
+
+    def _is_recordable(self, op_input: OpInput) -> bool:
         specs = [op_input.spec[name] for name in op_input.images]
         single = all(spec.layout in ("HWC", "CHW", None) for spec in specs)
         return bool(specs) and single and self.buffer.ndim in (2, 3) and not op_input.spec.batched

@@ -10,6 +10,7 @@ from dataflow.core.geometry import Size
 from dataflow.core.rng import Rng
 from dataflow.errors import ArgumentError, OpError
 from dataflow.kernels.pixels import FLOAT32, UINT8
+from dataflow.ops import fusion
 from dataflow.ops.arguments import Check, at_least, between, probability, validate_fields
 from dataflow.ops.color import adjustments
 from dataflow.ops.engine.image_with_targets import ImageWithTargets
@@ -23,6 +24,7 @@ class ColorOp(ImageOp):
     It joins a fused run, and has the pending work computed only if its draw needs the pixels.
     """
 
+    _fusion_kind = fusion.LAZY
     _channel_counts: ClassVar[tuple[int, ...]] = (1, 3)  # Empty if any number will do.
 
     @abstractmethod
@@ -41,10 +43,6 @@ class ColorOp(ImageOp):
             self._check(picture)
             if params is not False:
                 self._adjust(picture, params)
-
-    @classmethod
-    def implemented_modes(cls) -> set[str]:
-        return {"lazy"}
 
 
 class ChanceOp(ColorOp):

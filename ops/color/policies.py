@@ -13,7 +13,7 @@ from dataflow.core.geometry import Fill, Size
 from dataflow.core.rng import Rng
 from dataflow.errors import ArgumentError
 from dataflow.kernels.color.mix import normal_quantiles
-from dataflow.ops import arguments
+from dataflow.ops import arguments, fusion
 from dataflow.ops.arguments import at_least, between, optional, probability, validate_fields
 from dataflow.ops.color import adjustments
 from dataflow.ops.color.basic import ColorOp
@@ -77,6 +77,7 @@ _WIDE = _Limits(shear=0.99, degrees=135, factor=0.99, bits_lost=6, pixels=32)
 class _Policy(ColorOp):
     """Its geometric steps move masks, boxes and keypoints too."""
 
+    _fusion_kind = fusion.LAZY._replace(interpolations=1)
     _default_fill: ClassVar[int] = 0  # In levels of 255.
     interpolation: Sampling
     fill: Fill | None
@@ -105,10 +106,6 @@ class _Policy(ColorOp):
                 scene.move(move_of(action, scene.size, self.interpolation, fill or 0))
             elif scene.images:
                 self._adjust(scene.images[0], action)
-
-    @property
-    def interpolations(self) -> int:
-        return 1
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from dataflow.ops.engine.samplers import Resizer, Sampler, Warper
 # Each move since the first interpolating one, with the size of its input.
 History: TypeAlias = list[tuple[Move, Size]]
 
+MERGED_FILTERS = ("bilinear", "nearest")
 _WITHIN_THE_IMAGE = ("half_pixel", "pytorch_half_pixel", "align_corners")
 # Up to this cosine between its sides, a footprint counts as lying along the source's axes.
 _UPRIGHT = 0.25
@@ -23,7 +24,7 @@ def may_merge(move: Move) -> bool:
     """Whether a matrix and a plain sampling can stand for `move`."""
     if isinstance(move, Window | Orientation | Remap):
         return not isinstance(move, Remap)
-    if move.interpolation not in ("bilinear", "nearest"):
+    if move.interpolation not in MERGED_FILTERS:
         return False
     if isinstance(move, Warp):
         return move.border == "constant"

@@ -6,12 +6,15 @@ import enum
 import inspect
 import warnings
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import takewhile
 from typing import Any, Literal
 
 from dataflow import ops
 from dataflow.errors import DataflowError
+from dataflow.ops.arguments import PILLOW_FILTERS
 from dataflow.ops.arrays.layout import LayoutOp
-from dataflow.ops.base import Op
+from dataflow.ops.base import Op, Translatable
 from dataflow.ops.catalog import builtin_ops
 
 # What torchvision would hold: a Pillow image, a plain tensor, or a `tv_tensors.Image`.
@@ -44,9 +47,7 @@ _ALIKE_ON_TENSORS = (
     "RandomZoomOut",
     "SanitizeBoundingBoxes",
 )
-_PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
 _FORMS = {("PIL", "Image"): "PIL", ("torch", "Tensor"): "Tensor", ("torchvision", "Image"): "Image"}
-_MARK = "from_torchvision"
 
 
 def torchvision_name(transform: object) -> str | None:
@@ -76,7 +77,7 @@ def equivalent_op(transform: Any, form: Form) -> Op | None:
     if isinstance(given.get("fill"), dict):
         given["fill"] = _fill_of(form, given["fill"])
     if "interpolation" in given:
-        given["interpolation"] = _PILLOW_FILTERS.get(given["interpolation"], given["interpolation"])
+        given["interpolation"] = PILLOW_FILTERS.get(given["interpolation"], given["interpolation"])
     if name in RESIZES:
         # On tensors "nearest" has another grid, and v1's bicubic does not clip between passes.
         alike = ("bilinear", "bicubic") if is_v2(transform) else ("bilinear",)
@@ -86,32 +87,26 @@ def equivalent_op(transform: Any, form: Form) -> Op | None:
     return _built(ours, given, type(transform))
 
 
-def marked(op: Op) -> Op:
-    """`op`, which `kept_exact` will keep from merging."""
-    object.__setattr__(op, _MARK, True)
-    return op
-
-
 def kept_exact(steps: Iterable[Op], earlier: Sequence[Op] = ()) -> list[Op]:
     """`steps`, with a barrier wherever a translated warp would be merged with another warp."""
     result = list(earlier)
     for op in steps:
-        if op.merges and op.interpolations:
-            warps = _mergeable_warps(result)
-            if warps and any(hasattr(warp, _MARK) for warp in (op, *warps)):
+        if _is_mergeable_warp(op):
+            warps = list(filter(_is_mergeable_warp, takewhile(_may_merge_across, reversed(result))))
+            if warps and any(
+                isinstance(w, Translatable) and w.from_torchvision for w in (op, *warps)
+            ):
                 result.append(ops.CacheImage())
         result.append(op)
     return result[len(earlier) :]
 
 
-def _mergeable_warps(steps: Sequence[Op]) -> list[Op]:
-    warps = []
-    for op in reversed(steps):
-        if not (op.merges or isinstance(op, LayoutOp)):  # Passes move conversions out of the way.
-            break
-        if op.interpolations:
-            warps.append(op)
-    return warps
+def _is_mergeable_warp(op: Op) -> bool:
+    return op._fusion.merges and op._fusion.interpolations > 0
+
+
+def _may_merge_across(op: Op) -> bool:
+    return op._fusion.merges or isinstance(op, LayoutOp)  # Passes move conversions out of the way.
 
 
 def _fill_of(form: Form, fills: dict[Any, Any]) -> Any:
@@ -129,7 +124,10 @@ def _parts(name: str, transforms: Iterable[Any], form: Form) -> list[Op] | None:
     parts = [part for part in found if part is not None]
     if len(parts) < len(found):
         return None
-    if name == "RandomOrder" and sum(part.interpolations for part in parts if part.merges) > 1:
+    if (
+        name == "RandomOrder"
+        and sum(p._fusion.interpolations for p in parts if p._fusion.merges) > 1
+    ):
         return None  # A barrier between two warps would be shuffled with them.
     return kept_exact(parts) if name in ("Compose", "RandomApply") else parts
 
@@ -179,6 +177,9 @@ def _built(ours: type[Op], given: dict[str, Any], theirs: type) -> Op | None:
         elif repr(given[key]) != repr(default):
             return None
     try:
-        return marked(ours(**kept))
+        op = ours(**kept)
     except (DataflowError, TypeError):  # It is a form of an argument that we do not have.
         return None
+    if isinstance(op, Translatable) and _is_mergeable_warp(op):
+        return replace(op, from_torchvision=True)
+    return op

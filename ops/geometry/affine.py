@@ -11,10 +11,10 @@ from dataflow.core import checks
 from dataflow.core.geometry import QUARTER_TURNS, Affine, Fill, Orientation, Resample, Size, Warp
 from dataflow.core.rng import Rng
 from dataflow.errors import ArgumentError, OpError
-from dataflow.ops import arguments
+from dataflow.ops import arguments, fusion
 from dataflow.ops.arguments import Drawn, Interpolation
 from dataflow.ops.engine import samplers
-from dataflow.ops.image import GeometricOp, ImageSpec
+from dataflow.ops.image import FilteredOp, GeometricOp, ImageSpec
 
 
 def _grown(length: int, extent: float) -> int:
@@ -59,8 +59,8 @@ class _WarpOp(GeometricOp):
         return spec.require_fill(self.fill)
 
     @property
-    def merges(self) -> bool:
-        return self.border == "constant"
+    def _fusion(self) -> fusion.Fusion:
+        return super()._fusion._replace(merges=self.border == "constant")
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class _AngleOp(_WarpOp):
         return int(arguments.varies(self.degrees))
 
     def infer(self, spec: ImageSpec) -> ImageSpec:
-        if self.interpolations:
+        if self._fusion.interpolations:
             self._checked(spec)
         return super().infer(spec) if self.expand else spec
 
@@ -96,17 +96,12 @@ class Rotate(_AngleOp):
         return rotation(size, params, self.expand, self.interpolation, self.border, self.fill)
 
     @property
-    def interpolations(self) -> int:
-        if isinstance(self.degrees, tuple):
-            return 1
-        angles = self.degrees if isinstance(self.degrees, list) else [self.degrees]
-        return int(any(angle % (90 if self.expand else 180) for angle in angles))
-
-    @property
-    def fixed_turn(self) -> Orientation | None:
-        if isinstance(self.degrees, list | tuple) or self.interpolations:
-            return None
-        return QUARTER_TURNS[int(self.degrees // 90) % 4]
+    def _fusion(self) -> fusion.Fusion:
+        angles = self.degrees if isinstance(self.degrees, list | tuple) else [self.degrees]
+        if isinstance(angles, tuple) or any(a % (90 if self.expand else 180) for a in angles):
+            return super()._fusion
+        fixed = None if self._draw_count else QUARTER_TURNS[int(angles[0] // 90) % 4]
+        return super()._fusion._replace(interpolations=0, orientation=fixed)
 
 
 @dataclass(frozen=True)
@@ -183,7 +178,7 @@ class Zoom(_FactorOp, _WarpOp):
 
 
 @dataclass(frozen=True)
-class Scale(_FactorOp):
+class Scale(_FactorOp, FilteredOp):
     """Magnify the picture and its canvas together: a `Resize` by a factor."""
 
     _: KW_ONLY
@@ -206,7 +201,3 @@ class Scale(_FactorOp):
             raise OpError(f"it would make a side of {size} longer than {arguments.LONGEST_SIDE}")
         height, width = (max(1, math.floor(length + 0.5)) for length in lengths)
         return Resample(Size(height, width), self.interpolation, self.antialias, keeps_origin=True)
-
-    @property
-    def merges(self) -> bool:
-        return self.interpolation in ("bilinear", "nearest")

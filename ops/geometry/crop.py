@@ -12,7 +12,7 @@ from dataflow.core import checks
 from dataflow.core.geometry import Fill, Size, Window
 from dataflow.core.rng import BulkRng, Rng
 from dataflow.errors import OpError
-from dataflow.ops import arguments
+from dataflow.ops import arguments, fusion
 from dataflow.ops.arguments import SizeLike
 from dataflow.ops.engine.bulk import BulkWindows
 from dataflow.ops.engine.image_with_targets import ImageWithTargets
@@ -28,16 +28,10 @@ _check_padding_mode = arguments.option(("constant", "edge", "reflect", "symmetri
 class WindowOp(GeometricOp):
     """A geometric op whose result is a window on its input."""
 
+    _fusion_kind = fusion.CROP
+
     @abstractmethod
     def warp(self, size: Size, params: Any) -> Window: ...
-
-    @property
-    def interpolations(self) -> int:
-        return 0
-
-    @classmethod
-    def implemented_modes(cls) -> set[str]:
-        return {"view", "affineview"}
 
     def _plan_bulk(self, span: BulkWindows, draw_id: int) -> bool:
         if self._draw_count:
@@ -174,6 +168,7 @@ def _margins(padding: Padding | None) -> tuple[int, ...]:
 class Pad(WindowOp):
     """Add a border. `padding` is one number, (left and right, top and bottom), or all four."""
 
+    _fusion_kind = fusion.PAD
     padding: Padding
     fill: Fill = 0
     padding_mode: PaddingMode = "constant"
@@ -190,10 +185,6 @@ class Pad(WindowOp):
         left, top, right, bottom = _margins(self.padding)
         height, width = top + size.height + bottom, left + size.width + right
         return Window(-top, -left, height, width, self.fill, self.padding_mode)
-
-    @classmethod
-    def implemented_modes(cls) -> set[str]:
-        return {"affineview"}
 
 
 @dataclass(frozen=True)

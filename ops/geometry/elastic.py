@@ -12,7 +12,7 @@ from dataflow.core import checks
 from dataflow.core.arrays import Array
 from dataflow.core.geometry import Positions, Remap, Size
 from dataflow.core.rng import Rng
-from dataflow.ops import arguments
+from dataflow.ops import arguments, fusion
 from dataflow.ops.engine import samplers
 from dataflow.ops.image import GeometricOp, ImageSpec
 
@@ -26,6 +26,7 @@ class ElasticDistortion(GeometricOp):
     every draw the same strength.
     """
 
+    _fusion_kind = fusion.LAZY._replace(interpolations=1)
     grid_height: int
     grid_width: int | None = None
     _: KW_ONLY
@@ -87,10 +88,6 @@ class ElasticDistortion(GeometricOp):
             return ys - down * size.height, xs - across * size.width
 
         return Remap(to_input)
-
-    @classmethod
-    def implemented_modes(cls) -> set[str]:
-        return {"lazy"}
 
 
 def _cells(positions: Array, length: int, nodes: int) -> tuple[Array, Array]:

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from dataflow.core.geometry import QUARTER_TURNS, Orientation, Size
 from dataflow.core.rng import BulkRng, Rng
-from dataflow.ops import arguments
+from dataflow.ops import arguments, fusion
 from dataflow.ops.engine.bulk import BulkWindows
 from dataflow.ops.engine.image_with_targets import ImageWithTargets
 from dataflow.ops.image import GeometricOp, ImageSpec
@@ -18,6 +18,7 @@ from dataflow.ops.image import GeometricOp, ImageSpec
 class TurnOp(GeometricOp):
     """Applies the class's `_orientation` with the chance `p`."""
 
+    _fusion_kind = fusion.FLIP
     _orientation: ClassVar[Orientation]
     p: float = 1.0
 
@@ -54,16 +55,8 @@ class TurnOp(GeometricOp):
         return True
 
     @property
-    def interpolations(self) -> int:
-        return 0
-
-    @property
-    def fixed_turn(self) -> Orientation | None:
-        return self._orientation if self.p == 1 else None
-
-    @classmethod
-    def implemented_modes(cls) -> set[str]:
-        return {"affine", "permute" if cls._orientation.transpose else "stepview"}
+    def _fusion(self) -> fusion.Fusion:
+        return self._fusion_kind._replace(orientation=self._orientation if self.p == 1 else None)
 
 
 @dataclass(frozen=True)
@@ -98,6 +91,7 @@ class RandomVerticalFlip(FlipY):
 class Rotate90(TurnOp):
     """A quarter turn counter-clockwise."""
 
+    _fusion_kind = fusion.QUARTER_TURN
     _orientation = QUARTER_TURNS[1]
 
 
@@ -112,4 +106,5 @@ class Rotate180(TurnOp):
 class Rotate270(TurnOp):
     """A quarter turn clockwise."""
 
+    _fusion_kind = fusion.QUARTER_TURN
     _orientation = QUARTER_TURNS[3]

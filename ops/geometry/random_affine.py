@@ -9,11 +9,12 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from dataflow.core import checks
 from dataflow.core.geometry import Affine, Fill, Orientation, Size, Warp
 from dataflow.core.rng import Rng
-from dataflow.ops import arguments
+from dataflow.ops import arguments, fusion
+from dataflow.ops.base import Translatable
 from dataflow.ops.engine import samplers
 from dataflow.ops.engine.image_with_targets import ImageWithTargets
 from dataflow.ops.geometry.affine import rotation
-from dataflow.ops.image import GeometricOp, ImageSpec
+from dataflow.ops.image import FilteredOp, ImageSpec
 
 Sampling: TypeAlias = Literal["nearest", "bilinear", "bicubic"]
 Corners: TypeAlias = list[tuple[int, int]]  # (x, y), clockwise from the top left.
@@ -38,7 +39,7 @@ def _angles(*counts: int, steepest: float = math.inf) -> arguments.Check[tuple[f
     return check
 
 
-class _SampledOp(GeometricOp):
+class _SampledOp(FilteredOp):
     interpolation: Sampling
     fill: Fill
 
@@ -57,17 +58,13 @@ class _SampledOp(GeometricOp):
         matrix = Affine.translation(-0.5, -0.5) @ to_input @ Affine.translation(0.5, 0.5)
         return Warp(matrix, output, self.interpolation, "constant", self.fill, (zoom, zoom))
 
-    @property
-    def merges(self) -> bool:
-        return self.interpolation != "bicubic"
-
 
 def _about(matrix: Affine, x: float, y: float) -> Affine:
     return Affine.translation(x, y) @ matrix @ Affine.translation(-x, -y)
 
 
 @dataclass(frozen=True)
-class RandomRotation(_SampledOp):
+class RandomRotation(_SampledOp, Translatable):
     """Turn the picture counter-clockwise by an angle from `degrees`, about `center` (x, y)."""
 
     degrees: float | tuple[float, float]
@@ -106,7 +103,7 @@ class AffineDraw(NamedTuple):
 
 
 @dataclass(frozen=True)
-class RandomAffine(_SampledOp):
+class RandomAffine(_SampledOp, Translatable):
     """Shear, turn clockwise, scale and shift the picture inside its canvas.
 
     `translate` is the largest shift, as shares of the width and the height. `shear` is a range of
@@ -178,6 +175,7 @@ def _tears(corners: Corners, size: Size) -> bool:
 class RandomPerspective(_SampledOp):
     """With probability `p`, pull each corner inwards by up to `distortion_scale` of half a side."""
 
+    _fusion_kind = fusion.WARP._replace(merges=False)
     distortion_scale: float = 0.5
     p: float = 0.5
     interpolation: Sampling = "bilinear"
@@ -210,7 +208,3 @@ class RandomPerspective(_SampledOp):
             return Orientation()
         to_corners = Affine.scaling(size.width - 1, size.height - 1)
         return self._warp(to_corners @ _from_unit_square(params).inverse(), size)
-
-    @property
-    def merges(self) -> bool:
-        return False

@@ -10,18 +10,20 @@ from dataflow.core import checks
 from dataflow.core.geometry import Fill, Resample, Size, Window
 from dataflow.core.rng import Rng
 from dataflow.errors import ArgumentError, OpError
-from dataflow.ops import arguments
+from dataflow.ops import arguments, fusion
 from dataflow.ops.arguments import Interpolation, SizeLike
+from dataflow.ops.base import Translatable
 from dataflow.ops.engine import samplers
 from dataflow.ops.engine.check_warp import MovePair
 from dataflow.ops.geometry.crop import WindowOp
 from dataflow.ops.geometry.resize import fitted
-from dataflow.ops.image import GeometricOp, ImageSpec
+from dataflow.ops.image import FilteredOp, ImageSpec
 
 
-class _ResizeOp(GeometricOp):
+class _ResizeOp(FilteredOp):
     """A `Resize` to the size that `_resized` gives."""
 
+    _fusion_kind = fusion.RESIZE
     interpolation: Interpolation
     antialias: bool
 
@@ -45,21 +47,13 @@ class _ResizeOp(GeometricOp):
             raise OpError(f"it needs at least one pixel, but the image is {size}")
         return Resample(self._resized(size, params), self.interpolation, self.antialias)
 
-    @property
-    def merges(self) -> bool:
-        return self.interpolation in ("bilinear", "nearest")
-
-    @classmethod
-    def implemented_modes(cls) -> set[str]:
-        return {"affineview"}
-
 
 def _times(size: Size, factor: float) -> Size:
     return Size(max(1, int(size.height * factor)), max(1, int(size.width * factor)))
 
 
 @dataclass(frozen=True)
-class RandomResize(_ResizeOp):
+class RandomResize(_ResizeOp, Translatable):
     """Bring the shorter side to a whole number from `min_size` up to, but not, `max_size`."""
 
     min_size: int
@@ -83,7 +77,7 @@ class RandomResize(_ResizeOp):
 
 
 @dataclass(frozen=True)
-class RandomShortestSize(_ResizeOp):
+class RandomShortestSize(_ResizeOp, Translatable):
     """Bring the shorter side to one of `min_size`, or less if the longer would pass `max_size`."""
 
     min_size: int | tuple[int, ...]
@@ -110,7 +104,7 @@ class RandomShortestSize(_ResizeOp):
 
 
 @dataclass(frozen=True)
-class ScaleJitter(_ResizeOp):
+class ScaleJitter(_ResizeOp, Translatable):
     """Resize by the factor that fits `target_size`, times a number drawn from `scale_range`.
 
     As in torchvision, `target_size` is (width, height).
@@ -142,6 +136,7 @@ class Letterbox(_ResizeOp):
     Without `center` the picture lies at the top left. Without `scale_up` it is never enlarged.
     """
 
+    _fusion_kind = fusion.RESIZE._replace(merges=False)
     size: SizeLike
     fill: Fill = 114
     interpolation: Interpolation = "bilinear"
@@ -173,21 +168,12 @@ class Letterbox(_ResizeOp):
         top, left = ((height - rows) // 2, (width - columns) // 2) if self.center else (0, 0)
         return MovePair(resize, Window(-top, -left, height, width, self.fill))
 
-    @property
-    def merges(self) -> bool:
-        return False
-
-
-class _PadOp(WindowOp):
-    @classmethod
-    def implemented_modes(cls) -> set[str]:
-        return {"affineview"}
-
 
 @dataclass(frozen=True)
-class PadToSize(_PadOp):
+class PadToSize(WindowOp):
     """Pad on the right and at the bottom, until the image is at least of `size`."""
 
+    _fusion_kind = fusion.PAD
     size: SizeLike
     fill: Fill = 0
 
@@ -203,9 +189,10 @@ class PadToSize(_PadOp):
 
 
 @dataclass(frozen=True)
-class RandomZoomOut(_PadOp):
+class RandomZoomOut(WindowOp):
     """With probability `p`, put the image anywhere on a canvas `side_range` times as large."""
 
+    _fusion_kind = fusion.PAD
     fill: Fill = 0
     side_range: tuple[float, float] = (1.0, 4.0)
     p: float = 0.5

@@ -11,8 +11,9 @@ from dataflow.core import checks
 from dataflow.core.geometry import Resample, Size, Window
 from dataflow.core.rng import Rng
 from dataflow.errors import ArgumentError, ArgumentTypeError, OpError
-from dataflow.ops import arguments
+from dataflow.ops import arguments, fusion
 from dataflow.ops.arguments import Interpolation, SizeLike
+from dataflow.ops.base import Translatable
 from dataflow.ops.engine import merge_warps, samplers
 from dataflow.ops.engine.check_warp import MovePair
 from dataflow.ops.image import GeometricOp, ImageSpec
@@ -46,13 +47,14 @@ def fitted(size: Size, shorter: int, max_size: int | None) -> Size:
 
 
 @dataclass(frozen=True)
-class Resize(GeometricOp):
+class Resize(GeometricOp, Translatable):
     """Resize to (height, width), or bring the shorter side to `size` and keep the aspect ratio.
 
     The defaults give what Pillow and torchvision give. `coordinates`, `roi`, `nearest_mode` and
     `extrapolation_value` are ONNX's; `half_pixel_centers` and `align_corners` are older flags.
     """
 
+    _fusion_kind = fusion.RESIZE
     size: SizeLike
     interpolation: Interpolation = "bilinear"
     _: KW_ONLY
@@ -127,12 +129,8 @@ class Resize(GeometricOp):
         return self._stretch
 
     @property
-    def merges(self) -> bool:
-        return merge_warps.may_merge(self._stretch)
-
-    @classmethod
-    def implemented_modes(cls) -> set[str]:
-        return {"affineview"}
+    def _fusion(self) -> fusion.Fusion:
+        return super()._fusion._replace(merges=merge_warps.may_merge(self._stretch))
 
 
 @dataclass(frozen=True)
@@ -143,6 +141,7 @@ class RandomResizedCrop(GeometricOp):
     uniform in that of `ratio`. If none fits in `max_attempts`, the largest centred one is taken.
     """
 
+    _fusion_kind = fusion.RESIZE._replace(merges=False)  # Models were trained on these pixels.
     size: SizeLike
     scale: tuple[float, float] = (0.08, 1.0)
     ratio: tuple[float, float] = (3 / 4, 4 / 3)
@@ -198,11 +197,3 @@ class RandomResizedCrop(GeometricOp):
 
     def warp(self, size: Size, params: Window) -> MovePair:
         return MovePair(params, self._stretch)
-
-    @property
-    def merges(self) -> bool:
-        return False  # Models are trained on exactly these pixels.
-
-    @classmethod
-    def implemented_modes(cls) -> set[str]:
-        return {"affineview"}

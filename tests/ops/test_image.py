@@ -1,10 +1,11 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, make_dataclass
 
 import numpy as np
 import pytest
 
 import dataflow as df
 from dataflow import ops
+from dataflow.ops.catalog import builtin_ops
 from tests.support.chains import (
     assert_equal,
     assert_exact,
@@ -15,6 +16,7 @@ from tests.support.chains import (
     optimized,
     through,
 )
+from tests.support.colors import draw_of
 
 
 @dataclass(frozen=True)
@@ -102,3 +104,48 @@ def test_an_infer_that_is_wrong_is_named(base, field):
 def test_apply_cannot_write_to_its_input():
     with pytest.raises(ValueError, match="read-only"):
         Scribble()(noise(2, 2))
+
+
+def test_ops_show_only_their_arguments_and_what_the_manual_names():
+    def public(thing):
+        return {name for name in dir(thing) if not name.startswith("_")}
+
+    assert len(public(ops.RandomHorizontalFlip())) <= 15
+    named = {"name", "describe", "modes", "infer", "draw", "apply", "warp", "per_channel", "open"}
+    for kind in builtin_ops().values():
+        assert public(kind) - {field.name for field in fields(kind)} <= named, kind
+
+
+@pytest.mark.parametrize("base", [ops.ImageOp, ops.PixelOp, ops.GeometricOp])
+def test_a_users_fields_may_have_any_everyday_name(base):
+    words = "parts random draws drawn table push perform decoder bind joins merges turn fusion"
+    methods = {
+        "draw": lambda self, rng, size: 1 + rng.integers(3),
+        "apply": lambda self, image, shift: image + np.uint8(shift),
+        "warp": lambda self, size, shift: ops.Warp(ops.Affine.translation(shift, 0), size),
+        "per_channel": True,
+    }
+
+    def run(names):
+        kind = make_dataclass("Mine", names, bases=(base,), namespace=methods, frozen=True)
+        chain = [ops.Resize((6, 6)), kind(*[0] * len(names)), ops.RandomCrop(4)]
+        return np.stack(images(known(9, 9, 3, count=8).map(chain)))
+
+    assert_equal(run(words.split()), run([]))
+
+
+@pytest.mark.parametrize(
+    "op",
+    [ops.RandomResizedCrop((20, 30)), ops.Letterbox(40), ops.Letterbox((90, 50), center=False)],
+)
+def test_warp_describes_all_that_an_op_does(op):
+    size = ops.Size(60, 80)
+    positions = np.dstack(np.meshgrid(range(80), range(60))).astype(np.float32)
+    for seed in range(5):
+        move, result = op.warp(size, draw_of(op, seed, size)), op(positions, seed=seed)
+        height, width = move.output(size)
+        assert result.shape == (height, width, 2)
+        wanted = np.dstack(move.matrix(size).apply(*np.meshgrid(range(width), range(height))))
+        inside = ((wanted > 1) & (wanted < (78, 58))).all(axis=2)
+        # At the edge of a crop the filter is cut short, which shifts it by part of a pixel.
+        assert inside.mean() > 0.3 and np.abs(result - wanted)[inside].max() < 0.5

@@ -23,10 +23,12 @@ class Labelled(ops.Op):
     column: str
     role: str = "mask"
 
-    def _infer_row(self, site):
-        return site.row.updated({self.column: Spec.array("uint8", (None, None), role=self.role)})
+    def _infer_row(self, op_input):
+        return op_input.spec.updated(
+            {self.column: Spec.array("uint8", (None, None), role=self.role)}
+        )
 
-    def _bind(self, site):
+    def _bind(self, op_input):
         return lambda sample: sample.values.update({self.column: sample.values["image"][..., 0]})
 
 

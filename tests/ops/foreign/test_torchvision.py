@@ -1,5 +1,6 @@
 """Translated pipelines against torchvision itself."""
 
+import dataclasses
 import functools
 import inspect
 
@@ -314,6 +315,20 @@ def test_warps_are_never_merged(folder, build):
     dataset = build(df.ImageFolder(folder), v1.Resize(45), v1.Resize(21))
     assert "inexact" not in dataset.explain()
     assert_same(epochs(dataset, num_workers=0), epochs(dataset, num_workers=0, optimize=False))
+
+
+def test_a_translated_warp_stays_exact_when_it_is_rebuilt_from_its_arguments():
+    rows = df.ImageFolder("unread")
+    (op,) = rows.map(v1.Resize(45)).node.ops
+    assert op == ops.Resize(45) and op.describe() == "Resize(size=45)"
+    chain = rows.map(dataclasses.replace(op, size=50)).map(ops.Rotate(5))
+    assert [op.name for op in chain.node.ops] == ["CacheImage", "Rotate"]
+
+
+def test_translated_warps_are_written_as_yaml(folder, tmp_path):
+    dataset = df.ImageFolder(folder).map([v1.Resize(45), v1.Resize(21)])
+    (tmp_path / "config.yaml").write_text(dataset.to_yaml())
+    assert df.from_yaml(tmp_path / "config.yaml").node.ops == dataset.node.ops
 
 
 def test_our_own_warps_still_merge(folder):
