@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import click
 
@@ -81,10 +81,8 @@ class PipelineArgs:
 
 def locator() -> ErrorLocator:
     """The one locator for all the configs that the running command reads."""
-    found: ErrorLocator = click.get_current_context().meta.setdefault(
-        "dataflow.trail", ErrorLocator()
-    )
-    return found
+    shared = click.get_current_context().meta
+    return cast(ErrorLocator, shared.setdefault("dataflow.locator", ErrorLocator()))
 
 
 def _is_folder(path: str) -> bool:

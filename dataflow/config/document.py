@@ -126,10 +126,8 @@ def _check_limits(text: str, file: str) -> set[int]:
         anchor, start, height = getattr(event, "anchor", None), size, 0
         if isinstance(event, yaml.AliasEvent):
             if anchor not in anchors:
-                where = FilePosition(file, _line_of(event))
-                raise where.unknown(
-                    "no complete anchor before this has the name", str(anchor), anchors
-                )
+                what = "no complete anchor before this has the name"
+                raise FilePosition(file, _line_of(event)).unknown(what, str(anchor), anchors)
             length, height = anchors[anchor]
             size, anchor = size + length, None
             if size > MAX_BYTES:
@@ -162,14 +160,13 @@ def _convert(node: yaml.Node, where: FilePosition, anchors: set[int] | None = No
     if isinstance(node, yaml.ScalarNode):
         return Scalar(where, node.value, bool(node.style))
     if isinstance(node, yaml.SequenceNode):
-        items = [_convert(raw, where.below(n, _line_of(raw))) for n, raw in enumerate(node.value)]
+        items = [_convert(one, where.below(n, _line_of(one))) for n, one in enumerate(node.value)]
         return YamlList(where, items)
     mapping, merged = YamlMap(where, {}), dict[str, YamlValue]()
     for key, value in node.value:
         if not isinstance(key, yaml.ScalarNode):
-            raise where._replace(line=_line_of(key)).error(
-                "a key is a list or a mapping", "write `Name: {argument: value}`"
-            )
+            here = where._replace(line=_line_of(key))
+            raise here.error("a key is a list or a mapping", "write `Name: {argument: value}`")
         here = where.below(key.value, _line_of(key))
         if key.value == "<<" and not key.style:
             merged = {**_merge(value, where, here), **merged}

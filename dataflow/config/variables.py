@@ -29,7 +29,8 @@ class Variables:
         self._defaults = defaults
         self._used: set[str] = set()
         self._resolving: list[str] = []
-        self._resolved: dict[tuple[str, int], tuple[YamlValue, int]] = {}  # (value, expanded size)
+        # For each default's name and depth: its value, filled in, and that value's size.
+        self._resolved: dict[tuple[str, int], tuple[YamlValue, int]] = {}
         self._size = 0  # Of all that has been filled in, to hold the expansion to `MAX_BYTES`.
 
     def fill(self, raw: YamlValue, depth: int = 0) -> YamlValue:
@@ -122,9 +123,9 @@ class Variables:
     def _missing(self, name: str, where: FilePosition) -> ConfigError:
         shown = printable(shorten(name))
         close = nearest(name, [*self._passed, *self._defaults])
+        hint = f" (the nearest name is {close!r})" if close else ""
         return where.error(
-            f"the variable '{shown}' has no value"
-            + (f" (the nearest name is {close!r})" * bool(close)),
+            f"the variable '{shown}' has no value{hint}",
             f"pass {shown}=... to from_yaml or --set {shown}=... to the command, "
             "or give it a default under `variables:`",
         )

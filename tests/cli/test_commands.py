@@ -73,8 +73,8 @@ def test_a_damaged_file_stops_a_run_unless_it_is_skipped(command, own_folder):
 
 
 def test_explain_is_the_datasets(command, folder):
-    twin = df.ImageFolder(folder).shuffle().map(training_ops(224)).batch(32)
-    assert command("explain", folder, *INLINE).out == twin.explain(num_workers=0) + "\n"
+    expected = df.ImageFolder(folder).shuffle().map(training_ops(224)).batch(32)
+    assert command("explain", folder, *INLINE).out == expected.explain(num_workers=0) + "\n"
     result = command("explain", folder, "--json").json
     assert result["before"]["children"][0]["ops"][:2] == ["Decode", "RandomResizedCrop"]
     assert "RandomCropDecodeResize" in result["after"]["children"][0]["ops"][0]

@@ -15,7 +15,7 @@ steps:
   - shuffle
   - batch: 4  # a comment
 """
-TWIN = df.ImageFolder("/data/café photos").shuffle().batch(4).node
+EXPECTED = df.ImageFolder("/data/café photos").shuffle().batch(4).node
 SOURCE = "source: {ImageFolder: x}\n"
 
 SAVED = {
@@ -37,7 +37,7 @@ SAVED = {
 
 @pytest.mark.parametrize("saved", SAVED)
 def test_files_as_people_save_them(load, saved):
-    assert load(SAVED[saved]).node == TWIN
+    assert load(SAVED[saved]).node == EXPECTED
 
 
 def test_anchors_and_merges(load):

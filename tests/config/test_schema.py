@@ -1,5 +1,6 @@
 import json
 from pathlib import Path
+from typing import Annotated
 
 import pytest
 import yaml
@@ -7,6 +8,7 @@ from jsonschema import Draft7Validator
 
 import dataflow as df
 from dataflow.config.schema import json_schema
+from dataflow.config.types.from_annotation import type_for
 from tests.config import examples
 
 CONFIGS = sorted((Path(__file__).parents[2] / "configs").glob("*.yaml"))
@@ -41,6 +43,11 @@ def test_descriptions_are_summaries_and_entries_of_docstrings(monkeypatch):
     assert take["anyOf"][0]["properties"]["n"]["description"] == "How many: at least 0."
     assert "order" in schema["properties"]["loader"]["properties"]["seed"]["description"]
     assert ">>>" not in json.dumps(schema) and "Args:" not in json.dumps(schema)
+
+
+def test_a_union_within_a_union_is_flattened():
+    inner = Annotated[int | str, "a note"]
+    assert type_for(inner | Path).expected == "a whole number or a path"
 
 
 def test_it_accepts_the_configs_and_all_that_is_written(validator):

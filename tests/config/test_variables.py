@@ -16,25 +16,25 @@ TEXT = """
 """
 
 
-def twin(root, size):
+def expected_node(root, size):
     return df.ImageFolder(root).map(ops.Resize(size)).node
 
 
 def test_defaults_may_use_each_other(load):
-    assert load(TEXT).node == twin("/data/images/train", (8, 12))
-    assert load(TEXT, base="/b").node == twin("/b/images/train", (8, 12))
+    assert load(TEXT).node == expected_node("/data/images/train", (8, 12))
+    assert load(TEXT, base="/b").node == expected_node("/b/images/train", (8, 12))
 
 
 @pytest.mark.parametrize(
     ("given", "size"), [(5, 5), ("5", 5), ((3, 4), (3, 4)), ([3, 4], (3, 4)), ("[3, 4]", (3, 4))]
 )
 def test_the_caller_overrides_a_default(load, tmp_path, given, size):
-    assert load(TEXT, data=tmp_path, size=given).node == twin(tmp_path / "train", size)
+    assert load(TEXT, data=tmp_path, size=given).node == expected_node(tmp_path / "train", size)
 
 
 def test_a_given_value_is_not_read_as_yaml_or_as_variables(load):
     odd = "/a: b #c ${base} [d]"
-    assert load(TEXT, data=odd).node == twin(odd + "/train", (8, 12))
+    assert load(TEXT, data=odd).node == expected_node(odd + "/train", (8, 12))
 
 
 def test_python_objects_pass_through(load):

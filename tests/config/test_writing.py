@@ -66,9 +66,9 @@ def test_sources_and_steps_come_back(load, dataset):
 def test_version_1_is_read_and_written_as_it_was():
     path = Path(__file__).with_name("version-1.yaml")
     chain = [ops.Decode(), ops.Rotate((-5, 5), expand=False), ops.Either(ops.FlipX(), ops.NoOp())]
-    twin = df.ImageFolder("/data/train", ["no", "yes"]).shuffle().map(chain).batch(32)
+    expected = df.ImageFolder("/data/train", ["no", "yes"]).shuffle().map(chain).batch(32)
     dataset = df.from_yaml(path)
-    assert dataset.node == twin.node and loader_options(dataset).seed == 3
+    assert dataset.node == expected.node and loader_options(dataset).seed == 3
     assert dataset.to_yaml() == path.read_text()
 
 

@@ -70,7 +70,8 @@ def _type_for_class(origin: type, arguments: tuple[Any, ...]) -> ValueType:
 
 
 def _union(options: list[ValueType]) -> ValueType:
-    options = [part for member in options for part in getattr(member, "forms", [member])]
+    """One flat union, without the members that another member already reads."""
+    options = [m for o in options for m in (o.members if isinstance(o, basic.AnyOf) else [o])]
     kinds = {type(member) for member in options}
     if objects.PathOrUrl in kinds or basic.Dtype in kinds:
         options = [member for member in options if type(member) is not basic.Text]

@@ -140,13 +140,12 @@ class PathOrUrl(Text):
         if locations.is_url(raw.text) or raw.text.startswith("pipe:"):
             return raw.text
         path, folder = os.path.expanduser(raw.text), scope.folder
-        if raw.external and (
-            os.path.exists(raw.external) or not os.path.exists(os.path.join(folder, raw.external))
-        ):
+        beside_config = os.path.join(folder, raw.external)
+        if raw.external and (os.path.exists(raw.external) or not os.path.exists(beside_config)):
             folder = ""
         # Windows writes backslashes, and macOS writes accents apart from their letters.
         slashed = path.replace("\\", os.sep)
-        spellings = [path, slashed, *(normalize(member, slashed) for member in ("NFC", "NFD"))]
+        spellings = [path, slashed, *(normalize(form, slashed) for form in ("NFC", "NFD"))]
         paths = [os.path.abspath(os.path.join(folder, spelling)) for spelling in spellings]
         if len(set(paths)) == 1:
             return paths[0]
@@ -176,9 +175,9 @@ class Array(ValueType):
             if "values" in parts:
                 return np.array(parts["values"], parts.get("dtype"))
             return np.zeros(parts["shape"], parts.get("dtype", "uint8"))
+        except ConfigError:
+            raise
         except (TypeError, ValueError, OverflowError, MemoryError) as error:
-            if isinstance(error, ConfigError):
-                raise
             raise raw.where.error(f"this is no array: {describe_error(error)}") from None
 
     def schema(self) -> Json:
@@ -192,6 +191,5 @@ def _map_npy(path: str, where: FilePosition) -> Any:
     except OSError as error:
         raise where.error(f"{printable(path)} cannot be read: {error.strerror}") from None
     except ValueError:
-        raise where.error(
-            f"{printable(path)} is not a .npy file of numbers", "write it with numpy.save"
-        ) from None
+        reason = f"{printable(path)} is not a .npy file of numbers"
+        raise where.error(reason, "write it with numpy.save") from None
