@@ -1,5 +1,7 @@
 """The passes that rewrite a tree: `tree, modified = SomePass().run(ds.node)`."""
 
+import inspect
+
 from dataflow.optim.affine_fusion import AffineFusionPass
 from dataflow.optim.auto_worker import AutoWorkerPass
 from dataflow.optim.base import Pass
@@ -23,3 +25,26 @@ __all__ = [
     "ReducedDecodePass",
     "TensorOpFusionPass",
 ]
+
+_ORDER: list[type[Pass]] = [
+    ReducedDecodePass,
+    JoinMapsPass,
+    InsertDecodePass,
+    LayoutPass,
+    Pass,  # Any other pass: every `Decode` and conversion is there, and nothing is fused yet.
+    TensorOpFusionPass,
+    AffineFusionPass,
+    PointwiseFusionPass,
+    OutputFusionPass,
+]
+for _number, _kind in enumerate(_ORDER, 1):
+    _kind.order = 10 * _number
+
+
+def passes(optimize: bool) -> list[Pass]:
+    """The exported passes that a loader runs, in order. Some run even without `optimize`."""
+    exported = [globals()[name] for name in __all__]
+    kinds = [kind for kind in exported if not inspect.isabstract(kind) and kind.order is not None]
+    kinds.sort(key=lambda kind: kind.order)
+    chosen = (kind() if optimize else kind.unoptimised() for kind in kinds)
+    return [each for each in chosen if each is not None]

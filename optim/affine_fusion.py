@@ -25,8 +25,6 @@ def _merges(op: Op) -> bool:
 class AffineFusionPass(FusionPass):
     """Removes turns that undo each other, merges warps, and joins geometry to its `Decode`."""
 
-    order = 70
-
     def rewritten(self, ops: Ops, op_input: OpInput, notes: list[str]) -> Ops:
         # The origin and boxes do not come back from a turn and its inverse to the last bit.
         if op_input.columns == op_input.images and not any(op._reads_origin for op in ops):

@@ -15,9 +15,7 @@ from dataflow.plan.steps.map import Map
 class Pass(ABC):
     """A rewrite of a tree. It builds new nodes, and changes nothing when it runs a second time."""
 
-    # A loader runs the exported passes from the lowest order up. None leaves a pass out of those.
-    # The default comes when every `Decode` and conversion is there, and nothing is fused yet.
-    order: ClassVar[int | None] = 50
+    order: ClassVar[int | None]  # Set by the list in `__init__.py`.
 
     @classmethod
     def unoptimised(cls) -> Pass | None:

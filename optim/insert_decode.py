@@ -11,8 +11,6 @@ from dataflow.optim.base import MapPass, Pass
 class InsertDecodePass(MapPass):
     """Makes decoding a step of its own, which `explain()` shows and other passes fuse."""
 
-    order = 30
-
     @classmethod
     def unoptimised(cls) -> Pass:
         return cls()

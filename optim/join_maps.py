@@ -10,8 +10,6 @@ from dataflow.optim.base import MapPass, names
 class JoinMapsPass(MapPass):
     """Puts ops side by side in one map, where the other passes can see them."""
 
-    order = 20
-
     def reaches_back(self, before: Ops, ops: Ops) -> bool:
         return True
 

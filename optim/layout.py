@@ -38,7 +38,6 @@ def _specs(op_input: OpInput) -> list[Spec]:
 class LayoutPass(MapPass):
     """With `cancel`, adjacent conversions become one, and one that changes nothing goes."""
 
-    order = 40
     cancel: bool = True
     # A conversion of an untracked array to the layout that is assumed for it anyway only starts
     # the tracking. That matters to `PermuteDims` alone.

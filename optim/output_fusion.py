@@ -11,8 +11,6 @@ from dataflow.optim.base import FusionPass, names
 class OutputFusionPass(FusionPass):
     """Lets one kernel flip, normalise and change the layout as it writes into the batch."""
 
-    order = 90
-
     def _belongs(self, op: Op) -> bool:
         return is_lazy(op)
 

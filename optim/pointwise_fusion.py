@@ -15,8 +15,6 @@ def _is_pointwise(op: Op) -> bool:
 class PointwiseFusionPass(FusionPass):
     """Makes such a run one pass over the image, with no full-size array between its ops."""
 
-    order = 80
-
     def _belongs(self, op: Op) -> bool:
         return op._fusion.lazy and not op._fusion.interpolations
 

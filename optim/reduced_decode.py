@@ -25,8 +25,6 @@ def _only_moves(op: Op) -> bool:
 class ReducedDecodePass(MapPass):
     """Groups such a `Decode` with any crops and flips after it, and the first resize."""
 
-    order = 10
-
     @classmethod
     def unoptimised(cls) -> Pass:
         return cls()

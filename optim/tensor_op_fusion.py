@@ -16,8 +16,6 @@ def _is_pair(ops: Ops) -> bool:
 class TensorOpFusionPass(MapPass):
     """Makes the pair one `RandomCropDecodeResize`: in a map, across two maps, or in `Compose`."""
 
-    order = 60
-
     def reaches_back(self, before: Ops, ops: Ops) -> bool:
         return _is_pair(flattened(before)[-1:] + flattened(ops)[:1])
 

@@ -11,9 +11,9 @@ from dataflow.core.spec import Spec
 from dataflow.errors import printable
 from dataflow.kernels import native
 from dataflow.kernels.decode.open_image import decoder_name
+from dataflow.optim import passes
 from dataflow.optim.auto_worker import AutoWorkerPass
 from dataflow.optim.base import Pass
-from dataflow.optim.pipeline import passes
 from dataflow.plan.explain import render
 from dataflow.plan.node import Node, walk
 from dataflow.plan.reader import Batching

@@ -6,7 +6,7 @@ import pytest
 import dataflow as df
 from dataflow import ops
 from dataflow.kernels.decode.encoded import EncodedImage
-from dataflow.optim.pipeline import passes
+from dataflow.optim import passes
 from tests.support.chains import assert_exact, images, known, names, noise, optimized, rows
 from tests.support.images import encode, picture
 from tests.support.pipelines import MEAN, STD, fingerprint, training_ops
@@ -146,6 +146,11 @@ def test_adding_a_decode_or_a_barrier_moves_no_draw():
     crop, flip = ops.RandomCrop(9), ops.FlipX(0.5)
     spelled_out = files.map(ops.Decode()).map([crop, ops.CacheImage()]).map(flip)
     assert fingerprint(rows(spelled_out)) == fingerprint(rows(files.map([crop, flip])))
+
+
+def test_the_passes_have_their_released_order_numbers():
+    assert [each.order for each in passes(True)] == [10, 20, 30, 40, 60, 70, 80, 90]
+    assert (df.optim.Pass.order, df.optim.AutoWorkerPass.order) == (50, None)
 
 
 def test_exporting_a_pass_is_enough_to_run_it_before_the_fusions(monkeypatch):

@@ -3,7 +3,7 @@
 import numpy as np
 
 import dataflow as df
-from dataflow.optim.pipeline import passes
+from dataflow.optim import passes
 from tests.support.pipelines import assert_same, epochs
 
 

@@ -89,7 +89,7 @@ def test_an_op_fuses_with_its_neighbours_and_changes_no_byte(op, dtype):
 
 
 def optimized(ds):
-    from dataflow.optim.pipeline import passes
+    from dataflow.optim import passes
 
     tree = ds.node
     for each in passes(True):
