@@ -3,33 +3,26 @@
 from __future__ import annotations
 
 import dataclasses
-import random
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 import numpy as np
 
-from dataflow.core import checks
-from dataflow.core.arrays import read_only
-from dataflow.core.rng import DRAW_STREAM, derive
-from dataflow.core.rows import Context, Row
-from dataflow.core.spec import ENCODED_IMAGE, RowSpec, Spec
-from dataflow.errors import DataflowError, OpError, PlanError, printable
+from dataflow.core.rows import Row
+from dataflow.core.spec import RowSpec, Spec
+from dataflow.errors import OpError, PlanError, printable
+from dataflow.ops.engine.direct_call import DirectCall
 from dataflow.ops.fusion import Fusion
 
 if TYPE_CHECKING:
-    from dataflow.ops.decode import Decode
     from dataflow.ops.engine.bulk import BulkWindows
     from dataflow.ops.engine.image_with_targets import ImageWithTargets
 
 RowFunction = Callable[[Row], None]
 BulkFunction = Callable[[Sequence[Row]], None]
-# An array's dtype and shape, or whether something else is bytes.
-_Form: TypeAlias = "tuple[np.dtype[Any], tuple[int, ...]] | bool"
 
 
 @dataclass(frozen=True)
@@ -106,25 +99,15 @@ class Op(ABC):
 
     def __call__(self, image: Any, *, seed: int | None = None) -> Any:
         """Run the op alone. Without a seed, its draws come from Python's `random` module."""
-        key = random.getrandbits(64) if seed is None else checks.whole_number("seed", seed)
-        form: _Form
-        if isinstance(image, np.ndarray):
-            given, form = read_only(image), (image.dtype, image.shape)
-        else:
-            given, form = image, isinstance(image, bytes)
-        row = Row({"image": given}, derive(key, DRAW_STREAM), Context())
-        row.run(self.name, self._alone.step(self, form))
-        if (error := row.error) is not None:
-            if error.cause is not None and not isinstance(error.cause, DataflowError):
-                raise error.cause
-            raise OpError(f"{error.op}: {error.reason}", error.remedy) from None
-        if len(row.values) > 1:
-            return {**row.values, "image": _released(row.values["image"], given, image)}
-        return _released(next(iter(row.values.values())), given, image)
+        return self._direct_call.run(self.name, self._bind_to_image, image, seed)
 
     @cached_property
-    def _alone(self) -> _Alone:
-        return _Alone()
+    def _direct_call(self) -> DirectCall:
+        return DirectCall()
+
+    def _bind_to_image(self, spec: Spec) -> RowFunction:
+        ((_, op_input),) = with_inputs([self], OpInput(RowSpec({"image": spec}), ("image",)))
+        return self._bind(op_input)
 
     # What follows is read by the passes.
 
@@ -144,7 +127,7 @@ class Op(ABC):
         return False
 
     @property
-    def _decoder(self) -> Decode | None:
+    def _decoder(self) -> Any:
         """The `Decode` that the op is, or starts with."""
         return None
 
@@ -174,26 +157,6 @@ class Translatable(Op):
     )
 
 
-class _Alone:
-    """The step of an op's last call on a bare image, since binding costs as much as a resize."""
-
-    last: tuple[Op, _Form, RowFunction] | None = None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), ()
-
-    def step(self, op: Op, form: _Form) -> RowFunction:
-        last = self.last
-        if last is None or last[0] is not op or last[1] != form:
-            if isinstance(form, bool):
-                spec = ENCODED_IMAGE if form else Spec(role="image")
-            else:
-                spec = Spec.array(*form, role="image")
-            ((_, op_input),) = with_inputs([op], OpInput(RowSpec({"image": spec}), ("image",)))
-            last = self.last = op, form, op._bind(op_input)
-        return last[2]
-
-
 def _show(value: object) -> str:
     if isinstance(value, Op):
         return value.describe()
@@ -207,18 +170,6 @@ def _show(value: object) -> str:
     if callable(value):
         return printable(getattr(value, "__name__", type(value).__name__))
     return repr(value)
-
-
-def _released(result: Any, given: Any, image: Any) -> Any:
-    """`result`, without the protection that `image` had while it was `given` to an op."""
-    if result is given:
-        return image
-    if isinstance(result, np.ndarray) and not result.flags.writeable:
-        source = image if isinstance(image, np.ndarray) else None
-        if source is None or source.flags.writeable or not np.may_share_memory(result, source):
-            with suppress(ValueError):
-                result.flags.writeable = True
-    return result
 
 
 def infer(op: Op, op_input: OpInput) -> RowSpec:

@@ -25,11 +25,34 @@ from dataflow.ops.base import (
     input_after_all,
     with_inputs,
 )
-from dataflow.ops.decode import after_decoding, decoding_first
+from dataflow.ops.decode import after_decoding, bind_image_op, decoding_first
 from dataflow.ops.engine.bulk import BulkWindows
-from dataflow.ops.engine.image_with_targets import ImageWithTargets, bind_image_op
+from dataflow.ops.engine.image_with_targets import ImageWithTargets
 from dataflow.ops.engine.lazy_image import tag_failing_op
-from dataflow.ops.function import as_op
+from dataflow.ops.function import Function
+
+# Their transforms are translated or adapted, since some would pass an array through untouched.
+_LIBRARIES = ("torchvision.", "albumentations.")
+
+
+def as_op(thing: Any) -> Op:
+    """What users may give as an op: an op, a list of them, or a callable."""
+    if isinstance(thing, Op):
+        return thing
+    if isinstance(thing, list | tuple):
+        return Compose(thing)
+    if isinstance(thing, type) and issubclass(thing, Op):
+        raise ArgumentTypeError(
+            f"{thing.__name__} is a class, not an op", f"write {thing.__name__}(...)"
+        )
+    if not callable(thing):
+        raise ArgumentTypeError(f"an op must be one of dataflow.ops or a callable, not {thing!r}")
+    if any(c.__module__.startswith(_LIBRARIES) for c in type(thing).__mro__):
+        from dataflow.ops.foreign.translate import translate
+
+        found = translate([thing])
+        return found[0] if len(found) == 1 else as_op(found)
+    return Function(thing)
 
 
 def check_ops(what: str, value: Any) -> tuple[Op, ...]:

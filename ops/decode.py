@@ -16,8 +16,9 @@ from dataflow.kernels.decode.encoded import CHANNELS
 from dataflow.kernels.decode.open_image import MODES, EncodedImage, open_image
 from dataflow.ops import arguments
 from dataflow.ops.base import Op, OpInput, RowFunction
-from dataflow.ops.engine.image_with_targets import ImageWithTargets, bind_image_op, through_lists
+from dataflow.ops.engine.image_with_targets import ImageWithTargets
 from dataflow.ops.engine.lazy_image import tag_failing_op
+from dataflow.ops.engine.runner import Runner, through_lists
 
 _BYTES = ("encoded", "bytes")
 
@@ -135,6 +136,11 @@ def _as_bytes(value: Any) -> bytes:
         f"it needs the bytes of an image file, but got {type(value).__name__}",
         "read the file first, or name the column of bytes with map's columns",
     )
+
+
+def bind_image_op(op: Op, op_input: OpInput) -> RowFunction:
+    """The function that runs a recordable `op` on each image of a row, decoding any files."""
+    return Runner(op, op_input, (op._decoder or Decode()).open).run
 
 
 def encoded_columns(op_input: OpInput) -> list[str]:

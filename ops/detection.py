@@ -18,7 +18,8 @@ from dataflow.errors import ArgumentError, OpError
 from dataflow.ops import arguments, fusion
 from dataflow.ops.base import OpInput
 from dataflow.ops.engine.coordinates import BOX_FORMATS
-from dataflow.ops.engine.image_with_targets import ImageWithTargets, through_lists
+from dataflow.ops.engine.image_with_targets import ImageWithTargets
+from dataflow.ops.engine.runner import through_lists
 from dataflow.ops.engine.targets import Boxes
 from dataflow.ops.geometry.crop import WindowOp
 from dataflow.ops.image import ImageOp, ImageSpec

@@ -18,11 +18,8 @@ from dataflow.core.arrays import read_only, to_numpy, writable_copy
 from dataflow.core.rng import Rng
 from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec
-from dataflow.errors import ArgumentTypeError, OpError, printable
+from dataflow.errors import OpError, printable
 from dataflow.ops.base import Op, OpInput, RowFunction
-
-# Their transforms are translated or adapted, since some would pass an array through untouched.
-_LIBRARIES = ("torchvision.", "albumentations.")
 
 
 def _torch_generator() -> Any:
@@ -159,23 +156,7 @@ def _results(result: Any, names: tuple[str, ...]) -> Any:
     return result
 
 
-def as_op(thing: Any) -> Op:
-    """What users may give as an op: an op, a list of them, or a callable."""
-    if isinstance(thing, Op):
-        return thing
-    if isinstance(thing, list | tuple):
-        from dataflow.ops.control import Compose
-
-        return Compose(thing)
-    if isinstance(thing, type) and issubclass(thing, Op):
-        raise ArgumentTypeError(
-            f"{thing.__name__} is a class, not an op", f"write {thing.__name__}(...)"
-        )
-    if not callable(thing):
-        raise ArgumentTypeError(f"an op must be one of dataflow.ops or a callable, not {thing!r}")
-    if any(c.__module__.startswith(_LIBRARIES) for c in type(thing).__mro__):
-        from dataflow.ops.foreign.translate import translate
-
-        found = translate([thing])
-        return found[0] if len(found) == 1 else as_op(found)
-    return Function(thing)
+def __getattr__(name: str) -> Any:
+    if name != "as_op":
+        raise AttributeError(name)
+    return importlib.import_module("dataflow.ops.control").as_op

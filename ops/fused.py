@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from dataflow.ops.base import BulkFunction, Op, OpInput, RowFunction, with_inputs
 from dataflow.ops.control import Chain, Compose
-from dataflow.ops.decode import Decode
+from dataflow.ops.decode import Decode, bind_image_op
 from dataflow.ops.engine.bulk import bind_bulk
-from dataflow.ops.engine.image_with_targets import ImageWithTargets, bind_image_op
+from dataflow.ops.engine.image_with_targets import ImageWithTargets
 
 Ops = tuple[Op, ...]
 
@@ -26,14 +27,18 @@ class Fused(Chain):
         return "+".join(part.name for part in self._parts)
 
     @property
-    def _decoder(self) -> Decode | None:
+    def _decoder(self) -> Any:
         return self._parts[0]._decoder
 
     def _bind(self, op_input: OpInput) -> RowFunction:
         return bind_image_op(self, op_input)
 
     def _bind_bulk(self, op_input: OpInput) -> BulkFunction | None:
-        return bind_bulk(self, op_input)
+        name, *others = op_input.columns
+        if others or op_input.spec.batched or op_input.scope or not op_input.images:
+            return None
+        plan = partial(self._plan_bulk, draw_id=op_input.draw_id)
+        return bind_bulk(plan, name, op_input.spec[name])
 
 
 @dataclass(frozen=True)

@@ -17,13 +17,14 @@ from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import OpError
 from dataflow.ops import fusion
 from dataflow.ops.base import Op, OpInput, RowFunction
-from dataflow.ops.decode import after_decoding
+from dataflow.ops.decode import after_decoding, bind_image_op
 from dataflow.ops.engine import samplers
 from dataflow.ops.engine.bulk import BulkWindows
 from dataflow.ops.engine.check_warp import MovePair, check_warp
-from dataflow.ops.engine.image_with_targets import ImageWithTargets, bind_image_op, through_lists
+from dataflow.ops.engine.image_with_targets import ImageWithTargets
 from dataflow.ops.engine.lazy_image import LazyImage, tag_failing_op
 from dataflow.ops.engine.merge_warps import MERGED_FILTERS
+from dataflow.ops.engine.runner import through_lists
 
 _NO_DRAWS = Rng(0)  # For ops that are not random.
 

@@ -26,7 +26,7 @@ __all__ = [
     "TensorOpFusionPass",
 ]
 
-_ORDER: list[type[Pass]] = [
+_ORDER = (
     ReducedDecodePass,
     JoinMapsPass,
     InsertDecodePass,
@@ -36,7 +36,7 @@ _ORDER: list[type[Pass]] = [
     AffineFusionPass,
     PointwiseFusionPass,
     OutputFusionPass,
-]
+)
 for _number, _kind in enumerate(_ORDER, 1):
     _kind.order = 10 * _number
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,8 @@ from dataflow.core import layouts
 from dataflow.core.geometry import Fill, Size
 from dataflow.core.rng import Keys
 from dataflow.core.rows import Row
+from dataflow.core.spec import Spec
 from dataflow.kernels.resample.copy import copy_windows
-from dataflow.ops.base import BulkFunction, Op, OpInput
 from dataflow.ops.engine.image_with_targets import ImageWithTargets
 from dataflow.ops.engine.lazy_image import LazyImage
 
@@ -46,12 +46,10 @@ class BulkWindows:
         self.windows[chosen, axis + 2] *= -1
 
 
-def bind_bulk(op: Op, op_input: OpInput) -> BulkFunction | None:
-    """The span step of `op`, if it has one and works on a lone image of a fixed shape."""
-    if op_input.spec.batched or op_input.scope or len(op_input.columns) != 1 or not op_input.images:
-        return None
-    (name,) = op_input.columns
-    spec = op_input.spec[name]
+def bind_bulk(
+    plan: Callable[[BulkWindows], bool], name: str, spec: Spec
+) -> Callable[[Sequence[Row]], None] | None:
+    """The function that runs `plan` on the column `name` of many rows, if one kernel call can."""
     if spec.fixed_shape is None or 0 in spec.fixed_shape:
         return None
     layout = spec.layout or layouts.assumed_layout(len(spec.fixed_shape))
@@ -62,7 +60,7 @@ def bind_bulk(op: Op, op_input: OpInput) -> BulkFunction | None:
 
     def pushed(keys: Keys) -> BulkWindows | None:
         span = BulkWindows(keys, size, LazyImage(pixel, layout))
-        return span if op._plan_bulk(span, op_input.draw_id) else None
+        return span if plan(span) else None
 
     try:
         trial = pushed(np.zeros(0, np.uint64))

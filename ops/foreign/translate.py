@@ -17,7 +17,6 @@ from dataflow.ops.base import Op
 from dataflow.ops.foreign import torchvision
 from dataflow.ops.foreign.equivalents import kept_exact, torchvision_name
 from dataflow.ops.foreign.wrapped import Albumentations, WrappedTransform
-from dataflow.ops.function import as_op
 
 # How far an object's attributes are searched for transforms. It may hold a whole dataset.
 _DEEPEST, _WIDEST = 4, 64
@@ -31,7 +30,8 @@ def translate(steps: Sequence[Any], earlier: Sequence[Op] = (), batched: bool = 
         if is_vision:
             result += torchvision.translate(items, _channels_first([*earlier, *result]), batched)
         else:
-            result += [Albumentations(i) if _from(i, "albumentations") else as_op(i) for i in items]
+            items = [Albumentations(i) if _from(i, "albumentations") else i for i in items]
+            result += ops.Compose(items)._parts  # It checks them, and wraps lists and functions.
     return kept_exact(result, earlier) or [ops.NoOp() for _ in steps[:1]]
 
 

@@ -18,7 +18,7 @@ from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import OpError, printable
 from dataflow.ops.base import Op, OpInput, RowFunction
 from dataflow.ops.decode import after_decoding, decoding_first
-from dataflow.ops.engine.image_with_targets import as_array, through_lists
+from dataflow.ops.engine.runner import as_array, through_lists
 from dataflow.ops.foreign.equivalents import CONTAINERS, RESIZES, Form, is_v2, torchvision_name
 from dataflow.ops.function import UserFunction
 

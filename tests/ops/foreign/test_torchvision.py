@@ -31,7 +31,7 @@ def foreign(dataset):
 def assert_like_torchvision(folder, transform, tolerance, **options):
     dataset = df.ImageFolder(folder).map(transform)
     theirs = datasets.ImageFolder(folder, transform, **options)
-    for index in (0, 5, 13):
+    for index in (0, 5, 11):
         ours, wanted = dataset[index]["image"], np.asarray(theirs[index][0])
         wanted = np.atleast_3d(wanted) if wanted.ndim == 2 else wanted
         assert (ours.dtype, ours.shape) == (wanted.dtype, wanted.shape)
@@ -287,8 +287,8 @@ def test_the_form_is_followed_from_map_to_map_and_into_batches(folder):
     steps = [v1.CenterCrop(20), v1.ToTensor(), v1.RandomAdjustSharpness(3, 1), v1.Pad(1)]
     rows = df.ImageFolder(folder).map(steps[0])
     wanted = np.stack([image for image, _ in datasets.ImageFolder(folder, v1.Compose(steps))])
-    one_by_one = rows.map(steps[1]).map(steps[2]).map(steps[3]).batch(14)
-    for dataset in (one_by_one, rows.batch(14).map(steps[1:])):
+    one_by_one = rows.map(steps[1]).map(steps[2]).map(steps[3]).batch(12)
+    for dataset in (one_by_one, rows.batch(12).map(steps[1:])):
         np.testing.assert_allclose(dataset[0]["image"], wanted, atol=1e-6)
 
 
