@@ -48,6 +48,8 @@ def make_parser(known: dict[str, ModuleType]) -> argparse.ArgumentParser:
     add("--json", type=Path, metavar="FILE", help="write every measurement here too")
     add("--chart", type=Path, metavar="FILE", help="where the train suite draws its SVG chart")
     add("--cache", type=Path, default=CACHE, help=f"peers, scratch data, logs (default: {CACHE})")
+    add("--baseline", type=Path, metavar="PATH", help="race a built checkout of dataflow too")
+    add("--no-peers", action="store_true", help="run only dataflow, and install nothing")
     add(
         "--python",
         action="append",
@@ -85,6 +87,10 @@ def main() -> int:
         parser.error(f"--python takes PEER=PATH, where PEER is one of {', '.join(PEERS)}")
     if arguments.rounds < 1 or arguments.seconds <= 0 or arguments.entries < 512:
         parser.error("--rounds and --seconds must be positive, and --entries at least 512")
+    baseline = arguments.baseline and arguments.baseline.resolve()
+    # Without its kernels a checkout would still run, on NumPy, and lose every race.
+    if baseline and not any(baseline.glob("dataflow/kernels/*.so")):
+        parser.error(f"{baseline} is no built checkout of dataflow; see benchmarks/README.md")
     sources = find_jpegs(arguments.folder, arguments.entries)
     if not sources:
         parser.error(f"there is no .jpg or .jpeg file under {arguments.folder}")
@@ -102,6 +108,8 @@ def main() -> int:
         arguments.rounds,
         arguments.seconds,
         arguments.chart or cache / "throughput.svg",
+        baseline,
+        peers=not arguments.no_peers,
     )
     report = {"machine": machine(), "files": len(sources), "results": []}
     print(f"{report['machine']}; {len(sources)} files; medians of {arguments.rounds} rounds")

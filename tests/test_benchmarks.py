@@ -49,6 +49,12 @@ def watching(path):
     yield from steady()
 
 
+def named_speed():
+    import dataflow
+
+    return {"speed": getattr(dataflow, "SPEED", 6)}
+
+
 @pytest.fixture
 def bench(tmp_path):
     environments = Environments(tmp_path, {"dali": str(tmp_path / "absent")})
@@ -94,6 +100,28 @@ def test_failures_are_reported_in_place(bench, capsys):
     assert "NOT RUN: it yields uint8 (5,), not uint8 (4,)" in other_shape
     assert "cannot be run" in absent
     assert ratio.endswith("not measured")
+
+
+def test_a_baseline_runs_our_contenders_on_another_checkout(bench, tmp_path, capsys):
+    (tmp_path / "other/dataflow").mkdir(parents=True)
+    (tmp_path / "other/dataflow/__init__.py").write_text("SPEED = 4")
+    bench.baseline = tmp_path / "other"
+    peer = Contender("peer", named_speed, environment="dali")
+    table = bench.repeat("", [peer, Contender("ours", named_speed)])
+    assert [row.name for row in table.rows] == ["peer", "ours", "ours [baseline]"]
+    assert [row.samples for row in table.rows[1:]] == [{"speed": [6]}, {"speed": [4]}]
+    assert "ours / baseline, speed: 1.5 (1.5 to 1.5 by round)" in capsys.readouterr().out
+
+
+def test_without_peers_ours_run_in_this_interpreter_and_nothing_fails(bench):
+    bench.peers = False
+    contenders = [
+        Contender("peer", steady, environment="dali"),
+        Contender("ours", steady, environment="dali", beside_peer=True),
+    ]
+    table = bench.race("", contenders)
+    assert [(row.name, row.failure) for row in table.rows] == [("ours", None)]
+    assert math.isnan(table.fastest("ours", "peer"))
 
 
 def test_the_best_settings_are_remembered(bench, monkeypatch, tmp_path):

@@ -13,9 +13,9 @@ from typing import Any
 
 from benchmarks.harness.contender import CORES, Contender
 from benchmarks.harness.datasets import Datasets
-from benchmarks.harness.environments import Environments, Unavailable
-from benchmarks.harness.process import ContenderProcess
-from benchmarks.harness.results import RATE, Figure, Row, Table
+from benchmarks.harness.environments import OWN, Environments, Unavailable
+from benchmarks.harness.process import CHECKOUT, ContenderProcess, link_baseline
+from benchmarks.harness.results import RATE, Figure, Row, Table, ratios
 
 DRIVER_SHARE = "% of CPU time in the driver"
 
@@ -28,15 +28,18 @@ class Bench:
     rounds: int
     seconds: float
     chart: Path
+    baseline: Path | None = None  # Another checkout, on which each of our contenders runs too.
+    peers: bool = True
     results: list[Table | Figure] = field(default_factory=list)
 
     def race(
-        self, title: str, contenders: Sequence[Contender], *, driver_share: bool = False
+        self, title: str, entered: Sequence[Contender], *, driver_share: bool = False
     ) -> Table:
         """Compare endless streams of batches. Ratios are to the first contender.
 
         Each is started once and is frozen between its turns. All must yield one dtype and shape.
         """
+        contenders = self._line_up(entered)
         rows = {contender.name: Row(contender.name) for contender in contenders}
         running: dict[str, ContenderProcess] = {}
         outputs: list[str] = []
@@ -66,10 +69,10 @@ class Bench:
                     if contender.freeze:
                         process.freeze()
             self._interleave(contenders, rows, turn, self.rounds)
-        return self._report(Table(": ".join([title, *outputs[:1]]), list(rows.values())))
+        return self._report_table(": ".join([title, *outputs[:1]]), entered, rows)
 
     def repeat(
-        self, title: str, contenders: Sequence[Contender], *, rounds: int | None = None
+        self, title: str, entered: Sequence[Contender], *, rounds: int | None = None
     ) -> Table:
         """Compare functions that return figures, each call in a fresh process.
 
@@ -80,13 +83,35 @@ class Bench:
             with self._process(contender) as process:
                 return process.ask("call", contender.target, dict(contender.options))
 
+        contenders = self._line_up(entered)
         rows = {contender.name: Row(contender.name) for contender in contenders}
         self._interleave(contenders, rows, turn, min(rounds or self.rounds, self.rounds))
-        return self._report(Table(title, list(rows.values())))
+        return self._report_table(title, entered, rows)
 
     def figure(self, name: str, value: float, **bound: float) -> None:
         """Report a value, with its target as `at_least=` or `at_most=`."""
         self._report(Figure(name, value, **bound))
+
+    def _line_up(self, entered: Sequence[Contender]) -> list[Contender]:
+        """Those that run. Each baseline follows its contender, so both meet the same machine."""
+        contenders = []
+        for contender in entered:
+            if contender.is_ours or self.peers:
+                contenders.append(contender)
+            if contender.is_ours and self.baseline:
+                contenders.append(contender.on_baseline())
+        return contenders
+
+    def _report_table(
+        self, title: str, entered: Sequence[Contender], rows: dict[str, Row]
+    ) -> Table:
+        left_out = [contender.name for contender in entered if contender.name not in rows]
+        table = self._report(Table(title, list(rows.values()), left_out))
+        for contender in entered:
+            if baseline := rows.get(contender.on_baseline().name):
+                for figure in ratios(rows[contender.name], baseline):
+                    self._report(figure)
+        return table
 
     def _report(self, result):
         self.results.append(result)
@@ -106,12 +131,16 @@ class Bench:
     @contextlib.contextmanager
     def _process(self, contender: Contender) -> Iterator[ContenderProcess]:
         name = re.sub(r"\W+", "-", f"{len(self.results)} {contender.name}")
-        interpreter = self.environments.interpreter(contender.environment)
-        process = ContenderProcess(interpreter, self.cache / "logs" / f"{name}.log")
+        root = link_baseline(self.baseline, self.cache) if contender.baseline else CHECKOUT
+        log = self.cache / "logs" / f"{name}.log"
+        process = ContenderProcess(self._interpreter(contender), log, root)
         try:
             yield process
         finally:
             process.end()
+
+    def _interpreter(self, contender: Contender) -> str:
+        return self.environments.interpreter(contender.environment if self.peers else OWN)
 
     def _rate(self, process: ContenderProcess, contender: Contender, settings: dict) -> float:
         options = {**contender.options, **settings}
@@ -123,7 +152,7 @@ class Bench:
         candidates = contender.candidates()
         if len(candidates) == 1:
             return candidates[0]
-        interpreter = self.environments.interpreter(contender.environment)
+        interpreter = self._interpreter(contender)
         key = repr(
             (contender.target, contender.options, candidates, interpreter, CORES, self.seconds)
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from benchmarks.harness.environments import OWN
@@ -28,6 +28,15 @@ class Contender:
     environment: str = OWN
     sweep: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # The best is used.
     freeze: bool = True  # False for one whose processes take being stopped for a fault.
+    beside_peer: bool = False  # True for dataflow in a peer's environment, as it needs for torch.
+    baseline: bool = False  # Whether it imports dataflow from the checkout given to --baseline.
+
+    @property
+    def is_ours(self) -> bool:
+        return self.environment == OWN or self.beside_peer
+
+    def on_baseline(self) -> Contender:
+        return replace(self, name=f"{self.name} [baseline]", baseline=True)
 
     @property
     def target(self) -> str:

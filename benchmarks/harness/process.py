@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import json
 import os
 import select
@@ -18,11 +19,21 @@ from benchmarks.harness.environments import Unavailable
 CHECKOUT = Path(__file__).resolve().parents[2]
 PATIENCE_SECONDS = 1800
 # An installed package has its bytecode, so compiling it must not count as start-up time.
-VARIABLES = {"PYTHONPATH": str(CHECKOUT), "PYTHONDONTWRITEBYTECODE": ""}
+VARIABLES = {"PYTHONDONTWRITEBYTECODE": ""}
+
+
+def link_baseline(checkout: Path, cache: Path) -> Path:
+    """A folder that holds the dataflow of `checkout`, and not its benchmarks."""
+    root = cache / "baselines" / hashlib.sha256(bytes(checkout)).hexdigest()[:12]
+    root.mkdir(parents=True, exist_ok=True)
+    with contextlib.suppress(FileExistsError):
+        (root / "dataflow").symlink_to(checkout / "dataflow")
+    return root
 
 
 class ContenderProcess:
-    def __init__(self, interpreter: str, log: Path) -> None:
+    def __init__(self, interpreter: str, log: Path, root: Path = CHECKOUT) -> None:
+        """`root` is the folder from which it imports dataflow."""
         self._log = log
         log.parent.mkdir(parents=True, exist_ok=True)
         with log.open("w") as output:
@@ -33,8 +44,8 @@ class ContenderProcess:
                     stdout=subprocess.PIPE,
                     stderr=output,
                     text=True,
-                    env={**os.environ, **VARIABLES},
-                    cwd=CHECKOUT,
+                    env={**os.environ, **VARIABLES, "PYTHONPATH": f"{root}{os.pathsep}{CHECKOUT}"},
+                    cwd=root,
                 )
             except OSError as error:
                 raise Unavailable(f"{interpreter} cannot be run: {error.strerror}") from error

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import statistics
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,8 +33,11 @@ class Row:
 class Table:
     title: str
     rows: list[Row]
+    left_out: list[str] = field(default_factory=list)  # The names that --no-peers dropped.
 
     def median(self, name: str, measure: str = RATE) -> float:
+        if name in self.left_out:
+            return math.nan
         return next(row for row in self.rows if row.name == name).median(measure)
 
     def fastest(self, *names: str) -> float:
@@ -68,16 +72,30 @@ class Figure:
     value: float
     at_least: float | None = None
     at_most: float | None = None
+    by_round: list[float] = field(default_factory=list)  # Its range shows the noise.
 
     def __str__(self) -> str:
         if math.isnan(self.value):
             return f"  > {self.name}: not measured"
         text = f"  > {self.name}: {number(self.value)}"
+        if self.by_round:
+            text += f" ({number(min(self.by_round))} to {number(max(self.by_round))} by round)"
         if self.at_least is not None:
             return f"{text} ({_verdict(self.value >= self.at_least)} at least {self.at_least:g})"
         if self.at_most is not None:
             return f"{text} ({_verdict(self.value <= self.at_most)} at most {self.at_most:g})"
         return text
+
+
+def ratios(row: Row, baseline: Row) -> Iterator[Figure]:
+    """For each measure, the ratio of the two medians, and that of each round's two turns."""
+    if row.failure or baseline.failure:
+        return
+    for measure, values in row.samples.items():
+        if all(old := baseline.samples[measure]):
+            by_round = [ours / theirs for ours, theirs in zip(values, old, strict=True)]
+            ratio = row.median(measure) / baseline.median(measure)
+            yield Figure(f"{row.name} / baseline, {measure}", ratio, by_round=by_round)
 
 
 def _verdict(met: bool) -> str:

@@ -29,9 +29,9 @@ def run(bench):
         "PyTorch adapters, training recipe",
         [
             *peers.torchvision(**options, recipe="train"),
-            Contender(DATASET, dataset_stream, options, "torch", peers.SWEEP),
-            Contender(NUMPY, ours.stream, options, "torch"),
-            Contender(LOADER, loader_stream, options, "torch"),
+            Contender(DATASET, dataset_stream, options, "torch", peers.SWEEP, beside_peer=True),
+            Contender(NUMPY, ours.stream, options, "torch", beside_peer=True),
+            Contender(LOADER, loader_stream, options, "torch", beside_peer=True),
         ],
     )
     bench.figure("Loader / NumPy loader", table.median(LOADER) / table.median(NUMPY), at_least=0.95)
