@@ -3,11 +3,13 @@
 CHECKOUT is a built checkout of that release. Its dataflow runs this tree's pipelines.
 """
 
+import io
 import itertools
 import json
 import os
 import shutil
 import sys
+import tarfile
 import tempfile
 import warnings
 from pathlib import Path
@@ -87,6 +89,26 @@ def record_caches(root, out):
         shutil.copy(index, out / "tar-index" / f"{shard.name}.json")
 
 
+def record_pickles(scratch, out):
+    from tests.compatibility import pickled
+
+    root, outcomes = pickled.lay_out(scratch), {}
+    # Shared memory is pickled as a path below /proc, which must not lead to a stranger's process.
+    pid = str(os.getpid())
+    alive, gone = f"/proc/{pid}/", f"/proc/{'0' * len(pid)}/"
+    with tarfile.open(out / "pickles.tar.xz", "w:xz") as archive:
+        for name, thing, op_input in pickled.samples(root):
+            content = pickled.swap_root(name, pickled.dump(name, thing), root, pickled.ROOT_MARK)
+            content = pickled.swap_root(name, content, alive, gone)
+            assert os.fsencode(Path(scratch).name) not in content, name
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+            outcomes[name] = [op_input, pickled.outcome(thing, root, op_input)]
+    lines = (f"{json.dumps(name)}: {json.dumps(value)}" for name, value in outcomes.items())
+    (out / "pickles.json").write_text("{\n" + ",\n".join(lines) + "\n}\n", "utf-8")
+
+
 def main(checkout):
     # Before dataflow is first imported, which is why the functions above import late.
     sys.path.insert(0, str(checkout))
@@ -103,6 +125,7 @@ def main(checkout):
         record_batches(checkout, root, out)
         record_states(root, out)
         record_caches(root, out)
+        record_pickles(scratch, out)
 
 
 if __name__ == "__main__":
