@@ -86,7 +86,7 @@ def read_document(file: str) -> YamlValue:
         raise FilePosition(file).error(f"the config cannot be read: {error.strerror}") from None
     if len(data) > MAX_BYTES:
         raise FilePosition(file).too_large("the file is over")
-    return parse(decode_text(data), file)
+    return parse(decode_text(data, file), file)
 
 
 def parse(text: str, file: str) -> YamlValue:

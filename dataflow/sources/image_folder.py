@@ -25,6 +25,7 @@ from dataflow.sources.common.file_reader import FileReader
 from dataflow.sources.common.packed_strings import Strings, digest
 from dataflow.storage import listing, locations
 from dataflow.storage.files import Options, Storage, checked_options
+from dataflow.storage.text_encoding import check_encoding
 
 
 class ImageFolder(Dataset):
@@ -42,12 +43,14 @@ class ImageFolder(Dataset):
         with_path: bool = False,
         workers: int = 0,
         storage_options: Options | None = None,
+        encoding: str | None = None,
     ) -> None:
         origin = _FolderArgs(
             locations.checked("ImageFolder's root", root),
             class_lists.checked(classes),
             checks.flag("ImageFolder's with_path", with_path),
             checked_options(storage_options),
+            check_encoding(encoding, "ImageFolder's class list"),
         )
         super().__init__(Source(origin, workers=workers))
 
@@ -59,15 +62,20 @@ class _FolderArgs(SourceArgs):
     classes: class_lists.Checked | None = None
     with_path: bool = False
     storage_options: Options | None = field(default=None, repr=False)
+    encoding: str | None = None
+
+    @property
+    def class_folder(self) -> str | None:
+        return None if locations.is_url(self.root) else self.root
 
     def infer(self) -> RowSpec:
         path = {"path": Spec(kind="text")} if self.with_path else {}
         return RowSpec({"image": ENCODED_IMAGE, "label": Spec.array(np.int64), **path})
 
     def open(self) -> Reader:
-        reader = FolderReader(
-            Storage(self.storage_options), self.root, self.classes, self.with_path
-        )
+        storage = Storage(self.storage_options)
+        classes = class_lists.labels_by_name(self.classes, storage, self.encoding)
+        reader = FolderReader(storage, self.root, classes, self.with_path)
         if not len(reader):
             loose = any(
                 "/" not in path and listing.is_image(os.fsencode(path))
@@ -91,7 +99,7 @@ def _warn(root: str, what: str, names: list[str]) -> None:
 
 class FolderReader(FileReader):
     def __init__(
-        self, storage: Storage, root: str, classes: class_lists.Checked | None, with_path: bool
+        self, storage: Storage, root: str, labels: dict[str, int] | None, with_path: bool
     ) -> None:
         super().__init__(storage, locations.is_url(root))
         self.root = root
@@ -100,7 +108,8 @@ class FolderReader(FileReader):
         folders, files = storage.entries(root)
         self.passed_over = [os.fsdecode(name) for name in files]
         names = sorted(map(os.fsdecode, folders))
-        labels = class_lists.labels_by_name(tuple(names) if classes is None else classes, storage)
+        if labels is None:
+            labels = {name: label for label, name in enumerate(names)}
         self.classes = class_lists.names_by_label(labels)
         found = array("i")
         self.paths = Strings(self._list(self._labelled(names, labels), found))

@@ -1,32 +1,62 @@
-"""Text files as people's editors and spreadsheets save them."""
+"""Decodes text files as people's editors and spreadsheets save them."""
 
 from __future__ import annotations
 
-import codecs
+import warnings
 
-_MARKS = (
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
+from dataflow.errors import ArgumentError, DataflowWarning, PlanError
+
+# Given every encoding to choose from, a detector often misreads a file with few accents.
+_CANDIDATES = (
+    *("ascii", "utf-8", "utf-8-sig", "cp1252"),
+    *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
 )
+_REMEDY = "pass its encoding, as in encoding='gbk', or save it as UTF-8"
 
 
-def decode_text(data: bytes) -> str:
-    """UTF-8, UTF-16 or UTF-32 with or without a byte-order mark, or else Windows-1252."""
-    return _decoded(data).rstrip("\x1a")  # DOS tools end a file with Ctrl-Z.
+def check_encoding(encoding: str | None, name: str) -> str | None:
+    """Check the `encoding` argument that a user gave for the file `name`, and return it."""
+    if encoding is not None:
+        try:
+            "".encode(encoding)
+        except (LookupError, TypeError, ValueError):
+            raise ArgumentError(
+                f"{name} cannot be read as {encoding!r}, which is not a text encoding",
+                "give `encoding` a name that Python knows, such as 'utf-8', 'cp1252' or 'gbk'",
+            ) from None
+    return encoding
 
 
-def _decoded(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return data.decode(encoding, "replace")
-    head = data[:512]
-    if head.count(0) > len(head) // 4:  # The high bytes of Latin text in UTF-16.
-        little = head[1::2].count(0) > head[::2].count(0)
-        return data.decode("utf-16-le" if little else "utf-16-be", "replace")
+def decode_text(
+    data: bytes, name: str, encoding: str | None = None, warned: set[str] | None = None
+) -> str:
+    """The text of the file that messages call `name`.
+
+    Without an `encoding`, it is detected among the UTFs and Windows-1252. Almost any bytes are
+    valid Windows-1252, so that guess gives a warning, unless `name` is already in `warned`.
+    """
+    detected = None
+    if check_encoding(encoding, name) is None:
+        import chardet
+
+        detected = chardet.detect(
+            data.rstrip(b"\x1a"),  # DOS tools end a file with Ctrl-Z, which looks binary.
+            max_bytes=len(data) + 1,  # The only accent may be on the last line.
+            include_encodings=_CANDIDATES,
+            compat_names=False,
+        )["encoding"]
+    # chardet names no encoding for text that starts like a binary format, as "BMW" does like BMP.
+    encoding = encoding or detected or "utf-8"
     try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "replace")
+        text = data.decode(encoding, "replace" if detected == "cp1252" else "strict")
+    except UnicodeError as error:
+        raise PlanError(f"{name} is not {encoding} text: {error}", _REMEDY) from None
+    warned = set() if warned is None else warned
+    if detected == "cp1252" and not text.isascii() and name not in warned:
+        warned.add(name)
+        message = (
+            f"{name} is not UTF-8, and is read as Windows-1252. Pass encoding='cp1252' if that is "
+            "right, or else its real encoding, as in encoding='gbk'."
+        )
+        warnings.warn(message, DataflowWarning, stacklevel=2)
+    return text.removeprefix("\ufeff").rstrip("\x1a")

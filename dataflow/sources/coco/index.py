@@ -15,7 +15,6 @@ from dataflow.errors import DataflowWarning, PlanError
 from dataflow.sources.common.classes import names_by_label
 from dataflow.sources.common.listed_files import tidy
 from dataflow.sources.common.packed_strings import Strings
-from dataflow.storage.text_encoding import decode_text
 
 T = TypeVar("T")
 
@@ -28,10 +27,10 @@ class CocoIndex:
     """Images are sorted by id, and image `i` has the objects `ends[i]` to `ends[i + 1]`."""
 
     def __init__(
-        self, file: str, data: bytes, classes: Mapping[str, int] | None, masks: bool, points: bool
+        self, file: str, text: str, classes: Mapping[str, int] | None, masks: bool, points: bool
     ) -> None:
         self.file = file
-        images, annotations, categories = self._lists(data)
+        images, annotations, categories = self._lists(text)
         self._read_images(images)
         annotations = self._by_image(annotations)
         labels = self._read_categories(categories, classes)
@@ -43,9 +42,9 @@ class CocoIndex:
         if points:
             self._read_keypoints(annotations, categories)
 
-    def _lists(self, data: bytes) -> list[list[dict[str, Any]]]:
+    def _lists(self, text: str) -> list[list[dict[str, Any]]]:
         try:
-            content = json.loads(decode_text(data))
+            content = json.loads(text)
         except (ValueError, RecursionError) as error:
             raise PlanError(f"{self.file} is not JSON: {error}", _FORMAT) from None
         if not isinstance(content, dict) or not content.get("images"):

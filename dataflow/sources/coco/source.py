@@ -25,6 +25,7 @@ from dataflow.sources.common.packed_strings import digest
 from dataflow.storage import locations
 from dataflow.storage.files import Options, Storage, checked_options
 from dataflow.storage.locations import Location
+from dataflow.storage.text_encoding import check_encoding, decode_text
 
 _ROLES = {"boxes": "boxes:xyxy", "keypoints": "keypoints of boxes"}
 
@@ -46,6 +47,7 @@ class Coco(Dataset):
         with_path: bool = False,
         workers: int = 0,
         storage_options: Options | None = None,
+        encoding: str | None = None,
     ) -> None:
         origin = _CocoArgs(
             locations.checked("Coco's images", images),
@@ -55,6 +57,7 @@ class Coco(Dataset):
             class_lists.checked(classes),
             checks.flag("Coco's with_path", with_path),
             checked_options(storage_options),
+            check_encoding(encoding, locations.shown(str(annotations))),
         )
         super().__init__(Source(origin, workers=workers))
 
@@ -69,6 +72,7 @@ class _CocoArgs(SourceArgs):
     classes: class_lists.Checked | None = None
     with_path: bool = False
     storage_options: Options | None = field(default=None, repr=False)
+    encoding: str | None = None
 
     def infer(self) -> RowSpec:
         assert isinstance(self.reader, _CocoReader)
@@ -87,10 +91,13 @@ class _CocoArgs(SourceArgs):
 
     def open(self) -> _CocoReader:
         storage = Storage(self.storage_options)
+        file = locations.shown(self.annotations)
         index = CocoIndex(
-            locations.shown(self.annotations),
-            storage.read_needed("the annotation file", self.annotations),
-            None if self.classes is None else class_lists.labels_by_name(self.classes, storage),
+            file,
+            decode_text(
+                storage.read_needed("the annotation file", self.annotations), file, self.encoding
+            ),
+            class_lists.labels_by_name(self.classes, storage, self.encoding),
             self.masks,
             self.keypoints,
         )

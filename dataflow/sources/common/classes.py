@@ -43,10 +43,13 @@ def _plain(classes: Sequence[str] | Mapping[str, int]) -> tuple[str, ...] | dict
     return dict(zip(names, labels, strict=True))
 
 
-def labels_by_name(classes: Checked, storage: Storage | None = None) -> dict[str, int]:
+def labels_by_name(
+    classes: Checked | None, storage: Storage | None = None, encoding: str | None = None
+) -> dict[str, int] | None:
+    """The label of each class, or None if the user gave no classes. A file is read here."""
     if isinstance(classes, str):
-        classes = _read(classes, storage or Storage())
-    if isinstance(classes, dict):
+        classes = _read(classes, storage or Storage(), encoding)
+    if classes is None or isinstance(classes, dict):
         return classes
     return {name: label for label, name in enumerate(classes)}
 
@@ -57,9 +60,9 @@ def names_by_label(labels: Mapping[str, int]) -> list[str]:
     return [first.get(label, str(label)) for label in range(max(first, default=-1) + 1)]
 
 
-def _read(file: str, storage: Storage) -> Checked:
+def _read(file: str, storage: Storage, encoding: str | None) -> Checked:
     """A JSON list or mapping, or else one name a line."""
-    text = decode_text(storage.read_needed("the class list", file))
+    text = decode_text(storage.read_needed("the class list", file), locations.shown(file), encoding)
     try:
         stored = json.loads(text)
     except (ValueError, RecursionError):

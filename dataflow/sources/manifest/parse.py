@@ -35,10 +35,9 @@ def key(name: str) -> str:
 class TableText:
     """`file` is what messages call it, and `needed` are the columns that mark its header."""
 
-    def __init__(self, file: str, data: bytes, needed: Sequence[str]) -> None:
+    def __init__(self, file: str, data: bytes, needed: Sequence[str], encoding: str | None) -> None:
         self.file, self.needed = file, list(map(key, needed))
-        text = decode_text(data)
-        if data.startswith(_NOT_TEXT) or _END in text:
+        if data.startswith(_NOT_TEXT) or _END in (text := decode_text(data, file, encoding)):
             raise PlanError(f"{file} is not a text file", "save it as CSV, TSV or JSON Lines")
         # Files that were joined keep their marks.
         self._data = text.replace("\ufeff", "").encode()

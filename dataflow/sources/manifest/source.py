@@ -26,6 +26,7 @@ from dataflow.sources.manifest.parse import TableText, key
 from dataflow.storage import locations
 from dataflow.storage.files import Options, Storage, checked_options
 from dataflow.storage.locations import Location
+from dataflow.storage.text_encoding import check_encoding
 
 _MARKS = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "false": False, "": False}
 
@@ -50,6 +51,7 @@ class Manifest(Dataset):
         with_path: bool = False,
         workers: int = 0,
         storage_options: Options | None = None,
+        encoding: str | None = None,
     ) -> None:
         if not isinstance(path, str) or not key(path):
             raise ArgumentTypeError(f"Manifest's path must be a column's name, not {path!r}")
@@ -69,6 +71,7 @@ class Manifest(Dataset):
             columns,
             checks.flag("Manifest's with_path", with_path),
             checked_options(storage_options),
+            check_encoding(encoding, locations.shown(str(file))),
         )
         super().__init__(Source(origin, workers=workers))
 
@@ -85,6 +88,7 @@ class _ManifestArgs(SourceArgs):
     columns: tuple[str, ...] | None = None
     with_path: bool = False
     storage_options: Options | None = field(default=None, repr=False)
+    encoding: str | None = None
 
     def infer(self) -> RowSpec:
         assert isinstance(self.reader, _ManifestReader)
@@ -94,7 +98,7 @@ class _ManifestArgs(SourceArgs):
         storage = Storage(self.storage_options)
         labelling = [self.label] if isinstance(self.label, str) else list(self.label or ())
         data = storage.read_needed("the manifest", self.file)
-        table = TableText(locations.shown(self.file), data, [self.path, *labelling])
+        table = TableText(locations.shown(self.file), data, [self.path, *labelling], self.encoding)
         del data
         lines, cells = _read(table)
 
@@ -134,7 +138,7 @@ class _ManifestArgs(SourceArgs):
     def _labels(self, storage: Storage, cells: dict[str, Cells], fault: Fault) -> Labels:
         label = self.label or ()
         classes = self.classes if self.classes is not None or isinstance(label, str) else label
-        numbers = None if classes is None else class_lists.labels_by_name(classes, storage)
+        numbers = class_lists.labels_by_name(classes, storage, self.encoding)
         given = iter(cells[key(label)]) if isinstance(label, str) else _marked(label, cells, fault)
         return Labels(given, self.separator, numbers, fault)
 

@@ -6,6 +6,7 @@ import io
 import json
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -24,8 +25,15 @@ class TarColumns:
     """`kinds` counts the samples that have each set of extensions. `shard` is named in errors."""
 
     def __init__(
-        self, kinds: Mapping[str, int], masks: tuple[str, ...], with_path: bool, shard: str
+        self,
+        kinds: Mapping[str, int],
+        masks: tuple[str, ...],
+        with_path: bool,
+        shard: str,
+        encoding: str | None,
     ) -> None:
+        self._shard, self._encoding = shard, encoding
+        self._warned: set[str] = set()
         sets = [kind.split("/") for kind in kinds]
         self.names = _names(sets, masks)
         holders: Counter[str] = Counter()
@@ -63,7 +71,7 @@ class TarColumns:
             if name == "path" and self.with_path:
                 row[name] = path
             elif name in kept:
-                row[name] = kept[name] if spec.role else _parsed(name, kept[name])
+                row[name] = kept[name] if spec.role else self._parse(name, kept[name])
             elif spec.role or name == "label":
                 raise OpError(
                     f"the sample has no {name} file",
@@ -72,6 +80,33 @@ class TarColumns:
             else:
                 row[name] = None
         return row
+
+    def _parse(self, name: str, data: bytes) -> Any:
+        suffix = _suffix(name)
+        try:
+            if _is_number(name):
+                return np.int64(int(self._decode(data)))
+            if suffix in ("json", "jsn"):
+                return json.loads(self._decode(data))
+            if suffix == "npy":
+                return np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
+        except (ValueError, OverflowError, EOFError) as error:
+            wanted = "a whole number" if _is_number(name) else f"valid {suffix}"
+            raise OpError(
+                f"its {name} file is not {wanted}: {printable(error)[:200]}",
+                "correct it, or pass on_error='skip' to the loader",
+            ) from None
+        return self._decode(data) if suffix in ("txt", "text") else data
+
+    def _decode(self, data: bytes) -> str:
+        if self._encoding is None and 0 not in data:
+            # WebDataset's text is UTF-8. Detecting that would cost a quarter of an image's time.
+            with suppress(UnicodeDecodeError):
+                return data.decode().removeprefix("\ufeff").rstrip("\x1a")
+        try:
+            return decode_text(data, f"a file in {self._shard}", self._encoding, self._warned)
+        except PlanError as error:
+            raise OpError(error.reason, error.remedy) from None
 
 
 def _names(sets: list[list[str]], masks: tuple[str, ...]) -> dict[str, str]:
@@ -109,21 +144,3 @@ def _spec(name: str, in_every_sample: bool) -> Spec:
     if _suffix(name) in ("txt", "text"):
         return Spec(kind="text")
     return Spec(kind="encoded" if is_image(f".{name}".encode()) else "bytes")
-
-
-def _parsed(name: str, data: bytes) -> Any:
-    suffix = _suffix(name)
-    try:
-        if _is_number(name):
-            return np.int64(int(decode_text(data)))
-        if suffix in ("json", "jsn"):
-            return json.loads(decode_text(data))
-        if suffix == "npy":
-            return np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
-    except (ValueError, OverflowError, EOFError) as error:
-        wanted = "a whole number" if _is_number(name) else f"valid {suffix}"
-        raise OpError(
-            f"its {name} file is not {wanted}: {printable(error)[:200]}",
-            "correct it, or pass on_error='skip' to the loader",
-        ) from None
-    return decode_text(data) if suffix in ("txt", "text") else data

@@ -23,6 +23,7 @@ from dataflow.sources.tar.table import TarTable
 from dataflow.storage import locations
 from dataflow.storage.files import Options, Storage, checked_options, unreadable
 from dataflow.storage.locations import Location
+from dataflow.storage.text_encoding import check_encoding
 
 _SUFFIXES = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz", ".tar.zst")
 
@@ -42,12 +43,14 @@ class TarShards(Dataset):
         with_path: bool = False,
         workers: int = 0,
         storage_options: Options | None = None,
+        encoding: str | None = None,
     ) -> None:
         origin = _TarArgs(
             locations.checked_all("TarShards' pattern", pattern),
             None if masks is None else checks.names("TarShards' masks", masks),
             checks.flag("TarShards' with_path", with_path),
             checked_options(storage_options),
+            check_encoding(encoding, "the text in TarShards' shards"),
         )
         super().__init__(Source(origin, workers=workers))
 
@@ -59,12 +62,13 @@ class _TarArgs(SourceArgs):
     masks: tuple[str, ...] | None = None
     with_path: bool = False
     storage_options: Options | None = field(default=None, repr=False)
+    encoding: str | None = None
 
     @cached_property
     def _table(self) -> TarTable:
         storage = Storage(self.storage_options)
         files = storage.find(self.pattern, _SUFFIXES)
-        return TarTable(storage, files, self.masks or (), self.with_path)
+        return TarTable(storage, files, self.masks or (), self.with_path, self.encoding)
 
     def infer(self) -> RowSpec:
         return self._table.columns.row

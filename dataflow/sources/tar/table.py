@@ -27,7 +27,12 @@ _PIECES, _SMALLEST_PIECE, _LARGEST_PIECE = 256, 1 << 15, 2 << 20
 
 class TarTable:
     def __init__(
-        self, storage: Storage, files: list[str], masks: tuple[str, ...], with_path: bool
+        self,
+        storage: Storage,
+        files: list[str],
+        masks: tuple[str, ...],
+        with_path: bool,
+        encoding: str | None,
     ) -> None:
         self.storage = storage
         self.distant = any(map(locations.is_url, files))
@@ -57,7 +62,7 @@ class TarTable:
         self._samples = np.concatenate(samples)  # The shard and the kind of each.
         self._members = np.concatenate(members)  # Where the data of each starts, and its size.
         counts = dict(zip(kinds, np.bincount(self._samples[:, 1]).tolist(), strict=True))
-        self.columns = TarColumns(counts, masks, with_path, name)
+        self.columns = TarColumns(counts, masks, with_path, name, encoding)
         extensions = [kind.split("/") for kind in kinds]
         self._names = [[self.columns.names[e] for e in own] for own in extensions]
         self._suffixes = [
