@@ -38,8 +38,8 @@ def test_a_given_encoding_is_used_in_silence():
 def test_bytes_that_do_not_fit_the_encoding_are_refused():
     with pytest.raises(PlanError, match=r"a\.txt is not utf-8 text.*position 3"):
         decode_text(b"caf\xe9 noir", "a.txt", "utf-8")
-    with pytest.raises(PlanError, match=r"a\.txt is not utf-8-sig text"):
-        decode_text(b"\xef\xbb\xbfcaf\xe9 noir", "a.txt")
+    with pytest.raises(PlanError, match=r"a\.txt is not utf-8 text.*\n.*encoding="):
+        decode_text(b"\x00\x01\x02\xff", "a.txt")
 
 
 @pytest.mark.parametrize("encoding", ["utf-9", "hex", "", 8])
