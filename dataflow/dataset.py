@@ -8,19 +8,24 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from textwrap import indent
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
 from dataflow import plan
 from dataflow.core import checks
+from dataflow.core.display import with_short_repr
+from dataflow.core.rows import OnError
 from dataflow.core.spec import RowSpec
 from dataflow.errors import ArgumentTypeError
 from dataflow.ops.base import OpLike
 from dataflow.ops.function import as_op
-from dataflow.plan.node import Node, require_length, trunk, walk
+from dataflow.plan.classes import labels_of
+from dataflow.plan.explain import render
+from dataflow.plan.node import Node, require_length, trunk
 from dataflow.plan.order.block_order import LANES
-from dataflow.plan.reader import OnError, Reader, Request
+from dataflow.plan.reader import Reader, Request
 from dataflow.runtime.error_log import with_cause
 from dataflow.runtime.options import ExecutorName, Options, default, takes_options
 
@@ -267,9 +272,8 @@ class Dataset:
     @property
     def classes(self) -> list[str] | None:
         """The name of each label, where a source has them."""
-        from dataflow.plan.steps.concat import classes_of
-
-        return classes_of(self.node)
+        labels = labels_of(self.node)
+        return None if labels is None else labels.classes
 
     def __len__(self) -> int:
         require_length(self.node)
@@ -287,13 +291,13 @@ class Dataset:
         row = next(self._reader.read(Request(positions, positions, loader_options(self).seed)))
         if row.error is not None:
             raise with_cause(row.error)
-        return row.values
+        return with_short_repr(row.values)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return iter(self._default_loader)
 
     def __repr__(self) -> str:
-        return f"<Dataset {' <- '.join(node.name for node in walk(self.node))}>"
+        return f"Dataset:\n{indent(render(self.node), '  ')}"
 
     def __getstate__(self) -> dict[str, Any]:
         return {"node": self.node, "_loader_defaults": self._loader_defaults}

@@ -1,32 +1,51 @@
-"""A row on its way through the tree, and the surroundings of the task that carries it."""
+"""A row on its way through the tree, and the context of the task that carries it."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from dataflow.core.arrays import Allocate, Array
 from dataflow.errors import DataflowError, SampleError
 
-# The sink of a column that is delivered as it is, so that its result may have any shape.
+OnError = Literal["raise", "skip", "replace"]
+StreamRow = tuple[dict[str, Any], str | None, int]  # Its values, its path and its source index.
+
+# A sink is the place in a batch's memory where a column's last op may write its result. This one
+# stands for a column that the batch only lists, so that its result may have any shape.
 ANY_SHAPE: Array = np.empty(0)
 
 
 @dataclass
+class Faults:
+    """How a task is to treat failed rows, and what came of it. `plan/recovery.py` acts on it."""
+
+    on_error: OnError = "raise"
+    never_empty: bool = False  # Other ranks wait for this batch, so it cannot be left out.
+    handled: list[SampleError] = field(default_factory=list)  # Skipped or replaced.
+    padded: bool = False  # A row stands in only to keep the ranks in step.
+
+
+@dataclass
 class Context:
-    """What the executor lends a task, and what the task records for it."""
+    """What all rows of one task share: what the executor lends them, and what they record."""
 
     allocate: Allocate = np.empty  # Memory that reaches the user without a copy.
     threaded: bool = False  # Other threads run user code too, so global generators are shared.
     in_worker: bool = False  # This process runs nothing else, so global generators are ours.
     seek_index: Any = None  # The loader's `SeekIndex`, for decoders.
-    watch: Callable[[Row, str], None] | None = None  # Told of each step, to name a stuck one.
-    seconds: dict[str, float] = field(default_factory=dict)  # Time spent, by step.
-    events: list[tuple[str, float, float]] | None = None  # Step, start and length, when tracing.
+    watch: Callable[[Row, str], None] | None = None  # Told of each op, to name one that is stuck.
+    faults: Faults = field(default_factory=Faults)
+    # Rows that killed or stalled a worker in earlier attempts, by (position, index).
+    known_failures: Mapping[tuple[int, int], SampleError] = field(default_factory=dict)
+    one_at_a_time: bool = False  # No bulk kernels, so that a crash can be blamed on one row.
+    stream_rows: Mapping[int, StreamRow] = field(default_factory=dict)  # Sent by the driver.
+    seconds: dict[str, float] = field(default_factory=dict)  # Time spent, by op or step.
+    events: list[tuple[str, float, float]] | None = None  # Name, start and length, when tracing.
 
     def begin(self, row: Row, step: str) -> float:
         """Note that `step` starts on `row`. Give the result to `end`."""
@@ -42,10 +61,10 @@ class Context:
 
 
 class Row:
-    """One row, or after `.batch` one batch. Ops replace the entries of `values`.
+    """One sample, or after `.batch` one batch. Ops replace the entries of `values`.
 
-    An array in `values` that is writable belongs to this sample alone. Memory that others see
-    too, such as a source's or a cache's, is handed on as a read-only view.
+    A writable array in `values` belongs to this row alone. Memory that others see too, such as a
+    source's or a cache's, is handed on as a read-only view.
     """
 
     __slots__ = (
@@ -78,10 +97,10 @@ class Row:
         self.index = index  # In its source.
         self.path = path
         self.count = 1  # How many samples a batch holds.
-        self.origins: dict[Any, tuple[int, int]] | None = (
-            None  # Where a map needs native positions.
-        )
-        self.packed_channels: dict[str, int] | None = None  # By column, where no spec knows them.
+        # Where each image's top-left pixel lies in the original, if an op such as CropNative asks.
+        self.origins: dict[Any, tuple[int, int]] | None = None
+        # The true channel count of columns in a layout that pads it, where no spec knows it.
+        self.packed_channels: dict[str, int] | None = None
         self.sinks: dict[str, Array] | None = None
         self.error: SampleError | None = None
 
@@ -96,6 +115,10 @@ class Row:
 
     def run(self, name: str, step: Callable[[Row], None]) -> None:
         """Apply `step`, timed and watched under `name`. An exception becomes `error`."""
+        known = self.context.known_failures
+        if known and (error := known.get((self.position, self.index))):
+            self.values, self.error = {}, error
+            return
         began = self.context.begin(self, name)
         try:
             step(self)

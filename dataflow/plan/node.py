@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar, TypeVar
@@ -14,18 +14,30 @@ from dataflow.errors import ArgumentError, ArgumentTypeError
 from dataflow.plan.reader import Reader
 
 T = TypeVar("T")
+Narrow = Callable[["Node", Iterable[str]], "Node"]
 
 
 @dataclass(frozen=True)
 class Node(ABC):
-    """A source or a step. A step's fields are named as its `Dataset` method's arguments.
+    """A source or a step in a pipeline's tree. Nodes are immutable, and reading them is free.
 
-    `workers` is the most calls of the node that may run at once; 0 leaves it to `AutoWorkerPass`.
+    A step's fields are its input and the arguments of its `Dataset` method, under their names.
+
+    Args:
+        workers: The most calls of this node that may run at once. 0 leaves it to the loader.
+
+    Example:
+        >>> node = df.ImageFolder("images").shuffle().node
+        >>> node.name, [child.name for child in node.children]
+        ('Shuffle', ['ImageFolder'])
     """
 
     method: ClassVar[str] = ""  # The `Dataset` method that adds this node.
     rowwise: ClassVar[bool] = False  # It works on each row alone, and keeps their order.
     random: ClassVar[bool] = False  # It gives rows in a new random order in each epoch.
+    reorders: ClassVar[bool] = False  # It only shuffles or repeats its input's rows.
+    joins_rows: ClassVar[bool] = False  # Each of its rows comes from one of its inputs.
+
     workers: int = field(default=0, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -40,7 +52,8 @@ class Node(ABC):
     def children(self) -> tuple[Node, ...]: ...
 
     @abstractmethod
-    def with_children(self, children: tuple[Node, ...]) -> Node: ...
+    def with_children(self, children: tuple[Node, ...]) -> Node:
+        """The same step over other inputs."""
 
     @cached_property
     def spec(self) -> RowSpec:
@@ -48,7 +61,8 @@ class Node(ABC):
         return self.infer()
 
     @abstractmethod
-    def infer(self) -> RowSpec: ...
+    def infer(self) -> RowSpec:
+        """Works out `spec` from the inputs' specs, without reading a row."""
 
     @abstractmethod
     def open(self) -> Reader:
@@ -56,7 +70,7 @@ class Node(ABC):
 
     @property
     def draws(self) -> int:
-        """How many draw ids the ops in and below this node take."""
+        """How many draw ids the ops and functions in and below this node take; see `Rng`."""
         return sum(child.draws for child in self.children)
 
     @property
@@ -68,6 +82,41 @@ class Node(ABC):
     def sized(self) -> bool:
         """Whether the number of rows is known before they are read."""
         return not self.drops and all(child.sized for child in self.children)
+
+    # What the node does to columns.
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        """The columns that it looks at to choose rows."""
+        return ()
+
+    @property
+    def passes_values(self) -> bool:
+        """Whether values pass unread and unchanged, so that an op could run on either side."""
+        return False
+
+    @property
+    def works_on_pixels(self) -> bool:
+        return False
+
+    def writes(self, name: str) -> bool:
+        """Whether it may change or make that column of its output."""
+        return False
+
+    def random_ops(self) -> Iterator[str]:
+        """The names of its ops and functions that are known to draw at random."""
+        return iter(())
+
+    def for_columns(self, names: tuple[str, ...], narrow: Narrow) -> Node:
+        """This node's rows, without the work that the columns `names` do not need.
+
+        `narrow` does the same for an input, and leaves its other columns out.
+        """
+        if any(map(self.writes, names)) or (self.spec.batched and not self.rowwise):
+            return self
+        if self.rowwise and not self.reads:
+            return narrow(self.children[0], names)
+        return self.with_children(tuple(narrow(n, (*names, *self.reads)) for n in self.children))
 
     def name_after(self, name: str) -> str | None:
         """What a column of the input is called in the output, or None if it is left out."""
@@ -99,11 +148,20 @@ class UnaryNode(Node):
         return self.child.spec
 
     def stream(self, rows: Iterator[T], key: int) -> Iterator[T]:
-        """What an ordering step makes of an iterable's rows, if it can work without a length."""
+        """What this step makes of an iterable's rows, if it can work without a length."""
         raise NotImplementedError
 
     def can_stream(self) -> bool:
         return type(self).stream is not UnaryNode.stream
+
+
+@dataclass(frozen=True)
+class OrderNode(UnaryNode):
+    """A step that picks or reorders rows, and leaves their values alone."""
+
+    @property
+    def passes_values(self) -> bool:
+        return not self.rowwise
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,16 @@
-"""Readers are a tree opened for work: they hold no position, and are pickled to the workers."""
+"""Readers: a tree that has been opened. They hold no position, and are pickled to the workers.
+
+A `Request` goes down the tree of readers, each of which turns it into requests for its inputs.
+Rows come back up, one at a time. A new step's reader derives from one of two classes:
+`RowwiseReader` if it changes each row, or `OrderReader` if it picks or reorders rows.
+"""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,77 +18,39 @@ from numpy.typing import NDArray
 from dataflow.core.arrays import Array
 from dataflow.core.rng import DRAW_STREAM, INPUT_STREAM, ORDER_STREAM, derive, derive_all
 from dataflow.core.rows import Context, Row
-from dataflow.errors import SampleError
 from dataflow.plan.order.blocks import Blocks
 
 Indices = NDArray[np.int64]
-FedRow = tuple[dict[str, Any], str | None, int]  # Its values, path and index in its source.
-OnError = Literal["raise", "skip", "replace"]
-
-
-class Skipped(SampleError):
-    """The `error` of a row that is to be left out without stopping the run."""
-
-    def __init__(self, reason: str = "left out", remedy: str | None = None) -> None:
-        super().__init__(reason, remedy)
-
-
-@dataclass
-class Faults:
-    """How one task treats its failed samples, and which have failed."""
-
-    on_error: OnError = "raise"
-    never_empty: bool = False  # Other ranks wait for this batch.
-    # Samples that killed or stalled a worker before, by (position, index in the source).
-    known_failures: Mapping[tuple[int, int], SampleError] = field(default_factory=dict)
-    one_at_a_time: bool = False  # Run one sample at a time, so that a crash can be blamed on one.
-    errors: list[SampleError] = field(default_factory=list)
-    padded: bool = False  # A sample stands in only to keep the ranks in step.
 
 
 @dataclass(frozen=True)
 class Request:
-    """Asks a reader for rows. It goes down the tree with new `indices`, the same `positions`."""
+    """Asks a reader for rows. On the way down, `indices` change and `positions` do not."""
 
-    indices: Indices  # Into the rows of the reader that is asked.
-    positions: Indices  # In the epoch's final order: they alone decide the draws.
+    indices: Indices  # The rows' numbers in the reader that is asked.
+    positions: Indices  # Their places in the epoch's final order, which decide the ops' draws.
     seed: int = 0
     epoch: int = 0
     context: Context = field(default_factory=Context)
-    faults: Faults = field(default_factory=Faults)
-    sinks: Sequence[dict[str, Array]] | None = None  # Where each row's columns are wanted.
-    members: Indices | None = None  # The samples of the one batch asked for, if the loader deals.
+    sinks: Sequence[dict[str, Array]] | None = None  # For each row, its columns' batch memory.
     columns: frozenset[str] | None = None  # If given, a source need only read these.
-    fed: Mapping[int, FedRow] = field(default_factory=dict)  # Rows from the driver, by index.
-    blocks: Indices | None = None  # The stored blocks that the order needs now and next.
-    ahead: bool = False  # Only start fetching, for a task that waits: every sample is `Skipped`.
+    blocks: Indices | None = None  # The ids of the stored blocks that are needed now and next.
 
-    def samples(self) -> Iterator[Row]:
-        """A sample without values for each row, for a reader to fill."""
+    def blank_rows(self) -> Iterator[Row]:
+        """A row without values for each index, for a source to fill."""
         keys = derive_all(derive(self.seed, DRAW_STREAM, self.epoch), self.positions)
-        known = self.faults.known_failures
         for key, position, index in zip(
             keys.tolist(), self.positions.tolist(), self.indices.tolist(), strict=True
         ):
-            row = Row({}, key, self.context, position, index)
-            if self.ahead:
-                row.error = Skipped()
-            elif known:
-                row.error = known.get((position, index))
-            yield row
+            yield Row({}, key, self.context, position, index)
 
     def order_key(self, salt: int) -> int:
-        """The random key of a node that reorders rows anew in each epoch."""
+        """The random key of a step that reorders rows in each epoch. `salt` tells steps apart."""
         return derive(self.seed, ORDER_STREAM, self.epoch, salt)
 
-    def branch(self, number: int) -> Request:
-        """The request for one of a node's inputs, which shuffles and draws on its own."""
+    def for_input(self, number: int) -> Request:
+        """The request for one of several inputs. All but the first get a seed of their own."""
         return replace(self, seed=derive(self.seed, INPUT_STREAM, number)) if number else self
-
-    def as_one_batch(self) -> Request:
-        """The request for the one batch that holds these samples; see `Reader.batching`."""
-        first = self.positions[:1]
-        return replace(self, indices=first, positions=first, members=self.indices)
 
     def at(self, indices: Indices) -> Request:
         return replace(self, indices=indices)
@@ -96,81 +63,142 @@ class Request:
         )
 
 
-@dataclass(frozen=True)
-class Batching:
-    """Lets the loader choose the samples of each batch, and so shard and resume by sample."""
+class Route(NamedTuple):
+    """A request that a reader passes on to one of its inputs."""
 
-    samples: int
-    size: int
-    drop_last: bool = False
-    contiguous: bool = False  # Neighbours in the order belong in one batch, not on different ranks.
+    reader: Reader
+    request: Request
+    rows: NDArray[np.intp] | None = None  # The rows of the first request that it serves, or all.
 
 
 class Reader(ABC):
-    """Produces any of a node's rows on request. Large state belongs in NumPy arrays, which the
-    workers share; descriptors and other things that cannot be pickled are made on first use."""
+    """Produces any of a node's rows on request.
 
-    reads_files = False  # It is a source whose files another host may lack.
-    remote = False  # It gains from hearing of a task early.
-    classes: list[str] | None = None  # The name of each label, where a source has them.
-    label_column: str | None = "label"  # Where that source puts those labels.
-    lanes: int | None = None  # Of an order that interleaves stored blocks.
+    Keep large state in NumPy arrays, which the workers share. Make descriptors, and other things
+    that cannot be pickled, on first use.
+    """
 
-    @property
-    def inputs(self) -> tuple[Reader, ...]:
-        return ()
+    inputs: tuple[Reader, ...] = ()
+    lanes: int | None = None  # How many streams of stored blocks this reader's order interleaves.
 
     @abstractmethod
     def __len__(self) -> int: ...
 
     @abstractmethod
     def read(self, request: Request) -> Iterator[Row]:
-        """One sample for each index, in order, as late as possible. A failure is in its `error`."""
+        """One row for each index, in order, computed as late as possible.
+
+        A failure is not raised: it is put in the row's `error`.
+        """
 
     @abstractmethod
     def identity(self) -> Any:
-        """JSON-safe values that stand for the rows and their order, in a state's fingerprint."""
+        """JSON-safe values that differ whenever the rows or their order do.
 
-    def batching(self) -> Batching | None:
-        """Set if the rows are batches that can be asked for by `Request.members`."""
-        return None
+        A loader state holds their hash, so changing them makes saved states unusable.
+        """
 
-    def gather(self, request: Request, table: Callable[[Reader], Array]) -> Array:
-        """For each row, its entry in a table of the source that it comes from. Reads no row."""
-        entries: Array = table(self)[request.indices]
-        return entries
+    def routes(self, request: Request) -> list[Route]:
+        """What `read` asks of the inputs. It lets others follow rows without reading them."""
+        return []
+
+    def prefetch(self, request: Request) -> None:
+        """Start the downloads for a request that is queued. Any thread may call it."""
+        for route in self.routes(request):
+            route.reader.prefetch(route.request)
 
     def column(self, request: Request, name: str) -> Array | None:
         """The rows' values in one column, if they can be had without reading row by row."""
         return None
 
     def blocks(self) -> Blocks | None:
-        """How the rows fall into stored blocks, if they do."""
-        return None
-
-    def stored_labels(self) -> Array | None:
-        """From a source with blocks: a number for each row, which is the same where labels are."""
-        return None
-
-    def image_sizes(self) -> Array | None:
-        """Each row's (height, width), from a source that knows them without opening the images."""
+        """How the rows fall into stored blocks, such as Parquet's row groups, if they do."""
         return None
 
     def warnings(self, world_size: int) -> list[str]:
-        """What the user should be warned of."""
+        """What a new loader should warn of."""
         return []
 
-    def file_versions(self, remote: bool) -> Iterator[Any]:
-        """Values that change when a source's files do. Servers are asked only if `remote`."""
-        return iter(())
-
     def acquire(self) -> None:
-        """Take hold of what the workers will share, before they start."""
+        """Open what the workers will share, before they start."""
         return
 
     def release(self) -> None:
         """Give back memory that was kept for reading."""
         return
+
+
+class UnaryReader(Reader):
+    """A reader with one input, whose length and order it keeps unless it says otherwise."""
+
+    def __init__(self, child: Reader) -> None:
+        self.child, self.inputs = child, (child,)
+
+    def child_request(self, request: Request) -> Request:
+        """What to ask of the input, in order to answer `request`."""
+        return request
+
+    def __len__(self) -> int:
+        return len(self.child)
+
+    def read(self, request: Request) -> Iterator[Row]:
+        return self.child.read(self.child_request(request))
+
+    def identity(self) -> Any:
+        return self.child.identity()
+
+    def routes(self, request: Request) -> list[Route]:
+        return [Route(self.child, self.child_request(request))]
+
+    def blocks(self) -> Blocks | None:
+        return self.child.blocks()
+
+
+class RowwiseReader(UnaryReader):
+    """Changes each row alone. Give `name` and `apply`.
+
+    By default the input reads every column, and computes none of them straight into the batch.
+    Override `child_request` to pass on the request's `columns` and `sinks` where that is safe.
+    """
+
+    name: str  # What errors and `stats()` call this step.
+
+    def apply(self, row: Row) -> None:
+        """Change the `values` of a row that has not failed. An exception fails that row."""
+        raise NotImplementedError
+
+    def child_request(self, request: Request) -> Request:
+        return replace(request, sinks=None, columns=None)
+
+    def transform(self, rows: Iterator[Row], request: Request) -> Iterator[Row]:
+        """This step's rows, given those that its input gave for `request`."""
+        for row in rows:
+            if row.error is None:
+                row.run(self.name, self.apply)
+            yield row
+
+    def read(self, request: Request) -> Iterator[Row]:
+        return self.transform(super().read(request), request)
+
+
+class OrderReader(UnaryReader):
+    """Picks and reorders rows by arithmetic on indices. Give `locate`, `identity` and `__len__`."""
+
+    @abstractmethod
+    def locate(self, request: Request) -> Indices:
+        """The input's indices for `request.indices`."""
+
+    @abstractmethod
+    def identity(self) -> Any: ...
+
+    def child_request(self, request: Request) -> Request:
+        return request.at(self.locate(request))
+
+    def column(self, request: Request, name: str) -> Array | None:
+        return self.child.column(self.child_request(request), name)
+
+    def blocks(self) -> Blocks | None:
+        return None
 
 
 def readers(reader: Reader) -> Iterator[Reader]:
@@ -180,53 +208,16 @@ def readers(reader: Reader) -> Iterator[Reader]:
         yield from readers(below)
 
 
-class UnaryReader(Reader):
-    """A reader over one other, whose length and order it keeps unless it says otherwise."""
+def merge(routes: list[Route], look_up: Callable[[Reader, Request], Any]) -> Any:
+    """An entry for each row, from the array that `look_up` gives for the route that serves it.
 
-    def __init__(self, child: Reader) -> None:
-        self.child = child
-
-    @property
-    def inputs(self) -> tuple[Reader, ...]:
-        return (self.child,)
-
-    def __len__(self) -> int:
-        return len(self.child)
-
-    def identity(self) -> Any:
-        return self.child.identity()
-
-    def batching(self) -> Batching | None:
-        return self.child.batching()
-
-    def blocks(self) -> Blocks | None:
-        return self.child.blocks()
-
-    def gather(self, request: Request, table: Callable[[Reader], Array]) -> Array:
-        return self.child.gather(request, table)
-
-
-class OrderReader(UnaryReader):
-    """Picks and reorders its child's rows by arithmetic on indices, and reads nothing itself."""
-
-    @abstractmethod
-    def locate(self, request: Request) -> Indices:
-        """The child's indices for `request.indices`."""
-
-    @abstractmethod
-    def identity(self) -> Any: ...
-
-    def batching(self) -> None:
+    Where several serve every row, as in a zip, the first counts. None if any look-up gives None.
+    """
+    if routes[0].rows is None:
+        return look_up(*routes[0][:2])
+    found = [look_up(route.reader, route.request) for route in routes]
+    if any(entries is None for entries in found):
         return None
-
-    def blocks(self) -> Blocks | None:
-        return None
-
-    def gather(self, request: Request, table: Callable[[Reader], Array]) -> Array:
-        return self.child.gather(request.at(self.locate(request)), table)
-
-    def column(self, request: Request, name: str) -> Array | None:
-        return self.child.column(request.at(self.locate(request)), name)
-
-    def read(self, request: Request) -> Iterator[Row]:
-        return self.child.read(request.at(self.locate(request)))
+    merged = np.concatenate(found)
+    merged[np.concatenate([route.rows for route in routes])] = merged.copy()
+    return merged

@@ -1,63 +1,101 @@
-"""Source: the leaf of a tree, and what a new kind of source implements."""
+"""Source: the leaf of a tree. A new source gives a `SourceArgs` and a `SourceReader`."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import MISSING, dataclass, fields
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
+from dataflow.core.arrays import Array
 from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec
 from dataflow.errors import printable
 from dataflow.plan.node import Node
-from dataflow.plan.reader import Reader, Request
+from dataflow.plan.reader import Reader, Request, merge, readers
 
 
 class SourceReader(Reader):
-    """Reads a source's rows one at a time."""
+    """Reads a source. Give `__len__`, `identity` and `row`, or else `read` for many at once."""
+
+    reads_files = False  # Another host may lack them, which Ray's workers check at the start.
+    remote = False  # It downloads, and so gains from `prefetch`.
+    classes: list[str] | None = None  # The name of each label.
+    label_column: str | None = "label"  # The column that holds those labels.
 
     def path(self, index: int) -> str | None:
         """The file that messages name for a row."""
         return None
 
-    @abstractmethod
     def row(self, row: Row, request: Request) -> dict[str, Any]:
         """The values of row `row.index`. Arrays that the source keeps must be read-only."""
+        raise NotImplementedError
 
     def read(self, request: Request) -> Iterator[Row]:
         def fill(row: Row) -> None:
             row.values = self.row(row, request)
 
-        for row in request.samples():
+        for row in request.blank_rows():
             row.path = self.path(row.index)
-            if row.error is None:
-                row.run("read", fill)
+            row.run("read", fill)
             yield row
+
+    def stored_labels(self) -> Array | None:
+        """A number for each row that is equal where labels are. It sizes a shuffle's window."""
+        return None
+
+    def image_sizes(self) -> Array | None:
+        """Each row's (height, width), if that is known without opening the images."""
+        return None
+
+    def file_versions(self, remote: bool) -> Iterator[Any]:
+        """Values for a cache's key that change with the files. `remote` allows asking servers."""
+        return iter(())
+
+
+def source_readers(reader: Reader) -> list[SourceReader]:
+    """The leaves of a tree of readers."""
+    return [below for below in readers(reader) if isinstance(below, SourceReader)]
+
+
+def gather(table: Callable[[SourceReader], Array], reader: Reader, request: Request) -> Array:
+    """For each requested row, its entry in a `table` of the source that it comes from."""
+    if isinstance(reader, SourceReader):
+        entries: Array = table(reader)[request.indices]
+    else:
+        entries = merge(reader.routes(request), partial(gather, table))
+    return entries
 
 
 @dataclass(frozen=True)
 class SourceArgs(ABC):
-    """Where a source's rows come from. The fields are the arguments of its public class."""
+    """A source's arguments, as fields that are named as in its public class."""
 
-    name: ClassVar[str]
+    name: ClassVar[str]  # Of that class.
     sized: ClassVar[bool] = True
 
     @abstractmethod
-    def infer(self) -> RowSpec: ...
+    def infer(self) -> RowSpec:
+        """The columns of the source's rows."""
 
     @abstractmethod
-    def open(self) -> Reader: ...
+    def open(self) -> Reader:
+        """Lists the files, or reads their index. Use `reader`, which does so once."""
 
     @cached_property
     def reader(self) -> Reader:
-        """Opened once, for every tree that is built on this origin."""
+        """The one reader of every tree that is built on this source."""
         return self.open()
+
+    @property
+    def class_folder(self) -> str | None:
+        """The folder whose subfolders are read as classes, in which no cache may lie."""
+        return None
 
     def describe(self) -> str:
         """The name, the first argument, and the others that are not at their defaults."""
-        first, *others = (field for field in fields(self))
+        first, *others = fields(self)
         shown = [_brief(getattr(self, first.name))]
         for field in others:
             value = getattr(self, field.name)
@@ -74,7 +112,7 @@ def _brief(value: object) -> str:
 
 @dataclass(frozen=True)
 class Source(Node):
-    """A leaf, named after its origin."""
+    """A leaf of a tree, such as `ImageFolder(path).node`. Its `name` is its source's."""
 
     origin: SourceArgs
 

@@ -1,4 +1,4 @@
-"""Rows that the driver has, and sends along with the tasks that need them."""
+"""Sources without an index: the driver reads their rows, and sends them with each task."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from typing import Any
 
 from dataflow.core.rows import Row
 from dataflow.plan.reader import Reader, Request
-from dataflow.plan.source import SourceArgs
+from dataflow.plan.source import SourceArgs, SourceReader
 
 
-class StreamReader(Reader):
-    """Reads `Request.fed`. It cannot know a length, and gives 0."""
+class StreamReader(SourceReader):
+    """Reads `Context.stream_rows`. It cannot know a length, and gives 0."""
 
     def __len__(self) -> int:
         return 0
@@ -22,10 +22,9 @@ class StreamReader(Reader):
         return ["fed"]
 
     def read(self, request: Request) -> Iterator[Row]:
-        for row in request.samples():
-            values, row.path, row.index = request.fed[row.index]
+        for row in request.blank_rows():
+            values, row.path, row.index = request.context.stream_rows[row.index]
             row.values = dict(values)
-            row.error = request.faults.known_failures.get((row.position, row.index))
             yield row
 
 

@@ -22,11 +22,9 @@ class Identity(NamedTuple):
     lanes: int | None
 
     @classmethod
-    def of(cls, reader: Reader, streamed: Sequence[str] = ()) -> Identity:
-        """`streamed` describes the steps that order an iterable's rows."""
-        # Without a `Batching` the cursor counts the reader's own rows, so their number matters.
-        batching = reader.batching()
-        parts = [len(reader) if batching is None else batching.samples, reader.identity()]
+    def of(cls, reader: Reader, samples: int, streamed: Sequence[str]) -> Identity:
+        """The cursor counts up to `samples`. `streamed` names the steps that order an iterable."""
+        parts = [samples, reader.identity()]
         digest = hashlib.sha256(json.dumps([*parts, *streamed]).encode()).hexdigest()
         return cls(digest[:32], next((r.lanes for r in readers(reader) if r.lanes), None))
 

@@ -12,16 +12,16 @@ from typing import Any
 from dataflow.core import checks
 from dataflow.errors import ArgumentError, DataflowWarning, SampleError
 from dataflow.kernels import native
+from dataflow.plan.batching.cuts import BatchCuts
 from dataflow.plan.node import Node, require_length
 from dataflow.plan.reader import readers
 from dataflow.runtime.cursor import Cursor, Identity
 from dataflow.runtime.error_log import ErrorLog
 from dataflow.runtime.executors.base import InlineExecutor, Starter
-from dataflow.runtime.iterator import EpochIterator, Parts, Values
+from dataflow.runtime.iterator import EpochIterator
 from dataflow.runtime.options import Options
 from dataflow.runtime.prefetch import Prefetcher
 from dataflow.runtime.prepare import prepare
-from dataflow.runtime.schedule import Schedule
 from dataflow.runtime.seek_index import SharedSeekIndex
 from dataflow.runtime.stats import Event, Stats
 from dataflow.runtime.task import VALID
@@ -36,22 +36,22 @@ class Loader:
         """`trace` is filled with every step on every sample."""
         self._prepared = prepared = prepare(tree, options)
         prepared.program.trace = trace is not None
-        self._seeking = prepared.program.seeking = SharedSeekIndex.create(tree, options)
-        if self._seeking is not None:
-            weakref.finalize(self, self._seeking.save)
+        self._seek_index = prepared.program.seek_index = SharedSeekIndex.create(tree, options)
+        if self._seek_index is not None:
+            weakref.finalize(self, self._seek_index.save)
         native.warn_if_missing()
         self._readers = list(readers(prepared.program.reader))
         for reader in self._readers:
             reader.acquire()
-            for caution in reader.warnings(prepared.schedule.world_size):
-                warnings.warn(caution, DataflowWarning, stacklevel=3)
+            for message in reader.warnings(prepared.schedule.cuts.world_size):
+                warnings.warn(message, DataflowWarning, stacklevel=3)
         start: Starter = partial(InlineExecutor, prepared.program)
         if prepared.workers:
             module = importlib.import_module(
                 f"dataflow.runtime.executors.{_DRIVERS[options.executor]}"
             )
             start = module.starter(prepared, options)
-        self._schedule = prepared.schedule
+        self._cuts = prepared.schedule.cuts
         self._cursor = Cursor(options.seed)
         self._log = ErrorLog(options.max_errors)
         self._stats = Stats(events=trace)
@@ -60,20 +60,19 @@ class Loader:
     def __len__(self) -> int:
         """The batches that this rank gets in a whole epoch."""
         require_length(self._prepared.written)
-        return self._schedule.steps()
+        return self._cuts.rounds()
 
     def __bool__(self) -> bool:
         return True
 
-    def __iter__(self) -> Iterator[Values]:
-        regrouper = self._prepared.regrouper
-        parts = Parts(self._cursor, self._prefetcher, self._log, self._stats, regrouper)
-        return EpochIterator(parts, self._before_loop)
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        shared = self._cursor, self._prefetcher, self._prepared.regrouper, self._log, self._stats
+        return EpochIterator(*shared, on_start=self._before_loop)
 
     def __repr__(self) -> str:
-        cursor, schedule = self._cursor, self._schedule
-        total = f" of {schedule.batching.samples:,}" if self._prepared.feed is None else ""
-        shard = f", rank {schedule.rank} of {schedule.world_size}" * (schedule.world_size > 1)
+        cursor, cuts, rank = self._cursor, self._cuts, self._prepared.schedule.rank
+        total = f" of {cuts.samples:,}" if self._prepared.feeder is None else ""
+        shard = f", rank {rank} of {cuts.world_size}" * (cuts.world_size > 1)
         place = f"epoch {cursor.epoch}, position {cursor.position:,}{total}"
         return f"<Loader at {place}, seed {cursor.seed}{shard}>"
 
@@ -97,7 +96,7 @@ class Loader:
                 raise ArgumentError(
                     f"start_batch is {start_batch}, but an epoch has {len(self)} batches"
                 )
-            cursor.move(epoch, self._schedule.cursor_after(start_batch), restored=True)
+            cursor.move(epoch, self._cuts.cursor_after(start_batch), restored=True)
         elif not (cursor.restored and epoch == cursor.epoch):
             cursor.move(epoch)
 
@@ -123,28 +122,28 @@ class Loader:
         self._prefetcher.close()
         for reader in self._readers:
             reader.release()
-        if self._seeking is not None:
-            self._seeking.save()
+        if self._seek_index is not None:
+            self._seek_index.save()
 
     @cached_property
     def _identity(self) -> Identity:
-        feed = self._prepared.feed
-        streamed = [step.describe() for step in feed.steps] if feed else []
-        return Identity.of(self._prepared.program.reader, streamed)
+        feeder = self._prepared.feeder
+        streamed = [step.describe() for step in feeder.steps] if feeder else []
+        return Identity.of(self._prepared.program.reader, self._cuts.samples, streamed)
 
     def _before_loop(self, position: int) -> None:
-        if self._seeking is not None:
-            self._seeking.save_soon()
-        _warn_of_odd_epoch(self._schedule, position)
+        if self._seek_index is not None:
+            self._seek_index.save_soon()
+        _warn_of_odd_epoch(self._cuts, position)
 
 
-def _warn_of_odd_epoch(schedule: Schedule, position: int) -> None:
-    samples = schedule.batching.samples
-    if samples and not schedule.steps():
-        message = f"drop_last leaves no batch: a step takes {schedule.stride} of {samples} samples."
-    elif position < samples and schedule.pads(position):  # An iterable counts no samples.
+def _warn_of_odd_epoch(cuts: BatchCuts, position: int) -> None:
+    samples = cuts.samples
+    if samples and not cuts.rounds():
+        message = f"drop_last leaves no batch: a step takes {cuts.stride} of {samples} samples."
+    elif position < samples and cuts.pads(position):  # An iterable counts no samples.
         message = (
-            f"{samples - position} samples cannot give {schedule.world_size} ranks equally many "
+            f"{samples - position} samples cannot give {cuts.world_size} ranks equally many "
             f"batches, so the last is padded. The column {VALID!r} is False for the padding."
         )
     else:

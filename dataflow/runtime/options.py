@@ -10,8 +10,8 @@ from functools import wraps
 from typing import Any, Literal, ParamSpec, TypeVar, cast, get_args
 
 from dataflow.core import checks
+from dataflow.core.rows import OnError
 from dataflow.errors import ArgumentError, ArgumentTypeError
-from dataflow.plan.reader import OnError
 
 ExecutorName = Literal["process", "thread", "ray"]
 T = TypeVar("T")

@@ -34,7 +34,7 @@ class Prefetcher:
         return self._run is not None and self._run.owner == os.getpid()
 
     def go_to(self, seed: int, epoch: int, cursor: int) -> bool:
-        """Go on from there, keeping what is under way already. False if the epoch has no more."""
+        """Go on from there, keeping tasks that are under way. False if the epoch has no more."""
         if self._run is None or not self.running:
             self._run = _Run(self._start())
         run, tickets = self._run, self._run.tickets
@@ -45,15 +45,15 @@ class Prefetcher:
             run.fill(1)
         return bool(tickets) and tickets[0].task.epoch == epoch
 
-    def next(self) -> tuple[Task, int, TaskResult]:
-        """Wait for the next task. Also gives the number of the worker that ran it."""
+    def next(self) -> TaskResult:
+        """Wait for the result of the oldest task."""
         run = self._run
         assert run is not None
-        run.fill(max(1, run.executor.prefetch))
-        worker, outcome = run.tickets[0].result()
-        task = run.tickets.popleft().task
-        run.fill(run.executor.prefetch, due=False)
-        return task, worker, outcome
+        run.fill(max(1, run.executor.tasks_ahead))
+        result = run.tickets[0].result()
+        run.tickets.popleft()
+        run.fill(run.executor.tasks_ahead, due=False)
+        return result
 
     def close(self) -> None:
         """Stop the executor, and forget all that was under way."""
@@ -75,6 +75,7 @@ class _Run:
         self.failure: Exception | None = None  # Of an iterable, after the tasks in `tickets`.
 
     def fill(self, count: int, due: bool = True) -> None:
+        """Submit tasks until `count` are out. If `due`, raise an iterable's failure in its turn."""
         while len(self.tickets) < count:
             try:
                 task = next(self.upcoming, None)
@@ -92,6 +93,7 @@ def _start(task: Task) -> tuple[int, int, int]:
 
 
 def _onwards(tasks: Tasks, seed: int, epoch: int, cursor: int) -> Iterator[Task]:
+    """The rest of an epoch's tasks, and then those of every later epoch."""
     yield from tasks(seed, epoch, cursor)
     for later in itertools.count(epoch + 1):
         task = None

@@ -14,17 +14,19 @@ from dataflow.kernels.decode.open_image import decoder_name
 from dataflow.optim import passes
 from dataflow.optim.auto_worker import AutoWorkerPass
 from dataflow.optim.base import Pass
+from dataflow.plan.batching.cuts import BatchCuts
+from dataflow.plan.batching.reader import batch_reader_of
 from dataflow.plan.explain import render
 from dataflow.plan.node import Node, walk
-from dataflow.plan.reader import Batching
 from dataflow.plan.steps.batch import Batch
 from dataflow.runtime.executors.ray.cluster import free_cpus
+from dataflow.runtime.feeder import Feeder, split_feeder
 from dataflow.runtime.options import Options
+from dataflow.runtime.regrouper import Regrouper, split_regrouper
 from dataflow.runtime.schedule import Schedule
 from dataflow.runtime.task import Program, Task
-from dataflow.runtime.unsized import Feed, Regrouper, split_feed, split_regrouper
 
-_LONGEST_SPAN = 16
+_MOST_ROWS = 16  # In a task of single rows.
 
 
 @dataclass(frozen=True)
@@ -38,12 +40,12 @@ class Prepared:
     schedule: Schedule
     workers: int  # 0 runs in the caller.
     task_bytes: int  # The output of one task, as far as the specs tell.
-    feed: Feed | None
+    feeder: Feeder | None
     regrouper: Regrouper | None
 
     def tasks(self, seed: int, epoch: int, cursor: int) -> Iterator[Task]:
-        if self.feed is not None:
-            return self.feed.tasks(self.schedule, seed, epoch, cursor)
+        if self.feeder is not None:
+            return self.feeder.tasks(self.schedule, seed, epoch, cursor)
         return self.schedule.tasks(seed, epoch, cursor)
 
     def explain(self) -> str:
@@ -63,38 +65,41 @@ def prepare(written: Node, options: Options) -> Prepared:
     """Raises `PlanError` for a wrong path, column, dtype or layout."""
     notes: list[tuple[str, str]] = []
 
-    def run(step: Pass, tree: Node) -> Node:
+    def run(rewrite: Pass, tree: Node) -> Node:
         said: list[str] = []
-        tree = step.apply(tree, said)
-        notes.extend((step.name, note) for note in said)
+        tree = rewrite.apply(tree, said)
+        notes.extend((rewrite.name, note) for note in said)
         return tree
 
     _ = written.spec  # Checked as written, so that errors name the user's ops.
     tree = written
-    for step in passes(options.optimize):
-        tree = run(step, tree)
-    work, feed = split_feed(tree)
-    work, regrouper = (work, None) if (options.world_size or 1) > 1 else split_regrouper(work)
+    for rewrite in passes(options.optimize):
+        tree = run(rewrite, tree)
+    world_size = options.world_size or 1
+    work, feeder = split_feeder(tree)
+    work, regrouper = (work, None) if world_size > 1 else split_regrouper(work)
     reader, batched = work.open(), work.spec.batched
-    batching = reader.batching() or Batching(len(reader), 1)
-    schedule = Schedule(batching, rank=options.rank or 0, world_size=options.world_size or 1)
-    if not batched:
-        span = _LONGEST_SPAN if feed else min(_LONGEST_SPAN, 1 + schedule.steps() // 64)
-        schedule = replace(schedule, span=span)
-    task_bytes = _task_bytes(work, schedule.span)
+    batch_reader = batch_reader_of(reader)
+    cuts = BatchCuts(len(reader)) if batch_reader is None else batch_reader.cuts
+    cuts = replace(cuts, world_size=world_size)
+    # A short epoch gets small tasks, so that all workers have some.
+    rows_per_task = _MOST_ROWS if feeder else min(_MOST_ROWS, 1 + cuts.rounds() // 64)
+    schedule = Schedule(cuts, options.rank or 0, 1 if batched else rows_per_task)
+
+    task_bytes = _task_bytes(work, schedule.rows_per_task)
     requested = None if options.num_workers == "auto" else options.num_workers
     cluster = free_cpus() if options.executor == "ray" and requested is None else None
-    sizing = AutoWorkerPass(requested, task_bytes, schedule.steps(), schedule.world_size, cluster)
+    sizing = AutoWorkerPass(requested, task_bytes, cuts.rounds(), world_size, cluster)
     tree = run(sizing, tree)
     workers = min(node.workers for node in walk(tree))
     workers = workers if requested is None else min(workers, requested)
     program = Program(reader, batched, options.on_error)
-    return Prepared(written, tree, notes, program, schedule, workers, task_bytes, feed, regrouper)
+    return Prepared(written, tree, notes, program, schedule, workers, task_bytes, feeder, regrouper)
 
 
-def _task_bytes(tree: Node, span: int) -> int:
+def _task_bytes(tree: Node, rows_per_task: int) -> int:
     batches = [node for node in walk(tree) if isinstance(node, Batch)]
-    rows = [(node.n, node.child.spec) for node in batches] or [(span, tree.spec)]
+    rows = [(node.n, node.child.spec) for node in batches] or [(rows_per_task, tree.spec)]
     return sum(count * _known_bytes(spec) for count, row in rows for spec in row.values())
 
 

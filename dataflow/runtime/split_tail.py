@@ -76,22 +76,10 @@ def _cut_last_op(node: plan.Node) -> _Cut | None:
         return _Cut(
             replace(node, ops=tuple(kept)) if kept else node.child, op, node.op_input.images
         )
-    if not _hands_pixels_on(node) or (cut := _cut_last_op(node.children[0])) is None:
+    if not node.passes_values or (cut := _cut_last_op(node.children[0])) is None:
         return None
-    names = node.names if isinstance(node, plan.Rename) else {}
-    images = tuple(names.get(name, name) for name in cut.images)
+    images = tuple(node.name_after(name) or name for name in cut.images)
     return _Cut(node.with_children((cut.head,)), cut.op, images)
-
-
-def _hands_pixels_on(node: plan.Node) -> bool:
-    """Whether the step neither reads nor changes them, so that an op can move past it."""
-    if isinstance(node, plan.Batch):
-        # Padding that is added after normalising has another value than padding added before.
-        return node.pad is None and node.collate is None
-    if node.rowwise:
-        return isinstance(node, plan.Rename | plan.Select)
-    # The other steps of ours with one input choose and order rows. A user's node has no method.
-    return len(node.children) == 1 and bool(node.method)
 
 
 def _lookup(name: str, before: RowSpec, after: RowSpec, tail: tuple[Op, ...]) -> Lookup | None:

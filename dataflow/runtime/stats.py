@@ -9,7 +9,7 @@ from typing import Any
 
 from dataflow.runtime.task import TaskResult
 
-# Worker, step, start and length. The consumer's waits are those of worker -1.
+# A worker, an op, its start and its length. The user's waits for batches count as worker -1.
 Event = tuple[int, str, float, float]
 
 
@@ -22,21 +22,21 @@ class Stats:
     seconds: float = 0.0
     waited: float = 0.0
     busy: float = 0.0
-    steps: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+    op_seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
     events: list[Event] | None = None  # When tracing.
     _last: float = 0.0
 
     def begin_loop(self) -> None:
         self._last = time.perf_counter()
 
-    def add_outcome(self, worker: int, outcome: TaskResult) -> None:
-        self.busy += outcome.busy
-        for step, seconds in outcome.seconds.items():
-            self.steps[step] += seconds
+    def add_task(self, result: TaskResult) -> None:
+        self.busy += result.busy
+        for name, seconds in result.seconds.items():
+            self.op_seconds[name] += seconds
         if self.events is not None:
-            self.events += [(worker, *event) for event in outcome.events or ()]
+            self.events += [(result.worker, *event) for event in result.events or ()]
 
-    def add_delivery(self, samples: int, asked: float) -> None:
+    def add_batch(self, samples: int, asked: float) -> None:
         now = time.perf_counter()
         self.samples += samples
         self.batches += 1
@@ -53,7 +53,7 @@ class Stats:
             "seconds": self.seconds,
             "samples_per_second": self.samples / self.seconds if self.seconds else 0.0,
             "wait_seconds": self.waited,
-            "op_seconds": dict(self.steps),
+            "op_seconds": dict(self.op_seconds),
             "worker_seconds": self.busy,
             "workers": workers,
             "worker_restarts": restarts,

@@ -1,11 +1,11 @@
-"""A program, a task, and the one function that runs them under every executor."""
+"""A task, its result, and the program that turns one into the other under every executor."""
 
 from __future__ import annotations
 
 import contextlib
+import copy
 import time
-from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -13,41 +13,48 @@ from typing import Any
 import numpy as np
 
 from dataflow.core.arrays import writable_copy
-from dataflow.core.rows import Context, Row
+from dataflow.core.rows import Context, Faults, OnError, Row, StreamRow
 from dataflow.errors import SampleError
-from dataflow.plan.reader import Faults, FedRow, OnError, Reader, Request, Skipped, readers
-from dataflow.plan.recovery import recover, replacement
+from dataflow.plan.batching.reader import batch_reader_of, read_batch
+from dataflow.plan.reader import Reader, Request
+from dataflow.plan.recovery import Skipped, read_rows
+from dataflow.plan.source import source_readers
 from dataflow.runtime.seek_index import SharedSeekIndex
+from dataflow.runtime.transport.slots import Lease
 
 VALID = "_valid"
 
 
 @dataclass(frozen=True)
 class Task:
-    """One rank's share of a span of an epoch: one batch, or a few single rows."""
+    """Some positions of an epoch, for one rank: the samples of one batch, or a few single rows."""
 
     seed: int
     epoch: int
-    start: int  # The cursor before it.
+    start: int  # The cursor before the task.
     positions: range
-    ends: range  # The cursor after each of the task's deliveries.
-    last: bool = False  # It ends the epoch.
+    cursors: Sequence[int | None]  # The cursor after each of its results. None ends the epoch.
     valid: bool | None = None  # In a padded epoch, whether these are real samples.
-    never_empty: bool = False
-    fed: Mapping[int, FedRow] = field(default_factory=dict)  # An iterable's rows, by position.
-    # What earlier attempts taught us; see `Faults`.
+    never_empty: bool = False  # See `Faults`.
+    # These three are handed on to the `Context`, which explains them.
+    stream_rows: Mapping[int, StreamRow] = field(default_factory=dict)
     one_at_a_time: bool = False
     known_failures: Mapping[tuple[int, int], SampleError] = field(default_factory=dict)
+
+    def request(self, context: Context) -> Request:
+        positions = np.array(self.positions, np.int64)
+        return Request(positions, positions, self.seed, self.epoch, context)
 
 
 @dataclass
 class RowResult:
-    """What one `next` hands out."""
+    """What one `next` on a loader hands out: a batch, or a single row."""
 
     values: Any  # None if it was left out, or failed.
+    cursor: int | None  # The cursor after it, or None at the epoch's end.
     samples: int = 0
-    handled: list[SampleError] = field(default_factory=list)  # By `on_error`.
-    error: SampleError | None = None  # To raise when this delivery is due.
+    handled: list[SampleError] = field(default_factory=list)  # Skipped or replaced on the way.
+    error: SampleError | None = None  # To raise when this result is due.
     position: int = 0
     path: str | None = None
     index: int = 0
@@ -55,16 +62,26 @@ class RowResult:
 
 @dataclass
 class TaskResult:
-    """A task's deliveries, and where its time went."""
+    """A task's rows, and where its time went."""
 
-    deliveries: list[RowResult]
-    busy: float
-    seconds: dict[str, float]
+    rows: list[RowResult]
+    busy: float  # Seconds in all.
+    seconds: dict[str, float]  # See `Context`.
     events: list[tuple[str, float, float]] | None
+    worker: int = 0
+    lease: Lease | None = None  # The slot that the rows' arrays lie in.
 
     def errors(self) -> list[SampleError]:
-        found = (error for one in self.deliveries for error in (*one.handled, one.error))
+        found = (error for row in self.rows for error in (*row.handled, row.error))
         return [error for error in found if error is not None]
+
+    def hand_out(self) -> TaskResult:
+        """Makes the rows the user's. They leave their slot if the user holds too many slots."""
+        lease, self.lease = self.lease, None
+        if lease is not None and not lease.hand_out():
+            for row in self.rows:
+                row.values = copy.deepcopy(row.values)
+        return self
 
 
 @dataclass
@@ -75,55 +92,45 @@ class Program:
     batched: bool
     on_error: OnError = "raise"
     trace: bool = False
-    seeking: SharedSeekIndex | None = None
+    seek_index: SharedSeekIndex | None = None
 
     @cached_property
     def remote(self) -> bool:
-        return any(reader.remote for reader in readers(self.reader))
+        return any(source.remote for source in source_readers(self.reader))
 
-    def announce(self, task: Task) -> None:
-        """Start the fetches of a task that will run in this process. Any thread may call it."""
+    def prefetch(self, task: Task) -> None:
+        """Start the downloads of a task that will run in this process. Any thread may call it."""
         if self.remote:
-            positions = np.array(task.positions, np.int64)
-            request = Request(positions, positions, task.seed, task.epoch, ahead=True)
+            batch_reader = batch_reader_of(self.reader)
+            reader = self.reader if batch_reader is None else batch_reader.child
             with contextlib.suppress(Exception):  # The task itself will report it.
-                deque(self.rows(request), maxlen=0)
+                reader.prefetch(task.request(Context()))
 
     def run(self, task: Task, context: Context) -> TaskResult:
         began = time.perf_counter()
         context.events = [] if self.trace else None
-        context.seek_index = self.seeking and self.seeking.index
-        faults = Faults(self.on_error, task.never_empty, task.known_failures, task.one_at_a_time)
-        positions = np.array(task.positions, np.int64)
-        request = Request(
-            positions, positions, task.seed, task.epoch, context, faults, fed=task.fed
-        )
-        deliveries = []
-        for row in self.rows(request):
-            delivery = RowResult(None, handled=faults.errors)
-            delivery.position, delivery.path, delivery.index = (
-                row.position,
-                row.path,
-                row.index,
-            )
+        context.seek_index = self.seek_index and self.seek_index.index
+        context.stream_rows, context.known_failures = task.stream_rows, task.known_failures
+        context.one_at_a_time = task.one_at_a_time or bool(task.known_failures)
+        context.faults = faults = Faults(self.on_error, task.never_empty)
+        results = []
+        for row, cursor in zip(self.read(task.request(context)), task.cursors, strict=True):
+            result = RowResult(None, cursor, row.count, faults.handled)
+            result.position, result.path, result.index = row.position, row.path, row.index
             valid = bool(task.valid) and not faults.padded
-            faults.errors, faults.padded = [], False
+            faults.handled, faults.padded = [], False
             if row.error is None:
-                delivery.values, delivery.samples = writable_copy(row.values), row.count
+                result.values = writable_copy(row.values)
                 if task.valid is not None:
-                    delivery.values[VALID] = np.full(row.count, valid) if self.batched else valid
+                    result.values[VALID] = np.full(row.count, valid) if self.batched else valid
             elif not isinstance(row.error, Skipped):
-                delivery.error = row.error
-            deliveries.append(delivery)
-        return TaskResult(deliveries, time.perf_counter() - began, context.seconds, context.events)
+                result.error = row.error
+            results.append(result)
+        return TaskResult(results, time.perf_counter() - began, context.seconds, context.events)
 
-    def rows(self, request: Request) -> Iterator[Row]:
-        """The request's rows after `on_error`, or the one batch of them where the loader deals."""
-        if self.reader.batching() is not None:
-            yield from self.reader.read(request.as_one_batch())
-        elif self.batched:
-            yield from self.reader.read(request)
-        else:
-            for row, sample in enumerate(recover(self.reader, request)):
-                missed = request.faults.never_empty and isinstance(sample.error, Skipped)
-                yield replacement(self.reader, request, row) if missed else sample
+    def read(self, request: Request) -> Iterator[Row]:
+        """What the positions of a task give, after `on_error`."""
+        if batch_reader_of(self.reader) is not None:
+            return iter([read_batch(self.reader, request)])
+        # Where whole batches are the rows, as after `batch(n).take(k)`, `on_error` acts in each.
+        return self.reader.read(request) if self.batched else read_rows(self.reader, request)

@@ -15,7 +15,7 @@ from dataflow.core.spec import RowSpec, Spec
 from dataflow.dataset import Dataset
 from dataflow.errors import ArgumentError, ArgumentTypeError
 from dataflow.plan.reader import Reader, Request
-from dataflow.plan.source import Source, SourceArgs
+from dataflow.plan.source import Source, SourceArgs, SourceReader
 from dataflow.sources.common.packed_strings import digest
 
 
@@ -70,7 +70,7 @@ def _spec(name: str, array: Array) -> Spec:
     return Spec.array(array.dtype, array.shape[1:], role="image" if name == "image" else None)
 
 
-class _ArraysReader(Reader):
+class _ArraysReader(SourceReader):
     def __init__(self, columns: Mapping[str, Array]) -> None:
         self.columns = columns
 
@@ -88,7 +88,7 @@ class _ArraysReader(Reader):
     def read(self, request: Request) -> Iterator[Row]:
         columns = [(name, read_only(array)) for name, array in self.columns.items()]
         text = [name for name, array in columns if array.dtype.kind == "U"]
-        for row in request.samples():
+        for row in request.blank_rows():
             row.values = {name: array[row.index] for name, array in columns}
             for name in text:
                 row.values[name] = row.values[name].tolist()

@@ -16,12 +16,12 @@ import numpy as np
 import torch
 import torch.utils.data
 
-from dataflow.core.rows import Context
+from dataflow.core.rows import Context, Faults, OnError
 from dataflow.dataset import Dataset
 from dataflow.errors import DataflowWarning
 from dataflow.kernels import native
 from dataflow.plan.node import require_length
-from dataflow.plan.reader import Faults, OnError, Request, readers
+from dataflow.plan.reader import Request, readers
 from dataflow.plan.selection.row_selection import is_random
 from dataflow.runtime.error_log import ErrorLog, with_cause
 from dataflow.runtime.options import default
@@ -120,15 +120,15 @@ class TorchDataset(torch.utils.data.Dataset[Any]):
         rows = np.array([index % length for index in wanted], np.int64)
         # Positions alone decide the draws. Adding the row keeps equally seeded ranks apart.
         positions = rows + torch.randint(_POSITIONS, rows.shape, device="cpu").numpy()
-        context = Context(seek_index=self._seeking and self._seeking.index)
         faults = Faults(self._options.on_error, never_empty=True)
-        request = Request(rows, positions, self._options.seed, 0, context, faults)
+        context = Context(seek_index=self._seeking and self._seeking.index, faults=faults)
+        request = Request(rows, positions, self._options.seed, 0, context)
         items = []
-        for row in program.reader.read(request) if program.batched else program.rows(request):
+        for row in program.reader.read(request) if program.batched else program.read(request):
             if row.error is not None:
                 raise with_cause(row.error)
             items.append(self._selection.shape(as_tensors(self._selection.pick(row.values))))
-        for error in faults.errors:
+        for error in faults.handled:
             self._log.add(error)
         return items
 

@@ -12,9 +12,9 @@ import cloudpickle
 import torch
 
 from dataflow import plan
+from dataflow.core.rows import OnError
 from dataflow.dataset import Dataset
 from dataflow.errors import SampleError
-from dataflow.plan.reader import OnError
 from dataflow.runtime import split_tail
 from dataflow.runtime.loader import Loader as CoreLoader
 from dataflow.runtime.options import ExecutorName, default

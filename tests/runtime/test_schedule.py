@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dataflow.plan.reader import Batching
+from dataflow.plan.batching.cuts import BatchCuts
 from dataflow.runtime.schedule import Schedule
 from tests.support.pipelines import numbers
 
@@ -45,10 +45,9 @@ def drawing(length):
 @quick
 @given(st.integers(1, 300), sizes, worlds, st.booleans(), st.booleans())
 def test_ranks_get_equally_many_batches_and_every_position_once(n, size, world, drop, contiguous):
-    batching = Batching(n, size, drop, contiguous)
-    ranks = [list(Schedule(batching, 1, rank, world).tasks(0, 0)) for rank in range(world)]
-    schedule = Schedule(batching, 1, 0, world)
-    assert {len(tasks) for tasks in ranks} == {schedule.steps()}
+    cuts = BatchCuts(n, size, drop, contiguous, world)
+    ranks = [list(Schedule(cuts, rank).tasks(0, 0)) for rank in range(world)]
+    assert {len(tasks) for tasks in ranks} == {cuts.rounds()}
     tasks = [task for tasks in ranks for task in tasks]
     positions = sorted(p for task in tasks if task.valid is not False for p in task.positions)
     assert positions == list(range(n - n % (size * world) if drop else n))
@@ -56,8 +55,9 @@ def test_ranks_get_equally_many_batches_and_every_position_once(n, size, world, 
     unavoidable = not drop and (n < world or (size == 1 and n % world > 0))
     assert all((task.valid is not None) == unavoidable for task in tasks)
     for step, task in enumerate(ranks[0], 1):
-        assert schedule.cursor_after(step) == task.ends[-1]
-        rest = [task.positions for task in schedule.tasks(0, 0, task.ends[-1])]
+        assert (task.cursors[-1] is None) == (step == cuts.rounds())
+        assert cuts.cursor_after(step) == (task.cursors[-1] or cuts.end(0))
+        rest = [task.positions for task in Schedule(cuts).tasks(0, 0, cuts.cursor_after(step))]
         assert rest == [task.positions for task in ranks[0][step:]]
 
 

@@ -15,7 +15,8 @@ from dataflow.core import layouts
 from dataflow.core.arrays import Array
 from dataflow.errors import PlanError
 from dataflow.kernels.decode.open_image import open_image
-from dataflow.plan.reader import Indices, OrderReader, Reader, Request, readers
+from dataflow.plan.reader import Indices, OrderReader, Reader, Request
+from dataflow.plan.source import SourceReader, gather, source_readers
 
 ASPECT_EDGES = tuple(2 ** (step / 3) for step in range(-3, 4))
 _ROWS_AT_ONCE = 256
@@ -34,9 +35,7 @@ class GroupedReader(OrderReader):
         self.size = size
         self.edges = list(edges)
         self.bins = [
-            (source, _bins(_aspects(source, names), edges))
-            for source in readers(child)
-            if not source.inputs
+            (source, _bins(_aspects(source, names), edges)) for source in source_readers(child)
         ]
         if len(self) and (self._bins(0, 0) == _UNKNOWN).all():
             raise PlanError(
@@ -56,9 +55,10 @@ class GroupedReader(OrderReader):
 
     def _bins(self, seed: int, epoch: int) -> Array:
         rows = np.arange(len(self))
-        return self.child.gather(
-            Request(rows, rows, seed, epoch),
+        return gather(
             lambda source: next(table for owner, table in self.bins if owner is source),
+            self.child,
+            Request(rows, rows, seed, epoch),
         )
 
     def _order(self, seed: int, epoch: int) -> Indices:
@@ -78,7 +78,7 @@ def _bins(aspects: Array, edges: Sequence[float]) -> Array:
     return np.where(np.isnan(aspects), _UNKNOWN, bins).astype(np.int16)
 
 
-def _aspects(source: Reader, names: tuple[str, ...]) -> Array:
+def _aspects(source: SourceReader, names: tuple[str, ...]) -> Array:
     """Each image's width / height, from what the source knows, or else from the headers."""
     known = _measured.setdefault(source, {})
     if names not in known:
@@ -93,12 +93,12 @@ def _aspects(source: Reader, names: tuple[str, ...]) -> Array:
 
 def _sizes(source: Reader, names: tuple[str, ...], indices: Indices) -> Array:
     sizes = np.full((len(indices), 2), np.nan)
-    for row, sample in enumerate(source.read(Request(indices, indices, columns=frozenset(names)))):
+    for number, row in enumerate(source.read(Request(indices, indices, columns=frozenset(names)))):
         with contextlib.suppress(Exception):
-            image = next(sample.values[name] for name in names if name in sample.values)
+            image = next(row.values[name] for name in names if name in row.values)
             if isinstance(image, bytes):
                 header = open_image(image)
-                sizes[row] = header.height, header.width
+                sizes[number] = header.height, header.width
             else:
-                sizes[row] = layouts.size_of(image.shape)
+                sizes[number] = layouts.size_of(image.shape)
     return sizes

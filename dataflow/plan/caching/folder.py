@@ -7,6 +7,7 @@ from pathlib import Path
 
 from dataflow.errors import ArgumentError, ArgumentTypeError, PlanError, printable
 from dataflow.plan.node import Node, walk
+from dataflow.plan.source import Source
 
 
 def checked_folder(name: str, path: object) -> str:
@@ -23,9 +24,9 @@ def refuse_among_data(name: str, folder: str | os.PathLike[str], tree: Node) -> 
     """A new folder in an ImageFolder's root would be a class in the next run, and move labels."""
     real = Path(os.path.realpath(folder))
     for node in walk(tree):
-        if node.name != "ImageFolder":
+        if not isinstance(node, Source) or node.origin.class_folder is None:
             continue
-        root = os.path.realpath(vars(node)["origin"].root)
+        root = os.path.realpath(node.origin.class_folder)
         if real.is_relative_to(root) and not any(
             part.startswith(".") for part in real.relative_to(root).parts[:1]
         ):

@@ -16,8 +16,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from dataflow.errors import PlanError, printable
 from dataflow.host import shared_memory
 from dataflow.plan.node import Node, walk
-from dataflow.plan.reader import Reader, readers
-from dataflow.plan.source import SourceArgs
+from dataflow.plan.reader import Reader
+from dataflow.plan.source import SourceArgs, source_readers
 from dataflow.version import __version__
 
 if TYPE_CHECKING:
@@ -80,9 +80,8 @@ def _steps(tree: Node) -> Iterator[Any]:
 
 
 def _files(reader: Reader, remote: bool) -> Iterator[Any]:
-    for source in readers(reader):
-        if not source.inputs:
-            yield from source.file_versions(remote)
+    for source in source_readers(reader):
+        yield from source.file_versions(remote)
     yield reader.identity()  # Also says which rows the steps have picked.
 
 

@@ -8,21 +8,21 @@ import numpy as np
 
 from dataflow.errors import PlanError
 from dataflow.plan.order.runs import RunsReader
-from dataflow.plan.reader import Indices, OrderReader, Reader, Request, UnaryReader
+from dataflow.plan.reader import Indices, Reader, Request, UnaryReader, merge
 
 _PROBED_ROWS, _PROBED_EPOCHS = 256, 24
 
 
 class Numbering:
-    """Follows a request down the tree as `read` would, to the sources or zips, and reads nothing.
+    """Follows a request down to the sources or zips, and reads nothing.
 
     The numbers lie below `count`.
     """
 
     def __init__(self, reader: Reader) -> None:
-        self._orders: list[OrderReader] = []
+        self._unary: list[UnaryReader] = []
         while isinstance(reader, UnaryReader):
-            self._orders += [reader] if isinstance(reader, OrderReader) else []
+            self._unary.append(reader)
             reader = reader.child
         self._below = [Numbering(below) for below in reader.inputs]
         self._runs = reader if isinstance(reader, RunsReader) else None
@@ -36,8 +36,8 @@ class Numbering:
             )
 
     def numbers(self, request: Request) -> Indices:
-        for order in self._orders:
-            request = request.at(order.locate(request))
+        for reader in self._unary:
+            request = reader.child_request(request)
         if (runs := self._runs) is None:
             return request.indices
 
@@ -45,7 +45,7 @@ class Numbering:
             which = runs.inputs.index(run)
             return self._starts[which] + self._below[which].numbers(part)
 
-        numbers: Indices = runs._merged(request, within)
+        numbers: Indices = merge(runs.routes(request), within)
         return numbers
 
     def _varies(self, length: int) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -12,7 +11,8 @@ import numpy as np
 
 from dataflow.core.rows import Row
 from dataflow.plan.caching.numbering import Numbering
-from dataflow.plan.reader import Reader, Request, Skipped, UnaryReader
+from dataflow.plan.reader import Reader, Request, UnaryReader
+from dataflow.plan.recovery import Skipped
 
 if TYPE_CHECKING:
     from dataflow.plan.caching.store import Store
@@ -42,36 +42,39 @@ class CacheReader(UnaryReader):
         self._opened()
         return {k: v for k, v in vars(self).items() if k not in ("_open_store", "_opening")}
 
-    def read(self, request: Request) -> Iterator[Row]:
-        store, numbers = self._opened(), self._numbering.numbers(request).tolist()
-        whole = replace(request, sinks=None, columns=None)
-        present = list(map(store.has, numbers))
-        computed: Iterator[Row] = iter(())
+    def child_request(self, request: Request) -> Request:
+        return replace(request, sinks=None, columns=None)  # Rows are kept whole.
+
+    def _look_up(self, request: Request) -> tuple[list[int], list[bool], Request]:
+        """Each row's number in the store, whether it is there, and the request for the others."""
+        numbers = self._numbering.numbers(request).tolist()
+        present = list(map(self._opened().has, numbers))
+        missing = np.flatnonzero(np.logical_not(present))
+        return numbers, present, self.child_request(request).part(missing)
+
+    def prefetch(self, request: Request) -> None:
+        _, present, missing = self._look_up(request)
         if not all(present):
-            computed = self.child.read(whole.part(np.flatnonzero(np.logical_not(present))))
-        if request.ahead:
-            deque(computed, maxlen=0)
-            yield from request.samples()
-            return
-        known = request.faults.known_failures
-        for row, sample in enumerate(request.samples()):
-            if present[row] and (found := store.get(numbers[row])):
-                values, sample.path, sample.index = found
-                sample.values = values or {}
-                if values is None:
-                    sample.error = Skipped()
-                elif known:
-                    sample.error = known.get((sample.position, sample.index))
-                yield sample
-            elif present[row]:  # But damaged.
-                (fresh,) = self.child.read(whole.part(np.array([row])))
-                yield _stored(store, numbers[row], fresh)
-            else:  # A repeat of the row, or another worker, may have stored it since.
-                fresh = next(computed)
-                yield fresh if store.has(numbers[row]) else _stored(store, numbers[row], fresh)
+            self.child.prefetch(missing)
+
+    def read(self, request: Request) -> Iterator[Row]:
+        store, (numbers, present, missing) = self._opened(), self._look_up(request)
+        computed = iter(()) if all(present) else self.child.read(missing)
+        for place, (number, row) in enumerate(zip(numbers, request.blank_rows(), strict=True)):
+            if not present[place]:
+                row = next(computed)
+                # A repeat of the row, or another worker, may have stored it in the meantime.
+                yield row if store.has(number) else _store(store, number, row)
+            elif found := store.get(number):
+                values, row.path, row.index = found
+                row.values, row.error = values or {}, Skipped() if values is None else None
+                yield row
+            else:  # The stored row is damaged.
+                (row,) = self.child.read(self.child_request(request).part(np.array([place])))
+                yield _store(store, number, row)
 
 
-def _stored(store: Store, number: int, row: Row) -> Row:
+def _store(store: Store, number: int, row: Row) -> Row:
     if row.error is None or isinstance(row.error, Skipped):
         began = row.context.begin(row, "Cache")
         store.put(number, (None if row.error else row.values, row.path, row.index))

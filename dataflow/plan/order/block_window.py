@@ -11,6 +11,7 @@ from dataflow.plan.order.block_order import WINDOW, BlockOrder
 from dataflow.plan.order.blocks import Blocks, Numbers
 from dataflow.plan.order.permutation import permute
 from dataflow.plan.reader import Reader, Request
+from dataflow.plan.source import SourceReader, gather
 
 _WINDOWS = (WINDOW, 2 * WINDOW, 4 * WINDOW)
 _WELL_MIXED = 0.9
@@ -36,11 +37,11 @@ def fitting_window(child: Reader, blocks: Blocks, lanes: int) -> tuple[int, floa
 
 
 def _entropy(child: Reader, rows: Numbers) -> float:
-    batches = child.gather(Request(rows, rows), _labels).reshape(-1, _BATCH)
+    batches = gather(_labels, child, Request(rows, rows)).reshape(-1, _BATCH)
     counts = (n for batch in batches for n in np.unique(batch, return_counts=True)[1].tolist())
     return math.fsum(n * math.log(_BATCH / n) for n in counts)
 
 
-def _labels(source: Reader) -> Array:
+def _labels(source: SourceReader) -> Array:
     labels = source.stored_labels()
     return np.broadcast_to(0, len(source)) if labels is None else labels

@@ -3,62 +3,47 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from dataflow.core.arrays import Array
 from dataflow.core.rng import derive
 from dataflow.core.rows import Row
-from dataflow.plan.reader import Indices, Reader, Request
+from dataflow.plan.reader import Indices, Reader, Request, Route, merge
 
 
 class RunsReader(Reader):
-    """Each run shuffles on its own. `salt` keeps its orders from those of runs inside it."""
+    """A run is one pass over one input, and has a shuffle of its own.
 
-    def __init__(self, salt: int) -> None:
-        self.salt = salt
+    `salt` keeps the runs' seeds apart from those of another such reader further down.
+    """
+
+    def __init__(self, inputs: Sequence[Reader], salt: int) -> None:
+        self.inputs, self.salt = tuple(inputs), salt
 
     @abstractmethod
     def find(self, indices: Indices) -> tuple[Indices, Indices]:
         """The number of each row's run, and the row's index in that run."""
 
-    @abstractmethod
-    def run(self, number: int) -> Reader: ...
+    def routes(self, request: Request) -> list[Route]:
+        runs, indices = self.find(request.indices)
+        routes = []
+        for run in np.unique(runs).tolist() or [0]:
+            rows = np.flatnonzero(runs == run)
+            part = request.part(rows).at(indices[rows]).for_input(run and derive(self.salt, run))
+            routes.append(Route(self.inputs[run % len(self.inputs)], part, rows))
+        return routes
 
     def read(self, request: Request) -> Iterator[Row]:
-        numbers, parts = self._parts(request)
-        streams = {number: self.run(number).read(part) for number, _, part in parts}
-        for number, blank in zip(numbers.tolist(), request.samples(), strict=True):
-            row = next(streams[number])
+        runs = self.find(request.indices)[0].tolist()
+        started = (route.reader.read(route.request) for route in self.routes(request))
+        streams = dict(zip(sorted(set(runs)), started, strict=False))
+        for run, blank in zip(runs, request.blank_rows(), strict=True):
+            row = next(streams[run])
             row.key = blank.key  # Later steps draw by position alone, whatever the run.
             yield row
 
-    def gather(self, request: Request, table: Callable[[Reader], Array]) -> Array:
-        entries: Array = self._merged(request, lambda run, part: run.gather(part, table))
-        return entries
-
     def column(self, request: Request, name: str) -> Array | None:
-        values: Array | None = self._merged(request, lambda run, part: run.column(part, name))
+        values: Array | None = merge(self.routes(request), lambda run, part: run.column(part, name))
         return values
-
-    def _merged(self, request: Request, look_up: Callable[[Reader, Request], Any]) -> Any:
-        _, parts = self._parts(request)
-        if not parts:
-            return look_up(self.run(0), request)
-        found = [look_up(self.run(number), part) for number, _, part in parts]
-        if any(entries is None for entries in found):
-            return None
-        merged = np.concatenate(found)
-        merged[np.concatenate([rows for _, rows, _ in parts])] = merged.copy()
-        return merged
-
-    def _parts(self, request: Request) -> tuple[Indices, list[tuple[int, Array, Request]]]:
-        numbers, indices = self.find(request.indices)
-        parts = []
-        for number in np.unique(numbers).tolist():
-            rows = np.flatnonzero(numbers == number)
-            part = request.part(rows).at(indices[rows])
-            parts.append((number, rows, part.branch(number and derive(self.salt, number))))
-        return numbers, parts

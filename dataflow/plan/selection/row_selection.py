@@ -16,31 +16,22 @@ import numpy as np
 
 from dataflow.core.arrays import Array
 from dataflow.errors import PlanError
-from dataflow.plan.node import Node, UnaryNode, walk
+from dataflow.plan.node import Node, OrderNode, UnaryNode, walk
 from dataflow.plan.order.blocks import Blocks
 from dataflow.plan.reader import Indices, OrderReader, Reader, Request
 from dataflow.plan.source import Source
 from dataflow.plan.steps.concat import Concat
-from dataflow.plan.steps.repeat import Repeat
-from dataflow.plan.steps.repeat_samples import RepeatSamples
-from dataflow.plan.steps.shuffle import Shuffle
-
-_ORDERING = (Shuffle, Repeat, RepeatSamples)
 
 
 @dataclass(frozen=True)
-class ScanningNode(UnaryNode):
+class ScanningNode(OrderNode):
     """A step that looks at every row when it is first opened."""
 
     # The passes make new nodes for each loader, and those share this with the one as written.
-    memo: list[Any] = field(default_factory=list, kw_only=True, compare=False, repr=False)
+    _memo: list[Any] = field(default_factory=list, kw_only=True, compare=False, repr=False)
 
-    @property
-    @abstractmethod
-    def reads(self) -> tuple[str, ...]:
-        """The columns that it looks at."""
-
-    def settled_child(self) -> Node:
+    def fixed_input(self) -> Node:
+        """The input without its shuffles and repeats, whose rows are the same in every epoch."""
         if self.child.spec.batched and self.reads:
             raise PlanError(f"{self.method} needs single samples", "put it before .batch")
         if (tree := without_reordering(self.child)) is None:
@@ -55,9 +46,9 @@ class ScanningNode(UnaryNode):
         """`compute()`, unless it has been done for the rows of `tree` and the same `rule`."""
         origins = [node.origin for node in walk(tree) if isinstance(node, Source)]
         key = [origins, tree.open().identity(), self.reads]
-        if not self.memo or self.memo[0] != key or self.memo[1] is not rule:
-            self.memo[:] = key, rule, compute()
-        result: Array = self.memo[2]
+        if not self._memo or self._memo[0] != key or self._memo[1] is not rule:
+            self._memo[:] = key, rule, compute()
+        result: Array = self._memo[2]
         return result
 
 
@@ -67,14 +58,14 @@ class SubsetNode(ScanningNode):
 
     @abstractmethod
     def kept(self, tree: Node) -> Array:
-        """Whether each row of `tree`, which is the settled child, is kept."""
+        """Whether each row of `tree`, which is the `fixed_input`, is kept."""
 
     def open(self) -> Reader:
         return self.lowered().open()
 
     def lowered(self) -> Node:
         """The same rows from a tree in which the choice is made and stands below the shuffles."""
-        return _keeping(self.child, self.kept(self.settled_child()))
+        return _keeping(self.child, self.kept(self.fixed_input()))
 
 
 def is_random(tree: Node) -> bool:
@@ -84,8 +75,8 @@ def is_random(tree: Node) -> bool:
 
 def without_reordering(node: Node) -> Node | None:
     """The rows without shuffles and repeats, or None if other rows come in each epoch."""
-    if isinstance(node, _ORDERING):
-        return without_reordering(node.child)
+    if node.reorders:
+        return without_reordering(node.children[0])
     if not _lets_through(node):
         return None if is_random(node) else node
     children = [tree for tree in map(without_reordering, node.children) if tree is not None]
@@ -94,11 +85,11 @@ def without_reordering(node: Node) -> Node | None:
 
 def _lets_through(node: Node) -> bool:
     """Whether rows can be left out below this node as well as above it."""
-    return node.rowwise or isinstance(node, (*_ORDERING, Concat, SubsetNode, _Picked))
+    return node.rowwise or node.reorders or isinstance(node, Concat | SubsetNode | _Picked)
 
 
 def _keeping(node: Node, kept: Array) -> Node:
-    if not (_lets_through(node) and any(isinstance(below, _ORDERING) for below in walk(node))):
+    if not (_lets_through(node) and any(below.reorders for below in walk(node))):
         return _Picked(node, kept)
     if isinstance(node, SubsetNode):
         return _keeping(node.lowered(), kept)

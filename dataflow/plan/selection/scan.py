@@ -13,12 +13,7 @@ from dataflow.core.rows import Context
 from dataflow.errors import PlanError
 from dataflow.plan.node import Node
 from dataflow.plan.reader import Indices, Request, readers
-from dataflow.plan.selection.lineage import changes, works_on_pixels
-from dataflow.plan.selection.row_selection import ScanningNode
-from dataflow.plan.steps.map import Map
-from dataflow.plan.steps.rename import Rename
 from dataflow.plan.steps.select import Select
-from dataflow.plan.steps.zip import Zip
 
 _ROWS_AT_ONCE = 1 << 16
 
@@ -26,34 +21,10 @@ _ROWS_AT_ONCE = 1 << 16
 def narrow(node: Node, columns: Iterable[str]) -> Node:
     """The same rows with only `columns`, and without the steps that do not bear on those."""
     names = tuple(dict.fromkeys(columns))
-    if isinstance(node, Rename):
-        old = {new: old for old, new in node.names.items() if new in names}
-        below = narrow(node.child, (old.get(name, name) for name in names))
-        return Rename(below, {old: new for new, old in old.items()}) if old else below
-    if any(changes(node, name) for name in names):
-        if isinstance(node, Map) and node.columns and not works_on_pixels(node):
-            there = (name for name in names if name in node.child.spec or node.child.spec.open)
-            node = node.with_children((narrow(node.child, (*there, *node.columns)),))
-    elif isinstance(node, ScanningNode):
-        node = node.with_children((narrow(node.child, (*names, *node.reads)),))
-    elif node.rowwise:
-        return narrow(node.children[0], names)
-    elif isinstance(node, Zip):
-        unplaced = any(not any(name in child.spec for child in node.inputs) for name in names)
-        node = node.with_children(
-            tuple(
-                child
-                if unplaced and child.spec.open
-                else narrow(child, (name for name in names if name in child.spec))
-                for child in node.inputs
-            )
-        )
-    elif not node.spec.batched:
-        node = node.with_children(tuple(narrow(child, names) for child in node.children))
-    return Select(node, names)
+    return Select(node.for_columns(names, narrow), names)
 
 
-def spans(length: int) -> Iterator[Indices]:
+def index_chunks(length: int) -> Iterator[Indices]:
     """All indices, a bounded number at a time."""
     for start in range(0, length, _ROWS_AT_ONCE):
         yield np.arange(start, min(length, start + _ROWS_AT_ONCE))
@@ -64,7 +35,7 @@ def scan(tree: Node, names: Sequence[str]) -> Iterator[Sequence[Any]]:
     reader = narrow(tree, names).open()
     context = Context()
     try:
-        for indices in spans(len(reader)):
+        for indices in index_chunks(len(reader)):
             request = Request(indices, indices, context=context)
             columns: list[Any] = [reader.column(request, name) for name in names]
             if all(column is not None for column in columns):
@@ -79,7 +50,7 @@ def scan(tree: Node, names: Sequence[str]) -> Iterator[Sequence[Any]]:
             below.release()
 
 
-def groups(tree: Node, name: str) -> Array:
+def group_numbers(tree: Node, name: str) -> Array:
     """A number for each row, which is the same where the column `name` is."""
     numbers: dict[Hashable, int] = {}
     found = array("i")

@@ -2,26 +2,21 @@
 
 from __future__ import annotations
 
-import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
-import numpy as np
-
 from dataflow.core import checks
-from dataflow.core.arrays import Allocate
-from dataflow.core.rng import derive
-from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec
 from dataflow.errors import ArgumentError, ArgumentTypeError, PlanError
 from dataflow.ops.function import UserFunction
 from dataflow.plan.batching.aspect_groups import ASPECT_EDGES, GroupedReader
 from dataflow.plan.batching.collate import Collation, Collator, UserCollator
+from dataflow.plan.batching.cuts import BatchCuts
+from dataflow.plan.batching.reader import BatchReader
 from dataflow.plan.node import Node, UnaryNode, walk
-from dataflow.plan.reader import Batching, Reader, Request, Skipped, UnaryReader
-from dataflow.plan.recovery import recover, replacement
+from dataflow.plan.reader import Reader
 
 
 @dataclass(frozen=True)
@@ -61,6 +56,14 @@ class Batch(UnaryNode):
     def draws(self) -> int:
         return self.child.draws + (self.collate is not None)
 
+    @property
+    def passes_values(self) -> bool:
+        # Padding that is added after normalising has another value than padding added before.
+        return self.pad is None and self.collate is None
+
+    def writes(self, name: str) -> bool:
+        return self.collate is not None
+
     def infer(self) -> RowSpec:
         if self.collate is None:
             return self._collation().spec()
@@ -73,11 +76,11 @@ class Batch(UnaryNode):
                 raise PlanError("batch's group_by needs single samples, and to know their number")
             edges = ASPECT_EDGES if isinstance(self.group_by, str) else self.group_by
             child = GroupedReader(child, self.n, edges, _image_names(self.child))
-        batching = Batching(len(child), self.n, self.drop_last, self.group_by is not None)
+        cuts = BatchCuts(len(child), self.n, self.drop_last, self.group_by is not None)
         if self.collate is None:
-            return _BatchReader(child, batching, partial(Collator, self._collation()))
+            return BatchReader(child, cuts, partial(Collator, self._collation()))
         function, draw_id = UserFunction(self.collate), self.child.draws
-        return _BatchReader(child, batching, lambda *_: UserCollator(function, draw_id))
+        return BatchReader(child, cuts, lambda *_: UserCollator(function, draw_id))
 
     def describe(self) -> str:
         given = {"pad": self.pad, "lists": self.lists, "group_by": self.group_by}
@@ -105,77 +108,3 @@ def _image_names(tree: Node) -> tuple[str, ...]:
     """What the image is called in `tree`, from its last name to its first."""
     names = (name for node in walk(tree) for name in node.spec.with_image().named("image"))
     return tuple(dict.fromkeys(names))
-
-
-class _BatchReader(UnaryReader):
-    def __init__(
-        self,
-        child: Reader,
-        batching: Batching,
-        new_collator: Callable[[int, Allocate], Collator | UserCollator],
-    ) -> None:
-        super().__init__(child)
-        self.rule = batching
-        self.new_collator = new_collator
-
-    def __len__(self) -> int:
-        whole, rest = divmod(self.rule.samples, self.rule.size)
-        return whole + bool(rest and not self.rule.drop_last)
-
-    def batching(self) -> Batching:
-        return self.rule
-
-    def blocks(self) -> None:
-        return None
-
-    def read(self, request: Request) -> Iterator[Row]:
-        if request.members is not None:
-            members = request.members
-            yield self._batch(replace(request, indices=members, positions=members, members=None))
-            return
-        size = self.rule.size
-        for index, position in zip(request.indices, request.positions, strict=True):
-            offsets = np.arange(min(size, self.rule.samples - index * size))
-            yield self._batch(
-                replace(
-                    request, indices=index * size + offsets, positions=position * size + offsets
-                )
-            )
-
-    def _batch(self, request: Request) -> Row:
-        collator = self.new_collator(len(request.indices), request.context.allocate)
-        request = replace(request, sinks=collator.sinks())
-        members = []
-        for row in self._members(request):
-            if row.error is None:
-                began = time.perf_counter()
-                try:
-                    collator.add(row)
-                except Exception as cause:
-                    row.fail("Batch", cause)
-                request.context.end("Batch", began)
-            if row.error is not None:
-                return row
-            row.values = {}
-            members.append(row)
-        batch = members[0]
-        # Steps after the batch draw from its first position, whether or not that sample is in it.
-        batch.key = derive(next(request.samples()).key, -1)
-        batch.count, batch.sinks = len(members), None
-        if batch.packed_channels and any(
-            m.packed_channels != batch.packed_channels for m in members
-        ):
-            batch.packed_channels = None
-        batch.run("Batch", collator.finish)
-        return batch
-
-    def _members(self, request: Request) -> Iterator[Row]:
-        """The samples that go into the batch. If there are none, one that is `Skipped`."""
-        skipped = []
-        for row in recover(self.child, request):
-            if isinstance(row.error, Skipped):
-                skipped.append(row)
-            else:
-                yield row
-        if len(skipped) == len(request.indices):
-            yield replacement(self.child, request, 0) if request.faults.never_empty else skipped[0]

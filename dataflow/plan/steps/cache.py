@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,16 +10,11 @@ from pathlib import Path
 from dataflow.core import checks
 from dataflow.core.spec import RowSpec
 from dataflow.errors import PlanError
-from dataflow.ops.base import Op
-from dataflow.ops.function import Function, UserFunction
-from dataflow.ops.views import Views
 from dataflow.plan.caching.folder import checked_folder, refuse_among_data
 from dataflow.plan.caching.keys import Stores
 from dataflow.plan.caching.reader import CacheReader
 from dataflow.plan.node import Node, UnaryNode, walk
 from dataflow.plan.reader import Reader
-from dataflow.plan.steps.map import Map
-from dataflow.plan.stream_source import StreamArgs
 
 
 @dataclass(frozen=True)
@@ -58,12 +52,12 @@ class Cache(UnaryNode):
                 "put .cache() before .batch()",
             )
         for node in walk(self.child):
-            if isinstance(getattr(node, "origin", None), StreamArgs):
+            if not (node.children or node.sized):
                 raise PlanError(
                     f"cache finds rows by their index, and those of {node.name} have none",
                     "use a source with a length, such as FromSequence",
                 )
-            if name := next(_random_steps(node), None):
+            if name := next(node.random_ops(), None):
                 raise PlanError(
                     f"{name} is random and stands before cache, so every epoch would repeat the "
                     "first one's draws",
@@ -82,22 +76,3 @@ class Cache(UnaryNode):
     def describe(self) -> str:
         budget = "" if self.max_bytes is None else f", max_bytes={self.max_bytes}"
         return f"Cache({'in memory' if self.path is None else repr(self.path)}{budget})"
-
-
-def _random_steps(node: Node) -> Iterator[str]:
-    if isinstance(node, Map):
-        for op in node.ops:
-            yield from _random_ops(op)
-    elif callable(fn := getattr(node, "fn", None)):
-        yield from _random_ops(Function(fn))
-
-
-def _random_ops(op: Op) -> Iterator[str]:
-    """A function has a draw id whether or not it draws, and so has `Views`."""
-    if isinstance(op, Function):
-        if UserFunction(op.fn)._takes_rng:
-            yield op.name
-    elif not isinstance(op, Views) and op._draw_count > sum(part._draw_count for part in op._parts):
-        yield op.name
-    for part in op._parts:
-        yield from _random_ops(part)

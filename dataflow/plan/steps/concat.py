@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,13 +13,11 @@ from dataflow.core.arrays import Array
 from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import PlanError
-from dataflow.plan.node import JoiningNode, Node, walk
+from dataflow.plan.classes import labels_of
+from dataflow.plan.node import JoiningNode, walk
 from dataflow.plan.order.blocks import Blocks
 from dataflow.plan.order.runs import RunsReader
-from dataflow.plan.reader import Indices, Reader, Request, UnaryReader
-from dataflow.plan.selection.lineage import changes
-from dataflow.plan.steps.rename import Rename
-from dataflow.plan.steps.select import Select
+from dataflow.plan.reader import Indices, Reader, Request, RowwiseReader
 
 
 @dataclass(frozen=True)
@@ -28,6 +26,8 @@ class Union(JoiningNode):
 
     Its classes are the first input's and then the others' new ones, and labels follow them.
     """
+
+    joins_rows = True
 
     def infer(self) -> RowSpec:
         return reduce(self._common_row, (node.spec for node in self.inputs))
@@ -75,11 +75,11 @@ class Union(JoiningNode):
 
     def open_inputs(self) -> list[Reader]:
         """The inputs' readers, with labels that follow this node's classes."""
-        classes = classes_of(self) or []
+        classes = merged.classes if (merged := labels_of(self)) else []
         numbers = {name: label for label, name in enumerate(classes)}
         readers = []
         for node in self.inputs:
-            reader, labels = node.open(), _labels(node)
+            reader, labels = node.open(), labels_of(node)
             if labels and labels.column and labels.classes != classes[: len(labels.classes)]:
                 if labels.changed:
                     raise PlanError(
@@ -108,14 +108,9 @@ class Concat(Union):
 
 
 class ConcatReader(RunsReader):
-    def __init__(self, readers: Sequence[Reader], salt: int) -> None:
-        super().__init__(salt)
-        self.readers = tuple(readers)
-        self.starts = np.cumsum([0, *map(len, readers)], dtype=np.int64)
-
-    @property
-    def inputs(self) -> tuple[Reader, ...]:
-        return self.readers
+    def __init__(self, inputs: Sequence[Reader], salt: int) -> None:
+        super().__init__(inputs, salt)
+        self.starts = np.cumsum([0, *map(len, inputs)], dtype=np.int64)
 
     def __len__(self) -> int:
         return int(self.starts[-1])
@@ -124,76 +119,38 @@ class ConcatReader(RunsReader):
         numbers = np.searchsorted(self.starts, indices, "right") - 1
         return numbers, indices - self.starts[numbers]
 
-    def run(self, number: int) -> Reader:
-        return self.readers[number]
-
     def blocks(self) -> Blocks | None:
-        return Blocks.joined([(reader.blocks(), len(reader)) for reader in self.readers])
+        return Blocks.joined([(reader.blocks(), len(reader)) for reader in self.inputs])
 
     def identity(self) -> Any:
-        return ["concat", *(reader.identity() for reader in self.readers)]
+        return ["concat", *(reader.identity() for reader in self.inputs)]
 
 
-class _Labels(NamedTuple):
-    classes: list[str]
-    column: str | None  # None once it has been left out.
-    changed: bool  # The column may hold something other than the labels.
+class _RelabelReader(RowwiseReader):
+    """Renumbers an input's labels through a `table`, to match the merged classes."""
 
+    name = "relabel"
 
-def classes_of(node: Node) -> list[str] | None:
-    """The name of each label in a tree's rows."""
-    labels = _labels(node)
-    return None if labels is None else labels.classes
-
-
-def _labels(node: Node) -> _Labels | None:
-    if not node.children:
-        reader = node.open()
-        if (classes := reader.classes) is None:
-            return None
-        column = reader.label_column
-        spec = node.spec.get(column or "", Spec() if node.spec.open else None)
-        plain = spec is not None and (spec.dtype is None or spec.dtype.kind in "iu")
-        return _Labels(list(classes), column, not plain)
-    found = [labels for labels in map(_labels, node.children) if labels is not None]
-    if not found:
-        return None
-    classes, column, changed = found[0]
-    if isinstance(node, Union):
-        others = (name for labels in found for name in labels.classes)
-        known = set(classes)
-        classes = classes + [name for name in dict.fromkeys(others) if name not in known]
-        changed = any(labels.changed for labels in found)
-    elif isinstance(node, Rename) and column is not None:
-        column = node.names.get(column, column)
-    elif isinstance(node, Select) and column not in node.columns:
-        column = None
-    return _Labels(classes, column, changed or (column is not None and changes(node, column)))
-
-
-class _RelabelReader(UnaryReader):
-    def __init__(self, child: Reader, name: str, table: Indices) -> None:
+    def __init__(self, child: Reader, label_column: str, table: Indices) -> None:
         super().__init__(child)
-        self.name, self.table = name, table
+        self.label_column, self.table = label_column, table
 
     def identity(self) -> Any:
         return ["relabel", self.table.tolist(), self.child.identity()]
 
-    def _relabelled(self, labels: Any) -> Any:
+    def _relabel(self, labels: Any) -> Any:
         if isinstance(labels, list):
-            return [self._relabelled(label) for label in labels]
+            return [self._relabel(label) for label in labels]
         # Negative labels stand for "none".
         return np.where(np.less(labels, 0), labels, self.table[np.maximum(labels, 0)])[()]
 
-    def _relabel(self, row: Row) -> None:
-        row.values[self.name] = self._relabelled(row.values[self.name])
+    def apply(self, row: Row) -> None:
+        if self.label_column in row.values:
+            row.values[self.label_column] = self._relabel(row.values[self.label_column])
+
+    def child_request(self, request: Request) -> Request:
+        return request
 
     def column(self, request: Request, name: str) -> Array | None:
         values = self.child.column(request, name)
-        return self._relabelled(values) if values is not None and name == self.name else values
-
-    def read(self, request: Request) -> Iterator[Row]:
-        for row in self.child.read(request):
-            if self.name in row.values:
-                row.run("relabel", self._relabel)
-            yield row
+        return self._relabel(values) if values is not None and name == self.label_column else values

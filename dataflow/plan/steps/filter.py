@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial, wraps
 from typing import Any
 
@@ -14,12 +14,13 @@ from dataflow.core.arrays import Array
 from dataflow.core.rows import Context, Row
 from dataflow.core.spec import RowSpec, no_such_column
 from dataflow.errors import ArgumentTypeError, DataflowError, OpError
-from dataflow.ops.function import UserFunction
+from dataflow.ops.function import Function, UserFunction
 from dataflow.plan.node import Node, walk
-from dataflow.plan.reader import Reader, Request, Skipped, UnaryReader
-from dataflow.plan.selection.lineage import is_image, works_on_pixels
+from dataflow.plan.reader import Reader, RowwiseReader
+from dataflow.plan.recovery import Skipped
 from dataflow.plan.selection.row_selection import SubsetNode, without_reordering
 from dataflow.plan.selection.scan import narrow, scan
+from dataflow.plan.steps.map import random_ops
 
 
 @dataclass(frozen=True)
@@ -54,10 +55,12 @@ class Filter(SubsetNode):
     def _asked_once(self) -> bool:
         if not (self.reads and self.child.sized) or self.spec.batched:
             return False
-        if any(is_image(self.spec, name) for name in self.reads):
+        if not set(self.reads).isdisjoint(self.spec.with_image().named("image")):
             return False
         tree = without_reordering(self.child)
-        return tree is not None and not any(map(works_on_pixels, walk(narrow(tree, self.reads))))
+        return tree is not None and not any(
+            n.works_on_pixels for n in walk(narrow(tree, self.reads))
+        )
 
     @property
     def draws(self) -> int:
@@ -89,33 +92,29 @@ class Filter(SubsetNode):
         seeded = partial(UserFunction(ask_all).call, Row({}, 0, Context()), 0)
         return self.once(tree, seeded, self.fn)
 
+    def random_ops(self) -> Iterator[str]:
+        return random_ops(Function(self.fn))
+
     def describe(self) -> str:
         columns = "" if self.columns is None else " " + ", ".join(self.columns)
         return f"Filter{columns}: {UserFunction(self.fn).name}"
 
 
-class _StreamingFilterReader(UnaryReader):
+class _StreamingFilterReader(RowwiseReader):
     """Asks the function about each row as it passes, and marks those it rejects as `Skipped`."""
 
     def __init__(
         self, child: Reader, function: UserFunction, columns: tuple[str, ...] | None, draw_id: int
     ) -> None:
         super().__init__(child)
-        self.function = function
+        self.function, self.name = function, function.name
         self.columns = columns
         self.draw_id = draw_id
 
-    def _test(self, row: Row) -> None:
+    def apply(self, row: Row) -> None:
         values = row.values
         if missing := [name for name in self.columns or () if name not in values]:
             raise OpError(*no_such_column(missing[0], values))
         given = [dict(values)] if self.columns is None else [values[n] for n in self.columns]
         if not self.function.call(row, self.draw_id, *given):
             row.values, row.error = {}, Skipped()
-
-    def read(self, request: Request) -> Iterator[Row]:
-        name = self.function.name
-        for row in self.child.read(replace(request, columns=None)):
-            if row.error is None:
-                row.run(name, self._test)
-            yield row

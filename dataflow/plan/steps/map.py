@@ -3,23 +3,31 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
 
 from dataflow.core import checks
-from dataflow.core.arrays import Array
 from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, no_such_column
 from dataflow.errors import OpError
-from dataflow.ops.base import BulkFunction, Op, OpInput, RowFunction, input_after, with_inputs
-from dataflow.plan.node import UnaryNode
-from dataflow.plan.reader import Reader, Request, UnaryReader
+from dataflow.ops.base import (
+    BulkFunction,
+    Op,
+    OpInput,
+    RowFunction,
+    input_after_all,
+    with_inputs,
+)
+from dataflow.ops.function import Function, UserFunction
+from dataflow.ops.views import Views
+from dataflow.plan.node import Narrow, Node, UnaryNode
+from dataflow.plan.reader import Reader, Request, RowwiseReader
 
-# Small samples go through each op together, as many as stay in the processor's cache.
-_SPAN_BYTES = 1 << 20
+# Small rows go through each op in bulk: as many at once as stay in the processor's cache.
+_BULK_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -43,18 +51,37 @@ class Map(UnaryNode):
 
     @cached_property
     def op_input(self) -> OpInput:
-        """Where the first op stands."""
-        row = self.child.spec
+        """What the first op gets."""
+        spec = self.child.spec
         if self.columns is not None:
-            return OpInput(row.having(self.columns), self.columns, True, self.child.draws)
-        row = row.with_image()
-        columns = tuple(name for name, spec in row.items() if spec.role)
-        if {row[name].kind for name in row.named("image")} == {"views"}:
-            columns = tuple(row.named("image"))  # The targets lie on none of the views.
-        return OpInput(row, columns, False, self.child.draws)
+            return OpInput(spec.having(self.columns), self.columns, True, self.child.draws)
+        spec = spec.with_image()
+        columns = tuple(name for name, column in spec.items() if column.role)
+        if {spec[name].kind for name in spec.named("image")} == {"views"}:
+            columns = tuple(spec.named("image"))  # Masks and boxes belong to none of the views.
+        return OpInput(spec, columns, False, self.child.draws)
 
     def infer(self) -> RowSpec:
-        return reduce(lambda op_input, op: input_after(op, op_input), self.ops, self.op_input).spec
+        return input_after_all(self.ops, self.op_input).spec
+
+    @property
+    def works_on_pixels(self) -> bool:
+        spec = self.op_input.spec.with_image()
+        return any(spec[name].role for name in self.op_input.columns)
+
+    def writes(self, name: str) -> bool:
+        before, columns = self.op_input.spec, self.op_input.columns
+        changed = self.spec.get(name) != before.get(name)
+        return changed or name in columns or before.owner(name) in columns
+
+    def random_ops(self) -> Iterator[str]:
+        return (name for op in self.ops for name in random_ops(op))
+
+    def for_columns(self, names: tuple[str, ...], narrow: Narrow) -> Node:
+        if self.columns and not self.works_on_pixels and any(map(self.writes, names)):
+            present = (name for name in names if name in self.child.spec or self.child.spec.open)
+            return self.with_children((narrow(self.child, (*present, *self.columns)),))
+        return super().for_columns(names, narrow)
 
     def open(self) -> Reader:
         return _MapReader(self.child.open(), self.ops, self.op_input)
@@ -64,45 +91,51 @@ class Map(UnaryNode):
         return f"Map{columns}: {', '.join(op.describe() for op in self.ops)}"
 
 
-class _Bound(NamedTuple):
+def random_ops(op: Op) -> Iterator[str]:
+    """The names of the ops in `op` that are known to draw at random.
+
+    Having a draw id does not show that: every function has one, and so has `Views`.
+    """
+    if isinstance(op, Function):
+        if UserFunction(op.fn)._takes_rng:
+            yield op.name
+    elif not isinstance(op, Views) and op._draw_count > sum(p._draw_count for p in op._parts):
+        yield op.name
+    for part in op._parts:
+        yield from random_ops(part)
+
+
+class _BoundOp(NamedTuple):
     name: str
-    step: RowFunction
-    span_step: BulkFunction | None
+    run: RowFunction
+    run_bulk: BulkFunction | None
 
 
-class _MapReader(UnaryReader):
+class _MapReader(RowwiseReader):
     def __init__(self, child: Reader, ops: tuple[Op, ...], op_input: OpInput) -> None:
         super().__init__(child)
-        self.ops = ops
-        self.op_input = op_input
+        self.ops, self.op_input = ops, op_input
+        spec = op_input.spec
+        # Ops use columns besides their own only along with a mask or boxes, or after the batch.
+        self.self_contained = not spec.batched and op_input.images == op_input.columns
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {"child": self.child, "ops": self.ops, "op_input": self.op_input}
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _MapReader, (self.child, self.ops, self.op_input)  # Each worker binds the ops anew.
 
     @cached_property
-    def _steps(self) -> list[_Bound]:
-        steps = [
-            _Bound(op.name, op._bind(op_input), op._bind_bulk(op_input))
+    def _bound(self) -> list[_BoundOp]:
+        check = [_BoundOp("Map", self._check_columns, None)] if self.op_input.spec.open else []
+        return check + [
+            _BoundOp(op.name, op._bind(op_input), op._bind_bulk(op_input))
             for op, op_input in with_inputs(self.ops, self.op_input)
         ]
-        if self.op_input.spec.open:
-            steps.insert(0, _Bound("Map", self._check_columns, None))
-        return steps
 
     @cached_property
-    def _span_length(self) -> int:
-        specs = [self.op_input.spec[name] for name in self.op_input.columns]
-        shapes = [spec.fixed_shape for spec in specs]
-        if None in shapes or not any(bound.span_step for bound in self._steps):
+    def _bulk_size(self) -> int:
+        shapes = [self.op_input.spec[name].fixed_shape for name in self.op_input.columns]
+        if None in shapes or not any(op.run_bulk for op in self._bound):
             return 1
-        return max(1, _SPAN_BYTES // max(1, sum(math.prod(shape or ()) for shape in shapes)))
-
-    @cached_property
-    def _images_only(self) -> bool:
-        row = self.op_input.spec
-        return not row.batched and all(
-            row[n].role in (None, "image") for n in self.op_input.columns
-        )
+        return max(1, _BULK_BYTES // max(1, sum(math.prod(shape or ()) for shape in shapes)))
 
     def _check_columns(self, row: Row) -> None:
         for name in self.op_input.columns:
@@ -110,38 +143,36 @@ class _MapReader(UnaryReader):
                 reason, remedy = no_such_column(name, row.values)
                 raise OpError(reason, f"{remedy} as the map's columns")
 
-    def read(self, request: Request) -> Iterator[Row]:
-        # Ops use other columns only along with a mask or boxes, or after the batch.
-        alone = request.columns is not None and self._images_only
-        columns = frozenset({*(request.columns or ()), *self.op_input.columns}) if alone else None
-        samples = self.child.read(replace(request, sinks=None, columns=columns))
-        length = 1 if request.faults.one_at_a_time else self._span_length
-        done = 0
-        while span := list(islice(samples, length)):
-            self._run(span, request.sinks[done : done + len(span)] if request.sinks else ())
-            done += len(span)
-            yield from span
+    def child_request(self, request: Request) -> Request:
+        if request.columns is None or not self.self_contained:
+            return super().child_request(request)
+        return replace(request, sinks=None, columns=request.columns | set(self.op_input.columns))
 
-    def _run(self, span: list[Row], sinks: Sequence[dict[str, Array]]) -> None:
-        for bound in self._steps:
-            if bound is self._steps[-1]:
-                for row, sink in zip(span, sinks, strict=False):
-                    row.sinks = dict(sink)
-            sound = [row for row in span if row.error is None]
-            if not (len(sound) > 1 and _run_together(bound, sound)):
-                for row in sound:
-                    row.run(bound.name, bound.step)
+    def transform(self, rows: Iterator[Row], request: Request) -> Iterator[Row]:
+        size = 1 if request.context.one_at_a_time else self._bulk_size
+        sinks = iter(request.sinks or ())
+        while group := list(islice(rows, size)):
+            for op in self._bound:
+                if op is self._bound[-1]:  # Only the last op writes into the batch.
+                    for row, sink in zip(group, sinks, strict=False):
+                        row.sinks = dict(sink)
+                sound = [row for row in group if row.error is None]
+                if not (len(sound) > 1 and _run_in_bulk(op, sound)):
+                    for row in sound:
+                        row.run(op.name, op.run)
+            yield from group
 
 
-def _run_together(bound: _Bound, span: list[Row]) -> bool:
-    if bound.span_step is None:
+def _run_in_bulk(op: _BoundOp, rows: list[Row]) -> bool:
+    """Whether `op` could be run on all the rows at once."""
+    if op.run_bulk is None:
         return False
-    context = span[0].context
-    began = context.begin(span[0], bound.name)
+    context = rows[0].context
+    began = context.begin(rows[0], op.name)
     try:
-        bound.span_step(span)
+        op.run_bulk(rows)
     except Exception:
-        return False  # Running them one by one will name the sample at fault.
+        return False  # Running them one by one will name the row at fault.
     finally:
-        context.end(bound.name, began)
+        context.end(op.name, began)
     return True

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec
 from dataflow.errors import ArgumentTypeError
-from dataflow.ops.function import UserFunction
+from dataflow.ops.function import Function, UserFunction
 from dataflow.plan.node import UnaryNode
-from dataflow.plan.reader import Reader, Request, UnaryReader
+from dataflow.plan.reader import Reader, RowwiseReader
+from dataflow.plan.steps.map import random_ops
 
 
 @dataclass(frozen=True)
@@ -37,22 +38,21 @@ class MapSamples(UnaryNode):
     def open(self) -> Reader:
         return _MapSamplesReader(self.child.open(), UserFunction(self.fn), self.child.draws)
 
+    def writes(self, name: str) -> bool:
+        return True
+
+    def random_ops(self) -> Iterator[str]:
+        return random_ops(Function(self.fn))
+
     def describe(self) -> str:
         return f"MapSamples: {UserFunction(self.fn).name}"
 
 
-class _MapSamplesReader(UnaryReader):
+class _MapSamplesReader(RowwiseReader):
     def __init__(self, child: Reader, function: UserFunction, draw_id: int) -> None:
         super().__init__(child)
-        self.function = function
+        self.function, self.name = function, function.name
         self.draw_id = draw_id
 
-    def _apply(self, row: Row) -> None:
+    def apply(self, row: Row) -> None:
         row.values = self.function.call_for_row(row, self.draw_id, row.values)
-
-    def read(self, request: Request) -> Iterator[Row]:
-        name = self.function.name
-        for row in self.child.read(replace(request, sinks=None, columns=None)):
-            if row.error is None:
-                row.run(name, self._apply)
-            yield row

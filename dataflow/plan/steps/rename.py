@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -11,8 +11,8 @@ from dataflow.core.arrays import Array
 from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, no_such_column
 from dataflow.errors import ArgumentTypeError, OpError, PlanError
-from dataflow.plan.node import UnaryNode
-from dataflow.plan.reader import Reader, Request, UnaryReader
+from dataflow.plan.node import Narrow, Node, UnaryNode
+from dataflow.plan.reader import Reader, Request, RowwiseReader
 
 T = TypeVar("T")
 
@@ -33,14 +33,22 @@ class Rename(UnaryNode):
         checks.names("rename's new names", list(self.names.values()))
 
     def infer(self) -> RowSpec:
-        row = self.child.spec.having(self.names)
-        owners = {name: row.owner(name) for name in row}
-        links = {name: self.names.get(owner, owner) for name, owner in owners.items() if owner}
-        row = row.updated({name: replace(row[name], owner=link) for name, link in links.items()})
+        spec = self.child.spec.having(self.names)
+        owners = {name: self.name_after(owner) for name in spec if (owner := spec.owner(name))}
+        spec = spec.updated({name: replace(spec[name], owner=new) for name, new in owners.items()})
         try:
-            return replace(row, columns=_renamed(row, self.names))
+            return replace(spec, columns=_rename(spec, self.names))
         except OpError as error:
             raise PlanError(f"Rename: {error.reason}", error.remedy) from None
+
+    @property
+    def passes_values(self) -> bool:
+        return True
+
+    def for_columns(self, names: tuple[str, ...], narrow: Narrow) -> Node:
+        below = narrow(self.child, map(self.name_before, names))
+        needed = {old: new for old, new in self.names.items() if new in names}
+        return Rename(below, needed) if needed else below
 
     def name_after(self, name: str) -> str:
         return self.names.get(name, name)
@@ -55,7 +63,7 @@ class Rename(UnaryNode):
         return "Rename: " + ", ".join(f"{old} -> {new}" for old, new in self.names.items())
 
 
-def _renamed(columns: Mapping[str, T], names: Mapping[str, str]) -> dict[str, T]:
+def _rename(columns: Mapping[str, T], names: Mapping[str, str]) -> dict[str, T]:
     for old, new in names.items():
         if old not in columns:
             raise OpError(*no_such_column(old, columns))
@@ -64,27 +72,25 @@ def _renamed(columns: Mapping[str, T], names: Mapping[str, str]) -> dict[str, T]
     return {names.get(name, name): value for name, value in columns.items()}
 
 
-class _RenameReader(UnaryReader):
+class _RenameReader(RowwiseReader):
+    name = "Rename"
+
     def __init__(self, child: Reader, names: dict[str, str]) -> None:
         super().__init__(child)
-        self.names = names
+        self.names, self.old = names, {new: old for old, new in names.items()}
 
-    def _rename(self, row: Row) -> None:
-        row.values = _renamed(row.values, self.names)
+    def apply(self, row: Row) -> None:
+        row.values = _rename(row.values, self.names)
 
     def column(self, request: Request, name: str) -> Array | None:
-        old = {new: old for old, new in self.names.items()}
-        return self.child.column(request, old.get(name, name))
+        return self.child.column(request, self.old.get(name, name))
 
-    def read(self, request: Request) -> Iterator[Row]:
-        old = {new: old for old, new in self.names.items()}
+    def child_request(self, request: Request) -> Request:
+        old = self.old
         if request.sinks is not None:
             sinks = [{old.get(n, n): sink for n, sink in row.items()} for row in request.sinks]
             request = replace(request, sinks=sinks)
         if request.columns is not None:
             wanted = {old.get(name, name) for name in request.columns}
             request = replace(request, columns=frozenset({*wanted, *self.names}))
-        for sample in self.child.read(request):
-            if sample.error is None:
-                sample.run("Rename", self._rename)
-            yield sample
+        return request

@@ -9,7 +9,7 @@ import numpy as np
 
 from dataflow.core import checks
 from dataflow.errors import PlanError
-from dataflow.plan.node import UnaryNode, walk
+from dataflow.plan.node import OrderNode, walk
 from dataflow.plan.order.blocks import Blocks
 from dataflow.plan.order.runs import RunsReader
 from dataflow.plan.reader import Indices, Reader
@@ -19,10 +19,11 @@ _MOST_BLOCKS = 1 << 22
 
 
 @dataclass(frozen=True)
-class Repeat(UnaryNode):
+class Repeat(OrderNode):
     """All rows, `count` times over. A shuffle before it gives a new order each time."""
 
     method = "repeat"
+    reorders = True
     count: int
 
     def __post_init__(self) -> None:
@@ -41,21 +42,14 @@ class Repeat(UnaryNode):
 
 class RepeatReader(RunsReader):
     def __init__(self, child: Reader, count: int, salt: int) -> None:
-        super().__init__(salt)
+        super().__init__([child], salt)
         self.child, self.count = child, count
-
-    @property
-    def inputs(self) -> tuple[Reader, ...]:
-        return (self.child,)
 
     def __len__(self) -> int:
         return len(self.child) * self.count
 
     def find(self, indices: Indices) -> tuple[Indices, Indices]:
         return np.divmod(indices, max(1, len(self.child)))
-
-    def run(self, number: int) -> Reader:
-        return self.child
 
     def blocks(self) -> Blocks | None:
         blocks = self.child.blocks()

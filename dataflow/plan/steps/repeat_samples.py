@@ -6,16 +6,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from dataflow.core import checks
-from dataflow.plan.node import UnaryNode
+from dataflow.plan.node import OrderNode
 from dataflow.plan.reader import Indices, OrderReader, Reader, Request
 from dataflow.plan.steps.shuffle import lanes_of
 
 
 @dataclass(frozen=True)
-class RepeatSamples(UnaryNode):
+class RepeatSamples(OrderNode):
     """Each row `k` times running. Each copy has its own position, and so draws and rank."""
 
     method = "repeat_samples"
+    reorders = True
     k: int
     keep_length: bool = False
 

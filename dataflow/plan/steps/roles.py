@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,7 +16,7 @@ from dataflow.core.spec import RowSpec, Spec, no_such_column
 from dataflow.errors import ArgumentError, ArgumentTypeError, OpError, PlanError
 from dataflow.ops.engine import coordinates, targets
 from dataflow.plan.node import UnaryNode
-from dataflow.plan.reader import Reader, Request, UnaryReader
+from dataflow.plan.reader import Reader, Request, RowwiseReader
 
 _NAMES = ("image", "mask", "instances", "boxes", "keypoints", "size", "per_box", "per_image")
 _COCO_PAIRS = tuple((left, left + 1) for left in range(1, 17, 2))
@@ -124,6 +124,9 @@ class Roles(UnaryNode):
             return replace(spec, owner=owner)
         return replace(spec, owner=owner, shape=(None, *spec.shape[1:]))
 
+    def writes(self, name: str) -> bool:
+        return name in self.columns
+
     def open(self) -> Reader:
         return _RolesReader(self.child.open(), self.spec, tuple(self.columns))
 
@@ -155,28 +158,28 @@ _CONVERTERS = {
 }
 
 
-class _RolesReader(UnaryReader):
-    def __init__(self, child: Reader, row: RowSpec, names: tuple[str, ...]) -> None:
-        super().__init__(child)
-        self.row, self.names = row, names
+class _RolesReader(RowwiseReader):
+    name = "Roles"
 
-    def _convert(self, sample: Row) -> None:
-        values, row = sample.values, self.row
+    def __init__(self, child: Reader, spec: RowSpec, names: tuple[str, ...]) -> None:
+        super().__init__(child)
+        self.spec, self.names = spec, names
+
+    def apply(self, row: Row) -> None:
+        values, spec = row.values, self.spec
         for name in self.names:
             if name not in values:
                 raise OpError(*no_such_column(name, values))
-            if convert := _CONVERTERS.get(row[name].role or ""):
+            if convert := _CONVERTERS.get(spec[name].role or ""):
                 values[name] = convert(name, values[name])
         for name, value in values.items():
-            owner, least = row.owner(name), 3 if name in row.named("keypoints") else 1
-            if owner and owner in values and targets.rank_of(value) >= least:
+            # One set of keypoints has two axes, so a set for each box has three.
+            owner, least_rank = spec.owner(name), 3 if name in spec.named("keypoints") else 1
+            if owner and owner in values and targets.rank_of(value) >= least_rank:
                 targets.check_count(name, len(value), owner, len(values[owner]))
                 values[name] = _as_entries(value)
 
-    def read(self, request: Request) -> Iterator[Row]:
-        if request.columns is not None:
-            request = replace(request, columns=request.columns | set(self.names))
-        for row in self.child.read(request):
-            if row.error is None:
-                row.run("Roles", self._convert)
-            yield row
+    def child_request(self, request: Request) -> Request:
+        if request.columns is None:
+            return request
+        return replace(request, columns=request.columns | set(self.names))

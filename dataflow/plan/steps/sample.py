@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,7 +11,6 @@ import numpy as np
 from dataflow.core import checks
 from dataflow.core.arrays import Array
 from dataflow.core.rng import derive, derive_all
-from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec
 from dataflow.errors import ArgumentError, ArgumentTypeError, DataflowError, PlanError
 from dataflow.plan.node import Node
@@ -22,7 +20,7 @@ from dataflow.plan.order.permutation import permute
 from dataflow.plan.order.shares import checked_length
 from dataflow.plan.reader import Indices, OrderReader, Reader, Request
 from dataflow.plan.selection.row_selection import ScanningNode
-from dataflow.plan.selection.scan import groups, scan
+from dataflow.plan.selection.scan import group_numbers, scan
 
 _SALT = 1 << 20  # No shuffle has it.
 
@@ -68,7 +66,7 @@ class Sample(ScanningNode):
         return self.child.spec.having(self.reads)
 
     def open(self) -> Reader:
-        tree = self.settled_child()
+        tree = self.fixed_input()
         ends = self.once(tree, lambda: self._ends(tree), self.weights)
         return _SampleReader(tree.open(), ends, self.length or len(self.child.open()))
 
@@ -77,7 +75,7 @@ class Sample(ScanningNode):
         if not (length := len(tree.open())):
             raise PlanError("sample has no rows to draw from")
         if self.weights is None:
-            classes = groups(tree, self.reads[0])
+            classes = group_numbers(tree, self.reads[0])
             weights = (1 / np.bincount(classes))[classes]
         elif self.reads:
             try:
@@ -158,21 +156,18 @@ class _SampleReader(OrderReader):
         ]
 
     def locate(self, request: Request) -> Indices:
-        return self._located(request)[0]
+        return self.child_request(request).indices
 
-    def read(self, request: Request) -> Iterator[Row]:
-        rows, needed = self._located(request)
-        return self.child.read(replace(request, indices=rows, blocks=needed))
-
-    def _located(self, request: Request) -> tuple[Indices, Indices | None]:
+    def child_request(self, request: Request) -> Request:
         key = request.order_key(_SALT)
         if self.stored is None:
-            return self._rows(permute(request.indices, self.length, key), key), None
-        if (order := self._orders.get(key)) is None:
-            order = BlockOrder(self._drawn_blocks(self.stored, key), key)
-            self._orders = {**dict(list(self._orders.items())[-1:]), key: order}
-        draws, needed = order.locate(request.indices)
-        return self._rows(draws, key), needed
+            draws, needed = permute(request.indices, self.length, key), None
+        else:
+            if (order := self._orders.get(key)) is None:
+                order = BlockOrder(self._drawn_blocks(self.stored, key), key)
+                self._orders = {**dict(list(self._orders.items())[-1:]), key: order}
+            draws, needed = order.locate(request.indices)
+        return replace(request, indices=self._rows(draws, key), blocks=needed)
 
     def _rows(self, draws: Indices, key: int) -> Indices:
         within = (derive_all(derive(key, _SALT), draws) >> np.uint64(11)) * 2.0**-53

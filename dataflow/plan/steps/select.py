@@ -13,7 +13,7 @@ from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, no_such_column
 from dataflow.errors import OpError
 from dataflow.plan.node import UnaryNode
-from dataflow.plan.reader import Reader, Request, UnaryReader
+from dataflow.plan.reader import Reader, Request, RowwiseReader
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,10 @@ class Select(UnaryNode):
         row = self.child.spec.having(self.columns)
         return replace(row, columns={name: row[name] for name in self.columns}, open=False)
 
+    @property
+    def passes_values(self) -> bool:
+        return True
+
     def name_after(self, name: str) -> str | None:
         return name if name in self.columns else None
 
@@ -44,18 +48,23 @@ class Select(UnaryNode):
         return "Select: " + ", ".join(self.columns)
 
 
-class _SelectReader(UnaryReader):
+class _SelectReader(RowwiseReader):
     def __init__(self, child: Reader, columns: tuple[str, ...]) -> None:
         super().__init__(child)
         self.columns = columns
 
+    def _wanted(self, request: Request) -> list[str]:
+        return [n for n in self.columns if request.columns is None or n in request.columns]
+
     def column(self, request: Request, name: str) -> Array | None:
         return self.child.column(request, name)
 
-    def read(self, request: Request) -> Iterator[Row]:
-        names = [n for n in self.columns if request.columns is None or n in request.columns]
-        keep = partial(_keep, names)
-        for row in self.child.read(replace(request, columns=frozenset(names))):
+    def child_request(self, request: Request) -> Request:
+        return replace(request, columns=frozenset(self._wanted(request)))
+
+    def transform(self, rows: Iterator[Row], request: Request) -> Iterator[Row]:
+        keep = partial(_keep, self._wanted(request))
+        for row in rows:
             if row.error is None:
                 row.run("Select", keep)
             yield row

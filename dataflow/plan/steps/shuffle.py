@@ -12,10 +12,9 @@ from typing import Any, TypeVar
 
 from dataflow.core import checks
 from dataflow.core.rng import Rng
-from dataflow.core.rows import Row
 from dataflow.errors import ArgumentError
 from dataflow.host import machine
-from dataflow.plan.node import Node, UnaryNode, walk
+from dataflow.plan.node import Node, OrderNode, walk
 from dataflow.plan.order.block_order import LANES, BlockOrder
 from dataflow.plan.order.block_window import fitting_window
 from dataflow.plan.order.blocks import Blocks
@@ -31,7 +30,7 @@ _POORLY_MIXED = 0.8
 
 
 @dataclass(frozen=True)
-class Shuffle(UnaryNode):
+class Shuffle(OrderNode):
     """Gives its rows in an order that depends on the seed and the epoch.
 
     Rows stored in blocks come from `lanes` streams, each with `window` bytes of blocks open.
@@ -39,6 +38,7 @@ class Shuffle(UnaryNode):
     """
 
     method = "shuffle"
+    reorders = True
     random = True
     lanes: int = LANES
     window: int | None = None
@@ -131,11 +131,11 @@ class _BlockShuffleReader(OrderReader):
         return lru_cache(2)(partial(BlockOrder, self.stored, lanes=self.lanes, window=self.window))
 
     def locate(self, request: Request) -> Indices:
-        return self._order(request.order_key(self.salt)).locate(request.indices)[0]
+        return self.child_request(request).indices
 
-    def read(self, request: Request) -> Iterator[Row]:
+    def child_request(self, request: Request) -> Request:
         rows, needed = self._order(request.order_key(self.salt)).locate(request.indices)
-        return self.child.read(replace(request, indices=rows, blocks=needed))
+        return replace(request, indices=rows, blocks=needed)
 
     def identity(self) -> Any:
         layout = hashlib.sha256(self.stored.ends.astype("<i8").tobytes())

@@ -17,7 +17,7 @@ from dataflow.plan.node import Node
 from dataflow.plan.order.permutation import permute
 from dataflow.plan.order.shares import apportion
 from dataflow.plan.selection.row_selection import SubsetNode
-from dataflow.plan.selection.scan import groups, spans
+from dataflow.plan.selection.scan import group_numbers, index_chunks
 
 
 @dataclass(frozen=True)
@@ -66,12 +66,12 @@ class Split(SubsetNode):
         kept = np.zeros(length, bool)
         if (column := self.stratify) is None:
             start = sum(counts[:number])
-            for places in spans(counts[number]):
+            for places in index_chunks(counts[number]):
                 kept[permute(start + places, length, key)] = True
             return kept
-        strata = self.once(tree, lambda: groups(tree, column))
+        strata = self.once(tree, lambda: group_numbers(tree, column))
         rows = np.empty(length, np.min_scalar_type(length))
-        for places in spans(length):
+        for places in index_chunks(length):
             rows[places] = permute(places, length, key)
         rows = rows[np.argsort(strata[rows], kind="stable")]
         # Rows at even steps along the strata give each stratum its share, and exact totals.

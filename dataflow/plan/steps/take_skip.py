@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from dataflow.core import checks
-from dataflow.plan.node import UnaryNode
+from dataflow.plan.node import OrderNode
 from dataflow.plan.order.blocks import Blocks
 from dataflow.plan.reader import Indices, OrderReader, Reader, Request
 
@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class _Slice(UnaryNode):
+class _Slice(OrderNode):
     n: int
 
     def __post_init__(self) -> None:

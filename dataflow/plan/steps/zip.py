@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from dataflow.core import checks
-from dataflow.core.arrays import Array
 from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import OpError, PlanError
-from dataflow.plan.node import JoiningNode
+from dataflow.plan.node import JoiningNode, Narrow, Node
 from dataflow.plan.order.blocks import Blocks
-from dataflow.plan.reader import Reader, Request
+from dataflow.plan.reader import Reader, Request, Route
 
 
 @dataclass(frozen=True)
@@ -38,6 +37,18 @@ class Zip(JoiningNode):
             columns.update(row)
         return RowSpec(columns, rows[0].batched, any(row.open for row in rows))
 
+    def for_columns(self, names: tuple[str, ...], narrow: Narrow) -> Node:
+        # A column that no input is known to have may come from any whose columns are unknown.
+        unplaced = any(not any(name in child.spec for child in self.inputs) for name in names)
+        return self.with_children(
+            tuple(
+                child
+                if unplaced and child.spec.open
+                else narrow(child, (name for name in names if name in child.spec))
+                for child in self.inputs
+            )
+        )
+
     def open(self) -> Reader:
         readers = [node.open() for node in self.inputs]
         lengths = [len(reader) for reader in readers]
@@ -57,28 +68,24 @@ def _used_twice(name: str) -> tuple[str, str]:
 
 
 class _ZipReader(Reader):
-    def __init__(self, readers: list[Reader]) -> None:
-        self.readers = readers
-
-    @property
-    def inputs(self) -> tuple[Reader, ...]:
-        return tuple(self.readers)
+    def __init__(self, inputs: list[Reader]) -> None:
+        self.inputs = tuple(inputs)
 
     def blocks(self) -> Blocks | None:
-        found = (reader.blocks() for reader in self.readers)
+        found = (reader.blocks() for reader in self.inputs)
         return next((blocks.span(0, len(self)) for blocks in found if blocks is not None), None)
 
-    def gather(self, request: Request, table: Callable[[Reader], Array]) -> Array:
-        return self.readers[0].gather(request, table)
-
     def __len__(self) -> int:
-        return min(map(len, self.readers))
+        return min(map(len, self.inputs))
 
     def identity(self) -> Any:
-        return ["zip", *(reader.identity() for reader in self.readers)]
+        return ["zip", *(reader.identity() for reader in self.inputs)]
+
+    def routes(self, request: Request) -> list[Route]:
+        return [Route(reader, request.for_input(n)) for n, reader in enumerate(self.inputs)]
 
     def read(self, request: Request) -> Iterator[Row]:
-        streams = [reader.read(request.branch(n)) for n, reader in enumerate(self.readers)]
+        streams = [route.reader.read(route.request) for route in self.routes(request)]
         for first, *others in zip(*streams, strict=True):
             for other in others:
                 _join(first, other)

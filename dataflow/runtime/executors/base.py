@@ -1,4 +1,4 @@
-"""What the loader needs of an executor, and the one that runs tasks in the caller."""
+"""What a loader needs of an executor, and what the pool needs of a worker."""
 
 from __future__ import annotations
 
@@ -17,15 +17,15 @@ class Ticket(Protocol):
     @property
     def task(self) -> Task: ...
 
-    def result(self) -> tuple[int, TaskResult]:
-        """Wait for the outcome, and the number of the worker that made it. Call it once."""
+    def result(self) -> TaskResult:
+        """Wait for the result. Call it once."""
 
     def cancel(self) -> None: ...
 
 
 class Executor(Protocol):
     @property
-    def prefetch(self) -> int:
+    def tasks_ahead(self) -> int:
         """How many tasks to keep submitted."""
 
     @property
@@ -43,17 +43,17 @@ Starter = Callable[[], Executor]
 
 @dataclass
 class InlineExecutor:
-    """Runs each task when its result is asked for."""
+    """The executor of `num_workers=0`: it runs each task when its result is asked for."""
 
     program: Program
     restarts: int = 0
 
     @property
-    def prefetch(self) -> int:
+    def tasks_ahead(self) -> int:
         return 2 if self.program.remote else 0
 
     def submit(self, task: Task) -> Ticket:
-        self.program.announce(task)
+        self.program.prefetch(task)
         return _Deferred(self.program, task)
 
     def close(self) -> None:
@@ -65,15 +65,12 @@ class _Deferred:
     program: Program
     task: Task
 
-    def result(self) -> tuple[int, TaskResult]:
-        return 0, self.program.run(self.task, Context())
+    def result(self) -> TaskResult:
+        return self.program.run(self.task, Context())
 
     def cancel(self) -> None:
         pass
 
-
-# An answer that the consumer opens when it is due.
-Reply = Callable[[], TaskResult]
 
 # Workers are the parallelism. Libraries that each start a thread a core would fight over them.
 ONE_THREAD = dict.fromkeys(
@@ -110,8 +107,8 @@ class Worker(Protocol):
 
     def send(self, task: Task) -> None: ...
 
-    def receive(self, timeout: float) -> Reply | None:
-        """Wait for the answer to the oldest task."""
+    def receive(self, timeout: float) -> TaskResult | None:
+        """Wait for the result of the oldest task."""
 
     def activity(self) -> Activity | None:
         """What it is doing, or was doing when it was lost."""

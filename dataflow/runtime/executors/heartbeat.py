@@ -18,13 +18,13 @@ class Activity(NamedTuple):
     since: float  # By `time.monotonic`.
     position: int
     index_in_source: int
-    step: str
+    op: str
     path: str | None
-    batched: bool = False  # The step works on a batch, of which that sample is the first.
+    batched: bool = False  # The op works on a batch, of which that sample is the first.
 
 
 class Heartbeat:
-    """One worker's cell, over `SIZE` zeroed bytes."""
+    """One worker's latest `Activity`, in `SIZE` bytes of memory that start as zeros."""
 
     def __init__(self, memory: memoryview) -> None:
         self._memory = memory

@@ -7,17 +7,13 @@ import time
 import warnings
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from dataflow.errors import DataflowError, DataflowWarning, sample_name
 from dataflow.runtime.executors.base import Worker, WorkerLost
 from dataflow.runtime.executors.heartbeat import Activity
-from dataflow.runtime.executors.job import Job
+from dataflow.runtime.executors.job import Job, JobQueue
 
-if TYPE_CHECKING:
-    from dataflow.runtime.executors.pool import Pool
-
-WARN_AFTER = 30.0  # Seconds in one step of one sample, or in starting.
+WARN_AFTER = 30.0  # Seconds that a worker may spend in one op on one sample, or in starting.
 _TICK = 0.25
 _FAILED_STARTS = 5
 
@@ -28,11 +24,11 @@ class _TimedOut(Exception):
 
 class WorkerSupervisor(threading.Thread):
     def __init__(
-        self, pool: Pool, number: int, new_worker: Callable[[], Worker], timeout: float | None
+        self, queue: JobQueue, number: int, new_worker: Callable[[], Worker], timeout: float | None
     ) -> None:
-        super().__init__(name=f"dataflow-lane-{number}", daemon=True)
+        super().__init__(name=f"dataflow-supervisor-{number}", daemon=True)
         self.restarts = 0
-        self._pool = pool
+        self._queue = queue
         self._number = number
         self._new_worker = new_worker
         self._timeout = timeout
@@ -46,25 +42,25 @@ class WorkerSupervisor(threading.Thread):
 
     def run(self) -> None:
         try:
-            while not self._pool.closed:
+            while not self._queue.closed:
                 self._use_worker()
         except BaseException as error:
-            self._pool.fail(error)
+            self._queue.fail(error)
         finally:
-            del self._pool, self._new_worker
+            del self._queue, self._new_worker
 
     def _use_worker(self) -> None:
         born = time.monotonic()
         worker = self._worker = self._new_worker()
         try:
             self._await_start(worker)
-            while not self._pool.closed:
-                if job := self._pool.take(4 * _TICK):
+            while not self._queue.closed:
+                if job := self._queue.take(4 * _TICK):
                     self._work(worker, job)
                 else:
                     worker.receive(0)  # Notices a worker that was lost while idle.
         except WorkerLost as loss:
-            if not self._pool.closed:
+            if not self._queue.closed:
                 self._report(loss, worker.activity(), born)
         except _TimedOut:
             self.restarts += 1
@@ -72,13 +68,13 @@ class WorkerSupervisor(threading.Thread):
             self._worker = None
             worker.close()
             if self._jobs:
-                self._pool.rest(self._jobs)
+                self._queue.now_idle(self._jobs)
                 self._jobs.clear()
 
     def _await_start(self, worker: Worker) -> None:
         self._failed_starts += 1
         warn_at = time.monotonic() + WARN_AFTER
-        while not self._pool.closed and not worker.ready(_TICK):
+        while not self._queue.closed and not worker.ready(_TICK):
             if time.monotonic() > warn_at:
                 warn_at = float("inf")
                 _warn(f"A worker has not started after {WARN_AFTER:g} s.\n{worker.stack()}")
@@ -91,19 +87,20 @@ class WorkerSupervisor(threading.Thread):
         worker.send(first.task)
         # The last sign of progress, and whether the stall since then has been warned of.
         heard, warned = time.monotonic(), False
-        while jobs and not self._pool.closed:
-            if len(jobs) == 1 and (spare := self._pool.take_spare()):
+        while jobs and not self._queue.closed:
+            if len(jobs) == 1 and (spare := self._queue.take_spare()):
                 jobs.append(spare)
                 worker.send(spare.task)
             listening = time.monotonic()
-            if (reply := worker.receive(_TICK)) is not None:
-                jobs.popleft().finish(self._number, reply)
+            if (result := worker.receive(_TICK)) is not None:
+                result.worker = self._number
+                jobs.popleft().finish(result)
                 heard, warned = time.monotonic(), False
                 if not jobs:
-                    self._pool.rest()
-                del reply
+                    self._queue.now_idle()
+                del result  # It would keep its slot in use.
                 continue
-            # If this thread overslept, the job was suspended, and the worker with it.
+            # If this thread overslept, the whole program was suspended, which is no stall.
             heard += max(0.0, time.monotonic() - listening - 4 * _TICK)
             activity = worker.activity()
             if activity is not None and activity.since > heard:
@@ -139,7 +136,7 @@ class WorkerSupervisor(threading.Thread):
 def _where(activity: Activity | None) -> str:
     if activity is None:
         return "outside any sample"
-    return f"in {activity.step} on {sample_name(activity.path, activity.index_in_source)}"
+    return f"in {activity.op} on {sample_name(activity.path, activity.index_in_source)}"
 
 
 def _warn(message: str) -> None:

@@ -7,7 +7,7 @@ import threading
 
 from dataflow.core.rows import Context, Row
 from dataflow.runtime.executors import heartbeat
-from dataflow.runtime.executors.base import Reply, Starter, WorkerLost
+from dataflow.runtime.executors.base import Starter, WorkerLost
 from dataflow.runtime.executors.pool import Pool
 from dataflow.runtime.options import Options
 from dataflow.runtime.prepare import Prepared
@@ -29,7 +29,7 @@ class _ThreadWorker:
         self._program = program
         self._tasks: queue.SimpleQueue[Task | None] = queue.SimpleQueue()
         self._answers: queue.SimpleQueue[TaskResult | BaseException] = queue.SimpleQueue()
-        self._progress = heartbeat.Heartbeat(memoryview(bytearray(heartbeat.SIZE)))
+        self._heartbeat = heartbeat.Heartbeat(memoryview(bytearray(heartbeat.SIZE)))
         self._stopped = False
         self._thread = threading.Thread(target=self._serve, name="dataflow-worker", daemon=True)
         self._thread.start()
@@ -37,9 +37,9 @@ class _ThreadWorker:
     def _serve(self) -> None:
         try:
             while (task := self._tasks.get()) is not None:
-                outcome = self._program.run(task, Context(threaded=True, watch=self._watch))
-                self._progress.clear()
-                self._answers.put(outcome)
+                result = self._program.run(task, Context(threaded=True, watch=self._watch))
+                self._heartbeat.clear()
+                self._answers.put(result)
         except Exception as error:
             self._answers.put(error)
         except BaseException as error:
@@ -48,26 +48,26 @@ class _ThreadWorker:
     def _watch(self, row: Row, step: str) -> None:
         if self._stopped:
             raise _Stopped
-        self._progress.watch(row, step)
+        self._heartbeat.watch(row, step)
 
     def ready(self, timeout: float) -> bool:
         return True
 
     def send(self, task: Task) -> None:
-        self._program.announce(task)
+        self._program.prefetch(task)
         self._tasks.put(task)
 
-    def receive(self, timeout: float) -> Reply | None:
+    def receive(self, timeout: float) -> TaskResult | None:
         try:
             answer = self._answers.get(timeout=timeout)
         except queue.Empty:
             return None
         if isinstance(answer, BaseException):
             raise answer
-        return lambda: answer
+        return answer
 
     def activity(self) -> heartbeat.Activity | None:
-        return self._progress.read()
+        return self._heartbeat.read()
 
     def stack(self) -> str:
         return heartbeat.stack_of(self._thread.ident or 0)

@@ -1,4 +1,4 @@
-"""Programs and outcomes as pickles whose large arrays travel beside them, uncopied."""
+"""Programs and results as pickles whose large arrays travel beside them, uncopied."""
 
 from __future__ import annotations
 
@@ -44,22 +44,22 @@ def pack_rows(rows: object) -> Packed:
         raise PlanError(f"the iterable's rows cannot be sent to the workers: {error}") from None
 
 
-def pack_outcome(outcome: TaskResult) -> Packed:
-    for failure in outcome.errors():
+def pack_result(result: TaskResult) -> Packed:
+    for failure in result.errors():
         if not _is_picklable(failure.cause, back=True):
             failure.cause = None
     try:
-        return _pack(outcome)
+        return _pack(result)
     except Exception as error:
-        for delivery in outcome.deliveries:
-            if not _is_picklable(delivery.values):
-                delivery.values = None
-                delivery.error = SampleError(
+        for row in result.rows:
+            if not _is_picklable(row.values):
+                row.values = None
+                row.error = SampleError(
                     str(error),
                     "keep to arrays, numbers, text and other values that can be pickled",
                     op="sending it from the worker",
                 )
-        return _pack(outcome)
+        return _pack(result)
 
 
 def _pack(value: object) -> Packed:
@@ -95,7 +95,7 @@ def _is_picklable(value: object, back: bool = False) -> bool:
 
 
 class SharedPickleRef(NamedTuple):
-    """What a worker needs to open a parcel."""
+    """What a worker needs in order to open a `SharedPickle`."""
 
     segment: Handle
     pieces: list[tuple[int, int]]  # The offset and size of the pickle, and then of each buffer.
@@ -108,7 +108,9 @@ class SharedPickleRef(NamedTuple):
 
 
 class SharedPickle:
-    """Its label can be opened for as long as the parcel lives."""
+    """A packed value in shared memory, so that its arrays exist once however many workers read
+    it. `ref` can be opened for as long as this object lives.
+    """
 
     def __init__(self, packed: Packed) -> None:
         parts = [memoryview(packed.data), *packed.buffers]
@@ -121,4 +123,4 @@ class SharedPickle:
         )
         for part, (offset, length) in zip(parts, pieces, strict=True):
             self._segment.memory[offset : offset + length] = part
-        self.label = SharedPickleRef(self._segment.handle, pieces)
+        self.ref = SharedPickleRef(self._segment.handle, pieces)

@@ -16,12 +16,12 @@ from dataflow.core.arrays import Array
 from dataflow.host.shared_memory import Handle, Segment, require_memory
 
 SMALL = 32 << 10  # Arrays below this are copied, so that keeping labels holds no slot.
-_USER_SLOTS = 3  # A loop holds two batches while it asks for the next; one more for a look-ahead.
+_USER_SLOTS = 3  # A loop holds two batches as it asks for the next, and one may be on its way.
 _ALIGNMENT = 64
 
 
 class SlotRef(NamedTuple):
-    """A slot, as its writer finds it."""
+    """Where a slot lies, for the worker that fills it."""
 
     arena: Handle
     offset: int
@@ -31,9 +31,13 @@ class SlotRef(NamedTuple):
 class Lease(NamedTuple):
     """The slot is in use while `memory` or any view of it lives."""
 
-    place: SlotRef
+    slot: SlotRef
     memory: Array
     arena: Segment
+    slots: Slots
+
+    def hand_out(self) -> bool:
+        return self.slots.hand_out(self)
 
 
 class Slots:
@@ -45,8 +49,8 @@ class Slots:
     def count_fork(cls) -> None:
         cls._forks += 1
 
-    def __init__(self, prefetch: int, size: int) -> None:
-        self._count = prefetch + _USER_SLOTS
+    def __init__(self, tasks_ahead: int, size: int) -> None:
+        self._count = tasks_ahead + _USER_SLOTS
         self._lock = threading.Lock()
         self._held: list[weakref.ref[Array]] = []
         self._arena: Segment | None = None
@@ -85,15 +89,17 @@ class Slots:
             offset = self._free.pop()
             memory = np.frombuffer(self._arena.memory, np.uint8, self._size, offset)
             weakref.finalize(memory, self._free.append, offset).atexit = False
-            lease = Lease(SlotRef(self._arena.handle, offset, self._size), memory, self._arena)
+            lease = Lease(
+                SlotRef(self._arena.handle, offset, self._size), memory, self._arena, self
+            )
             new = offset not in self._reserved
             self._reserved.add(offset)
         if new:  # Taking every slot's pages at the start would delay the first batch.
-            lease.arena.reserve(offset, lease.place.size, *self._shortage)
+            lease.arena.reserve(offset, lease.slot.size, *self._shortage)
         return lease
 
     def hand_out(self, lease: Lease) -> bool:
-        """Whether the user may have this slot. If they hold their share, they get a copy."""
+        """Whether the user may keep this slot. One who holds `_USER_SLOTS` already gets a copy."""
         self._held = [memory for memory in self._held if memory() is not None]
         if len(self._held) >= _USER_SLOTS:
             return False

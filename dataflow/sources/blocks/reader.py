@@ -17,7 +17,8 @@ import numpy as np
 from dataflow.core.rows import Row
 from dataflow.errors import DataflowWarning, OpError, printable
 from dataflow.plan.order.blocks import Blocks, Numbers
-from dataflow.plan.reader import Reader, Request
+from dataflow.plan.reader import Request
+from dataflow.plan.source import SourceReader
 from dataflow.sources.blocks.fetcher import Fetcher
 from dataflow.sources.blocks.memory import BlockMemory, BlockRow, PrivateBlocks
 from dataflow.storage.files import unreadable
@@ -35,7 +36,7 @@ _FAILURE_LASTS = 10  # Seconds in which the other rows of a failed block do not 
 _LOADS_TO_WARN = 5
 
 
-class BlockReader(Reader):
+class BlockReader(SourceReader):
     """Keeps the blocks in use. Copies that are pickled to other processes keep them together."""
 
     reads_files = True
@@ -83,8 +84,7 @@ class BlockReader(Reader):
             self._made.hold(set(), 0)
 
     def read(self, request: Request) -> Iterator[Row]:
-        if request.ahead or not len(request.indices):
-            yield from request.samples()
+        if not len(request.indices):
             return
         if self._state is None or self._state.process != os.getpid():
             self._state = _State(self._handle, self.stored.sizes, 8 if self._distant else 1)
@@ -107,10 +107,9 @@ class BlockReader(Reader):
             offset = row.index - self.stored.rows_of(number).start
             row.values = self.values(memory.row(number, offset), row, columns)
 
-        for number, row in zip(numbers.tolist(), request.samples(), strict=True):
+        for number, row in zip(numbers.tolist(), request.blank_rows(), strict=True):
             row.path = self.path(row.index)
-            if row.error is None:
-                row.run("read", partial(fill, number))
+            row.run("read", partial(fill, number))
             yield row
 
     def _needed(self, request: Request, numbers: Numbers) -> tuple[list[int], int]:

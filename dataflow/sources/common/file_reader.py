@@ -19,7 +19,7 @@ _ROWS_AHEAD = 64
 
 
 class FileReader(SourceReader):
-    """`row` gets its bytes from `fetch`. If `remote`, they were asked for some rows earlier."""
+    """Give `files`, and a `row` that reads them with `fetch`. URLs are downloaded ahead of time."""
 
     reads_files = True
 
@@ -42,77 +42,75 @@ class FileReader(SourceReader):
 
     def fetch(self, location: str) -> bytes:
         try:
-            if self.remote and (started := self._fetches.current.rows.get(location)):
+            if self.remote and (started := self._fetches.current.downloads.get(location)):
                 return started.result()
             return self.storage.read(location)
         except OSError as error:
             raise unreadable(error) from error
 
-    def read(self, request: Request) -> Iterator[Row]:
-        if not self.remote:
-            return super().read(request)
-        indices = request.indices.tolist()
-        if not request.ahead:
-            return self._read_remote(request, indices)
-        first = [self._start(index, request) for index in indices[:_ROWS_AHEAD]]
-        self._fetches.put(_name(request), first)
-        return request.samples()
+    def prefetch(self, request: Request) -> None:
+        if self.remote:
+            first = request.indices[:_ROWS_AHEAD].tolist()
+            self._fetches.put(request, [self._start(index, request) for index in first])
 
-    def _read_remote(self, request: Request, indices: list[int]) -> Iterator[Row]:
-        started = deque(self._fetches.take(_name(request)))
-        samples = super().read(request)
+    def read(self, request: Request) -> Iterator[Row]:
+        return self._read_remote(request) if self.remote else super().read(request)
+
+    def _read_remote(self, request: Request) -> Iterator[Row]:
+        """Keeps the downloads of the next rows running while each row is read."""
+        started, indices = deque(self._fetches.take(request)), request.indices.tolist()
+        rows = super().read(request)
         try:
-            for row in range(len(indices)):
-                due = indices[row + len(started) : row + _ROWS_AHEAD]
+            for number in range(len(indices)):
+                due = indices[number + len(started) : number + _ROWS_AHEAD]
                 started.extend(self._start(index, request) for index in due)
-                self._fetches.current.rows = started.popleft()
-                yield next(samples)
+                self._fetches.current.downloads = started.popleft()
+                yield next(rows)
         finally:
             _cancel(started)
 
-    def _start(self, index: int, request: Request) -> _Row:
+    def _start(self, index: int, request: Request) -> _Downloads:
         urls = filter(locations.is_url, self.files(index, request.columns))
         return {url: self.storage.remote.read(url) for url in urls}
 
 
-_Row = dict[str, Future[bytes]]
+_Downloads = dict[str, Future[bytes]]  # Those of one row, by URL.
 
 
-def _name(request: Request) -> bytes:
-    return request.indices.tobytes()
-
-
-def _cancel(rows: Sequence[_Row]) -> None:
+def _cancel(rows: Sequence[_Downloads]) -> None:
     for row in rows:
         for fetch in row.values():
             fetch.cancel()
 
 
 class _Current(threading.local):
+    """The downloads of the row that this thread is reading."""
+
     def __init__(self) -> None:
-        self.rows: _Row = {}
+        self.downloads: _Downloads = {}
 
 
 class _Fetches:
-    """What this process has asked for on behalf of tasks that have not begun."""
+    """The downloads that this process has started for tasks that are still queued."""
 
     _MOST_TASKS = 64  # Beyond what any pool queues, so only those of abandoned tasks are dropped.
 
     def __init__(self) -> None:
         self.current = _Current()
-        self._tasks: dict[bytes, list[_Row]] = {}
+        self._tasks: dict[bytes, list[_Downloads]] = {}
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Fetches, ()
 
-    def put(self, name: bytes, rows: list[_Row]) -> None:
+    def put(self, request: Request, rows: list[_Downloads]) -> None:
+        name = request.indices.tobytes()
         with self._lock:
             _cancel(self._tasks.pop(name, []))
             self._tasks[name] = rows
             if len(self._tasks) > self._MOST_TASKS:
                 _cancel(self._tasks.pop(next(iter(self._tasks))))
 
-    def take(self, name: bytes) -> list[_Row]:
+    def take(self, request: Request) -> list[_Downloads]:
         with self._lock:
-            return self._tasks.pop(name, [])
+            return self._tasks.pop(request.indices.tobytes(), [])

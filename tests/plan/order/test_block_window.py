@@ -2,13 +2,14 @@ import numpy as np
 import pytest
 
 from dataflow.plan.order.blocks import Blocks
-from dataflow.plan.reader import Reader, Request
+from dataflow.plan.reader import Request
+from dataflow.plan.source import SourceReader
 from dataflow.plan.steps.shuffle import shuffle_reader
 
 ROWS, MIB = 130_000, 1 << 20
 
 
-class Stored(Reader):
+class Stored(SourceReader):
     """ImageNet's layout: rows of 110 kB, in row groups of 100 unless told otherwise."""
 
     read = identity = None

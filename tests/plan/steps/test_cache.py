@@ -258,12 +258,12 @@ def test_without_memfd_it_is_a_temporary_file(tally, monkeypatch):
     assert (len(here(numbers(4).map(tally.counted, "x").cache(), 2)), tally.take()) == (8, 4)
 
 
-def test_only_missing_rows_are_announced(monkeypatch):
+def test_only_missing_rows_are_prefetched(monkeypatch):
     reader, asked = numbers(6).cache().node.open(), []
-    rows, read = np.arange(6), reader.child.read
+    rows = np.arange(6)
     list(reader.read(Request(rows[::2], rows[::2])))
-    monkeypatch.setattr(reader.child, "read", lambda r: asked.append(r.indices.tolist()) or read(r))
-    assert all(sample.error for sample in reader.read(Request(rows, rows, ahead=True)))
+    monkeypatch.setattr(reader.child, "prefetch", lambda r: asked.append(r.indices.tolist()))
+    reader.prefetch(Request(rows, rows))
     assert asked == [[1, 3, 5]]
     assert [sample.values["x"] for sample in reader.read(Request(rows, rows))] == [*range(6)]
 

@@ -26,11 +26,10 @@ from dataflow.runtime.executors import heartbeat
 from dataflow.runtime.executors.base import (
     ONE_THREAD,
     WORKER_ENVIRONMENT,
-    Reply,
     Starter,
     WorkerLost,
 )
-from dataflow.runtime.executors.pool import Pool, prefetch_for
+from dataflow.runtime.executors.pool import Pool, tasks_ahead
 from dataflow.runtime.executors.process.worker import STACK_SIGNAL, Answer, Start
 from dataflow.runtime.options import Options
 from dataflow.runtime.prepare import Prepared
@@ -48,7 +47,7 @@ def starter(prepared: Prepared, options: Options) -> Starter:
     program = SharedPickle(pack_program(prepared.program, prepared.written))
 
     def start() -> Pool:
-        slots = Slots(prefetch_for(prepared.workers), prepared.task_bytes)
+        slots = Slots(tasks_ahead(prepared.workers), prepared.task_bytes)
         slots.prepare()
         return Pool(lambda: _new_worker(program, slots), prepared.workers, options.timeout)
 
@@ -69,8 +68,10 @@ class _ProcessWorker:
         self._program = program
         self._slots = slots
         self._sent: deque[tuple[Lease | None, SharedPickle | None]] = deque()
-        self._cell = Segment.create(heartbeat.SIZE, "the workers", "use fewer", reserve=False)
-        self._progress = heartbeat.Heartbeat(memoryview(self._cell.memory))
+        self._heartbeat_memory = Segment.create(
+            heartbeat.SIZE, "the workers", "use fewer", reserve=False
+        )
+        self._heartbeat = heartbeat.Heartbeat(memoryview(self._heartbeat_memory.memory))
         self._connection, their_connection = Pipe()
         self._stack_pipe, their_pipe = os.pipe()
         os.set_blocking(self._stack_pipe, False)
@@ -98,7 +99,7 @@ class _ProcessWorker:
         self._poll = select.poll()
         self._poll.register(self._connection, select.POLLIN)
         with contextlib.suppress(OSError):  # `ready` reports a worker that is gone already.
-            self._connection.send(Start(self._cell.handle, program.label))
+            self._connection.send(Start(self._heartbeat_memory.handle, program.ref))
 
     def ready(self, timeout: float) -> bool:
         if not self._has_message(timeout):
@@ -109,38 +110,30 @@ class _ProcessWorker:
     def send(self, task: Task) -> None:
         lease = self._slots.lease()
         # Sending rows through the socket would block until the worker had time to read them.
-        rows = SharedPickle(pack_rows(task.fed)) if task.fed else None
+        rows = SharedPickle(pack_rows(task.stream_rows)) if task.stream_rows else None
         self._sent.append((lease, rows))
         with self._talking():
             self._connection.send(
-                (replace(task, fed={}), lease and lease.place, rows and rows.label)
+                (replace(task, stream_rows={}), lease and lease.slot, rows and rows.ref)
             )
 
-    def receive(self, timeout: float) -> Reply | None:
+    def receive(self, timeout: float) -> TaskResult | None:
         if not self._has_message(timeout):
             return None
         answer: Answer = self._message()
-        lease, slots = self._sent[0][0], self._slots
-        buffers = []
-        for offset, size in answer.buffers:
-            if offset is None or lease is None:
-                buffers.append(self._raw_bytes(size))
-            else:
-                buffers.append(lease.memory[offset : offset + size])
+        lease = self._sent[0][0]
+        buffers = [
+            self._raw_bytes(size) if start is None or lease is None else lease.memory[start:][:size]
+            for start, size in answer.buffers
+        ]
+        result: TaskResult = pickle.loads(answer.data, buffers=buffers)
+        result.lease = lease if buffers else None
         self._sent.popleft()
-        slots.grow(answer.needed)
-
-        def reply() -> TaskResult:
-            lend = lease is None or not buffers or slots.hand_out(lease)
-            outcome: TaskResult = pickle.loads(
-                answer.data, buffers=buffers if lend else [buffer.copy() for buffer in buffers]
-            )
-            return outcome
-
-        return reply
+        self._slots.grow(answer.needed)
+        return result
 
     def activity(self) -> heartbeat.Activity | None:
-        return self._progress.read()
+        return self._heartbeat.read()
 
     def stack(self) -> str:
         self._process.send_signal(STACK_SIGNAL)

@@ -1,4 +1,4 @@
-"""The main loop of a worker process. `process.py` is the other end of its socket."""
+"""The main loop of a worker process. `driver.py` is the other end of its socket."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from dataflow.core.rows import Context
 from dataflow.host.shared_memory import Handle, Segment
 from dataflow.runtime.executors.heartbeat import Heartbeat
 from dataflow.runtime.task import Program, Task
-from dataflow.runtime.transport.pickling import SharedPickleRef, pack_outcome
+from dataflow.runtime.transport.pickling import SharedPickleRef, pack_result
 from dataflow.runtime.transport.slots import SlotRef, SlotWriter
 
 STACK_SIGNAL = signal.SIGUSR1
@@ -34,16 +34,16 @@ _PR_SET_PDEATHSIG = 1
 class Start(NamedTuple):
     """The first message to a worker."""
 
-    progress: Handle
+    heartbeat: Handle
     program: SharedPickleRef
 
 
 class Answer(NamedTuple):
-    """A task's outcome. A buffer that has no offset in the slot follows as bare bytes."""
+    """A task's result. A buffer that has no offset in the slot follows as bare bytes."""
 
     data: bytes
     buffers: list[tuple[int | None, int]]  # Offset and size.
-    needed: int
+    needed: int  # The size of a slot that would have held them all.
 
 
 def main(socket: int, stack_pipe: int, parent: int) -> None:
@@ -67,28 +67,28 @@ def main(socket: int, stack_pipe: int, parent: int) -> None:
 
 def _serve(connection: Connection) -> None:
     start: Start = connection.recv()
-    progress = Heartbeat(memoryview(Segment.attach(start.progress).memory))
+    heartbeat = Heartbeat(memoryview(Segment.attach(start.heartbeat).memory))
     program: Program = start.program.unpack()
     gc.freeze()  # What is alive now stays alive, so the collector need not look at it again.
     gc.enable()  # It was off during the imports, for a quicker start.
     connection.send(None)
     arena: Segment | None = None
-    receive = _announcing(connection, program) if program.remote else connection.recv
+    receive = _prefetching(connection, program) if program.remote else connection.recv
     while True:
         task: Task
-        place: SlotRef | None
-        task, place, rows = receive()
+        ref: SlotRef | None
+        task, ref, rows = receive()
         if rows is not None:
-            task = replace(task, fed=rows.unpack())
+            task = replace(task, stream_rows=rows.unpack())
         slot = np.empty(0, np.uint8)
-        if place is not None:
-            if arena is None or arena.handle != place.arena:
-                arena = Segment.attach(place.arena)
-            slot = np.frombuffer(arena.memory, np.uint8, place.size, place.offset)
-        _answer(connection, program, task, SlotWriter(slot), progress)
+        if ref is not None:
+            if arena is None or arena.handle != ref.arena:
+                arena = Segment.attach(ref.arena)
+            slot = np.frombuffer(arena.memory, np.uint8, ref.size, ref.offset)
+        _answer(connection, program, task, SlotWriter(slot), heartbeat)
 
 
-def _announcing(connection: Connection, program: Program) -> Callable[[], Any]:
+def _prefetching(connection: Connection, program: Program) -> Callable[[], Any]:
     """Like `connection.recv`, but a task's fetches start while the task before it still runs."""
     messages: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
@@ -96,7 +96,7 @@ def _announcing(connection: Connection, program: Program) -> Callable[[], Any]:
         try:
             while True:
                 message = connection.recv()
-                program.announce(message[0])
+                program.prefetch(message[0])
                 messages.put(message)
         finally:
             os._exit(0)  # The driver has gone.
@@ -106,14 +106,14 @@ def _announcing(connection: Connection, program: Program) -> Callable[[], Any]:
 
 
 def _answer(
-    connection: Connection, program: Program, task: Task, writer: SlotWriter, progress: Heartbeat
+    connection: Connection, program: Program, task: Task, writer: SlotWriter, heartbeat: Heartbeat
 ) -> None:
-    outcome = program.run(task, Context(writer.allocate, in_worker=True, watch=progress.watch))
-    progress.clear()
+    result = program.run(task, Context(writer.allocate, in_worker=True, watch=heartbeat.watch))
+    heartbeat.clear()
     for stream in (sys.stdout, sys.stderr):  # Workers are killed, so nothing may wait in a buffer.
         with contextlib.suppress(OSError, AttributeError):
             stream.flush()
-    data, buffers = pack_outcome(outcome)
+    data, buffers = pack_result(result)
     placed = [(writer.place(buffer), buffer.nbytes) for buffer in buffers]
     connection.send(Answer(data, placed, writer.needed))
     for buffer, (offset, _) in zip(buffers, placed, strict=True):

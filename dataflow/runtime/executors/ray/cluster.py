@@ -59,8 +59,8 @@ def free_cpus() -> int:
 
 @functools.cache
 def actor_classes(ray: Any) -> tuple[Any, Any]:
-    """The worker's class and the notebook's. Being local, they are sent as code, and so run on a
-    node that lacks dataflow or has another version of it, and can say so."""
+    """The worker's class and its heartbeat's. Ray sends classes that are defined in a function as
+    code, so they run on a node that lacks dataflow or has another version, and can say so."""
 
     class DataflowWorker:
         server: Any
@@ -78,7 +78,7 @@ def actor_classes(ray: Any) -> tuple[Any, Any]:
                 return name, None
             return name, __version__
 
-        def load(self, program: Any, node: str, team: str, seek_bytes: int) -> Any:
+        def load(self, program: Any, node: str, loader_id: str, seek_bytes: int) -> Any:
             """What is wrong with each source's first row, or else why nothing can run."""
             try:
                 from dataflow.runtime.executors.ray.worker import Server
@@ -87,22 +87,22 @@ def actor_classes(ray: Any) -> tuple[Any, Any]:
             except Exception as error:
                 return f"{type(error).__name__}: {error}"
             if seek_bytes:
-                self.server.share_seek_index(team, seek_bytes)
+                self.server.share_seek_index(loader_id, seek_bytes)
             return self.server.first_rows()
 
-        def run(self, task: Any, notebook: Any) -> Any:
+        def run(self, task: Any, heartbeat: Any) -> Any:
             import ray
 
-            # Waiting, unlike getting, lets the task go on if the notebook has been lost.
+            # Waiting, unlike getting, lets the task go on if the heartbeat has been lost.
             return self.server.run(
-                task, lambda at: ray.wait([notebook.write.remote(at)], timeout=1)
+                task, lambda at: ray.wait([heartbeat.write.remote(at)], timeout=1)
             )
 
         @ray.method(concurrency_group="watch")  # type: ignore[untyped-decorator]
         def ask(self, method: str, *arguments: Any) -> Any:
             return getattr(self.server, method)(*arguments)
 
-    class DataflowNotebook:
+    class DataflowHeartbeat:
         """Remembers what a worker did last, somewhere that outlives it."""
 
         entry: Any = None
@@ -114,4 +114,4 @@ def actor_classes(ray: Any) -> tuple[Any, Any]:
             return self.entry
 
     worker = ray.remote(concurrency_groups={"watch": 1})(DataflowWorker)
-    return worker, ray.remote(num_cpus=0)(DataflowNotebook)
+    return worker, ray.remote(num_cpus=0)(DataflowHeartbeat)

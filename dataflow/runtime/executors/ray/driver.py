@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import atexit
 import contextlib
-import copy
 import pickle
 import time
 import uuid
@@ -21,12 +20,11 @@ from dataflow.runtime import split_tail
 from dataflow.runtime.executors.base import (
     ONE_THREAD,
     WORKER_ENVIRONMENT,
-    Reply,
     Starter,
     WorkerLost,
 )
 from dataflow.runtime.executors.heartbeat import Activity
-from dataflow.runtime.executors.pool import Pool, prefetch_for
+from dataflow.runtime.executors.pool import Pool, tasks_ahead
 from dataflow.runtime.executors.ray.cluster import actor_classes, connect, free_cpus
 from dataflow.runtime.executors.ray.worker import Shipment, first_rows, shipment
 from dataflow.runtime.options import Options
@@ -43,22 +41,22 @@ _pools: weakref.WeakSet[Pool] = weakref.WeakSet()
 
 def starter(prepared: Prepared, options: Options) -> Starter:
     program, lookups = prepared.program, {}
-    seek_bytes = program.seeking.handle.size if program.seeking else 0
+    seek_bytes = program.seek_index.handle.size if program.seek_index else 0
     if options.optimize and prepared.regrouper is None:
         split = split_tail.split(prepared.written)
         if lookups := dict(split.lookups):
             program = replace(program, reader=prepare(split.head, options).program.reader)
-    program = replace(program, seeking=None)  # Each node keeps an index of its own.
+    program = replace(program, seek_index=None)  # Each node keeps an index of its own.
     packed = shipment(*pack_program(program, prepared.written))
 
     def start() -> Pool:
         ray = connect()
-        slots = Slots(prefetch_for(prepared.workers), prepared.task_bytes)
-        team = _Team(ray, program, ray.put(packed), lookups, slots, seek_bytes, free_cpus())
-        # The last to register runs first, and the lanes must be out of Ray before it shuts down.
+        slots = Slots(tasks_ahead(prepared.workers), prepared.task_bytes)
+        shared = _Shared(ray, program, ray.put(packed), lookups, slots, seek_bytes, free_cpus())
+        # The last to register runs first, and our threads must leave Ray before it shuts down.
         atexit.unregister(_close_pools)
         atexit.register(_close_pools)
-        _pools.add(pool := Pool(lambda: _RayWorker(team), prepared.workers, options.timeout))
+        _pools.add(pool := Pool(lambda: _RayWorker(shared), prepared.workers, options.timeout))
         return pool
 
     return start
@@ -70,7 +68,7 @@ def _close_pools() -> None:
 
 
 @dataclass
-class _Team:
+class _Shared:
     """What the workers of one loader have in common."""
 
     module: Any
@@ -93,26 +91,26 @@ class _Team:
         return self.module
 
     def claim_cpu(self) -> bool:
-        """A worker beyond the CPUs that were free claims none, since it would have to wait."""
+        """Whether a new worker may reserve a CPU. Beyond the free ones, it would wait for ever."""
         self.unclaimed_cpus -= 1
         return self.unclaimed_cpus >= 0
 
 
 class _RayWorker:
-    def __init__(self, team: _Team) -> None:
-        self._team = team
-        self._candidates: dict[Any, Any] = {}  # Actors by their introduction. The first one stays.
-        claims = team.claim_cpu()
+    def __init__(self, shared: _Shared) -> None:
+        self._shared = shared
+        self._candidates: dict[Any, Any] = {}  # Actors that Ray is placing, by their first call.
+        claims = shared.claim_cpu()
         self._actor = self._new_actor(claims)
         self._claim_ends = time.monotonic() + _CLAIM_SECONDS if claims else float("inf")
         self._node: str | None = None
         self._loading: Any = None
-        self._notebook: Any = None
+        self._heartbeat_actor: Any = None
         self._sent: deque[tuple[Task, Any]] = deque()
         self._lost = False
 
     def _new_actor(self, claims: bool) -> Any:
-        options = actor_classes(self._team.ray)[0].options(
+        options = actor_classes(self._shared.ray)[0].options(
             num_cpus=int(claims),
             scheduling_strategy="SPREAD",
             runtime_env={"env_vars": {**WORKER_ENVIRONMENT, **ONE_THREAD}},
@@ -125,9 +123,9 @@ class _RayWorker:
         if self._loading is None:
             if not self._placed(timeout):
                 return False
-            team = self._team
+            shared = self._shared
             self._loading = self._actor.load.remote(
-                team.program_ref, self._node, team.name, team.seek_bytes
+                shared.program_ref, self._node, shared.name, shared.seek_bytes
             )
         if (faults := self._get(self._loading, timeout)) is None:
             return False
@@ -138,7 +136,7 @@ class _RayWorker:
                 "ray.init(runtime_env=...)",
             )
         if any(faults):
-            for there, here in zip(faults, first_rows(self._team.program.reader), strict=True):
+            for there, here in zip(faults, first_rows(self._shared.program.reader), strict=True):
                 if there and not here:
                     raise DataflowError(
                         f"the node {self._node} cannot read the dataset: {there}",
@@ -147,7 +145,10 @@ class _RayWorker:
         return True
 
     def _placed(self, timeout: float) -> bool:
-        ray = self._team.ray
+        """Whether Ray has started an actor. If the CPU that it claims does not come free, a
+        second that claims none is asked for too, and the first of them to start is kept.
+        """
+        ray = self._shared.ray
         done, others = ray.wait(list(self._candidates), timeout=timeout)
         if not done:
             if time.monotonic() > self._claim_ends:
@@ -167,47 +168,42 @@ class _RayWorker:
         return True
 
     def send(self, task: Task) -> None:
-        ray = self._team.ray
-        if task.one_at_a_time and self._notebook is None:
+        ray = self._shared.ray
+        if task.one_at_a_time and self._heartbeat_actor is None:
             strategies = ray.util.scheduling_strategies
             here = ray.get_runtime_context().get_node_id()
             nearby = strategies.NodeAffinitySchedulingStrategy(here, soft=True)
-            self._notebook = actor_classes(ray)[1].options(scheduling_strategy=nearby).remote()
-        if self._team.program.remote:
-            self._actor.ask.remote("announce", task)
-        self._sent.append((task, self._actor.run.remote(task, self._notebook)))
+            self._heartbeat_actor = (
+                actor_classes(ray)[1].options(scheduling_strategy=nearby).remote()
+            )
+        if self._shared.program.remote:
+            self._actor.ask.remote("prefetch", task)
+        self._sent.append((task, self._actor.run.remote(task, self._heartbeat_actor)))
 
-    def receive(self, timeout: float) -> Reply | None:
+    def receive(self, timeout: float) -> TaskResult | None:
         if not self._sent:
             return None  # The loss of an idle actor shows at its next task.
         answer: Shipment | None = self._get(self._sent[0][1], timeout)
         if answer is None:
             return None
         self._sent.popleft()
-        outcome: TaskResult = pickle.loads(answer[0], buffers=answer[1])
-        slots = self._team.slots
+        result: TaskResult = pickle.loads(answer[0], buffers=answer[1])
         # A slot's pages are mapped already. Faulting in new ones costs more than the look-up.
-        lease = slots.lease() if self._team.lookups else None
+        lease = self._shared.slots.lease() if self._shared.lookups else None
         writer = SlotWriter(np.empty(0, np.uint8) if lease is None else lease.memory)
-        for delivery in outcome.deliveries:
-            for name, lookup in self._team.lookups.items() if delivery.values else ():
-                delivery.values[name] = lookup.apply(delivery.values[name], writer.allocate)
+        for row in result.rows:
+            for name, lookup in self._shared.lookups.items() if row.values else ():
+                row.values[name] = lookup.apply(row.values[name], writer.allocate)
             # What is left in Ray's memory is read-only, and a kept batch would fill its store.
-            delivery.values = writable_copy(delivery.values)
-
-        def reply() -> TaskResult:
-            if lease is not None and not slots.hand_out(lease):
-                for delivery in outcome.deliveries:
-                    delivery.values = copy.deepcopy(delivery.values)
-            return outcome
-
-        return reply
+            row.values = writable_copy(row.values)
+        result.lease = lease
+        return result
 
     def activity(self) -> Activity | None:
         activity: Activity | None
         if self._lost:
-            careful = self._sent and self._sent[0][0].one_at_a_time
-            activity = self._ask(self._notebook.read.remote()) if careful else None
+            traced = self._sent and self._sent[0][0].one_at_a_time
+            activity = self._ask(self._heartbeat_actor.read.remote()) if traced else None
             return activity
         activity = self._ask(self._actor.ask.remote("activity"))
         if activity is not None:
@@ -222,18 +218,18 @@ class _RayWorker:
         return f"On the node {self._node}:\n{self._ask(self._actor.ask.remote('stack')) or ''}"
 
     def stop(self) -> None:
-        if self._team.module.is_initialized():  # Or else the actors have gone with it.
+        if self._shared.module.is_initialized():  # Or else the actors have gone with it.
             for actor in list(self._candidates.values()):
-                self._team.module.kill(actor)
+                self._shared.module.kill(actor)
 
     def close(self) -> None:
         self.stop()
         self._sent.clear()
 
     def _get(self, reference: Any, timeout: float | None) -> Any:
-        errors = self._team.module.exceptions
+        errors = self._shared.module.exceptions
         try:
-            return self._team.ray.get(reference, timeout=timeout)
+            return self._shared.ray.get(reference, timeout=timeout)
         except errors.GetTimeoutError:
             return None
         except errors.RayError as error:
@@ -243,6 +239,6 @@ class _RayWorker:
             raise WorkerLost(f"was lost{where}\n{error}") from None
 
     def _ask(self, reference: Any) -> Any:
-        with contextlib.suppress(self._team.module.exceptions.RayError):
-            return self._team.ray.get(reference, timeout=_ANSWER_SECONDS)
+        with contextlib.suppress(self._shared.module.exceptions.RayError):
+            return self._shared.ray.get(reference, timeout=_ANSWER_SECONDS)
         return None

@@ -1,0 +1,97 @@
+"""The reader of `batch`, and how a loader asks for a batch of the samples that it has chosen."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from dataflow.core.arrays import Allocate
+from dataflow.core.rng import derive
+from dataflow.core.rows import Row
+from dataflow.plan.batching.collate import Collator, UserCollator
+from dataflow.plan.batching.cuts import BatchCuts
+from dataflow.plan.reader import Reader, Request, Route, RowwiseReader, UnaryReader
+from dataflow.plan.recovery import read_members
+
+_BATCH_KEY = -1  # Keeps a batch's draws apart from those of its first sample.
+
+
+class BatchReader(UnaryReader):
+    """`new_collator` is given the number of samples, and the way to allocate the batch."""
+
+    def __init__(
+        self,
+        child: Reader,
+        cuts: BatchCuts,
+        new_collator: Callable[[int, Allocate], Collator | UserCollator],
+    ) -> None:
+        super().__init__(child)
+        self.cuts = cuts
+        self.new_collator = new_collator
+
+    def __len__(self) -> int:
+        return self.cuts.rounds()
+
+    def blocks(self) -> None:
+        return None
+
+    def routes(self, request: Request) -> list[Route]:
+        """The request for the samples of each batch."""
+        routes, size = [], self.cuts.size
+        for index, position in zip(request.indices.tolist(), request.positions, strict=True):
+            offsets = np.arange(self.cuts.round_end(index * size) - index * size)
+            indices, positions = index * size + offsets, position * size + offsets
+            routes.append(Route(self.child, replace(request, indices=indices, positions=positions)))
+        return routes
+
+    def read(self, request: Request) -> Iterator[Row]:
+        return (self.collate(route.request) for route in self.routes(request))
+
+    def collate(self, request: Request) -> Row:
+        """The batch of the samples that `request` names, or the first of them that has an error."""
+        collator = self.new_collator(len(request.indices), request.context.allocate)
+        members = []
+        for row in read_members(self.child, replace(request, sinks=collator.sinks())):
+            if row.error is None:
+                began = time.perf_counter()
+                try:
+                    collator.add(row)
+                except Exception as cause:
+                    row.fail("Batch", cause)
+                request.context.end("Batch", began)
+            if row.error is not None:
+                return row
+            row.values = {}
+            members.append(row)
+        batch = members[0]
+        # Steps after the batch draw from its first position, whether or not that sample is in it.
+        batch.key = derive(next(request.blank_rows()).key, _BATCH_KEY)
+        batch.count, batch.sinks = len(members), None
+        if batch.packed_channels and any(
+            member.packed_channels != batch.packed_channels for member in members
+        ):
+            batch.packed_channels = None
+        batch.run("Batch", collator.finish)
+        return batch
+
+
+def batch_reader_of(reader: Reader) -> BatchReader | None:
+    """The reader of the last `batch`, if only row-wise steps follow it.
+
+    A loader then chooses each batch's samples itself, and so shards and resumes by the sample.
+    """
+    while isinstance(reader, RowwiseReader):
+        reader = reader.child
+    return reader if isinstance(reader, BatchReader) else None
+
+
+def read_batch(reader: Reader, request: Request) -> Row:
+    """One batch of the samples that `request` names. `batch_reader_of(reader)` must find one."""
+    if isinstance(reader, BatchReader):
+        return reader.collate(request)
+    assert isinstance(reader, RowwiseReader)
+    batch = read_batch(reader.child, reader.child_request(request))
+    return next(reader.transform(iter([batch]), request))
