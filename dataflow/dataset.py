@@ -38,7 +38,20 @@ if TYPE_CHECKING:
 
 
 class Dataset:
-    """An immutable pipeline. Each step returns a new one, and none of them reads a file."""
+    """A pipeline: a source, and the steps that follow it. Every source is a `Dataset`.
+
+    A dataset never changes. Each step returns a new one, and reads no file. Loop over it, or over
+    a `loader()`, to get its rows: dicts of NumPy values, one for each sample or batch.
+
+    Args:
+        node: The root of a tree of `dataflow.plan` nodes, such as a pass returns. Usually you
+            start from a source instead.
+
+    Example:
+        >>> train = df.ImageFolder("images").shuffle().map(ops.RandomResizedCrop(32)).batch(8)
+        >>> len(train), train[0]["image"].shape
+        (6, (8, 32, 32, 3))
+    """
 
     def __init__(self, node: Node) -> None:
         if not isinstance(node, Node):
@@ -52,7 +65,24 @@ class Dataset:
         columns: str | Sequence[str] | None = None,
         workers: int = 0,
     ) -> Dataset:
-        """Run ops or functions on the image and every column with a role, or else on `columns`."""
+        """Run ops or functions on each row.
+
+        Args:
+            ops: An op of `dataflow.ops`, a function, a transform of torchvision or
+                Albumentations, or a list of them. A function gets the image and returns the new
+                one. If it has a parameter `rng`, that gets a NumPy generator for the sample.
+            columns: The columns to work on, which share one random draw. A function gets their
+                values and returns as many. By default, the image and every column with a role.
+            workers: The most calls that may run at once, which limits the loader's pool. 0 sets
+                no limit.
+
+        Example:
+            >>> images = df.ImageFolder("images")
+            >>> images.map([ops.Resize(64), ops.CenterCrop(48)])[0]["image"].shape
+            (48, 48, 3)
+            >>> int(images.map(lambda label: label + 10, columns="label")[0]["label"])
+            10
+        """
         listed = ops if isinstance(ops, list | tuple) else [ops]
         if any(name in sys.modules for name in ("torchvision", "albumentations")):
             from dataflow.ops.foreign.translate import translate
@@ -60,45 +90,115 @@ class Dataset:
             below = list(trunk(self.node))[::-1]
             earlier = [op for node in below if isinstance(node, plan.Map) for op in node.ops]
             listed = translate(listed, earlier, any(isinstance(n, plan.Batch) for n in below))
-        names: Any = columns  # Map checks them.
+        names: Any = columns  # The node checks this.
         return self._then(plan.Map(self.node, tuple(map(as_op, listed)), names, workers=workers))
 
     def map_samples(self, fn: Callable[..., Mapping[str, Any]], workers: int = 0) -> Dataset:
-        """Run a function that takes and returns a row's dict."""
+        """Run a function on each row's whole dict.
+
+        Columns that keep their names keep their roles. Nothing else is known about the new
+        columns until a row arrives, so prefer `map` where that will do.
+
+        Args:
+            fn: Takes a row's dict and returns the new one. It may have an `rng`, as in `map`.
+            workers: The most calls that may run at once, which limits the loader's pool. 0 sets
+                no limit.
+
+        Example:
+            >>> rows = df.FromArrays(x=np.arange(3)).map_samples(lambda row: {"y": 2 * row["x"]})
+            >>> int(rows[2]["y"])
+            4
+        """
         return self._then(plan.MapSamples(self.node, fn, workers=workers))
 
     def roles(self, columns: Mapping[str, str] | None = None, **more: str) -> Dataset:
-        """Say what columns are, so that they move with the image: `roles(boxes="boxes:xywh")`.
+        """Say which columns are masks, boxes or keypoints, so that ops move them with the image.
 
-        The roles are "image", "mask", "instances", "boxes", "keypoints", "size", "per_box" and
-        "per_image". A colon adds a mask's fill, the format of boxes, or the pairs of keypoints.
+        Args:
+            columns: Each column's role: "image", "mask", "instances" (a mask for each box),
+                "boxes", "keypoints", "size", "per_box" or "per_image". A colon adds a mask's
+                fill, the format of boxes, or the keypoints that a mirror swaps: "mask:0",
+                "boxes:xywh", "keypoints:coco".
+            **more: The same, as keywords.
+
+        Example:
+            >>> row = {"image": np.zeros((10, 20, 3), np.uint8), "boxes": [[0, 0, 5, 5]]}
+            >>> flipped = df.FromSequence([row]).roles(boxes="boxes:xyxy").map(ops.FlipX())
+            >>> flipped[0]["boxes"].tolist()
+            [[15.0, 0.0, 20.0, 5.0]]
         """
         if columns is None or isinstance(columns, Mapping):
             columns = {**(columns or {}), **more}
         return self._then(plan.Roles(self.node, columns))
 
     def rename(self, names: Mapping[str, str] | None = None, **more: str) -> Dataset:
-        """Rename columns, old to new: `rename(image="pixel_values")`, or a dict."""
+        """Give columns other names. They keep their places and their roles.
+
+        Args:
+            names: The new name for each old one.
+            **more: The same, as keywords.
+
+        Example:
+            >>> list(df.ImageFolder("images").rename(image="pixel_values").spec)
+            ['pixel_values', 'label']
+        """
         if names is None or isinstance(names, Mapping):
             names = {**(names or {}), **more}
         return self._then(plan.Rename(self.node, names))
 
     def filter(self, fn: Callable[..., Any], columns: str | Sequence[str] | None = None) -> Dataset:
-        """The rows for which `fn` is true. It gets the values of `columns`, or the row's dict."""
+        """Keep the rows for which a function is true.
+
+        On `columns` that do not depend on pixels, `fn` is asked once for each row, and no image
+        is read for it. Otherwise it is asked as each row passes, and the dataset has no `len`.
+
+        Args:
+            fn: Gets the values of `columns`, or without them the row's dict.
+            columns: The columns that `fn` looks at.
+
+        Example:
+            >>> len(df.ImageFolder("images").filter(lambda label: label != 0, columns="label"))
+            32
+        """
         names: Any = columns
         return self._then(plan.Filter(self.node, fn, names))
 
     def select(self, columns: str | Sequence[str], *more: str) -> Dataset:
-        """Only these columns. The source reads no others, unless an earlier step needs them."""
+        """Keep only some columns. The source reads no others, unless an earlier step needs them.
+
+        Args:
+            columns: A name, or a list of names in the order that the rows are to have.
+            *more: Further names.
+
+        Example:
+            >>> list(df.ImageFolder("images").select("label")[0])
+            ['label']
+        """
         names = checks.names("select's columns", [columns, *more] if more else columns)
         return self._then(plan.Select(self.node, names))
 
     def take(self, n: int) -> Dataset:
-        """The first `n` rows. After a shuffle they are others in each epoch; see `split`."""
+        """Keep the first rows. After a `shuffle` they are others in each epoch: see `split`.
+
+        Args:
+            n: How many to keep, if there are so many. After `batch`, it counts batches.
+
+        Example:
+            >>> len(df.ImageFolder("images").take(10))
+            10
+        """
         return self._then(plan.Take(self.node, n))
 
     def skip(self, n: int) -> Dataset:
-        """The rows after the first `n`."""
+        """Leave out the first rows.
+
+        Args:
+            n: How many to leave out. After `batch`, it counts batches.
+
+        Example:
+            >>> int(df.FromArrays(x=np.arange(5)).skip(3)[0]["x"])
+            3
+        """
         return self._then(plan.Skip(self.node, n))
 
     @overload
@@ -117,11 +217,20 @@ class Dataset:
         seed: int = 0,
         stratify: str | None = None,
     ) -> list[Dataset] | dict[str, Dataset]:
-        """Random parts that share no row and never change: a list, or a dict for named fractions.
+        """Divide the rows at random into parts that share no row, and are the same in every epoch.
 
-        `stratify` names a column, each of whose values is divided in these fractions.
+        Args:
+            fractions: Each part's share, adding up to 1. A list gives a list of datasets, and a
+                dict gives a dict.
+            seed: Decides the parts. The loader's seed and an earlier `shuffle` do not.
+            stratify: A column, each of whose values is divided in these fractions.
+
+        Example:
+            >>> train, val = df.ImageFolder("images").split([0.75, 0.25], stratify="label")
+            >>> len(train), len(val)
+            (36, 12)
         """
-        given: Any = fractions  # Split checks them.
+        given: Any = fractions  # The node checks this.
         named = isinstance(fractions, Mapping)
         first = plan.Split(self.node, given, seed, stratify, next(iter(given), 0) if named else 0)
         parts: dict[Any, Dataset] = {p: self._then(replace(first, part=p)) for p in first.parts}
@@ -133,45 +242,114 @@ class Dataset:
         balanced: bool | str = False,
         length: int | None = None,
     ) -> Dataset:
-        """Rows drawn anew in each epoch, in random order: by a weight for each row or a column of
-        them, or `balanced` so that each label is as frequent."""
-        given: Any = weights  # Sample checks them.
+        """Draw rows by weight, anew in each epoch and in random order. A row may come often.
+
+        Args:
+            weights: A number for each row, in the order before any shuffle or repeat. Or the name
+                of a column of such numbers, or the path of a `.npy` file of them.
+            balanced: True makes each value of `label` as frequent. A name balances that column.
+            length: The rows in an epoch. By default, as many as there are.
+
+        Example:
+            >>> rows = df.FromArrays(label=np.array([0] * 9 + [1])).sample(balanced=True).batch(10)
+            >>> int(rows[0]["label"].sum())
+            5
+        """
+        given: Any = weights  # The node checks this.
         return self._then(plan.Sample(self.node, given, balanced, length))
 
     def repeat(self, count: int) -> Dataset:
-        """All rows `count` times in one epoch. An earlier shuffle gives a new order each time."""
+        """Make one epoch of several passes over the rows.
+
+        Args:
+            count: The number of passes. A `shuffle` before this step gives each its own order.
+
+        Example:
+            >>> df.FromArrays(x=np.arange(3)).repeat(2).batch(6)[0]["x"].tolist()
+            [0, 1, 2, 0, 1, 2]
+        """
         return self._then(plan.Repeat(self.node, count))
 
     def concat(self, *others: Dataset) -> Dataset:
-        """These rows, then those of other datasets. Their classes are merged by name."""
-        return self._then(plan.Concat(self._and("concat", others)))
+        """These rows, and then those of other datasets. Their `classes` are merged by name.
+
+        Args:
+            *others: Datasets with the same columns, or one list of them.
+
+        Example:
+            >>> few = df.FromArrays(x=np.arange(2))
+            >>> few.concat(df.FromArrays(x=np.array([7]))).batch(3)[0]["x"].tolist()
+            [0, 1, 7]
+        """
+        return self._then(plan.Concat(self._nodes_with("concat", others)))
 
     def mix(
         self, *others: Dataset, weights: Sequence[float] | None = None, length: int | None = None
     ) -> Dataset:
-        """Rows of this and other datasets in random order, each dataset with its share by weight.
+        """Draw rows from this and other datasets, in fixed proportions and in random order.
 
-        An epoch has `length` rows: by default, as many as the datasets together.
+        A dataset that runs out starts again in a new order. Classes are merged as in `concat`.
+
+        Args:
+            *others: Datasets with the same columns, or one list of them.
+            weights: Each dataset's relative share, with this one's first. By default, equal.
+            length: The rows in an epoch. By default, as many as the datasets have together.
+
+        Example:
+            >>> zeros, ones = df.FromArrays(x=np.zeros(5, int)), df.FromArrays(x=np.ones(5, int))
+            >>> int(zeros.mix(ones, weights=[1, 3], length=40).batch(40)[0]["x"].sum())
+            30
         """
-        given: Any = weights  # Mix checks them.
-        return self._then(plan.Mix(self._and("mix", others), given, length))
+        given: Any = weights  # The node checks this.
+        return self._then(plan.Mix(self._nodes_with("mix", others), given, length))
 
     def cache(
         self, path: str | os.PathLike[str] | None = None, max_bytes: int | None = None
     ) -> Dataset:
-        """Compute each row once, and keep it in the host's shared memory or in the folder `path`.
+        """Compute each row once, and keep it for later epochs. Put it before any random op.
 
-        What does not fit in `max_bytes`, by default half of what is free, is computed each time.
+        Args:
+            path: A local folder, in which the rows outlast the run. By default they are kept in
+                memory that the host's workers and ranks share.
+            max_bytes: The budget, by default half of what is free. Rows that do not fit are
+                computed each time.
+
+        Example:
+            >>> small = df.ImageFolder("images").map(ops.Resize(40)).cache()
+            >>> small.shuffle().map(ops.RandomCrop(32))[0]["image"].shape
+            (32, 32, 3)
         """
         return self._then(plan.Cache(self.node, path, max_bytes))
 
     def shuffle(self, lanes: int = LANES, window: int | None = None) -> Dataset:
-        """A new order in every epoch. `lanes` and `window`, in bytes, concern stored blocks."""
+        """Give the rows in a new order in each epoch, which follows from the loader's seed.
+
+        The arguments matter only for rows that are stored in blocks: Parquet's row groups, and tar
+        shards that are remote or compressed.
+
+        Args:
+            lanes: How many streams of blocks are interleaved. Ranks read separate blocks if their
+                number divides it.
+            window: How many bytes of blocks each stream shuffles at a time. By default, enough
+                to mix the labels.
+
+        Example:
+            >>> df.FromArrays(x=np.arange(5)).shuffle().batch(5)[0]["x"].tolist()
+            [3, 4, 1, 0, 2]
+        """
         return self._then(plan.Shuffle(self.node, lanes, window))
 
     def repeat_samples(self, k: int, keep_length: bool = False) -> Dataset:
-        """Each row `k` times running, each copy with its own draws. `keep_length` then ends the
-        epoch at its former length, as repeated augmentation does."""
+        """Give each row several times running. Each copy is augmented on its own.
+
+        Args:
+            k: The copies of each row.
+            keep_length: End the epoch at its former length, as DeiT's repeated augmentation does.
+
+        Example:
+            >>> df.FromArrays(x=np.arange(3)).repeat_samples(2).batch(6)[0]["x"].tolist()
+            [0, 0, 1, 1, 2, 2]
+        """
         return self._then(plan.RepeatSamples(self.node, k, keep_length))
 
     def batch(
@@ -185,17 +363,43 @@ class Dataset:
         collate: Callable[..., Mapping[str, Any]] | None = None,
         group_by: Literal["aspect_ratio"] | Sequence[float] | None = None,
     ) -> Dataset:
-        """Stack `n` samples. Text, bytes, boxes and the columns in `lists` become lists.
+        """Stack samples along a new first axis. Text, bytes and what belongs to boxes become lists.
 
-        `pad` fills images up to the batch's largest and adds `<column>_size`. `collate` makes the
-        batch's dict from the list of rows instead. `group_by` puts similar aspect ratios together.
+        Args:
+            n: The samples in a batch, on one rank.
+            drop_last: Leave out a last batch that is short.
+            workers: The most calls that may run at once, which limits the loader's pool. 0 sets
+                no limit.
+            pad: Fill images with this value, at the right and bottom, up to the batch's largest,
+                and add their true sizes as `<column>_size`. Masks get their own fill. A dict
+                gives a value for each column to pad.
+            lists: Columns to keep as lists, such as images of different sizes.
+            collate: A function that makes the batch's dict from the list of rows, instead.
+            group_by: "aspect_ratio" puts images of similar width / height in one batch, so that
+                less is padded. A list of such ratios sets the edges of the groups.
+
+        Example:
+            >>> images = df.ImageFolder("images")
+            >>> images.map(ops.Resize((32, 32))).batch(8)[0]["image"].shape
+            (8, 32, 32, 3)
+            >>> images.map(ops.Decode()).batch(8, pad=0)[0]["image_size"].shape
+            (8, 2)
         """
-        more: Any = pad, lists, collate, group_by  # Batch checks them.
+        more: Any = pad, lists, collate, group_by  # The node checks them.
         return self._then(plan.Batch(self.node, n, drop_last, *more, workers=workers))
 
     def zip(self, *others: Dataset, strict: bool = False) -> Dataset:
-        """These rows beside those of other datasets."""
-        return self._then(plan.Zip(nodes_of("zip", [self, *others]), strict))
+        """Join each row with the row at the same position of other datasets.
+
+        Args:
+            *others: Datasets whose columns have other names.
+            strict: Refuse datasets of unequal length. Otherwise it ends with the shortest.
+
+        Example:
+            >>> list(df.FromArrays(x=np.arange(3)).zip(df.FromArrays(y=np.arange(3)))[0])
+            ['x', 'y']
+        """
+        return self._then(plan.Zip(_nodes_of("zip", [self, *others]), strict))
 
     @takes_options
     def loader(
@@ -247,11 +451,31 @@ class Dataset:
         return Loader(self.node, loader_options(self, **options))
 
     def explain(self, **options: Any) -> str:
-        """The tree before and after the passes, each rewrite, the shapes and the workers."""
+        """Say how the pipeline would run: its tree before and after the passes, each rewrite and
+        its reason, the columns' shapes, and the workers.
+
+        Args:
+            **options: Those of `loader`.
+
+        Example:
+            >>> print(df.ImageFolder("images").map(ops.RandomResizedCrop(32)).explain())
+            Tree as written:
+              Map: RandomResizedCrop(size=(32, 32))
+            ...
+            Tree as run:
+              Map: RandomCropDecodeResize(size=(32, 32))...
+        """
         return self._prepared(**options).explain()
 
     def to_yaml(self) -> str:
-        """The config that `from_yaml` turns back into this dataset."""
+        """The text of a config that `from_yaml` turns back into this dataset.
+
+        Example:
+            >>> print(df.ImageFolder("images").batch(8).to_yaml())
+            version: 1
+            ...
+              - batch: 8
+        """
         from dataflow.config.writing import to_yaml
 
         return to_yaml(self.node, self._loader_defaults)
@@ -259,14 +483,24 @@ class Dataset:
     def preview(
         self, count: int = 16, tile: int = 192, per_row: int | None = None, **options: Any
     ) -> Image:
-        """The first samples as one picture, which a notebook shows. `options` are the loader's."""
+        """Draw the first samples, with their labels, masks and boxes, as one Pillow image.
+
+        Args:
+            count: How many samples to show.
+            tile: The side of each sample's square, in pixels.
+            per_row: The samples in each row of the sheet. By default it follows from `count`.
+            **options: Those of `loader`, such as `seed`.
+
+        Example:
+            >>> df.ImageFolder("images").map(ops.RandomResizedCrop(64)).preview(4).save("sheet.png")
+        """
         from dataflow.preview import sheet, tiles
 
         return sheet.draw(tiles.first_samples(self, count, options), tile, per_row)
 
     @property
     def spec(self) -> RowSpec:
-        """Each column's dtype, shape, layout and role."""
+        """Each column's `dtype`, `shape`, `layout` and `role`, by name. None is "not known"."""
         return self.node.spec
 
     @property
@@ -315,21 +549,31 @@ class Dataset:
     def _default_loader(self) -> Loader:
         return self.loader()
 
-    def _and(self, what: str, others: Sequence[Any]) -> tuple[Node, ...]:
+    def _nodes_with(self, what: str, others: Sequence[Any]) -> tuple[Node, ...]:
         listed = len(others) == 1 and isinstance(others[0], list | tuple)
-        return nodes_of(what, [self, *(others[0] if listed else others)])
+        return _nodes_of(what, [self, *(others[0] if listed else others)])
 
     def _then(self, node: Node) -> Dataset:
+        """The dataset of a further step, which keeps this one's defaults for loaders."""
         dataset = Dataset(node)
         dataset._loader_defaults = self._loader_defaults
         return dataset
 
 
 class Zip(Dataset):
-    """Rows side by side, to the shortest; `strict` refuses unequal lengths."""
+    """The rows of several datasets side by side, as with `Dataset.zip`.
+
+    Args:
+        datasets: A list of datasets whose columns have different names.
+        strict: Refuse datasets of unequal length. Otherwise it ends with the shortest.
+
+    Example:
+        >>> len(df.Zip([df.FromArrays(x=np.arange(3)), df.FromArrays(y=np.arange(5))]))
+        3
+    """
 
     def __init__(self, datasets: Sequence[Dataset], strict: bool = False) -> None:
-        super().__init__(plan.Zip(nodes_of("Zip", datasets), strict))
+        super().__init__(plan.Zip(_nodes_of("Zip", datasets), strict))
 
 
 def loader_options(dataset: Dataset, /, **options: Any) -> Options:
@@ -344,7 +588,7 @@ def with_loader_defaults(dataset: Dataset, options: Mapping[str, Any]) -> Datase
     return result
 
 
-def nodes_of(what: str, datasets: Sequence[Dataset]) -> tuple[Node, ...]:
+def _nodes_of(what: str, datasets: Sequence[Dataset]) -> tuple[Node, ...]:
     if not isinstance(datasets, list | tuple) or not all(isinstance(d, Dataset) for d in datasets):
         raise ArgumentTypeError(f"{what} takes a list of datasets, not {datasets!r}")
     return tuple(dataset.node for dataset in datasets)

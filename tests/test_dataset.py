@@ -91,3 +91,31 @@ def test_bad_arguments_are_refused(build, kind):
     with pytest.raises(kind) as caught:
         build(numbers(3))
     assert isinstance(caught.value, df.DataflowError)
+
+
+def test_a_datasets_repr_shows_its_source_steps_and_ops_and_reads_no_file():
+    dataset = df.ImageFolder("/absent").shuffle().map([ops.Resize(8), ops.FlipX()]).batch(4)
+    assert repr(dataset).splitlines() == [
+        "Dataset:",
+        "  Batch(4)",
+        "    Map: Resize(size=8), FlipX()",
+        "      Shuffle",
+        "        ImageFolder('/absent')",
+    ]
+
+
+def test_a_loaders_repr_shows_its_position():
+    loader = numbers(10).batch(2).loader(3, 0, rank=1, world_size=2)
+    loader.set_epoch(5, start_batch=1)
+    assert repr(loader) == "<Loader at epoch 5, position 4 of 10, seed 3, rank 1 of 2>"
+    endless = df.FromIterable(lambda: iter([{"x": 1}])).loader(num_workers=0)
+    assert repr(endless) == "<Loader at epoch 0, position 0, seed 0>"
+
+
+def test_rows_do_not_print_a_files_bytes_and_are_otherwise_dicts():
+    rows = df.FromSequence([{"image": b"\xff" * 5000, "id": b"ab"}])
+    assert repr(rows[0]) == "{'image': <5,000 bytes>, 'id': b'ab'}"
+    batch = next(iter(rows.batch(1).loader(num_workers=0)))
+    assert repr(batch) == "{'image': [<5,000 bytes>], 'id': [b'ab']}"
+    assert batch == {"image": [b"\xff" * 5000], "id": [b"ab"]}
+    assert type(pickle.loads(pickle.dumps(batch))) is type(numbers(1)[0]) is dict

@@ -19,6 +19,13 @@ Positions: TypeAlias = tuple[NDArray[Any], NDArray[Any]]
 
 
 class Size(NamedTuple):
+    """An image's size in pixels.
+
+    Args:
+        height: The number of rows.
+        width: The number of columns.
+    """
+
     height: int
     width: int
 
@@ -27,9 +34,19 @@ class Size(NamedTuple):
 
 
 class Affine(NamedTuple):
-    """A 3x3 matrix, row by row, that acts on (x, y, 1). A last row of its own adds perspective.
+    """A 3x3 matrix that acts on the point (x, y, 1). By default, the identity.
 
-    The arithmetic is Python's, because a BLAS rounds differently from processor to processor.
+    `a @ b` applies `b` first. The arithmetic is Python's, because NumPy's matrix product rounds
+    differently from one processor to another.
+
+    Args:
+        xx, xy, x0: The first row: the new x is `xx * x + xy * y + x0`.
+        yx, yy, y0: The second row, which gives the new y.
+        wx, wy, w0: The third row, by whose result both are divided. It adds perspective.
+
+    Example:
+        >>> (ops.Affine.translation(1, 0) @ ops.Affine.scaling(2, 2)).apply(3, 4)
+        (7.0, 8.0)
     """
 
     xx: float = 1.0
@@ -44,15 +61,31 @@ class Affine(NamedTuple):
 
     @staticmethod
     def translation(x: float, y: float) -> Affine:
+        """The matrix that shifts points.
+
+        Args:
+            x: Pixels to the right.
+            y: Pixels down.
+        """
         return Affine(x0=x, y0=y)
 
     @staticmethod
     def scaling(x: float, y: float) -> Affine:
+        """The matrix that scales points about (0, 0).
+
+        Args:
+            x: The horizontal factor.
+            y: The vertical factor.
+        """
         return Affine(xx=x, yy=y)
 
     @staticmethod
     def rotation(degrees: float) -> Affine:
-        """Turns points counter-clockwise as they are displayed. Quarter turns are exact."""
+        """The matrix that turns points about (0, 0). Quarter turns are exact.
+
+        Args:
+            degrees: The angle, counter-clockwise as the image is displayed.
+        """
         angle = math.radians(degrees % 360)
         cos, sin = round(math.cos(angle), 15), round(math.sin(angle), 15)
         return Affine(cos, sin, 0.0, -sin, cos)
@@ -68,6 +101,7 @@ class Affine(NamedTuple):
         )
 
     def inverse(self) -> Affine:
+        """The matrix that undoes this one."""
         a, b, c, d, e, f, g, h, i = self
         adjugate = (
             *(e * i - f * h, c * h - b * i, b * f - c * e),
@@ -78,13 +112,22 @@ class Affine(NamedTuple):
         return Affine._make(entry / determinant for entry in adjugate)
 
     def centred(self, source: Size, output: Size) -> Affine:
-        """This map from output to input, with both measured from their centres."""
+        """This map from output to input, acting about the images' centres and not their corners.
+
+        Args:
+            source: The size of the input.
+            output: The size of the output.
+        """
         to_centre = Affine.translation((1 - output.width) / 2, (1 - output.height) / 2)
         from_centre = Affine.translation((source.width - 1) / 2, (source.height - 1) / 2)
         return from_centre @ self @ to_centre
 
     def apply(self, x: Any, y: Any) -> tuple[Any, Any]:
-        """Where a point goes. `x` and `y` may be arrays."""
+        """Where a point goes, as (x, y).
+
+        Args:
+            x, y: Its coordinates, or arrays of them.
+        """
         w = self.wx * x + self.wy * y + self.w0
         return (self.xx * x + self.xy * y + self.x0) / w, (self.yx * x + self.yy * y + self.y0) / w
 
@@ -145,7 +188,7 @@ class Resample(NamedTuple):
     nearest_mode: str = "round_prefer_ceil"
     roi: tuple[float, ...] | None = None
     fill: Fill = 0  # Outside the image, which only a `roi` can reach.
-    keeps_origin: bool = False  # Native coordinates stay centred, and do not start anew.
+    keeps_origin: bool = False  # For `CropNative`: the origin stays centred, and is not reset.
 
     def output(self, size: Size) -> Size:
         return self.size
@@ -155,7 +198,7 @@ class Resample(NamedTuple):
         return Affine(ax / dx, 0.0, bx / dx, 0.0, ay / dy, by / dy)
 
     def line(self, axis: int, n: int) -> tuple[int, int, int]:
-        """Whole (a, b, d): output `i` on `axis`, of input length `n`, reads (a i + b) / d."""
+        """Integers (a, b, d): output `i` on `axis` reads at (a i + b) / d among `n` inputs."""
         m, mode = self.size[axis], self.coordinates
         if mode == "half_pixel" or (mode == "pytorch_half_pixel" and m > 1):
             return 2 * n, n - m, 2 * m
@@ -178,14 +221,29 @@ class Resample(NamedTuple):
 
 
 class Warp(NamedTuple):
-    """One sampling of the image: `to_input` maps each pixel of an output of `size` to the input."""
+    """What a `GeometricOp` does to an image: where each output pixel is read from.
+
+    Args:
+        to_input: The matrix from an output pixel (x, y) to its place in the input. Pixel centres
+            lie on whole coordinates.
+        size: The size of the output.
+        interpolation: "nearest", "bilinear" or "bicubic". Masks always use the nearest pixel.
+        border: What lies outside the input: "constant" for `fill`, or "replicate" for its edge.
+        fill: The colour outside the input: a number, or one for each channel.
+        zoom: The magnification that the op stands for, vertical first. A shrink is not
+            merged with an enlargement that follows it.
+
+    Example:
+        >>> ops.Warp(ops.Affine.translation(2, 0), ops.Size(8, 8)).size.width
+        8
+    """
 
     to_input: Affine
     size: Size
     interpolation: str = "bilinear"
     border: str = "constant"
     fill: Fill = 0
-    zoom: tuple[float, float] = (1.0, 1.0)  # The magnification asked for, vertical first.
+    zoom: tuple[float, float] = (1.0, 1.0)
 
     def output(self, size: Size) -> Size:
         return Size(*self.size)
@@ -211,7 +269,7 @@ Move: TypeAlias = Window | Orientation | Resample | Warp | Remap
 
 
 def moved_origin(origin: tuple[int, int], move: Move, size: Size) -> tuple[int, int]:
-    """The native position of the top-left pixel after `move`."""
+    """Where the top-left pixel lies in the original image after `move`, for `CropNative`."""
     if isinstance(move, Window):
         return origin[0] + move.top, origin[1] + move.left
     if isinstance(move, Resample) and not move.keeps_origin:

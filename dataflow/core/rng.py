@@ -53,7 +53,11 @@ def derive_all(keys: int | Keys, counters: int | NDArray[np.integer[Any]]) -> Ke
 
 
 class Rng:
-    """The draws of one op for one sample."""
+    """The random numbers of one op for one sample, which an op's `draw` is given.
+
+    They depend only on the seed, the epoch, the sample's position and the op's draw id, which is
+    its number among the ops of the pipeline that draw.
+    """
 
     __slots__ = ("_state",)
 
@@ -70,11 +74,19 @@ class Rng:
         return (self.bits() >> 11) * _UNIT
 
     def uniform(self, low: float, high: float) -> float:
-        """A number in [low, high)."""
+        """A number drawn uniformly from [low, high).
+
+        Args:
+            low, high: The ends of the range.
+        """
         return low + (high - low) * self.random()
 
     def integers(self, count: int) -> int:
-        """A whole number in [0, count)."""
+        """A whole number drawn uniformly from [0, count).
+
+        Args:
+            count: How many numbers there are to choose from.
+        """
         return int(self.random() * count)
 
     def generator(self) -> np.random.Generator:

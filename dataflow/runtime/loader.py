@@ -30,7 +30,19 @@ _DRIVERS = {"process": "process.driver", "thread": "thread", "ray": "ray.driver"
 
 
 class Loader:
-    """Made by `Dataset.loader`. Each loop over it is the next epoch, on the same workers."""
+    """Streams a dataset's epochs from a pool of workers. `Dataset.loader` makes one, and explains
+    the options.
+
+    Each loop over it is the next epoch, on the same workers. They stop when it is closed, when its
+    `with` block ends, or when it is dropped.
+
+    Example:
+        >>> loader = df.FromArrays(x=np.arange(6)).batch(2).loader(num_workers=0)
+        >>> next(iter(loader))["x"].tolist()
+        [0, 1]
+        >>> loader
+        <Loader at epoch 0, position 2 of 6, seed 0>
+    """
 
     def __init__(self, tree: Node, options: Options, trace: list[Event] | None = None) -> None:
         """`trace` is filled with every step on every sample."""
@@ -88,7 +100,12 @@ class Loader:
         return self._log.errors()
 
     def set_epoch(self, epoch: int, start_batch: int | None = None) -> None:
-        """Make the next loop that epoch. A position that was just loaded for it is kept."""
+        """Choose the epoch of the next loop. Without this, each loop is the epoch after the last.
+
+        Args:
+            epoch: Its number, from 0. A position that was just loaded for this epoch is kept.
+            start_batch: Begin after so many of this rank's batches.
+        """
         epoch = checks.whole_number("epoch", epoch, 0)
         cursor = self._cursor
         if start_batch is not None:
@@ -101,11 +118,27 @@ class Loader:
             cursor.move(epoch)
 
     def state_dict(self) -> dict[str, Any]:
-        """The position after the last batch handed out: small, JSON-safe, equal on every rank."""
+        """The position after the last batch that you received, for a checkpoint.
+
+        It is a small JSON-safe dict, and equal on every rank.
+
+        Example:
+            >>> batches = df.FromArrays(x=np.arange(6)).batch(2)
+            >>> first, second = batches.loader(num_workers=0), batches.loader(num_workers=0)
+            >>> _ = next(iter(first))
+            >>> second.load_state_dict(first.state_dict())
+            >>> [batch["x"].tolist() for batch in second]
+            [[2, 3], [4, 5]]
+        """
         return self._cursor.save(self._identity)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Make the next loop go on from a saved position, with the seed that it had."""
+        """Make the next loop go on from a saved position, with the seed that it had.
+
+        Args:
+            state: What `state_dict` returned, at any number of workers or ranks. It is refused if
+                the rows, or the steps that order them, have changed.
+        """
         self._cursor.load(state, self._identity)
 
     def stats(self) -> dict[str, Any]:

@@ -50,7 +50,7 @@ def takes_options(method: Callable[P, T]) -> Callable[P, T]:
 
 @dataclass(frozen=True)
 class Options:
-    """Checked when made. docs/loader.md says what each does."""
+    """A loader's options, checked. `Dataset.loader` explains them, and `help` is for the CLI."""
 
     seed: int = field(default=0, metadata={"help": "Decides every order and draw."})
     num_workers: int | Literal["auto"] = field(

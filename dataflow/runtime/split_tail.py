@@ -1,4 +1,7 @@
-"""Cuts the trailing normalise and layout change off a tree, for a device or a receiver to do."""
+"""Cuts a trailing normalise and layout change off a tree, so that images can travel as uint8.
+
+The GPU, or the process that receives Ray's batches, then finishes them through a lookup table.
+"""
 
 from __future__ import annotations
 

@@ -58,7 +58,7 @@ def test_ops_come_back(load, op):
     assert dataset.to_yaml() == text
 
 
-@pytest.mark.parametrize("dataset", examples.pipelines(), ids=repr)
+@pytest.mark.parametrize("dataset", examples.pipelines(), ids=lambda dataset: dataset.node.name)
 def test_sources_and_steps_come_back(load, dataset):
     assert content(load(dataset.to_yaml(), allow_import=True).node) == content(dataset.node)
 

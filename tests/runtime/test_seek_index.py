@@ -8,7 +8,7 @@ from tests.support.pipelines import assert_same, epochs, run_script, training_op
 
 
 def entries(loader):
-    return loader._seeking.index.stats().entries
+    return loader._seek_index.index.stats().entries
 
 
 def test_the_ranks_of_a_host_fill_one_index(tmp_path):
@@ -79,6 +79,6 @@ def test_the_default_budget_fits_a_limited_address_space(tmp_path):
         resource.setrlimit(resource.RLIMIT_AS, (pages * resource.getpagesize() * 2 + 2**29, -1))
         with rows.loader(num_workers=0) as loader:
             next(iter(loader))
-            assert loader._seeking.index.stats().entries == 1
+            assert loader._seek_index.index.stats().entries == 1
     """
     run_script(tmp_path, text)

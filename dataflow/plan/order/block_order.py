@@ -1,8 +1,9 @@
-"""A random order that keeps few blocks open at once, and gives each rank blocks of its own.
+"""A random order that keeps few stored blocks open at once, and gives each rank blocks of its own.
 
-Position `p` belongs to lane `p % lanes`. The blocks are shuffled, laid end to end and cut into one
-stretch for each lane. A lane takes its stretch a window of blocks at a time, and shuffles the rows
-of each window. Ranks take every `world_size`-th position, so they take whole lanes if they can.
+The order interleaves several streams, called lanes: position `p` belongs to lane `p % lanes`.
+The blocks are shuffled, laid end to end, and divided evenly among the lanes. A lane reads its
+blocks a window at a time, and shuffles the rows within each window. Ranks take every
+`world_size`-th position, so each takes whole lanes if `world_size` divides `lanes`.
 """
 
 from __future__ import annotations
@@ -36,8 +37,8 @@ class BlockOrder:
         costs = np.maximum(blocks.sizes, -(-window // _MOST_BLOCKS))
         open_at_once = lanes * max(1, window * len(blocks) // max(1, int(costs.sum())))
         dealt = _spread(len(blocks), open_at_once, derive(key, 0))
-        # Every other stretch runs backwards, so the two lanes that share a block at a cut need
-        # it at the same time, and it is read once.
+        # Neighbouring lanes may share the block on their border. Every other lane runs backwards,
+        # so that both need that block at the same time, and it is read once.
         line = np.concatenate([dealt[n::lanes][:: -1 if n % 2 else 1] for n in range(lanes)])
         counts = blocks.counts[line]
         ends = np.cumsum(counts)

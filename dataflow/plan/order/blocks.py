@@ -25,7 +25,7 @@ class Blocks:
 
     @classmethod
     def of_source(cls, counts: Numbers, sizes: Numbers) -> Blocks:
-        # The mark only tells this source's ids from another's. No order depends on it.
+        # The random high bits only tell this source's ids from another's. No order depends on it.
         mark = secrets.randbits(30) << _SOURCE_BITS
         return cls(np.cumsum(counts, dtype=np.int64), sizes, mark + np.arange(len(counts)))
 

@@ -1,7 +1,7 @@
-"""Steps that choose among a dataset's rows once, whatever order the rows come in.
+"""The bases of `filter`, `split` and `sample`, which look at every row before the first epoch.
 
-They choose from the tree without its shuffles and repeats. The choice is then applied
-below those steps, so it depends on neither the seed nor the epoch.
+They look at the tree without its shuffles and repeats. `filter` and `split` then apply their
+choice below those steps, so that it depends on neither the seed nor the epoch.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ from dataflow.plan.steps.concat import Concat
 class ScanningNode(OrderNode):
     """A step that looks at every row when it is first opened."""
 
-    # The passes make new nodes for each loader, and those share this with the one as written.
+    # What the look found. The passes copy nodes for each loader, and the copies share this list.
     _memo: list[Any] = field(default_factory=list, kw_only=True, compare=False, repr=False)
 
     def fixed_input(self) -> Node:
@@ -65,7 +65,7 @@ class SubsetNode(ScanningNode):
 
     def lowered(self) -> Node:
         """The same rows from a tree in which the choice is made and stands below the shuffles."""
-        return _keeping(self.child, self.kept(self.fixed_input()))
+        return _keep_below_reordering(self.child, self.kept(self.fixed_input()))
 
 
 def is_random(tree: Node) -> bool:
@@ -77,27 +77,27 @@ def without_reordering(node: Node) -> Node | None:
     """The rows without shuffles and repeats, or None if other rows come in each epoch."""
     if node.reorders:
         return without_reordering(node.children[0])
-    if not _lets_through(node):
+    if not _commutes_with_subset(node):
         return None if is_random(node) else node
     children = [tree for tree in map(without_reordering, node.children) if tree is not None]
     return node.with_children(tuple(children)) if len(children) == len(node.children) else None
 
 
-def _lets_through(node: Node) -> bool:
+def _commutes_with_subset(node: Node) -> bool:
     """Whether rows can be left out below this node as well as above it."""
     return node.rowwise or node.reorders or isinstance(node, Concat | SubsetNode | _Picked)
 
 
-def _keeping(node: Node, kept: Array) -> Node:
-    if not (_lets_through(node) and any(below.reorders for below in walk(node))):
+def _keep_below_reordering(node: Node, kept: Array) -> Node:
+    if not (_commutes_with_subset(node) and any(below.reorders for below in walk(node))):
         return _Picked(node, kept)
     if isinstance(node, SubsetNode):
-        return _keeping(node.lowered(), kept)
+        return _keep_below_reordering(node.lowered(), kept)
     if isinstance(node, _Picked):  # It is already as low as it can go.
         return _Picked(node, kept)
     lengths = [len((without_reordering(child) or child).open()) for child in node.children[:-1]]
     parts = np.split(kept, np.cumsum(lengths, dtype=np.int64))
-    return node.with_children(tuple(map(_keeping, node.children, parts)))
+    return node.with_children(tuple(map(_keep_below_reordering, node.children, parts)))
 
 
 @dataclass(frozen=True, eq=False)

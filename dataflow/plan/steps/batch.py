@@ -21,7 +21,13 @@ from dataflow.plan.reader import Reader
 
 @dataclass(frozen=True)
 class Batch(UnaryNode):
-    """Stacks arrays and numbers along a new first axis, and lists everything else."""
+    """The node of `Dataset.batch`, which stacks arrays and numbers, and lists everything else.
+
+    Args:
+        child: The node whose rows it takes.
+        n, drop_last, pad, lists, collate, group_by: As in `Dataset.batch`.
+        workers: As in `Node`.
+    """
 
     method = "batch"
     n: int

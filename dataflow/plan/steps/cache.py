@@ -19,7 +19,13 @@ from dataflow.plan.reader import Reader
 
 @dataclass(frozen=True)
 class Cache(UnaryNode):
-    """Keeps up to `max_bytes` of rows in the host's shared memory, or in the folder `path`."""
+    """The node of `Dataset.cache`, which keeps its input's rows in shared memory or on disk.
+
+    Args:
+        child: The node whose rows it takes.
+        path, max_bytes: As in `Dataset.cache`.
+        workers: As in `Node`.
+    """
 
     method = "cache"
     rowwise = True

@@ -99,7 +99,12 @@ def _if_equal(one: Any, other: Any) -> Any:
 
 @dataclass(frozen=True)
 class Concat(Union):
-    """Each input's rows in turn."""
+    """The node of `Dataset.concat`, which gives each input's rows in turn.
+
+    Args:
+        inputs: The nodes whose rows it takes.
+        workers: As in `Node`.
+    """
 
     method = "concat"
 

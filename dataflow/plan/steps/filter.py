@@ -25,10 +25,12 @@ from dataflow.plan.steps.map import random_ops
 
 @dataclass(frozen=True)
 class Filter(SubsetNode):
-    """`fn` gets the values of `columns`, or without them the row's dict.
+    """The node of `Dataset.filter`, which keeps the rows for which a function is true.
 
-    Where no pixels are involved it is asked once, and the length is known. Otherwise it is asked
-    as each row passes.
+    Args:
+        child: The node whose rows it takes.
+        fn, columns: As in `Dataset.filter`.
+        workers: As in `Node`.
     """
 
     method = "filter"
@@ -53,6 +55,7 @@ class Filter(SubsetNode):
 
     @cached_property
     def _asked_once(self) -> bool:
+        """Whether the rows can be chosen in advance, without reading an image."""
         if not (self.reads and self.child.sized) or self.spec.batched:
             return False
         if not set(self.reads).isdisjoint(self.spec.with_image().named("image")):

@@ -32,7 +32,14 @@ _BULK_BYTES = 1 << 20
 
 @dataclass(frozen=True)
 class Map(UnaryNode):
-    """Runs `ops` on `columns`: by default, on the image and every other column with a role."""
+    """The node of `Dataset.map`, which runs ops on each row.
+
+    Args:
+        child: The node whose rows it takes.
+        ops: A sequence of ops.
+        columns: As in `Dataset.map`.
+        workers: As in `Node`.
+    """
 
     method = "map"
     rowwise = True

@@ -17,7 +17,13 @@ from dataflow.plan.steps.map import random_ops
 
 @dataclass(frozen=True)
 class MapSamples(UnaryNode):
-    """`fn` takes and returns a row's dict. Columns that keep their names keep their roles."""
+    """The node of `Dataset.map_samples`, which runs a function on each row's dict.
+
+    Args:
+        child: The node whose rows it takes.
+        fn: As in `Dataset.map_samples`.
+        workers: As in `Node`.
+    """
 
     method = "map_samples"
     rowwise = True

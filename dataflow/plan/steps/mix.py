@@ -17,12 +17,18 @@ from dataflow.plan.steps.concat import ConcatReader, Union
 from dataflow.plan.steps.repeat import RepeatReader
 from dataflow.plan.steps.shuffle import is_shuffled, lanes_of, shuffle_reader
 
-_ROUND = 64  # Turns, among which each input has its share.
+_ROUND = 64  # In every so many turns, each input gets its share.
 
 
 @dataclass(frozen=True)
 class Mix(Union):
-    """Each input gives its share of `length` rows, in random order, and starts anew if it ends."""
+    """The node of `Dataset.mix`, which draws from each input its share of the rows.
+
+    Args:
+        inputs: The nodes whose rows it takes.
+        weights, length: As in `Dataset.mix`.
+        workers: As in `Node`.
+    """
 
     method = "mix"
     random = True
@@ -64,9 +70,11 @@ class Mix(Union):
 
 
 class _MixReader(OrderReader):
-    """The inputs take turns at random, since a fixed pattern could give one rank one input.
-    Each is still read from its start onwards, which stored blocks need. Over those, a turn gives
-    a row of every lane, so that ranks keep their own lanes."""
+    """The inputs take turns in random order, since a fixed pattern could give one rank one input.
+
+    Each input is read from its start onwards, which stored blocks need. With stored blocks, a turn
+    gives one row of every lane, so that each rank keeps its own lanes.
+    """
 
     child: ConcatReader
 
@@ -95,7 +103,7 @@ class _MixReader(OrderReader):
         return rows
 
     def _turns(self, turns: Indices, key: int) -> tuple[Indices, Indices]:
-        """Which input has each turn, and how many it has had before."""
+        """For each turn, the input that has it, and how many turns that input has had before."""
         counts = [count // self.turn for count in self.counts]
         rounds, which = np.unique(turns // _ROUND, return_inverse=True)
         positions = rounds[:, None] * _ROUND + np.arange(_ROUND)

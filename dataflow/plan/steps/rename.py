@@ -19,7 +19,13 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Rename(UnaryNode):
-    """`names` maps old names to new ones. A column keeps its place and its role."""
+    """The node of `Dataset.rename`, which gives columns other names.
+
+    Args:
+        child: The node whose rows it takes.
+        names: As in `Dataset.rename`.
+        workers: As in `Node`.
+    """
 
     method = "rename"
     rowwise = True

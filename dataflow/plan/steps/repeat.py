@@ -20,7 +20,13 @@ _MOST_BLOCKS = 1 << 22
 
 @dataclass(frozen=True)
 class Repeat(OrderNode):
-    """All rows, `count` times over. A shuffle before it gives a new order each time."""
+    """The node of `Dataset.repeat`, which makes several passes over its input.
+
+    Args:
+        child: The node whose rows it takes.
+        count: As in `Dataset.repeat`.
+        workers: As in `Node`.
+    """
 
     method = "repeat"
     reorders = True

@@ -13,7 +13,13 @@ from dataflow.plan.steps.shuffle import lanes_of
 
 @dataclass(frozen=True)
 class RepeatSamples(OrderNode):
-    """Each row `k` times running. Each copy has its own position, and so draws and rank."""
+    """The node of `Dataset.repeat_samples`, which gives each row several times running.
+
+    Args:
+        child: The node whose rows it takes.
+        k, keep_length: As in `Dataset.repeat_samples`.
+        workers: As in `Node`.
+    """
 
     method = "repeat_samples"
     reorders = True

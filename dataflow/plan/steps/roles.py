@@ -86,7 +86,13 @@ def _shaped(spec: Spec) -> Spec:
 
 @dataclass(frozen=True)
 class Roles(UnaryNode):
-    """`columns` maps each name to its role. Targets become arrays, and are counted."""
+    """The node of `Dataset.roles`, which marks columns as targets, and makes arrays of them.
+
+    Args:
+        child: The node whose rows it takes.
+        columns: As in `Dataset.roles`.
+        workers: As in `Node`.
+    """
 
     method = "roles"
     rowwise = True

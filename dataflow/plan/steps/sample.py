@@ -27,10 +27,12 @@ _SALT = 1 << 20  # No shuffle has it.
 
 @dataclass(frozen=True)
 class Sample(ScanningNode):
-    """`length` rows in random order, each as often as its weight says.
+    """The node of `Dataset.sample`, which draws rows by weight.
 
-    `weights` has a number for each row, or names a column or a .npy file. `balanced` gives each
-    label, or each value of the column that it names, the same weight in all.
+    Args:
+        child: The node whose rows it takes.
+        weights, balanced, length: As in `Dataset.sample`.
+        workers: As in `Node`.
     """
 
     method = "sample"
@@ -71,7 +73,7 @@ class Sample(ScanningNode):
         return _SampleReader(tree.open(), ends, self.length or len(self.child.open()))
 
     def _ends(self, tree: Node) -> Array:
-        """Where each row's stretch ends, on a line from 0 to 1 that they share by weight."""
+        """The running total of the weights, scaled to end at 1: each row owns an interval."""
         if not (length := len(tree.open())):
             raise PlanError("sample has no rows to draw from")
         if self.weights is None:
@@ -127,8 +129,10 @@ def _checked(given: Any) -> Array:
 
 
 class _SampleReader(OrderReader):
-    """Draw `j` falls at random within the `j`-th of `length` equal parts of the line, and the draws
-    are then shuffled. So any one can be computed alone, and they ascend as stored blocks do."""
+    """Systematic sampling. Draw `j` is a random point in the `j`-th of `length` equal parts of
+    [0, 1), and picks the row whose interval holds it. The draws are then shuffled. So any draw can
+    be computed alone, and before the shuffle they ascend, as stored blocks do.
+    """
 
     def __init__(self, child: Reader, ends: Array, length: int) -> None:
         super().__init__(child)

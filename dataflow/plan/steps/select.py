@@ -18,11 +18,19 @@ from dataflow.plan.reader import Reader, Request, RowwiseReader
 
 @dataclass(frozen=True)
 class Select(UnaryNode):
-    """Keeps `columns`, in that order. Sources do not read the others unless a step needs them."""
+    """The node of `Dataset.select`, which keeps some columns.
+
+    Args:
+        child: The node whose rows it takes.
+        columns: As in `Dataset.select`.
+        workers: As in `Node`.
+    """
 
     method = "select"
     rowwise = True
-    more: ClassVar[tuple[str, ...]] = ()  # The method adds its further arguments to `columns`.
+    more: ClassVar[
+        tuple[str, ...]
+    ] = ()  # For `to_yaml`: the method's `*more` are all in `columns`.
     columns: tuple[str, ...]
 
     def __post_init__(self) -> None:

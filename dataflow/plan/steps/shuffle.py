@@ -31,10 +31,12 @@ _POORLY_MIXED = 0.8
 
 @dataclass(frozen=True)
 class Shuffle(OrderNode):
-    """Gives its rows in an order that depends on the seed and the epoch.
+    """The node of `Dataset.shuffle`, which gives a new order in each epoch.
 
-    Rows stored in blocks come from `lanes` streams, each with `window` bytes of blocks open.
-    Without a `window`, one is chosen that mixes the labels.
+    Args:
+        child: The node whose rows it takes.
+        lanes, window: As in `Dataset.shuffle`.
+        workers: As in `Node`.
     """
 
     method = "shuffle"
@@ -81,7 +83,7 @@ class Shuffle(OrderNode):
 
 
 def is_shuffled(node: Node) -> bool:
-    """Whether any of the rows may come first. Not so in a concat of shuffled inputs."""
+    """Whether the whole of a node's order is random. A concat of shuffled inputs is not."""
     return node.random or (len(node.children) == 1 and is_shuffled(node.children[0]))
 
 
@@ -94,7 +96,7 @@ def lanes_of(reader: Reader) -> int:
 def shuffle_reader(
     child: Reader, salt: int, lanes: int = LANES, window: int | None = None
 ) -> OrderReader:
-    """`child` in a random order: by blocks if it has them, and else with every order as likely."""
+    """`child` in a random order: by blocks if it has them, or else a uniform permutation."""
     blocks = child.blocks()
     if blocks is None or not len(blocks):
         return _ShuffleReader(child, salt)

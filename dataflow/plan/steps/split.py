@@ -22,7 +22,14 @@ from dataflow.plan.selection.scan import group_numbers, index_chunks
 
 @dataclass(frozen=True)
 class Split(SubsetNode):
-    """The rows of `part`, a place or a name in `fractions`. Only `seed` decides which they are."""
+    """The node of `Dataset.split`, which keeps the rows of one part.
+
+    Args:
+        child: The node whose rows it takes.
+        fractions, seed, stratify: As in `Dataset.split`.
+        part: Which part this node gives: its index in `fractions`, or its name.
+        workers: As in `Node`.
+    """
 
     method = "split"
     fractions: tuple[float, ...] | Mapping[str, float]

@@ -40,14 +40,26 @@ class _Slice(OrderNode):
 
 @dataclass(frozen=True)
 class Take(_Slice):
-    """The first `n` rows, or all if there are fewer."""
+    """The node of `Dataset.take`, which keeps the first rows.
+
+    Args:
+        child: The node whose rows it takes.
+        n: As in `Dataset.take`.
+        workers: As in `Node`.
+    """
 
     method = "take"
 
 
 @dataclass(frozen=True)
 class Skip(_Slice):
-    """The rows after the first `n`."""
+    """The node of `Dataset.skip`, which leaves out the first rows.
+
+    Args:
+        child: The node whose rows it takes.
+        n: As in `Dataset.skip`.
+        workers: As in `Node`.
+    """
 
     method = "skip"
 

@@ -17,7 +17,13 @@ from dataflow.plan.reader import Reader, Request, Route
 
 @dataclass(frozen=True)
 class Zip(JoiningNode):
-    """As long as its shortest input; `strict` refuses inputs of unequal length."""
+    """The node of `Dataset.zip`, which joins the rows of its inputs side by side.
+
+    Args:
+        inputs: The nodes whose rows it takes.
+        strict: As in `Dataset.zip`.
+        workers: As in `Node`.
+    """
 
     method = "zip"
     strict: bool = False
