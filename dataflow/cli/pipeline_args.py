@@ -38,6 +38,7 @@ _set = click.option(
 _allow_import = click.option(
     "--allow-import", is_flag=True, help="Let the config import Python code."
 )
+_encoding = click.option("--encoding", metavar="NAME", help="The config's encoding, such as gbk.")
 
 
 @dataclass(frozen=True)
@@ -46,10 +47,13 @@ class PipelineArgs:
 
     variables: dict[str, str]
     allow_import: bool
+    encoding: str | None
     options: dict[str, Any]
 
     @classmethod
-    def of(cls, settings: tuple[str, ...], allow_import: bool, **options: Any) -> PipelineArgs:
+    def of(
+        cls, settings: tuple[str, ...], allow_import: bool, encoding: str | None, **options: Any
+    ) -> PipelineArgs:
         variables = {}
         for setting in settings:
             name, equals, value = setting.partition("=")
@@ -59,12 +63,12 @@ class PipelineArgs:
         source = click.get_current_context().get_parameter_source
         default = click.core.ParameterSource.DEFAULT
         typed = {name: value for name, value in options.items() if source(name) != default}
-        return cls(variables, allow_import, typed)
+        return cls(variables, allow_import, encoding, typed)
 
     def dataset(self, path: str | None) -> df.Dataset:
         """A config's pipeline, or the usual training recipe on a folder or on generated images."""
         if path is not None and not _is_folder(path):
-            dataset = read_config(path, self.variables, self.allow_import, locator())
+            dataset = read_config(path, self.variables, self.allow_import, self.encoding, locator())
         elif self.variables:
             raise ArgumentError("--set is for a config, and a folder has no variables")
         else:
@@ -147,7 +151,7 @@ def _metavar(value_type: basic.ValueType) -> str:
 
 
 def pipeline_flags(*only: str) -> Callable[[F], F]:
-    """Adds --set, --allow-import, and a flag for each of the loader's options, or `only` some."""
+    """Adds a config's flags, and a flag for each of the loader's options, or `only` some."""
 
     def decorate(command: F) -> F:
         for field in reversed(fields(Options)):
@@ -162,6 +166,6 @@ def pipeline_flags(*only: str) -> Callable[[F], F]:
                 typed, metavar = _LoaderFlag(parameter), _metavar(parameter.type)
                 option = click.option(f"--{flag}", type=typed, metavar=metavar, help=about)
             command = option(command)
-        return _set(_allow_import(command))
+        return _set(_allow_import(_encoding(command)))
 
     return decorate

@@ -12,6 +12,7 @@
 from __future__ import annotations
 
 import os
+from types import EllipsisType
 from typing import TYPE_CHECKING, Any
 
 from dataflow.config.errors import ConfigError
@@ -23,7 +24,12 @@ __all__ = ["ConfigError", "from_yaml"]
 
 
 def from_yaml(
-    path: str | os.PathLike[str], /, *, allow_import: bool = False, **variables: Any
+    path: str | os.PathLike[str],
+    /,
+    *,
+    allow_import: bool = False,
+    encoding: str | EllipsisType | None = ...,
+    **variables: Any,
 ) -> Dataset:
     """Build the dataset that a YAML file describes.
 
@@ -31,6 +37,9 @@ def from_yaml(
         path: The config. Relative paths inside it start at its folder.
         allow_import: Let the config name Python objects by their dotted paths. That runs their
             code, so allow it only for a config that you trust.
+        encoding: The file's text encoding, such as "gbk". By default UTF-8, UTF-16 and UTF-32 are
+            detected, and anything else is read as Windows-1252 with a warning. If the config uses
+            the variable `${encoding}`, this is that variable's value instead.
         **variables: The values of the config's `${name}`s, which override its `variables` block.
             A variable that makes up a whole value may be any Python object.
 
@@ -46,4 +55,6 @@ def from_yaml(
     """
     from dataflow.config.reading import read_config
 
+    if encoding is not ...:  # None, too, may be a variable's value.
+        variables["encoding"] = encoding
     return read_config(path, variables, allow_import)

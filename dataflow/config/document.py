@@ -13,6 +13,7 @@ from typing import Any
 import yaml
 
 from dataflow.config.errors import MAX_BYTES, MAX_DEPTH, ConfigError, FilePosition, shorten
+from dataflow.errors import DataflowError
 from dataflow.storage.text_encoding import decode_text
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -78,7 +79,7 @@ class PythonValue(YamlValue):
         return f"a Python {type(self.value).__name__}"
 
 
-def read_document(file: str) -> YamlValue:
+def read_bytes(file: str) -> bytes:
     try:
         with open(file, "rb") as stream:
             data = stream.read(MAX_BYTES + 1)
@@ -86,7 +87,16 @@ def read_document(file: str) -> YamlValue:
         raise FilePosition(file).error(f"the config cannot be read: {error.strerror}") from None
     if len(data) > MAX_BYTES:
         raise FilePosition(file).too_large("the file is over")
-    return parse(decode_text(data, file), file)
+    return data
+
+
+def decode(data: bytes, file: str, encoding: str | None) -> str:
+    try:
+        return decode_text(data, file, encoding)
+    except DataflowError as error:
+        reason = error.reason.replace(file, "the file", 1)  # A ConfigError starts with its name.
+        remedy = error.remedy if encoding else f"check that this is a config; if so, {error.remedy}"
+        raise FilePosition(file).error(reason, remedy) from None
 
 
 def parse(text: str, file: str) -> YamlValue:

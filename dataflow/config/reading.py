@@ -29,14 +29,27 @@ _TORCHVISION_HINTS = {
 
 
 def read_config(
-    path: Any, passed: Mapping[str, Any], allow_import: bool, locator: ErrorLocator | None = None
+    path: Any,
+    passed: Mapping[str, Any],
+    allow_import: bool,
+    encoding: str | None = None,
+    locator: ErrorLocator | None = None,
 ) -> Dataset:
+    """The dataset in a config, given the variables in `passed`.
+
+    With no `encoding`, a passed variable of that name is the file's encoding, unless the config
+    uses `${encoding}`: `from_yaml` has one keyword for both.
+    """
     if not isinstance(path, str | os.PathLike):
         raise ArgumentTypeError(f"from_yaml takes the path of a file, not {path!r}")
     file = os.path.expanduser(os.fsdecode(path))
     folder = os.path.dirname(os.path.abspath(file))
     scope = _Builder(folder, allow_import is True, locator or ErrorLocator())
-    top = _top_level(document.read_document(file))
+    data, passed = document.read_bytes(file), dict(passed)
+    # Without its zero bytes, ASCII in UTF-16 or UTF-32 looks as it does in other encodings.
+    if encoding is None and not re.search(rb"\$\{\s*encoding\s*\}", data.replace(b"\0", b"")):
+        encoding = passed.pop("encoding", None)
+    top = _top_level(document.parse(document.decode(data, file, encoding), file))
     defaults = _as_map(top.entries.pop("variables", None), top.where)
     variables = Variables(passed, defaults.entries)
     filled = _as_map(variables.fill(top), top.where)

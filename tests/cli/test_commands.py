@@ -49,6 +49,13 @@ def test_run_without_an_argument_generates_images_and_removes_them(command, tmp_
     assert not list(tmp_path.iterdir())
 
 
+def test_the_encoding_flag_is_apart_from_a_variable_of_that_name(command, config):
+    path = config("")
+    path.write_bytes(path.read_bytes() + "steps: [rename: {label: '猫${encoding}'}]".encode("gbk"))
+    result = command("explain", path, "--encoding", "gbk", "--set", "encoding=x", "--json")
+    assert "猫x" in result.json["after"]["columns"] and not result.err
+
+
 def test_run_counts_samples_and_batches(command, config):
     path = config("steps: [batch: '${n}']\nloader: {num_workers: 1, executor: thread}")
     result = command("run", path, "--set", "n=5", "--epochs", 2, "--json").json

@@ -35,9 +35,38 @@ SAVED = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:.*read as Windows-1252")
 @pytest.mark.parametrize("saved", SAVED)
 def test_files_as_people_save_them(load, saved):
     assert load(SAVED[saved]).node == EXPECTED
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("encoding", "name"), [("gbk", "猫"), ("cp1252", "café"), ("utf-8", "é")])
+def test_a_stated_encoding_is_used(load, encoding, name):
+    dataset = load(f"source: {{ImageFolder: /{name}}}".encode(encoding), encoding=encoding)
+    assert dataset.node == df.ImageFolder(f"/{name}").node
+
+
+@pytest.mark.parametrize(("encoding", "words"), [("utf-8", "not utf-8 text"), ("x", "not a text")])
+def test_a_wrong_encoding_is_a_config_error(refusal, encoding, words):
+    error = refusal(TEXT.encode("cp1252"), encoding=encoding)
+    assert words in error.reason and error.file.endswith("config.yaml")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("saved", ["utf-8", "utf-16"])
+@pytest.mark.parametrize(("value", "text"), [("x", "x"), ("cp1251", "cp1251"), (None, "null")])
+def test_the_keyword_encoding_fills_a_variable_of_that_name(load, saved, value, text):
+    config = "variables: {encoding: a}\nsource: {ImageFolder: '/é/${ encoding }'}".encode(saved)
+    assert load(config, encoding=value).node == df.ImageFolder(f"/é/{text}").node
+    assert load(config).node == df.ImageFolder("/é/a").node
+
+
+def test_assuming_windows_1252_gives_one_warning(load):
+    with pytest.warns(df.DataflowWarning, match="config.yaml is not UTF-8") as caught:
+        load(SAVED["windows-1252"])
+    assert len(caught) == 1
 
 
 def test_anchors_and_merges(load):
