@@ -12,11 +12,11 @@ import re
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
 from concurrent.futures import Future
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from dataflow.errors import PlanError, printable
 from dataflow.storage import locations, remote_listing
-from dataflow.storage.remote_listing import Entry, Page
+from dataflow.storage.remote_listing import Entry, call
 
 T = TypeVar("T")
 
@@ -25,7 +25,7 @@ FIRST_PAUSE = 0.1  # Seconds. Each pause is about twice the last.
 _SILENCE = 30  # Seconds without a byte, after which an attempt has failed.
 _CONNECTIONS = 64
 _S3 = ("s3://", "s3a://")
-_PASSING_STATUSES = (408, 425, 429)
+_TRANSIENT_STATUSES = (408, 425, 429)
 _FINAL = (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError)
 _STAMPS = ("ETag", "etag", "Last-Modified", "LastModified", "last_modified", "updated", "mtime")
 
@@ -36,32 +36,34 @@ class Remote:
     def __init__(self, options: Mapping[str, Any]) -> None:
         self._options = options
         self._systems: dict[str, Any] = {}
-        self._turns = asyncio.Semaphore(_CONNECTIONS)
+        self._connections = asyncio.Semaphore(_CONNECTIONS)
 
-    def read(self, url: str, span: tuple[int, int] | None = None) -> Future[bytes]:
-        """The file or a span of it. A server that knows no spans gives the whole file."""
+    def read(self, url: str, byte_range: tuple[int, int] | None = None) -> Future[bytes]:
+        """The file or a (start, stop) range of it. A server without ranges gives the whole file."""
         system, path = self._resolve(url)
 
         async def attempt() -> bytes:
-            ends = {} if span is None else {"start": span[0], "end": span[1]}
-            data = bytes(await _call(system, "cat_file", path, **ends))
-            if span is not None and len(data) < span[1] - span[0]:
-                raise OSError(f"{len(data):,} bytes came of {span[1] - span[0]:,}")
+            if byte_range is None:
+                return bytes(await call(system, "cat_file", path))
+            start, end = byte_range
+            data = bytes(await call(system, "cat_file", path, start=start, end=end))
+            if len(data) < end - start:
+                raise OSError(f"{len(data):,} bytes came of {end - start:,}")
             return data
 
-        return _submit(self._retried(url, attempt))
+        return _submit(self._retry(url, attempt))
 
     def stat(self, url: str) -> Future[tuple[int | None, str]]:
         """The size, and a text that changes with the content, if the server tells them."""
         system, path = self._resolve(url)
 
         async def attempt() -> tuple[int | None, str]:
-            info = await _call(system, "info", path)
+            info = await call(system, "info", path)
             if info.get("type") == "directory":
                 raise IsADirectoryError
             return info.get("size"), next((str(info[k]) for k in _STAMPS if info.get(k)), "")
 
-        return _submit(self._retried(url, attempt))
+        return _submit(self._retry(url, attempt))
 
     def entries(self, url: str) -> Future[list[Entry]]:
         """Everything in a folder. Each page of a long listing has its own attempts."""
@@ -71,7 +73,7 @@ class Remote:
         elif url.startswith(_S3):
             page = partial(remote_listing.bucket_page, system, path)
         else:
-            page = partial(_whole_listing, system, path)
+            page = partial(remote_listing.whole_listing, system, path)
 
         async def every_page() -> list[Entry]:
             found: list[Entry] = []
@@ -79,24 +81,24 @@ class Remote:
             following = None
             while following not in seen:
                 seen.add(following)
-                entries, following = await self._retried(url, partial(page, following))
+                entries, following = await self._retry(url, partial(page, following))
                 found += entries
             return list(dict.fromkeys(found))
 
         return _submit(every_page())
 
-    async def _retried(self, url: str, attempt: Callable[[], Awaitable[T]]) -> T:
+    async def _retry(self, url: str, attempt: Callable[[], Awaitable[T]]) -> T:
         for tries in range(1, ATTEMPTS + 1):
             try:
-                async with self._turns:
+                async with self._connections:
                     return await attempt()
             except Exception as error:
-                kind, reason, passing = _classify_error(error)
-            if not passing or tries == ATTEMPTS:
+                kind, reason, transient = _classify_error(error)
+            if not transient or tries == ATTEMPTS:
                 break
             await asyncio.sleep(FIRST_PAUSE * 2**tries * _JITTER.uniform(0.25, 0.75))
         # Raised out here, since the library's exception holds the URL and the headers.
-        raise kind(0, self._scrubbed(url, reason) + f" ({tries} attempts)" * (tries > 1))
+        raise kind(0, self._scrub(url, reason) + f" ({tries} attempts)" * (tries > 1))
 
     def _resolve(self, url: str) -> tuple[Any, str]:
         """The file system for a URL, and the path within it."""
@@ -107,23 +109,23 @@ class Remote:
         host = "/".join(url.split("/", 3)[:3])
         try:
             if "::" in url and not locations.is_http(url):
-                system, path = fsspec.core.url_to_fs(url, **self._options)
-                return system, path
+                return cast(tuple[Any, str], fsspec.core.url_to_fs(url, **self._options))
             if host not in self._systems:
                 options = _with_defaults(url, self._options)
                 self._systems[host] = fsspec.core.url_to_fs(url, **options)[0]
                 if url.startswith(_S3):
                     self._systems[host].retries = 1
-            return self._systems[host], self._systems[host]._strip_protocol(url)
+            return self._systems[host], fsspec.core.strip_protocol(url)
         except Exception as error:
-            reason = self._scrubbed(url, str(error))
+            reason = self._scrub(url, str(error))
             remedy = "check the URL and storage_options"
             if isinstance(error, ImportError):
                 package = "aiohttp requests" if locations.is_http(url) else _PACKAGES.get(host[:2])
                 remedy = f"pip install {package}" if package else "install that package"
         raise PlanError(f"{locations.shown(url)} cannot be opened: {reason}", remedy)
 
-    def _scrubbed(self, url: str, text: str) -> str:
+    def _scrub(self, url: str, text: str) -> str:
+        """`text` without the credentials that are in the URL or the options."""
         hidden = set(re.split(r"[/:@?&=]", url)) - set(re.split(r"[/:]", locations.public(url)))
         text = locations.scrubbed(text)
         for secret in sorted({*hidden, *_texts(self._options)}, key=len, reverse=True):
@@ -132,7 +134,7 @@ class Remote:
         return printable(text[:500])
 
 
-_JITTER = random.SystemRandom()  # The global generator is the user's.
+_JITTER = random.SystemRandom()  # Leaves the global generator's state to the user.
 _PACKAGES = {"s3": "s3fs", "gs": "gcsfs", "gc": "gcsfs", "az": "adlfs", "hf": "huggingface_hub"}
 
 
@@ -142,26 +144,8 @@ def _submit(work: Coroutine[Any, Any, T]) -> Future[T]:
     return asyncio.run_coroutine_threadsafe(work, get_loop())
 
 
-async def _whole_listing(system: Any, path: str, _: str | None) -> Page:
-    system.invalidate_cache(path)
-    listed = await _call(system, "ls", path, detail=True)
-    system.invalidate_cache(path)  # It would keep a dict for each file for ever.
-    return [
-        (entry["name"].rstrip("/").rpartition("/")[2], entry["type"] == "directory")
-        for entry in listed
-        if entry["name"].strip("/") != path.strip("/")  # A bucket's marker of the folder itself.
-    ], None
-
-
-def _call(system: Any, method: str, path: str, **options: Any) -> Coroutine[Any, Any, Any]:
-    if system.async_impl:
-        coroutine: Coroutine[Any, Any, Any] = getattr(system, f"_{method}")(path, **options)
-        return coroutine
-    return asyncio.to_thread(getattr(system, method), path, **options)
-
-
 def _with_defaults(url: str, options: Mapping[str, Any]) -> dict[str, Any]:
-    """The user's options over fsspec's configuration, over what suits many small requests."""
+    """The user's options, then fsspec's configuration, then defaults for many small requests."""
     import fsspec
 
     protocol = url.partition(":")[0]
@@ -191,7 +175,7 @@ def _classify_error(error: BaseException) -> tuple[type[OSError], str, bool]:
     if isinstance(error, IsADirectoryError):
         return IsADirectoryError, "it is a folder", False
     if isinstance(status, int) and status >= 400 and type(error).__name__ == "ClientResponseError":
-        return OSError, f"HTTP status {status}", status >= 500 or status in _PASSING_STATUSES
+        return OSError, f"HTTP status {status}", status >= 500 or status in _TRANSIENT_STATUSES
     final = isinstance(error, (*_FINAL, TypeError, ValueError)) or "Credential" in repr(type(error))
     return OSError, f"{type(error).__name__}: {error}".removesuffix(": "), not final
 

@@ -1,22 +1,45 @@
-"""One page of a folder's listing: from S3, or from the index that an HTTP server writes."""
+"""One page of a remote folder's listing: from S3, an HTTP server's index, or any fsspec store."""
 
 from __future__ import annotations
 
+import asyncio
 from html.parser import HTMLParser
 from typing import Any
 from urllib.parse import unquote, urljoin, urlsplit
 
 Entry = tuple[str, bool]  # A name, and whether it is a folder's.
-Page = tuple[list[Entry], str | None]  # With what asks for the next page.
+Page = tuple[list[Entry], str | None]  # With the token or URL of the next page, if any.
+
+
+async def call(system: Any, method: str, *args: Any, **options: Any) -> Any:
+    """Await a public method of an fsspec file system.
+
+    fsspec documents that an asynchronous one has each as a coroutine, with a leading underscore.
+    """
+    if system.async_impl:
+        return await getattr(system, f"_{method}")(*args, **options)
+    return await asyncio.to_thread(getattr(system, method), *args, **options)
+
+
+async def whole_listing(system: Any, path: str, _: str | None) -> Page:
+    """A folder as one page, from any file system."""
+    system.invalidate_cache(path)
+    listed = await call(system, "ls", path, detail=True)
+    system.invalidate_cache(path)  # The cache would keep a dict for each file for ever.
+    return [
+        (entry["name"].rstrip("/").rpartition("/")[2], entry["type"] == "directory")
+        for entry in listed
+        if entry["name"].strip("/") != path.strip("/")  # A bucket's marker of the folder itself.
+    ], None
 
 
 async def bucket_page(system: Any, path: str, token: str | None) -> Page:
+    """One page of an S3 listing. Listing by pages lets each be retried alone."""
     bucket, _, folder = path.strip("/").partition("/")
     prefix = folder + "/" if folder else ""
     more = {"ContinuationToken": token} if token else {}
-    reply = await system._call_s3(
-        "list_objects_v2", Bucket=bucket, Prefix=prefix, Delimiter="/", **more, **system.req_kw
-    )
+    query = {"Bucket": bucket, "Prefix": prefix, "Delimiter": "/", **more, **system.req_kw}
+    reply = await call(system, "call_s3", "list_objects_v2", **query)
     keys = [entry["Key"] for entry in reply.get("Contents", ())]
     keys += [entry["Prefix"] for entry in reply.get("CommonPrefixes", ())]
     following = reply.get("NextContinuationToken")
@@ -53,9 +76,9 @@ class _Links(HTMLParser):
 
 
 async def index_page(system: Any, folder: str, following: str | None) -> Page:
-    """Links that lead anywhere but into `folder` are ignored."""
+    """One page of an HTML index. Links that lead anywhere but into `folder` are ignored."""
     url = following or folder
-    page = await system._cat_file(url)
+    page = await call(system, "cat_file", url)
     parser = _Links()
     parser.feed(page.decode(errors="surrogateescape"))
     home = urlsplit(folder)

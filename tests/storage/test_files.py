@@ -185,6 +185,8 @@ def test_index_pages_are_read_as_servers_write_them():
         <a href="http://127.0.0.1:1/data/f&amp;g.jpg">f</a> <a href="//127.0.0.1:2/data/h">h</a>"""
 
     class Server:
+        async_impl = True
+
         async def _cat_file(self, url):
             return page
 
