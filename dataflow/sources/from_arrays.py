@@ -20,9 +20,20 @@ from dataflow.sources.common.packed_strings import digest
 
 
 class FromArrays(Dataset):
-    """Row `i` holds entry `i` of each array. The workers share one copy of the arrays.
+    """Columns that are in memory: row `i` holds entry `i` of each array.
 
-    `image` is (N, H, W, C), or (N, H, W) for grey.
+    The workers share one copy of the arrays.
+
+    Args:
+        workers: The most reads that may run at once, which limits the loader's pool. 0 sets
+            no limit.
+        **columns: Arrays or tensors of numbers or text, all of one length, by column name.
+            `image` is (N, H, W, C), or (N, H, W) for grey.
+
+    Example:
+        >>> small = df.FromArrays(image=np.zeros((10, 32, 32, 3), np.uint8), label=np.arange(10))
+        >>> small.batch(4)[1]["label"].tolist()
+        [4, 5, 6, 7]
     """
 
     def __init__(self, *, workers: int = 0, **columns: ArrayLike) -> None:

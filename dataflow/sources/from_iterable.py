@@ -16,11 +16,24 @@ from dataflow.sources.from_sequence import as_row
 
 
 class FromIterable(Dataset):
-    """`factory()` gives an epoch's rows, as `FromSequence` takes them. It gets the epoch's number
-    if it has an `epoch` parameter.
+    """Rows from a generator, or from anything else that can only be read from its start.
 
-    There is no `len`. The loader's own process reads the rows, and a resumed one reads past those
-    that were used without decoding them.
+    The rows and their columns are as in `FromSequence`, but there is no `len`. The loader's own
+    process reads the rows, and a resumed loader reads past the used ones without decoding them.
+
+    Args:
+        factory: A function that returns one epoch's rows. It gets the epoch's number if it has a
+            parameter named `epoch`.
+        workers: The most reads that may run at once, which limits the loader's pool. 0 sets
+            no limit.
+
+    Example:
+        >>> def rows(epoch):
+        ...     for number in range(4):
+        ...         yield {"label": 10 * epoch + number}
+        >>> with df.FromIterable(rows).batch(2).loader(num_workers=0) as loader:
+        ...     [batch["label"].tolist() for batch in loader]
+        [[0, 1], [2, 3]]
     """
 
     def __init__(self, factory: Callable[..., Iterable[Any]], workers: int = 0) -> None:

@@ -21,10 +21,21 @@ from dataflow.sources import hugging_face
 
 
 class FromSequence(Dataset):
-    """`rows` has `len` and `[i]`, as a list or a map-style torch dataset does.
+    """Rows from anything that has `len` and `[i]`, such as a list or a map-style torch dataset.
 
-    A dict is a row as it is, a tuple becomes `image` and `label`, and anything else is the `image`.
-    The images of a Hugging Face dataset are left encoded.
+    A dict gives the columns by name, a tuple becomes `image` and `label`, and anything else is the
+    `image`. Give images as bytes where you can, since decoding is then fused with the crop that
+    follows. The images of a Hugging Face dataset are left encoded for that reason.
+
+    Args:
+        rows: The sequence. Each worker gets a copy of it.
+        workers: The most reads that may run at once, which limits the loader's pool. 0 sets
+            no limit.
+
+    Example:
+        >>> pixels = np.zeros((8, 8, 3), np.uint8)
+        >>> df.FromSequence([(pixels, 3), (pixels, 5)]).batch(2)[0]["label"].tolist()
+        [3, 5]
     """
 
     def __init__(self, rows: Any, workers: int = 0) -> None:
@@ -37,7 +48,7 @@ class FromSequence(Dataset):
 
 
 def as_row(item: Any) -> dict[str, Any]:
-    """A user's row as ours. Its arrays may be the user's own, so they are made read-only."""
+    """A user's item as a dict of columns. Arrays may be the user's, so they become read-only."""
     if isinstance(item, tuple) and hasattr(item, "_asdict"):
         item = item._asdict()
     elif isinstance(item, tuple):
@@ -48,7 +59,7 @@ def as_row(item: Any) -> dict[str, Any]:
         item = dict(zip(("image", "label"), item, strict=False))
     elif not isinstance(item, Mapping):
         item = {"image": item}
-    values = ((name, to_numpy(hugging_face.unwrapped(value))) for name, value in item.items())
+    values = ((name, to_numpy(hugging_face.unwrap_image(value))) for name, value in item.items())
     return {name: read_only(v) if isinstance(v, np.ndarray) else v for name, v in values}
 
 
@@ -61,7 +72,7 @@ class _SequenceArgs(SourceArgs):
         return isinstance(other, _SequenceArgs) and other.rows is self.rows
 
     def infer(self) -> RowSpec:
-        if (table := hugging_face.table_of(self.rows)) is not None:
+        if (table := hugging_face.infer_table(self.rows)) is not None:
             return table.row
         # Only plain containers are looked into: another `[i]` is user code, and may be slow.
         if not isinstance(self.rows, list | tuple | np.ndarray) or not len(self.rows):
@@ -73,13 +84,13 @@ class _SequenceArgs(SourceArgs):
         return RowSpec({name: _guess(name, value) for name, value in first.items()})
 
     def open(self) -> Reader:
-        if (table := hugging_face.table_of(self.rows)) is not None:
+        if (table := hugging_face.infer_table(self.rows)) is not None:
             return hugging_face.HuggingFaceReader(self.rows, table)
         return _SequenceReader(self.rows)
 
 
 def _guess(name: str, value: Any) -> Spec:
-    """What one row tells of all: the kind of a column, but not its shape."""
+    """A column's spec from its first value: the kind only, since other rows may differ in shape."""
     if isinstance(value, bytes):
         return Spec(role="image", kind="encoded") if name == "image" else Spec(kind="bytes")
     return Spec(role="image" if name == "image" else None)
@@ -104,5 +115,5 @@ class _SequenceReader(SourceReader):
     def row(self, row: Row, request: Request) -> dict[str, Any]:
         if isinstance(self.rows, list | tuple | np.ndarray):
             return as_row(self.rows[row.index])
-        # A torch dataset may augment with the global generators. No op has this draw id.
+        # `call` seeds the global generators, which a torch dataset may use. No op has the id -1.
         return as_row(self._fetch.call(row, -1, row.index))

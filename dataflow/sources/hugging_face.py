@@ -18,8 +18,8 @@ from dataflow.storage import locations
 from dataflow.storage.files import Storage, unreadable
 
 
-def table_of(rows: Any) -> parquet_columns.Table | None:
-    """The columns, if `rows` is such a dataset. One with a transform is the user's own code."""
+def infer_table(rows: Any) -> parquet_columns.Table | None:
+    """The columns of a Hugging Face dataset. None for anything else, or one with a transform."""
     kind = getattr(sys.modules.get("datasets"), "Dataset", None)
     if not (isinstance(kind, type) and hasattr(kind, "with_format") and isinstance(rows, kind)):
         return None
@@ -32,7 +32,7 @@ def table_of(rows: Any) -> parquet_columns.Table | None:
     return parquet_columns.describe(schemas, {}, columns, None, ())
 
 
-def unwrapped(value: Any) -> Any:
+def unwrap_image(value: Any) -> Any:
     """The file's bytes, if this is an `Image(decode=False)` that holds them."""
     is_image = type(value) is dict and value.keys() == {"bytes", "path"}
     return value["bytes"] if is_image and isinstance(value["bytes"], bytes) else value
@@ -55,14 +55,14 @@ class HuggingFaceReader(SourceReader):
     def column(self, request: Request, name: str) -> Array | None:
         return self._numbers(name, request.indices.tolist()) if len(request.indices) else None
 
-    def _numbers(self, name: str, rows: slice | list[int]) -> Array | None:
+    def _numbers(self, name: str, indices: slice | list[int]) -> Array | None:
         if name not in self.specs or self.specs[name].fixed_shape != ():
             return None
-        cells = self.dataset.select_columns([name])[rows].column(name)
+        cells = self.dataset.select_columns([name])[indices].column(name)
         return None if cells.null_count else np.asarray(cells, self.specs[name].dtype)
 
-    def row(self, sample: Row, request: Request) -> dict[str, Any]:
-        stored, row = self.dataset[sample.index], {}
+    def row(self, row: Row, request: Request) -> dict[str, Any]:
+        stored, values = self.dataset[row.index], {}
         for name, spec in self.specs.items():
             if request.columns is not None and name not in request.columns:
                 continue
@@ -73,10 +73,10 @@ class HuggingFaceReader(SourceReader):
                 raise OpError(f"the column {name!r} is empty", "filter such rows out first")
             elif spec.kind == "encoded" and isinstance(cell, dict):
                 if spec.role == "image" and cell["path"]:
-                    sample.path = locations.public(cell["path"])
+                    row.path = locations.public(cell["path"])
                 cell = self._file(cell["path"]) if cell["bytes"] is None else cell["bytes"]
-            row[name] = cell
-        return row
+            values[name] = cell
+        return values
 
     def _file(self, path: str) -> bytes:
         try:

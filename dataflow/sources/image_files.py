@@ -23,9 +23,24 @@ from dataflow.storage.locations import Location, shown
 
 
 class ImageFiles(Dataset):
-    """The column `image`, from every image below a folder or matched by a glob, sorted by path.
+    """Images without labels, from a folder or a glob, and optionally a mask for each.
 
-    `masks` is another folder or glob, which gives each image the `mask` with its file stem.
+    The columns are `image`, the file's bytes, and with `masks` also `mask`, which moves with its
+    image. Rows are sorted by path.
+
+    Args:
+        images: A folder, which is read with its subfolders, or a glob, in which `**` stands for
+            any depth. Either may be a URL.
+        masks: Another folder or glob. An image gets the mask that has its name before the
+            extension. That is the one in the same subfolder, or else the only one.
+        with_path: Whether to add the column `path`, with each image's location.
+        workers: The most reads that may run at once, which limits the loader's pool. 0 sets
+            no limit.
+        storage_options: Options for fsspec, such as credentials, where a location is a URL.
+
+    Example:
+        >>> len(df.ImageFiles("images")), len(df.ImageFiles("images/**/0.jpg"))
+        (48, 3)
     """
 
     def __init__(
@@ -36,13 +51,13 @@ class ImageFiles(Dataset):
         workers: int = 0,
         storage_options: Options | None = None,
     ) -> None:
-        origin = _FilesArgs(
+        args = _FilesArgs(
             locations.checked("ImageFiles' images", images),
             None if masks is None else locations.checked("ImageFiles' masks", masks),
             checks.flag("ImageFiles' with_path", with_path),
             checked_options(storage_options),
         )
-        super().__init__(Source(origin, workers=workers))
+        super().__init__(Source(args, workers=workers))
 
 
 @dataclass(frozen=True)
@@ -70,10 +85,13 @@ class _FilesArgs(SourceArgs):
                 f"every image at {shown(self.images)} is among the masks",
                 "tell them apart with globs, as in ImageFiles('x/*.jpg', masks='x/*.png')",
             )
-        found = {"image": (root, images), "mask": (mask_root, self._paired(root, images, masks))}
+        found = {
+            "image": (root, images),
+            "mask": (mask_root, self._pair_masks(root, images, masks)),
+        }
         return _FilesReader(storage, found, self.with_path, others)
 
-    def _paired(self, root: str, images: list[str], masks: list[str]) -> list[str]:
+    def _pair_masks(self, root: str, images: list[str], masks: list[str]) -> list[str]:
         """Each image's mask: the one in the same subfolder, or else the only one of its name."""
         by_path, by_name = defaultdict(list), defaultdict(list)
         for mask in masks:
@@ -101,20 +119,20 @@ def _stem(path: str) -> str:
     return path.rpartition(".")[0]
 
 
-def _find(storage: Storage, place: str) -> tuple[str, list[str], list[str]]:
+def _find(storage: Storage, location: str) -> tuple[str, list[str], list[str]]:
     """A root, and the paths below it of the images and of the other files."""
-    if storage.is_pattern(place):
-        root, paths = storage.glob(place)
-    elif not locations.is_url(place) and os.path.isfile(place):
-        root, paths = locations.parent(place), [locations.name(place)]
+    if storage.is_pattern(location):
+        root, paths = storage.glob(location)
+    elif not locations.is_url(location) and os.path.isfile(location):
+        root, paths = locations.parent(location), [locations.name(location)]
     else:
-        root, paths = place, sorted(map(os.fsdecode, storage.files_below(place)))
+        root, paths = location, sorted(map(os.fsdecode, storage.files_below(location)))
     images: list[str] = []
     others: list[str] = []
     for path in paths:
         (images if listing.is_image(os.fsencode(path)) else others).append(path)
     if not images:
-        raise PlanError(f"no image is found at {shown(place)}", "check the path")
+        raise PlanError(f"no image is found at {shown(location)}", "check the path")
     return root, images, others
 
 
@@ -132,7 +150,7 @@ class _FilesReader(FileReader):
         self.with_path, self.passed_over = with_path, passed_over
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "passed_over": []}  # It can be as long as the dataset.
+        return {**vars(self), "passed_over": []}  # Workers have no use for this long list.
 
     def __len__(self) -> int:
         return len(self.paths["image"])
@@ -150,13 +168,13 @@ class _FilesReader(FileReader):
     def files(self, index: int, columns: frozenset[str] | None) -> list[str]:
         return list(self._files(index, columns).values())
 
-    def row(self, sample: Row, request: Request) -> dict[str, Any]:
-        row: dict[str, Any] = {}
-        image = sample.path
-        for name, file in self._files(sample.index, request.columns).items():
-            sample.path = locations.public(file)  # An error names the file that failed.
-            row[name] = self.fetch(file)
-        sample.path = image
+    def row(self, row: Row, request: Request) -> dict[str, Any]:
+        values: dict[str, Any] = {}
+        image = row.path
+        for name, file in self._files(row.index, request.columns).items():
+            row.path = locations.public(file)  # An error names the file that failed.
+            values[name] = self.fetch(file)
+        row.path = image
         if self.with_path:
-            row["path"] = image
-        return row
+            values["path"] = image
+        return values

@@ -29,11 +29,29 @@ from dataflow.storage.text_encoding import check_encoding
 
 
 class ImageFolder(Dataset):
-    """The columns `image` (the file's bytes) and `label`, and with `with_path` also `path`.
+    """Images from a folder that has a subfolder for each class.
 
-    Classes are the visible subfolders, sorted as text, unless `classes` gives their labels as a
-    list, a name-to-label mapping or a text file. The folder is listed once, when first needed.
-    `root` may be a URL, for which `storage_options` go to fsspec.
+    The columns are `image`, the file's bytes, and `label`, an int64. The folder is listed once,
+    when first needed, in torchvision's order. Hidden files and folders are left out.
+
+    Args:
+        root: The folder, as a path or a URL.
+        classes: What numbers the classes: a list of names, a dict from name to label, or a file
+            with one name a line or in JSON. None numbers the subfolders, sorted as text. Give a
+            validation set the training set's classes, so that a missing folder shifts no label.
+        with_path: Whether to add the column `path`, with each image's location.
+        workers: The most reads that may run at once, which limits the loader's pool. 0 sets
+            no limit.
+        storage_options: Options for fsspec, such as credentials, where a location is a URL.
+        encoding: The encoding of a `classes` file, such as "gbk".
+            None detects UTF-8, UTF-16 and UTF-32, or else warns and assumes Windows-1252.
+
+    Example:
+        >>> train = df.ImageFolder("images")
+        >>> len(train), train.classes
+        (48, ['bird', 'cat', 'dog'])
+        >>> int(df.ImageFolder("images", classes=["dog", "cat", "bird"])[0]["label"])
+        2
     """
 
     def __init__(
@@ -45,14 +63,14 @@ class ImageFolder(Dataset):
         storage_options: Options | None = None,
         encoding: str | None = None,
     ) -> None:
-        origin = _FolderArgs(
+        args = _FolderArgs(
             locations.checked("ImageFolder's root", root),
             class_lists.checked(classes),
             checks.flag("ImageFolder's with_path", with_path),
             checked_options(storage_options),
             check_encoding(encoding, "ImageFolder's class list"),
         )
-        super().__init__(Source(origin, workers=workers))
+        super().__init__(Source(args, workers=workers))
 
 
 @dataclass(frozen=True)
@@ -112,11 +130,11 @@ class FolderReader(FileReader):
             labels = {name: label for label, name in enumerate(names)}
         self.classes = class_lists.names_by_label(labels)
         found = array("i")
-        self.paths = Strings(self._list(self._labelled(names, labels), found))
+        self.paths = Strings(self._list(self._label_folders(names, labels), found))
         self.labels = np.frombuffer(found, np.int32)
 
-    def _labelled(self, folders: list[str], labels: dict[str, int]) -> dict[str, int]:
-        # macOS stores accents apart from their letters, and people type them as one.
+    def _label_folders(self, folders: list[str], labels: dict[str, int]) -> dict[str, int]:
+        # macOS stores names decomposed (NFD), and people type them composed (NFC).
         composed = {unicodedata.normalize("NFC", name): label for name, label in labels.items()}
         found = {
             f: labels.get(f, composed.get(unicodedata.normalize("NFC", f), -1)) for f in folders
@@ -143,7 +161,7 @@ class FolderReader(FileReader):
                 self.empty_classes.append(folder)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "passed_over": []}  # It can be as long as the dataset.
+        return {**self.__dict__, "passed_over": []}  # Workers have no use for this long list.
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -159,11 +177,11 @@ class FolderReader(FileReader):
     def column(self, request: Request, name: str) -> Array | None:
         return self.labels[request.indices].astype(np.int64) if name == "label" else None
 
-    def row(self, sample: Row, request: Request) -> dict[str, Any]:
-        row: dict[str, Any] = {}
-        for file in self.files(sample.index, request.columns):
-            row["image"] = self.fetch(file)
-        row["label"] = np.int64(self.labels[sample.index])
+    def row(self, row: Row, request: Request) -> dict[str, Any]:
+        values: dict[str, Any] = {}
+        for file in self.files(row.index, request.columns):
+            values["image"] = self.fetch(file)
+        values["label"] = np.int64(self.labels[row.index])
         if self.with_path:
-            row["path"] = sample.path
-        return row
+            values["path"] = row.path
+        return values

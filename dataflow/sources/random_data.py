@@ -21,21 +21,34 @@ Schema = Mapping[str, tuple[str, Sequence[int]]]
 
 
 class RandomData(Dataset):
-    """`length` seeded rows, the same in every epoch. `schema` maps names to a dtype and a shape.
+    """Seeded random rows, for tests and for timing a model without its data.
 
-    Integers are uniform over their type's range, and floats over [0, 1).
+    A row is the same in every epoch. Integers are uniform over their type's range, and floats
+    over [0, 1).
+
+    Args:
+        length: The number of rows.
+        schema: The columns, as a dict from each name to a dtype and a shape.
+        seed: What the values are made from. The loader's seed does not change them.
+        workers: The most reads that may run at once, which limits the loader's pool. 0 sets
+            no limit.
+
+    Example:
+        >>> noise = df.RandomData(100, {"image": ("uint8", (64, 64, 3)), "label": ("uint8", ())})
+        >>> noise.batch(8)[0]["image"].shape
+        (8, 64, 64, 3)
     """
 
     def __init__(self, length: int, schema: Schema, seed: int = 0, workers: int = 0) -> None:
         if not isinstance(schema, Mapping):
             raise ArgumentTypeError(f"RandomData's schema must be a dict, not {schema!r}")
         checks.names("RandomData's schema", list(schema))
-        origin = _RandomArgs(
+        args = _RandomArgs(
             checks.whole_number("RandomData's length", length, 0),
             {name: _column(name, entry) for name, entry in schema.items()},
             checks.whole_number("RandomData's seed", seed),
         )
-        super().__init__(Source(origin, workers=workers))
+        super().__init__(Source(args, workers=workers))
 
 
 def _column(name: str, entry: Any) -> tuple[str, tuple[int, ...]]:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, TypeVar, cast
 
@@ -13,6 +14,7 @@ from dataflow.errors import ArgumentTypeError, OpError, PlanError
 from dataflow.storage import listing, locations
 from dataflow.storage.locations import is_url, shown
 from dataflow.storage.remote_file import RemoteFile
+from dataflow.storage.text_encoding import decode_text
 
 if TYPE_CHECKING:
     from dataflow.storage.remote import Remote
@@ -28,14 +30,14 @@ class Stat(NamedTuple):
 
 
 def checked_options(options: Options | None) -> Options | None:
-    """The `storage_options` argument. Its field in an origin must have `repr=False`."""
+    """The `storage_options` argument. A field that holds it must have `repr=False`."""
     if options is not None and not isinstance(options, Mapping):
         raise ArgumentTypeError(f"storage_options must be a dict, not {type(options).__name__}")
     return dict(options) if options else None
 
 
 class Storage:
-    """Takes locations, and can be pickled. `options` go to fsspec for each URL."""
+    """Lists and reads paths and URLs. `options` go to fsspec. It can be pickled."""
 
     def __init__(self, options: Options | None = None) -> None:
         self.options = options or {}
@@ -60,11 +62,13 @@ class Storage:
             return file.readall()
 
     def read_needed(self, what: str, location: str) -> bytes:
-        """A file without which a source cannot open. `what` is as in "the manifest"."""
-        try:
+        """A file that a source needs to open. Errors call it `what`, as in "the manifest"."""
+        with opening(what, location):
             return self.read(location)
-        except OSError as error:
-            raise unopenable(what, location, error) from None
+
+    def read_text(self, what: str, location: str, encoding: str | None) -> str:
+        """`read_needed`, decoded."""
+        return decode_text(self.read_needed(what, location), shown(location), encoding)
 
     def stat(self, location: str) -> Stat:
         """Raises `OSError`."""
@@ -197,7 +201,7 @@ def concurrently(work: Callable[[T], R], items: Iterable[T], threads: int = 16) 
     """`map` for work that waits on a server. It keeps the order, and stops at the first error."""
     pool = ThreadPoolExecutor(threads, "dataflow-open")
     try:
-        running = deque()  # type: ignore[var-annotated]
+        running: deque[Future[R]] = deque()
         for item in items:
             running.append(pool.submit(work, item))
             if len(running) >= 2 * threads:
@@ -208,11 +212,16 @@ def concurrently(work: Callable[[T], R], items: Iterable[T], threads: int = 16) 
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def unopenable(what: str, location: str, error: OSError) -> PlanError:
-    return PlanError(
-        f"{what} {shown(location)} cannot be read: {error.strerror or error}",
-        "check the URL and the credentials" if is_url(location) else "check the path",
-    )
+@contextmanager
+def opening(what: str, location: str) -> Iterator[None]:
+    """Turns an `OSError` into the error for a file without which a source cannot open."""
+    try:
+        yield
+    except OSError as error:
+        raise PlanError(
+            f"{what} {shown(location)} cannot be read: {error.strerror or error}",
+            "check the URL and the credentials" if is_url(location) else "check the path",
+        ) from None
 
 
 def unreadable(error: OSError) -> OpError:

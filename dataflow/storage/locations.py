@@ -1,4 +1,4 @@
-"""A location is an absolute path or a URL. This is what can be done with one without any I/O."""
+"""Checks, joins and shows locations, without any I/O. A location is an absolute path or a URL."""
 
 from __future__ import annotations
 
@@ -67,7 +67,7 @@ def scrubbed(text: str) -> str:
 
 
 def public(location: str) -> str:
-    """The location without credentials: for `Sample.path` and `path` columns."""
+    """The location without credentials: for `Row.path` and `path` columns."""
     return split_query(without_user(location))[0] if is_url(location) else location
 
 
@@ -77,13 +77,13 @@ def shown(location: str) -> str:
 
 
 def split_query(location: str) -> tuple[str, str]:
-    """An HTTP URL before its query, and from the `?` on. Nothing else has a query."""
+    """An HTTP URL's part before the `?`, and the rest. Other locations have no query."""
     base, mark, query = location.partition("?") if "http" in location[:32] else (location, "", "")
     return (base, mark + query) if is_url(base) else (location, "")
 
 
 def join(folder: str, relative: str) -> str:
-    """What a folder holds under a relative path, which is as a file system would spell it."""
+    """The location of a relative path in a folder. For HTTP, the path is percent-encoded."""
     if is_http(folder):
         base, query = split_query(folder)
         return f"{base.rstrip('/')}/{quote(os.fsencode(relative))}{query}"

@@ -25,21 +25,20 @@ class RemoteFile(io.RawIOBase):
         self._position = 0
         self._expected: dict[tuple[int, int], Future[bytes]] = {}
 
-    def expect(self, spans: list[tuple[int, int]]) -> None:
-        """Ask at once for spans that will be read one by one."""
+    def expect(self, ranges: list[tuple[int, int]]) -> None:
+        """Start at once the requests for (start, stop) ranges that will be read one by one."""
         self.seek(0)
         self.read(1)  # Finds out whether the server knows ranges.
         if self._whole is None:
-            self._expected = {span: self._remote.read(self._url, span) for span in spans}
+            self._expected = {
+                byte_range: self._remote.read(self._url, byte_range) for byte_range in ranges
+            }
 
     def readable(self) -> bool:
         return True
 
     def seekable(self) -> bool:
         return True
-
-    def tell(self) -> int:
-        return self._position
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         self._position = offset + (0, self._position, self._size)[whence]
@@ -52,8 +51,10 @@ class RemoteFile(io.RawIOBase):
             return b""
         self._position = stop
         if self._whole is None:
-            span = start, stop
-            data = (self._expected.pop(span, None) or self._remote.read(self._url, span)).result()
+            byte_range = start, stop
+            data = (
+                self._expected.pop(byte_range, None) or self._remote.read(self._url, byte_range)
+            ).result()
             if len(data) == stop - start:
                 return data
             if len(data) != self._size:

@@ -13,7 +13,7 @@ import numpy as np
 from dataflow.core.arrays import Array
 from dataflow.errors import DataflowWarning, PlanError
 from dataflow.sources.common.classes import names_by_label
-from dataflow.sources.common.listed_files import tidy
+from dataflow.sources.common.listed_files import normalize_path
 from dataflow.sources.common.packed_strings import Strings
 
 T = TypeVar("T")
@@ -56,7 +56,7 @@ class CocoIndex:
         return list(lists.values())
 
     def _each(self, what: str, entries: list[Any], read: Callable[[Any], T]) -> list[T]:
-        """`read` of each entry, with an error that names the one that it fails on."""
+        """`read(entry)` for each entry. An error names the entry that failed."""
         found: list[T] = []
         try:
             for entry in entries:
@@ -84,16 +84,17 @@ class CocoIndex:
         self.ids = np.array([one[0] if whole else str(one[0]) for one in found])
         if (twice := self.ids[1:][self.ids[1:] == self.ids[:-1]]).size:
             raise PlanError(f"{self.file} has two images of id {twice[0]}", "give each its own id")
-        self.paths = Strings(tidy(one[1]) for one in found)
+        self.paths = Strings(normalize_path(one[1]) for one in found)
         self.urls = any("://" in one[1] for one in found)
         self.sizes = np.array([one[2:] for one in found], np.int64)
 
     def _by_image(self, annotations: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        rows = {str(number): row for row, number in enumerate(self.ids.tolist())}
+        """The annotations, sorted by their image. Sets `ends`."""
+        indices = {str(image_id): index for index, image_id in enumerate(self.ids.tolist())}
         named = self._each("annotation", annotations, lambda one: str(_id(one["image_id"])))
-        owners = np.array([rows.get(name, -1) for name in named], np.int64)
+        owners = np.array([indices.get(name, -1) for name in named], np.int64)
         order = np.argsort(owners, kind="stable")
-        ends = np.searchsorted(owners[order], np.arange(len(rows) + 1))
+        ends = np.searchsorted(owners[order], np.arange(len(indices) + 1))
         if ends[0]:
             message = (
                 f"{self.file} has annotations of images that it does not list ({ends[0]}), "
@@ -151,8 +152,8 @@ class CocoIndex:
         found = self._each("annotation", annotations, read)
         count = max(map(len, [*skeletons, *found]))
         self.objects["keypoints"] = stack = np.zeros((len(found), count, 3), np.float32)
-        for row, points in zip(stack, found, strict=True):
-            row[: len(points)] = points
+        for padded, points in zip(stack, found, strict=True):
+            padded[: len(points)] = points
         pairs = {tuple(_mirrored(names)) for names in skeletons if names}
         if len(pairs) > 1:
             message = (
@@ -169,7 +170,7 @@ def _id(written: Any) -> Any:
 
 
 def _mirrored(skeleton: tuple[Any, ...]) -> list[tuple[int, int]]:
-    """The pairs of points whose names differ in left and right."""
+    """The pairs of keypoints that a flip swaps: those whose names differ in left and right."""
     names = [str(name).lower() for name in skeleton]
     others = [name.replace("left", "right") for name in names]
     return [

@@ -18,7 +18,7 @@ def draw(segmentation: Any, mask: Array) -> None:
         if tuple(segmentation["size"]) != mask.shape:
             raise ValueError(f"its size is {segmentation['size']}, not {list(mask.shape)}")
         counts = segmentation["counts"]
-        runs = np.array(_unpacked(counts) if isinstance(counts, str) else counts, np.int64)
+        runs = np.array(_unpack_runs(counts) if isinstance(counts, str) else counts, np.int64)
         if runs.ndim != 1 or (runs < 0).any() or sum(runs.tolist()) != mask.size:
             raise ValueError("its runs do not add up to the image")
         _fill(mask, runs)
@@ -34,14 +34,17 @@ def draw(segmentation: Any, mask: Array) -> None:
 
 
 def _fill(mask: Array, runs: Array) -> None:
-    """Runs go down the columns, and are outside and inside by turns."""
+    """Set the pixels of run lengths, which go down the columns and alternate outside and inside."""
     inside = (np.arange(len(runs)) % 2).astype(np.uint8)
     mask |= np.repeat(inside, runs).reshape(mask.shape[::-1]).T
 
 
-def _unpacked(text: str) -> list[int]:
-    """Each number is signed, in five bits a character. From the fourth on, each is the
-    difference from the last run of its kind."""
+def _unpack_runs(text: str) -> list[int]:
+    """The run lengths of COCO's compressed text.
+
+    Each number is signed, with five bits in each character. From the fourth on, a number is the
+    difference from the run two before it.
+    """
     runs: list[int] = []
     value = shift = 0
     for code in text.encode():
@@ -58,7 +61,7 @@ def _unpacked(text: str) -> list[int]:
 
 
 def _crossings(points: Array, height: int, width: int) -> tuple[Array, Array]:
-    """The column and the row of each place where the outline crosses a column's middle."""
+    """The column and the row of each point where the outline crosses a column's middle."""
     if not np.abs(np.diff(points, axis=0, prepend=0)).sum() <= _LONGEST_OUTLINE:
         raise ValueError(f"a polygon is not finite, or over {_LONGEST_OUTLINE:,} pixels long")
     starts = (points * _FINE + 0.5).astype(np.int64)
@@ -66,12 +69,12 @@ def _crossings(points: Array, height: int, width: int) -> tuple[Array, Array]:
     steps = np.abs(moves).max(axis=1)
     # An edge is measured from its lower end along its longer axis, whichever way it runs.
     backwards = np.where(np.abs(moves[:, 0]) == steps, moves[:, 0], moves[:, 1]) < 0
-    origins = starts + moves * backwards[:, None]
+    anchors = starts + moves * backwards[:, None]
     slopes = np.where(backwards[:, None], -moves, moves) / np.maximum(steps, 1)[:, None]
     edge = np.repeat(np.arange(len(steps)), steps + 1)
     along = np.arange(len(edge)) - (np.cumsum(steps + 1) - steps - 1)[edge]
     along = np.where(backwards[edge], steps[edge] - along, along)
-    x, y = ((origins[edge, a] + slopes[edge, a] * along + 0.5).astype(np.int64) for a in (0, 1))
+    x, y = ((anchors[edge, a] + slopes[edge, a] * along + 0.5).astype(np.int64) for a in (0, 1))
     columns, rest = np.divmod(np.minimum(x[1:], x[:-1]), _FINE)
     crossed = (x[1:] != x[:-1]) & (rest == _FINE // 2) & (columns >= 0) & (columns < width)
     rows = (np.minimum(y[1:], y[:-1])[crossed] + _FINE // 2) // _FINE

@@ -20,21 +20,48 @@ from dataflow.plan.steps.roles import with_role
 from dataflow.sources.coco import masks as coco_masks
 from dataflow.sources.coco.index import CocoIndex
 from dataflow.sources.common import classes as class_lists
-from dataflow.sources.common.listed_files import NamedImagesReader
+from dataflow.sources.common.listed_files import ListedFilesReader
 from dataflow.sources.common.packed_strings import digest
 from dataflow.storage import locations
 from dataflow.storage.files import Options, Storage, checked_options
 from dataflow.storage.locations import Location
-from dataflow.storage.text_encoding import check_encoding, decode_text
+from dataflow.storage.text_encoding import check_encoding
 
 _ROLES = {"boxes": "boxes:xyxy", "keypoints": "keypoints of boxes"}
 
 
 class Coco(Dataset):
-    """`image`, `image_id` and `size`, and each object's `boxes` (xyxy), `labels`, `area` and
-    `iscrowd`. There are `masks` and `keypoints` too if the file has them, unless turned off.
+    """Images with the boxes, masks and keypoints of a COCO annotation file.
 
-    Labels are the category ids, unless `classes` numbers the categories by name.
+    Rows are sorted by image id. The columns are `image` (the file's bytes), `image_id` and `size`
+    (height and width), and for an image's N objects `boxes` (N, 4) as left, top, right and bottom,
+    `labels`, `area` and `iscrowd`. If the file has them, there are also `masks` (N, H, W) and
+    `keypoints` (N, K, 3). Boxes, masks and keypoints move with the image.
+
+    Args:
+        images: The folder that the file names start at, as a path or a URL.
+        annotations: The JSON file, in the format for object detection or keypoints.
+        masks: Whether to give `masks`. They are drawn for each sample, which takes time.
+        keypoints: Whether to give `keypoints`.
+        classes: What numbers the categories by name, as in `ImageFolder`. None keeps the
+            category ids, gaps included.
+        with_path: Whether to add the column `path`, with each image's location.
+        workers: The most reads that may run at once, which limits the loader's pool. 0 sets
+            no limit.
+        storage_options: Options for fsspec, such as credentials, where a location is a URL.
+        encoding: The encoding of `annotations` and of a `classes` file, such as "gbk".
+            None detects UTF-8, UTF-16 and UTF-32, or else warns and assumes Windows-1252.
+
+    Example:
+        >>> import json
+        >>> image = {"id": 1, "file_name": "cat/0.jpg", "height": 240, "width": 320}
+        >>> box = {"image_id": 1, "category_id": 17, "bbox": [10, 20, 100, 50]}
+        >>> cat = {"id": 17, "name": "cat"}
+        >>> with open("coco.json", "w") as file:
+        ...     json.dump({"images": [image], "annotations": [box], "categories": [cat]}, file)
+        >>> sample = df.Coco("images", "coco.json")[0]
+        >>> sample["boxes"].tolist(), sample["labels"].tolist()
+        ([[10.0, 20.0, 110.0, 70.0]], [17])
     """
 
     def __init__(
@@ -49,7 +76,7 @@ class Coco(Dataset):
         storage_options: Options | None = None,
         encoding: str | None = None,
     ) -> None:
-        origin = _CocoArgs(
+        args = _CocoArgs(
             locations.checked("Coco's images", images),
             locations.checked("Coco's annotations", annotations),
             checks.flag("Coco's masks", masks),
@@ -59,7 +86,7 @@ class Coco(Dataset):
             checked_options(storage_options),
             check_encoding(encoding, locations.shown(str(annotations))),
         )
-        super().__init__(Source(origin, workers=workers))
+        super().__init__(Source(args, workers=workers))
 
 
 @dataclass(frozen=True)
@@ -92,31 +119,21 @@ class _CocoArgs(SourceArgs):
     def open(self) -> _CocoReader:
         storage = Storage(self.storage_options)
         file = locations.shown(self.annotations)
-        index = CocoIndex(
-            file,
-            decode_text(
-                storage.read_needed("the annotation file", self.annotations), file, self.encoding
-            ),
-            class_lists.labels_by_name(self.classes, storage, self.encoding),
-            self.masks,
-            self.keypoints,
-        )
-        reader = _CocoReader(storage, self.annotations, self.images, index, self.with_path)
+        text = storage.read_text("the annotation file", self.annotations, self.encoding)
+        classes = class_lists.labels_by_name(self.classes, storage, self.encoding)
+        index = CocoIndex(file, text, classes, self.masks, self.keypoints)
+        reader = _CocoReader(storage, self.annotations, self.images, index.paths, index.urls)
+        reader.index, reader.classes, reader.with_path = index, index.classes, self.with_path
         reader.check_root("give the folder that holds the images as Coco's first argument")
         return reader
 
 
-class _CocoReader(NamedImagesReader):
+class _CocoReader(ListedFilesReader):
     label_column = "labels"
+    index: CocoIndex
+    with_path: bool
 
-    def __init__(
-        self, storage: Storage, file: str, root: str, index: CocoIndex, with_path: bool
-    ) -> None:
-        super().__init__(storage, file, root, index.paths, index.urls)
-        self.index, self.with_path = index, with_path
-        self.classes = index.classes
-
-    def place(self, index: int) -> str:
+    def position(self, index: int) -> str:
         return f"image {self.index.ids[index].item()!r}"
 
     def identity(self) -> Any:
@@ -126,27 +143,25 @@ class _CocoReader(NamedImagesReader):
     def image_sizes(self) -> Array:
         return self.index.sizes
 
-    def row(self, sample: Row, request: Request) -> dict[str, Any]:
-        index, number, wanted = self.index, sample.index, request.columns
+    def row(self, row: Row, request: Request) -> dict[str, Any]:
+        index, number, wanted = self.index, row.index, request.columns
         start, stop = index.ends[number : number + 2]
-        row: dict[str, Any] = {}
-        if wanted is None or "image" in wanted:
-            row["image"] = self.image(number)
-        row.update({name: values[start:stop].copy() for name, values in index.objects.items()})
+        values = self.read_image(number, wanted)
+        values.update({name: array[start:stop].copy() for name, array in index.objects.items()})
         if index.shapes is not None and (wanted is None or "masks" in wanted):
-            row["masks"] = np.zeros((stop - start, *index.sizes[number]), np.uint8)
-            for offset, mask in enumerate(row["masks"]):
+            values["masks"] = np.zeros((stop - start, *index.sizes[number]), np.uint8)
+            for offset, mask in enumerate(values["masks"]):
                 try:
                     coco_masks.draw(pickle.loads(index.shapes[start + offset]), mask)
                 except (KeyError, TypeError, ValueError, OverflowError) as error:
                     raise OpError(
-                        f"the segmentation of object {offset} of {self.place(number)} in "
+                        f"the segmentation of object {offset} of {self.position(number)} in "
                         f"{index.file} cannot be drawn: {error}",
                         "correct it, or pass masks=False",
                     ) from None
         image_id = index.ids[number]
-        row["image_id"] = str(image_id) if isinstance(image_id, str) else image_id
-        row["size"] = index.sizes[number].copy()
+        values["image_id"] = str(image_id) if isinstance(image_id, str) else image_id
+        values["size"] = index.sizes[number].copy()
         if self.with_path:
-            row["path"] = sample.path
-        return row
+            values["path"] = row.path
+        return values

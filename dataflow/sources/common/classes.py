@@ -12,7 +12,6 @@ from dataflow.core import checks
 from dataflow.errors import ArgumentError, ArgumentTypeError, DataflowError, PlanError
 from dataflow.storage import locations
 from dataflow.storage.files import Storage
-from dataflow.storage.text_encoding import decode_text
 
 Classes = Sequence[str] | Mapping[str, int] | str | os.PathLike[str]
 Checked = tuple[str, ...] | dict[str, int] | str
@@ -62,7 +61,7 @@ def names_by_label(labels: Mapping[str, int]) -> list[str]:
 
 def _read(file: str, storage: Storage, encoding: str | None) -> Checked:
     """A JSON list or mapping, or else one name a line."""
-    text = decode_text(storage.read_needed("the class list", file), locations.shown(file), encoding)
+    text = storage.read_text("the class list", file, encoding)
     try:
         stored = json.loads(text)
     except (ValueError, RecursionError):
@@ -82,7 +81,7 @@ def _lines(text: str) -> tuple[str, ...]:
     """Blank lines, `# comments`, and spaces around a name do not count."""
     lines: dict[str, int] = {}
     for number, line in enumerate(re.split(r"\r*\n|\r", text), 1):
-        name = line.replace("\ufeff", "").strip()  # Files that were joined keep their marks.
+        name = line.replace("\ufeff", "").strip()  # Joined files keep their byte-order marks.
         if name in lines:
             raise PlanError(
                 f"line {number} has the class {name!r}, which is on line {lines[name]} too",

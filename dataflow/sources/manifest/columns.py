@@ -22,10 +22,10 @@ from dataflow.errors import DataflowWarning, PlanError
 from dataflow.sources.common.classes import names_by_label
 from dataflow.sources.common.packed_strings import Strings, digest
 
-Fault = Callable[[int, str, str], PlanError]  # From a row's index, the reason and the remedy.
+Fault = Callable[[int, str, str], PlanError]  # Takes a row's index, a reason and a remedy.
 
 _LABEL = re.compile(r"0|-1|[1-9][0-9]{0,4}")  # Longer numbers are ids, and so names.
-_POINTED = re.compile(r"(?:0|-1|[1-9][0-9]{0,4})\.0")
+_FLOAT_LABEL = re.compile(r"(?:0|-1|[1-9][0-9]{0,4})\.0")
 _WHOLE = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,17})")
 _DECIMAL = re.compile(
     r"[-+]?(?:(?:(?:0|[1-9][0-9]{0,17})(?:\.[0-9]*)?|\.[0-9]+)(?:e[-+]?[0-9]+)?|nan|inf)|",
@@ -36,7 +36,7 @@ _MISSING = frozenset({"na", "n/a", "#n/a", "null"})
 
 
 class Cells:
-    """A column while it is read: each chunk as one string, since millions of objects are large."""
+    """A column's cells, kept in chunks of JSON, since millions of Python objects would be large."""
 
     def __init__(self) -> None:
         self.length = 0
@@ -79,20 +79,24 @@ def json_column(cells: Cells) -> Column:
 
 
 def csv_column(name: str, cells: Cells, decimal_comma: bool, fault: Fault) -> Column:
-    """Numbers or flags if every cell plainly is one. Otherwise text, so `007` stays as typed."""
+    """Numbers or bools if every cell plainly is one. Otherwise text, so `007` stays as typed."""
     if all(map(_WHOLE.fullmatch, cells)):
         return _numbers(map(int, cells), np.int64)
     if all(cell.lower() in ("true", "false") for cell in cells):
         return _numbers((cell.lower() == "true" for cell in cells), bool)
     for mark in ".," if decimal_comma else ".":
-        if all(map(_DECIMAL.fullmatch, _pointed(cells, mark))) and any(_pointed(cells, mark)):
+        if all(map(_DECIMAL.fullmatch, _with_decimal_point(cells, mark))) and any(
+            _with_decimal_point(cells, mark)
+        ):
             if decimal_comma:
                 _refuse_grouping(name, cells, mark, fault)
-            return _numbers((float(cell or "nan") for cell in _pointed(cells, mark)), np.float64)
+            return _numbers(
+                (float(cell or "nan") for cell in _with_decimal_point(cells, mark)), np.float64
+            )
     return _text(iter(cells))
 
 
-def _pointed(cells: Cells, mark: str) -> Iterator[str]:
+def _with_decimal_point(cells: Cells, mark: str) -> Iterator[str]:
     """The cells as Python spells numbers, with missing ones empty."""
     swap = str.maketrans({"\N{MINUS SIGN}": "-", ".": ",", mark: "."})
     for chunk in cells.chunks():
@@ -101,7 +105,8 @@ def _pointed(cells: Cells, mark: str) -> Iterator[str]:
 
 
 def _refuse_grouping(name: str, cells: Cells, mark: str, fault: Fault) -> None:
-    first = next(((row, cell) for row, cell in enumerate(cells) if mark in cell), None)
+    """Raise if the numbers are all like 1,234, which may have decimals or thousands."""
+    first = next(((index, cell) for index, cell in enumerate(cells) if mark in cell), None)
     if first is not None and all(_GROUPED.fullmatch(cell) for cell in cells if mark in cell):
         raise fault(
             first[0],
@@ -130,31 +135,31 @@ class Labels:
         fault: Fault,
     ) -> None:
         seen: dict[Any, int] = {}
-        found = array("i", (seen.setdefault(_written(cell), len(seen)) for cell in cells))
-        self._rows = np.frombuffer(found, np.int32)  # Into the distinct cells.
+        found = array("i", (seen.setdefault(_as_text(cell), len(seen)) for cell in cells))
+        self._rows = np.frombuffer(found, np.int32)  # Each row's index among the distinct cells.
 
-        def refused(number: int, reason: str, remedy: str) -> PlanError:
+        def refuse(number: int, reason: str, remedy: str) -> PlanError:
             return fault(int(np.argmax(self._rows == number)), reason, remedy)
 
-        distinct = [_listed(cell, separator) for cell in seen]
-        pointed = all(isinstance(cell, str) and _POINTED.fullmatch(cell) for cell in distinct)
-        if pointed and not any(cell in (classes or ()) for cell in distinct):
-            # pandas writes whole numbers so once their column has had a gap.
+        distinct = [_split_labels(cell, separator) for cell in seen]
+        floats = all(isinstance(cell, str) and _FLOAT_LABEL.fullmatch(cell) for cell in distinct)
+        if floats and not any(cell in (classes or ()) for cell in distinct):
+            # pandas writes 7 as 7.0 once its column has had an empty cell.
             distinct = [cell.removesuffix(".0") for cell in distinct]
         self.several = any(isinstance(cell, tuple) for cell in distinct)
         if not self.several and "" in seen:
-            raise refused(seen[""], "the label is empty", "fill it in, or remove the row")
+            raise refuse(seen[""], "the label is empty", "fill it in, or remove the row")
         sets = [list(filter(None, c if isinstance(c, tuple) else [c])) for c in distinct]
         names = sorted({name for one in sets for name in one})
         if classes is None:
             _warn_of_lookalikes(names)
             numeric = all(map(_LABEL.fullmatch, names)) and not (self.several and "-1" in names)
-            classes = {name: int(name) if numeric else place for place, name in enumerate(names)}
+            classes = {name: int(name) if numeric else rank for rank, name in enumerate(names)}
         self.classes = names_by_label(classes)
-        numbers = {_written(name): label for name, label in classes.items()}
+        numbers = {_as_text(name): label for name, label in classes.items()}
         for number, one in enumerate(sets):
             if unknown := [name for name in one if name not in numbers]:
-                raise refused(
+                raise refuse(
                     number,
                     f"`classes` lacks the label {unknown[0]!r}",
                     "add it, or correct the row",
@@ -183,7 +188,7 @@ class Labels:
 def _warn_of_lookalikes(names: list[str]) -> None:
     spellings: dict[str, str] = {}
     for name in names:
-        if len(name) < 2:  # `a` and `A` are classes of their own where letters are the subject.
+        if len(name) < 2:  # In a dataset of letters, `a` and `A` really are two classes.
             continue
         plain = unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
         if (other := spellings.setdefault(plain, name)) != name:
@@ -195,22 +200,22 @@ def _warn_of_lookalikes(names: list[str]) -> None:
             return
 
 
-def _written(cell: Any) -> Any:
+def _as_text(cell: Any) -> Any:
     """A cell as text, or a list as a tuple of texts."""
     if isinstance(cell, str):
         return unicodedata.normalize("NFC", cell.strip())
     if isinstance(cell, list | tuple):
-        return tuple(str(_written(item)) for item in cell)
+        return tuple(str(_as_text(item)) for item in cell)
     if isinstance(cell, float) and cell.is_integer():
         cell = int(cell)
     return "" if cell is None or cell != cell else json.dumps(cell)
 
 
-def _listed(cell: Any, separator: str | None) -> Any:
+def _split_labels(cell: Any, separator: str | None) -> Any:
     """A cell that holds several labels as a tuple of them. pandas writes lists as Python does."""
     if isinstance(cell, str) and cell.startswith("[") and cell.endswith("]"):
         with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-            return _written(ast.literal_eval(cell))
+            return _as_text(ast.literal_eval(cell))
     if isinstance(cell, str) and separator is not None:
         return tuple(name.strip() for name in cell.split(separator))
     return cell

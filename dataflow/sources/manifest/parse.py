@@ -18,28 +18,29 @@ from dataflow.storage.text_encoding import decode_text
 _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 100
 _ROWS_AT_ONCE = 1 << 9
-_END = "\0"  # A line that we add, and that an unclosed quote swallows.
+_END = "\0"  # Added as a last line. If it ends up inside a cell, a quote was never closed.
+# How .xlsx, Parquet, gzip and .xls files start.
 _NOT_TEXT = (b"PK\x03\x04", b"PAR1", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")
 
 
 class Chunk(NamedTuple):
-    lines: list[int]  # On which each row starts.
+    lines: list[int]  # The line that each row starts on.
     columns: dict[str, list[Any]]  # By `key`. Cells of a CSV file are text, without outer spaces.
 
 
 def key(name: str) -> str:
-    """A column's name, whatever its case and the spaces around it."""
+    """A column's name in lower case, without the spaces around it."""
     return name.replace("\ufeff", "").strip().lower()
 
 
 class TableText:
-    """`file` is what messages call it, and `needed` are the columns that mark its header."""
+    """A manifest's text. Messages call it `file`, and its header is the line with `needed`."""
 
     def __init__(self, file: str, data: bytes, needed: Sequence[str], encoding: str | None) -> None:
         self.file, self.needed = file, list(map(key, needed))
         if data.startswith(_NOT_TEXT) or _END in (text := decode_text(data, file, encoding)):
             raise PlanError(f"{file} is not a text file", "save it as CSV, TSV or JSON Lines")
-        # Files that were joined keep their marks.
+        # Joined files keep their byte-order marks.
         self._data = text.replace("\ufeff", "").encode()
         self.is_json = text[:4096].lstrip("\ufeff \t\r\n").startswith(("{", "[{", "[\n", "[\r"))
         self.delimiter = ""
@@ -67,7 +68,7 @@ class TableText:
         above, names = self._header()
         rows = self._csv_rows(above, names)
         while some := list(islice(rows, _ROWS_AT_ONCE)):
-            # A column without a name is such as the index that pandas writes.
+            # Columns without a name, such as the index that pandas writes, are left out.
             columns = {name: [row[n] for _, row in some] for n, name in enumerate(names) if name}
             yield Chunk([line for line, _ in some], columns)
 
@@ -83,17 +84,16 @@ class TableText:
             try:
                 row = json.loads(text)
             except (ValueError, RecursionError) as error:
-                raise self.error(
-                    line, f"not JSON: {getattr(error, 'msg', error)}", remedy
-                ) from None
+                reason = f"not JSON: {getattr(error, 'msg', error)}"
+                raise self.error(line, reason, remedy) from None
             if not isinstance(row, dict):
                 raise self.error(line, "not a JSON object", remedy)
             if (names := keys.get(tuple(row))) is None:
-                names = keys[tuple(row)] = self._checked(line, list(row))
+                names = keys[tuple(row)] = self._check_header(line, list(row))
             yield line, dict(zip(names, row.values(), strict=True))
 
     def _csv_rows(self, above: int, names: list[str]) -> Iterator[tuple[int, list[str]]]:
-        rows = _parsed(chain(islice(self._lines(), above, None), [_END]), self.delimiter)
+        rows = _csv_reader(chain(islice(self._lines(), above, None), [_END]), self.delimiter)
         width, path, line = len(names), names.index(self.needed[0]), above + 1
         try:
             for row in rows:
@@ -117,12 +117,12 @@ class TableText:
             raise self.error(line, str(error), "look for a quote that is never closed") from None
 
     def _header(self) -> tuple[int, list[str]]:
-        """Finds the delimiter, and gives the header's line and names."""
+        """The header's line number and column names. Sets `delimiter` to the one that fits best."""
         best: tuple[int, int, int, list[str]] = 0, 0, 1, []
         for line, text in enumerate(islice(self._lines(), _LINES_ABOVE_HEADER), 1):
             for delimiter in _DELIMITERS:
                 with suppress(csv.Error):
-                    cells = next(_parsed([text.rstrip("\n")], delimiter))
+                    cells = next(_csv_reader([text.rstrip("\n")], delimiter))
                     names = set(map(key, cells)) - {""}
                     if (score := (len(names.intersection(self.needed)), len(names))) > best[:2]:
                         best, self.delimiter = (*score, line, cells), delimiter
@@ -133,9 +133,9 @@ class TableText:
             raise PlanError(f"{self.file} has no rows", "write a header, and a row for each image")
         while not cells[-1].strip():
             cells.pop()
-        return line, self._checked(line, cells)
+        return line, self._check_header(line, cells)
 
-    def _checked(self, line: int, written: list[str]) -> list[str]:
+    def _check_header(self, line: int, written: list[str]) -> list[str]:
         names = list(map(key, written))
         if len(set(filter(None, names))) < len(names) - names.count(""):
             twice = next(name for name in names if name and names.count(name) > 1)
@@ -151,5 +151,5 @@ class TableText:
         return names
 
 
-def _parsed(lines: Iterable[str], delimiter: str) -> Any:
+def _csv_reader(lines: Iterable[str], delimiter: str) -> Any:
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)

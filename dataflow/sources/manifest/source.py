@@ -19,7 +19,7 @@ from dataflow.errors import ArgumentError, ArgumentTypeError, PlanError
 from dataflow.plan.reader import Request
 from dataflow.plan.source import Source, SourceArgs
 from dataflow.sources.common import classes as class_lists
-from dataflow.sources.common.listed_files import NamedImagesReader, tidy
+from dataflow.sources.common.listed_files import ListedFilesReader, normalize_path
 from dataflow.sources.common.packed_strings import Strings
 from dataflow.sources.manifest.columns import Cells, Column, Fault, Labels, csv_column, json_column
 from dataflow.sources.manifest.parse import TableText, key
@@ -32,11 +32,36 @@ _MARKS = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "false
 
 
 class Manifest(Dataset):
-    """The columns `image` and `label`, and the file's further ones, or those in `columns`.
+    """Images that are listed in a CSV, TSV or JSON Lines file, one a row.
 
-    `path` and `label` name the file's columns. Paths start at `root`, or else at the file's folder.
-    Several labels a row become a vector of zeros and ones: they are a list in the cell, a cell cut
-    at `separator`, or marks in the columns that `label` lists. `classes` is as in `ImageFolder`.
+    The columns are `image`, the file's bytes, `label`, and the manifest's further ones. `label` is
+    an int64 or, where rows have several labels, a float32 vector of zeros and ones.
+
+    Args:
+        file: The manifest, as a path or a URL. Its format is told from its content.
+        root: The folder that relative paths start at. None is the manifest's own folder.
+        path: The name of the manifest's column of image paths.
+        label: The name of its column of labels, in which a cell may hold a list. Several names
+            are columns of 0 and 1, one for each class. None reads no labels.
+        classes: What numbers the classes, as in `ImageFolder`. None keeps labels that are plain
+            numbers, and numbers any others in sorted order.
+        separator: The text between several labels in one cell, such as ";". None splits no cell.
+        columns: The further columns to keep. None keeps all, with their names in lower case.
+        with_path: Whether to add the column `path`, with each image's location.
+        workers: The most reads that may run at once, which limits the loader's pool. 0 sets
+            no limit.
+        storage_options: Options for fsspec, such as credentials, where a location is a URL.
+        encoding: The encoding of the manifest and of a `classes` file, such as "gbk".
+            None detects UTF-8, UTF-16 and UTF-32, or else warns and assumes Windows-1252.
+
+    Example:
+        >>> with open("list.csv", "w") as file:
+        ...     print("file,species,weight", file=file)
+        ...     print("images/dog/0.jpg,dog,21.5", file=file)
+        ...     print("images/cat/0.jpg,cat,4.2", file=file)
+        >>> pets = df.Manifest("list.csv", path="file", label="species")
+        >>> pets.classes, int(pets[0]["label"]), float(pets[0]["weight"])
+        (['cat', 'dog'], 1, 21.5)
     """
 
     def __init__(
@@ -61,7 +86,7 @@ class Manifest(Dataset):
             label = checks.names("Manifest's label", label)
         if columns is not None:
             columns = () if columns in ((), []) else checks.names("Manifest's columns", columns)
-        origin = _ManifestArgs(
+        args = _ManifestArgs(
             locations.checked("Manifest's file", file),
             None if root is None else locations.checked("Manifest's root", root),
             path,
@@ -73,7 +98,7 @@ class Manifest(Dataset):
             checked_options(storage_options),
             check_encoding(encoding, locations.shown(str(file))),
         )
-        super().__init__(Source(origin, workers=workers))
+        super().__init__(Source(args, workers=workers))
 
 
 @dataclass(frozen=True)
@@ -100,20 +125,15 @@ class _ManifestArgs(SourceArgs):
         data = storage.read_needed("the manifest", self.file)
         table = TableText(locations.shown(self.file), data, [self.path, *labelling], self.encoding)
         del data
-        lines, cells = _read(table)
+        lines, cells = _read_cells(table)
 
-        def fault(row: int, reason: str, remedy: str) -> PlanError:
-            return table.error(lines[row], reason, remedy)
+        def fault(index: int, reason: str, remedy: str) -> PlanError:
+            return table.error(lines[index], reason, remedy)
 
         paths = cells[key(self.path)]
-        reader = _ManifestReader(
-            storage,
-            self.file,
-            self.root or locations.parent(self.file),
-            Strings(_paths(paths, fault)),
-            any("://" in path for path in paths),
-        )
-        reader.lines, reader.with_path = lines, self.with_path
+        root, urls = self.root or locations.parent(self.file), any("://" in p for p in paths)
+        reader = _ManifestReader(storage, self.file, root, Strings(_paths(paths, fault)), urls)
+        reader.lines, reader.with_path, reader.columns = lines, self.with_path, {}
         if self.label is not None:
             reader.labels = self._labels(storage, cells, fault)
             reader.classes = reader.labels.classes
@@ -139,11 +159,15 @@ class _ManifestArgs(SourceArgs):
         label = self.label or ()
         classes = self.classes if self.classes is not None or isinstance(label, str) else label
         numbers = class_lists.labels_by_name(classes, storage, self.encoding)
-        given = iter(cells[key(label)]) if isinstance(label, str) else _marked(label, cells, fault)
+        given = (
+            iter(cells[key(label)])
+            if isinstance(label, str)
+            else _marked_classes(label, cells, fault)
+        )
         return Labels(given, self.separator, numbers, fault)
 
 
-def _read(table: TableText) -> tuple[Array, dict[str, Cells]]:
+def _read_cells(table: TableText) -> tuple[Array, dict[str, Cells]]:
     """Each row's line, and each column's cells."""
     lines = array("i")
     cells: dict[str, Cells] = defaultdict(Cells)
@@ -158,31 +182,30 @@ def _read(table: TableText) -> tuple[Array, dict[str, Cells]]:
 
 
 def _paths(cells: Cells, fault: Fault) -> Iterator[bytes]:
-    for row, cell in enumerate(cells):
+    for index, cell in enumerate(cells):
         if not isinstance(cell, str) or not cell.strip() or "\n" in cell or "\0" in cell:
             reason = f"{str(cell)[:80]!r} is not a path" if cell else "the path is empty"
-            raise fault(row, reason, "name the image's file, or remove the row")
-        yield tidy(cell.strip())
+            raise fault(index, reason, "name the image's file, or remove the row")
+        yield normalize_path(cell.strip())
 
 
-def _marked(names: Sequence[str], cells: dict[str, Cells], fault: Fault) -> Iterator[list[str]]:
+def _marked_classes(
+    names: Sequence[str], cells: dict[str, Cells], fault: Fault
+) -> Iterator[list[str]]:
     """For each row, those of the columns `names` that hold a 1."""
-    for row, written in enumerate(zip(*(cells[key(name)] for name in names), strict=True)):
+    for index, written in enumerate(zip(*(cells[key(name)] for name in names), strict=True)):
         marks = [_MARKS.get("" if cell is None else str(cell).lower()) for cell in written]
         if None in marks:
             wrong = marks.index(None)
-            raise fault(row, f"{names[wrong]!r} is {written[wrong]!r}", "write 0 or 1 there")
+            raise fault(index, f"{names[wrong]!r} is {written[wrong]!r}", "write 0 or 1 there")
         yield [name for name, mark in zip(names, marks, strict=True) if mark]
 
 
-class _ManifestReader(NamedImagesReader):
-    lines: Array
+class _ManifestReader(ListedFilesReader):
+    lines: Array  # The line of the manifest that each row starts on.
     labels: Labels | None = None
-    with_path = False
-
-    def __init__(self, storage: Storage, file: str, root: str, paths: Strings, urls: bool) -> None:
-        super().__init__(storage, file, root, paths, urls)
-        self.columns: dict[str, Column] = {}
+    columns: dict[str, Column]  # The further ones.
+    with_path: bool
 
     @property
     def spec(self) -> RowSpec:
@@ -191,7 +214,7 @@ class _ManifestReader(NamedImagesReader):
         path = {"path": Spec(kind="text")} if self.with_path else {}
         return RowSpec({"image": ENCODED_IMAGE, **label, **further, **path})
 
-    def place(self, index: int) -> str:
+    def position(self, index: int) -> str:
         return f"line {self.lines[index]}"
 
     def identity(self) -> Any:
@@ -208,16 +231,14 @@ class _ManifestReader(NamedImagesReader):
             return np.fromiter((column[index] for index in request.indices.tolist()), object)
         return column.values[request.indices]
 
-    def row(self, sample: Row, request: Request) -> dict[str, Any]:
-        index, wanted = sample.index, request.columns
-        row: dict[str, Any] = {}
-        if wanted is None or "image" in wanted:
-            row["image"] = self.image(index)
+    def row(self, row: Row, request: Request) -> dict[str, Any]:
+        index, wanted = row.index, request.columns
+        values = self.read_image(index, wanted)
         if self.labels is not None:
-            row["label"] = self.labels[index]
+            values["label"] = self.labels[index]
         for name, column in self.columns.items():
             if wanted is None or name in wanted:
-                row[name] = column[index]
+                values[name] = column[index]
         if self.with_path:
-            row["path"] = sample.path
-        return row
+            values["path"] = row.path
+        return values

@@ -47,9 +47,8 @@ def describe(
         if name in first.names:
             specs[name] = _common_spec(name, schemas)
         else:
-            specs[name] = (
-                Spec(kind="text") if type(partitions[name][0]) is str else Spec.array("i8")
-            )
+            is_text = type(partitions[name][0]) is str
+            specs[name] = Spec(kind="text") if is_text else Spec.array("i8")
     labelled = {name: names for name in specs if (names := _class_names(features.get(name)))}
     for name, spec in specs.items():
         is_label = name in labelled or name == "label"
@@ -72,11 +71,12 @@ def describe(
             )
     label = label or next((name for name in _LABEL_NAMES if name in specs), None)
     if label is not None and specs[label].kind in ("encoded", "bytes"):
-        label = None  # Segmentation datasets call their masks so.
+        label = None  # Segmentation datasets give their masks such names.
     return Table(RowSpec(specs), labelled.get(label or ""), label)
 
 
 def _common_spec(name: str, schemas: Sequence[tuple[str, Any]]) -> Spec:
+    """The spec of a column that fits it in every file."""
     import pyarrow as pa
 
     found: tuple[str, Spec] | None = None
@@ -127,6 +127,7 @@ def _main_image(specs: Mapping[str, Spec]) -> str | None:
 
 
 def _features(schema: Any) -> dict[str, Any]:
+    """The column descriptions that Hugging Face adds to a schema, if any."""
     try:
         return dict(json.loads(schema.metadata[b"huggingface"])["info"]["features"])
     except (TypeError, KeyError, ValueError):
@@ -142,7 +143,7 @@ def _class_names(feature: Any) -> list[str] | None:
 
 
 def cells(column: Any, spec: Spec) -> Sequence[Any]:
-    """A column's cells as they are kept. An image that is stored only as a path is that path."""
+    """A column's cells as Python values. An image that is stored only as a path is that path."""
     import pyarrow as pa
 
     if spec.kind not in ("encoded", "bytes"):
@@ -155,7 +156,7 @@ def cells(column: Any, spec: Spec) -> Sequence[Any]:
 
 
 def _binary(column: Any) -> Iterator[memoryview | bytes | None]:
-    """The cells, where they lie if that is possible: copying each image is a cost that shows."""
+    """The cells as views of Arrow's buffer where possible, which saves copying each image."""
     width = {"binary": np.int32, "large_binary": np.int64}.get(str(column.type))
     if width is None or column.null_count:
         yield from column.to_pylist()
@@ -173,11 +174,9 @@ def number(name: str, cell: Any, spec: Spec) -> Any:
         raise empty_cell(name)
     if not spec.shape:
         return spec.dtype.type(np.nan if cell is None else cell)
-    return (
-        np.full(spec.fixed_shape or (), np.nan, spec.dtype)
-        if cell is None
-        else np.array(cell, spec.dtype)
-    )
+    if cell is None:
+        return np.full(spec.fixed_shape or (), np.nan, spec.dtype)
+    return np.array(cell, spec.dtype)
 
 
 def empty_cell(name: str) -> OpError:

@@ -1,7 +1,10 @@
-"""Values that are read from a Parquet page where they lie, so that no copy of them is kept.
+"""Reads single images straight from a local Parquet file, so that a shuffle need not hold them.
 
-Snappy cannot shrink an image, and stores nearly all of it as long literal runs. So those of a
-Snappy page lie in the file as well, in a few pieces, and only the bytes between are kept.
+Snappy cannot shrink an image, and stores nearly all of it as long literals. So an image of a Snappy
+page lies in the file too, in a few pieces, and only the bytes between those are kept in memory.
+
+Measured as in `page_headers`, that cuts the peak memory for Snappy files from 900 MB to 180 MB, or
+with row groups of 110 MB from 1,500 MB to 560 MB. The file is read twice, in the same CPU time.
 """
 
 from __future__ import annotations
@@ -12,33 +15,33 @@ from typing import Any, NamedTuple
 
 Read = Callable[[int, int], Any]  # From a size and an offset to a buffer of bytes.
 
-LENGTH_BYTES = 4  # Before each value.
+LENGTH_BYTES = 4  # Parquet stores each value's length before it.
 
-_LONG = 512  # A shorter run is kept.
-_BYTES_A_TAG = 512  # A stream with more tags than that is not worth walking.
-_MARK = 16  # Bytes by which a rewritten file is noticed.
+_LONG = 512  # A literal of fewer bytes is kept in memory, not read from the file.
+_BYTES_A_TAG = 512  # Parsing stops after one Snappy tag for each so many bytes of a page.
+_MARK = 16  # How many bytes are compared, to notice that a file has been rewritten.
 _COPY_TAG_BYTES = (0, 2, 3, 5)
 
 
 class InPlace(NamedTuple):
-    """From `start` to `stop` the file holds a length and the value, or else some of `pieces`."""
+    """Where a value lies: from `start` to `stop` the file has its length and it, or `pieces`."""
 
     start: int
     stop: int
-    pieces: tuple[bytes | tuple[int, int], ...] = ()  # Bytes, and spans counted from `start`.
+    pieces: tuple[bytes | tuple[int, int], ...] = ()  # Bytes, and ranges counted from `start`.
     mark: bytes = b""  # With pieces, what the file holds just before `stop`.
 
     def read(self, path: str) -> bytes | None:
-        """None if the file no longer holds it. Raises `OSError`."""
+        """The value, or None if the file has changed. Raises `OSError`."""
         with open(path, "rb", buffering=0) as file:
             file.seek(self.start)
             if self.pieces:
-                return self._joined(file.read(self.stop - self.start))
+                return self._join(file.read(self.stop - self.start))
             size = self.stop - self.start - LENGTH_BYTES
             length, data = file.read(LENGTH_BYTES), file.read(size)
         return data if int.from_bytes(length, "little") == len(data) == size else None
 
-    def _joined(self, stored: bytes) -> bytes | None:
+    def _join(self, stored: bytes) -> bytes | None:
         if len(stored) != self.stop - self.start or not stored.endswith(self.mark):
             return None
         view = memoryview(stored)
@@ -55,11 +58,13 @@ class Page:
         return bytes(self._read(min(stop, self.size) - start, self._start + start))
 
     def value(self, start: int, stop: int) -> InPlace:
-        """`start` is where its length stands."""
+        """The value between two offsets in the page. `start` is that of its length."""
         return InPlace(self._start + start, self._start + stop)
 
 
 class SnappyPage(Page):
+    """A page of `stored` bytes that is `size` bytes once decompressed."""
+
     def __init__(self, read: Read, start: int, stored: int, size: int) -> None:
         import pyarrow as pa
 
@@ -76,7 +81,7 @@ class SnappyPage(Page):
 
     def value(self, start: int, stop: int) -> InPlace:
         pieces: list[bytes | tuple[int, int]] = []
-        first = last = 0  # In the stream, where no run starts at 0.
+        first = last = 0  # Offsets in the compressed page. No literal starts at 0.
         done = start + LENGTH_BYTES
         runs = self._runs[bisect_right(self._stops, done) : bisect_right(self._stops, stop) + 1]
         for run_start, run_stop, shift in runs:
@@ -93,7 +98,7 @@ class SnappyPage(Page):
 
 
 def _long_runs(packed: memoryview, size: int) -> list[tuple[int, int, int]]:
-    """Where long literals start and stop once decompressed, and how much later they are stored."""
+    """Each long literal's decompressed start and stop, and the shift to where it is stored."""
     at = done = 0
     while packed[at] & 128:
         at += 1

@@ -16,7 +16,7 @@ from dataflow.errors import PlanError, printable
 from dataflow.plan.order.blocks import Blocks
 from dataflow.sources.common.packed_strings import Strings
 from dataflow.storage import locations
-from dataflow.storage.files import Storage, concurrently, unopenable
+from dataflow.storage.files import Storage, concurrently, opening
 
 SUFFIXES = (".parquet", ".parq", ".pq")
 _MARK = b"PAR1"
@@ -30,12 +30,12 @@ class _Footer(NamedTuple):
 
 
 class ParquetFiles:
-    """The footers are kept, in memory that workers share, so that they fetch only row groups."""
+    """Reads each footer once, and keeps it in memory that workers share."""
 
     def __init__(self, storage: Storage, patterns: str | tuple[str, ...]) -> None:
         found = storage.find(patterns, SUFFIXES)
         self.storage = storage
-        self.distant = any(map(locations.is_url, found))
+        self.remote = any(map(locations.is_url, found))
         footers = list(concurrently(lambda location: _footer(storage, location), found))
         filled = [(f, footer) for f, footer in zip(found, footers, strict=True) if footer.groups]
         if not filled:
@@ -51,11 +51,11 @@ class ParquetFiles:
         self.stored = Blocks.of_source(counts, sizes)
         firsts = (self.stored.ends - counts)[np.searchsorted(self.files, range(len(filled)))]
         self._firsts: list[int] = firsts.tolist()
-        # A footer has each column's sizes and extremes, so it changes with almost any image.
+        # A footer has each column's sizes, minimum and maximum, so almost any edit changes it.
         digest = hashlib.sha256(f"{self._footers.digest()}{self.partitions}".encode())
         self.digest = digest.hexdigest()
 
-    def place(self, index: int) -> tuple[int, int]:
+    def locate(self, index: int) -> tuple[int, int]:
         """The file that holds a row, and the row's number in it."""
         file = bisect_right(self._firsts, index) - 1
         return file, index - self._firsts[file]
@@ -65,7 +65,7 @@ class ParquetFiles:
 
     @contextlib.contextmanager
     def opened(self, file: int) -> Iterator[Any]:
-        """The file for pyarrow to read, or None if it is not the one whose footer we have."""
+        """The file for pyarrow to read, or None if it has changed since its footer was read."""
         import pyarrow as pa
 
         location, size = self.locations[file], int(self._sizes[file])
@@ -74,9 +74,8 @@ class ParquetFiles:
             return
         with pa.OSFile(os.fsencode(location)) as source:
             footer = self._footers[file]
-            same = (
-                source.size() == size and source.read_at(len(footer), size - len(footer)) == footer
-            )
+            start = size - len(footer)
+            same = source.size() == size and source.read_at(len(footer), start) == footer
             yield source if same else None
 
 
@@ -88,11 +87,11 @@ def _parse(footer: bytes) -> Any:
 
 
 def _footer(storage: Storage, location: str) -> _Footer:
-    try:
-        with storage.open(location, storage.stat(location).size) as file:
-            size, data = _tail(file, location)
-    except OSError as error:
-        raise unopenable("the Parquet file", location, error) from None
+    with (
+        opening("the Parquet file", location),
+        storage.open(location, storage.stat(location).size) as file,
+    ):
+        size, data = _tail(file, location)
     try:
         metadata = _parse(data)
         schema = metadata.schema.to_arrow_schema()
@@ -106,7 +105,7 @@ def _footer(storage: Storage, location: str) -> _Footer:
 
 
 def _tail(file: BinaryIO, location: str) -> tuple[int, bytes]:
-    """The file's size, and its footer with the length and the mark that follow."""
+    """The file's size, and its last bytes: the footer, the footer's length and `PAR1`."""
     size = file.seek(0, os.SEEK_END)
     file.seek(max(0, size - 8))
     end = file.read(8)

@@ -10,7 +10,7 @@ import numpy as np
 
 from dataflow.core.arrays import Array
 from dataflow.sources.parquet.files import ParquetFiles
-from dataflow.storage.files import concurrently, unopenable
+from dataflow.storage.files import concurrently, opening
 from dataflow.storage.remote_file import RemoteFile
 
 
@@ -20,32 +20,28 @@ class StoredLabels(NamedTuple):
 
 
 def read_labels(files: ParquetFiles, name: str) -> StoredLabels:
-    def of_file(file: int) -> list[StoredLabels]:
-        try:
-            with files.opened(file) as source:
-                return list(_of_groups(source, files.metadata(file), name, files, file))
-        except OSError as error:
-            raise unopenable("the Parquet file", files.locations[file], error) from None
+    def read_file(file: int) -> list[StoredLabels]:
+        with opening("the Parquet file", files.locations[file]), files.opened(file) as source:
+            return list(_read_groups(source, files, file, name))
 
     numbers = range(len(files.locations))
-    found = concurrently(of_file, numbers) if files.distant else map(of_file, numbers)
+    found = concurrently(read_file, numbers) if files.remote else map(read_file, numbers)
     groups = [group for file in found for group in file]
     return StoredLabels(np.concatenate([g.numbers for g in groups]), all(g.plain for g in groups))
 
 
-def _of_groups(
-    source: Any, metadata: Any, name: str, files: ParquetFiles, file: int
-) -> Iterator[StoredLabels]:
+def _read_groups(source: Any, files: ParquetFiles, file: int, name: str) -> Iterator[StoredLabels]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
+    metadata = files.metadata(file)
     if isinstance(source, RemoteFile):
-        source.expect(list(_spans(metadata, name)))
+        source.expect(list(_byte_ranges(metadata, name)))
     opened = None if source is None else pq.ParquetFile(source, metadata=metadata, pre_buffer=False)
     stored = name in metadata.schema.to_arrow_schema().names
     for group in range(metadata.num_row_groups):
         rows = metadata.row_group(group).num_rows
-        cells = pa.nulls(rows)  # If they cannot be read, the rows say why in their turn.
+        cells = pa.nulls(rows)  # If they cannot be read, each row reports why when it is read.
         try:
             if not stored:
                 cells = pa.repeat(files.partitions[name][file], rows)
@@ -62,7 +58,7 @@ def _of_groups(
             yield StoredLabels(np.fromiter(hashes, np.int64), not rows)
 
 
-def _spans(metadata: Any, name: str) -> Iterator[tuple[int, int]]:
+def _byte_ranges(metadata: Any, name: str) -> Iterator[tuple[int, int]]:
     """Where the column lies in each row group."""
     paths = (metadata.schema.column(leaf).path for leaf in range(metadata.num_columns))
     leaves = [leaf for leaf, path in enumerate(paths) if f"{path}.".startswith(f"{name}.")]

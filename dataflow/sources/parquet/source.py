@@ -34,10 +34,28 @@ _REMOTE_BUFFER = 16 << 20
 
 
 class Parquet(Dataset):
-    """`paths` is a file, a folder, a pattern or a list of them, local or URLs.
+    """Rows of Parquet files that hold their images, as Hugging Face and pandas write them.
 
-    Columns keep their names. `columns` lists those to read. `image` names the one that image ops
-    work on, where that is not plain to see, and `masks` those that hold its segmentation masks.
+    Columns keep their names. An image is its file's bytes, numbers are NumPy values, and anything
+    else is a Python value. A Hugging Face `ClassLabel` also gives the dataset its `classes`.
+
+    Args:
+        paths: A file, a folder, a pattern such as "train-*.parquet", or a list of those. Each may
+            be a URL.
+        columns: The columns to read. None reads all.
+        image: The column that image ops work on. None takes the one named "image", "jpg" or the
+            like, or else the first Hugging Face image, or else the only binary column.
+        masks: The column or columns that hold the image's segmentation masks, which move with it.
+        workers: The most reads that may run at once, which limits the loader's pool. 0 sets
+            no limit.
+        storage_options: Options for fsspec, such as credentials, where a location is a URL.
+
+    Example:
+        >>> import pyarrow as pa, pyarrow.parquet as pq
+        >>> folder = df.ImageFolder("images")
+        >>> pq.write_table(pa.Table.from_pylist([folder[i] for i in range(8)]), "train.parquet")
+        >>> df.Parquet("train.parquet").map(ops.CenterCrop(64)).batch(4)[0]["image"].shape
+        (4, 64, 64, 3)
     """
 
     def __init__(
@@ -51,14 +69,14 @@ class Parquet(Dataset):
     ) -> None:
         if not isinstance(image, str | None):
             raise ArgumentTypeError(f"Parquet's image must be a column's name, not {image!r}")
-        origin = _ParquetArgs(
+        args = _ParquetArgs(
             locations.checked_all("Parquet's paths", paths),
             None if columns is None else checks.names("Parquet's columns", columns),
             image,
             None if masks is None else checks.names("Parquet's masks", masks),
             checked_options(storage_options),
         )
-        super().__init__(Source(origin, workers=workers))
+        super().__init__(Source(args, workers=workers))
 
 
 @dataclass(frozen=True)
@@ -92,12 +110,12 @@ class _ParquetArgs(SourceArgs):
 
     @property
     def reader(self) -> Reader:
-        """A new one for each tree, since the blocks that it keeps should go with their loader."""
+        """A new reader for each tree, so that its cached blocks are freed with the loader."""
         return self.open()
 
 
 def _read(source: Any, size: int, offset: int) -> Any:
-    """pyarrow's own buffers are reused, where large `bytes` would each be new pages."""
+    """Large reads go to pyarrow's pool of buffers, since new `bytes` would cause page faults."""
     if size < _BYTES_AT_ONCE:
         return source.read_at(size, offset)
     source.seek(offset)
@@ -105,8 +123,10 @@ def _read(source: Any, size: int, offset: int) -> Any:
 
 
 class _ParquetReader(BlockReader):
+    """Each row group is a block."""
+
     def __init__(self, files: ParquetFiles, table: Table, labels: StoredLabels | None) -> None:
-        super().__init__(files.stored, tuple(table.row), files.distant)
+        super().__init__(files.stored, tuple(table.row), files.remote)
         self.files = files
         self.specs = dict(table.row)
         self.classes, self.label_column, self.labels = table.classes, table.label, labels
@@ -127,8 +147,8 @@ class _ParquetReader(BlockReader):
         return self.files.storage.file_versions(self.files.locations, remote)
 
     def path(self, index: int) -> str:
-        file, row = self.files.place(index)
-        return f"{self.files.public[file]}, row {row}"
+        file, number = self.files.locate(index)
+        return f"{self.files.public[file]}, row {number}"
 
     def load(self, number: int, columns: Columns) -> Iterator[BlockRow]:
         import pyarrow as pa
@@ -142,13 +162,13 @@ class _ParquetReader(BlockReader):
             with self.files.opened(file) as source:
                 if source is None:
                     raise changed()
-                for name in () if self.files.distant else stored.intersection(columns):
+                for name in () if self.files.remote else stored.intersection(columns):
                     if self.specs[name].kind == "encoded" and (
                         found := page_headers.find(partial(_read, source), metadata, group, name)
                     ):
                         known[name] = found
                 names = [name for name in columns if name not in known]
-                decoded = self._decoded(source, metadata, number, names) if names else [()] * rows
+                decoded = self._decode(source, metadata, number, names) if names else [()] * rows
                 for cells, *others in zip(decoded, *known.values(), strict=False):
                     yield dict(zip([*names, *known], [*cells, *others], strict=True))
         except (pa.ArrowException, OSError) as error:
@@ -159,48 +179,49 @@ class _ParquetReader(BlockReader):
                 "copy or write the file again, or pass on_error='skip' to the loader",
             ) from None
 
-    def _decoded(
+    def _decode(
         self, source: Any, metadata: Any, number: int, names: list[str]
     ) -> Iterator[tuple[Any, ...]]:
+        """The cells of some columns of a row group, row by row, through pyarrow."""
         import pyarrow.parquet as pq
 
         rows, size = len(self.stored.rows_of(number)), int(self.stored.sizes[number])
         at_once = max(1, rows * _BYTES_AT_ONCE // size)
-        buffer = _REMOTE_BUFFER if self.files.distant else 1 << 16
+        buffer = _REMOTE_BUFFER if self.files.remote else 1 << 16
         opened = pq.ParquetFile(source, metadata=metadata, buffer_size=buffer, pre_buffer=False)
         groups = [int(self.files.groups[number])]
         for batch in opened.iter_batches(at_once, groups, names, use_threads=False):
             cells = [parquet_columns.cells(batch.column(n), self.specs[n]) for n in names]
             yield from zip(*cells, strict=True)
 
-    def values(self, kept: BlockRow, sample: Row, columns: Columns) -> BlockRow:
-        row = {name: kept[name] for name in columns}
-        for name, cell in row.items():
+    def values(self, kept: BlockRow, row: Row, columns: Columns) -> BlockRow:
+        values = {name: kept[name] for name in columns}
+        for name, cell in values.items():
             spec = self.specs[name]
             if spec.kind == "array":
-                row[name] = parquet_columns.number(name, cell, spec)
+                values[name] = parquet_columns.number(name, cell, spec)
             elif isinstance(cell, InPlace):
-                row[name] = self._in_place(sample.index, cell)
+                values[name] = self._read_in_place(row.index, cell)
             elif spec.kind == "encoded" and isinstance(cell, str):
-                row[name] = self._linked(sample.index, cell)
+                values[name] = self._read_linked(row.index, cell)
             elif cell is None and spec.role:
                 raise parquet_columns.empty_cell(name)
-        return row
+        return values
 
-    def _in_place(self, index: int, cell: InPlace) -> bytes:
+    def _read_in_place(self, index: int, cell: InPlace) -> bytes:
         try:
-            data = cell.read(self.files.locations[self.files.place(index)[0]])
+            data = cell.read(self.files.locations[self.files.locate(index)[0]])
         except OSError as error:
             raise unreadable(error) from error
         if data is None:
             raise changed()
         return data
 
-    def _linked(self, index: int, path: str) -> bytes:
+    def _read_linked(self, index: int, path: str) -> bytes:
         """An image of which the file holds only the path."""
-        file = self.files.locations[self.files.place(index)[0]]
+        file = self.files.locations[self.files.locate(index)[0]]
         remedy = "write the file with its images embedded, as push_to_hub does"
-        if locations.is_url(file):  # What a server sends does not choose which local files we read.
+        if locations.is_url(file):  # A server must not be able to make us read local files.
             raise OpError(f"the image is only the path {locations.shown(path)}", remedy)
         if not locations.is_url(path):
             beside = os.path.join(locations.parent(file), path)

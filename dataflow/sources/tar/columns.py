@@ -22,7 +22,11 @@ _SORT = "write the files of a sample next to each other, as tar --sort=name does
 
 
 class TarColumns:
-    """`kinds` counts the samples that have each set of extensions. `shard` is named in errors."""
+    """The columns of a set of shards.
+
+    `kinds` counts the samples that have each set of extensions, such as "jpg/cls". `shard` is what
+    messages call the shards.
+    """
 
     def __init__(
         self,
@@ -64,22 +68,22 @@ class TarColumns:
     def values(
         self, kept: Mapping[str, Any], path: str | None, columns: Iterable[str]
     ) -> dict[str, Any]:
-        """`kept` has the bytes of each column's file."""
-        row: dict[str, Any] = {}
+        """A sample's values, from `kept`, which has the bytes of each column's file."""
+        values: dict[str, Any] = {}
         for name in columns:
             spec = self.row[name]
             if name == "path" and self.with_path:
-                row[name] = path
+                values[name] = path
             elif name in kept:
-                row[name] = kept[name] if spec.role else self._parse(name, kept[name])
+                values[name] = kept[name] if spec.role else self._parse(name, kept[name])
             elif spec.role or name == "label":
                 raise OpError(
                     f"the sample has no {name} file",
                     f"{_SORT}, or pass on_error='skip' to the loader",
                 )
             else:
-                row[name] = None
-        return row
+                values[name] = None
+        return values
 
     def _parse(self, name: str, data: bytes) -> Any:
         suffix = _suffix(name)

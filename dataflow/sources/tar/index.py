@@ -1,4 +1,4 @@
-"""Where a shard's samples lie. A tar has no index, so it is read once and the result is kept."""
+"""Where a shard's samples lie. A tar has no index, so it is read once and the result is saved."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from typing import BinaryIO, cast
 from dataflow.errors import DataflowWarning, OpError, PlanError
 from dataflow.sources.tar import members as tar_members
 from dataflow.storage import locations
-from dataflow.storage.files import Stat, Storage, concurrently, unopenable
+from dataflow.storage.files import Stat, Storage, concurrently, opening
 
 VERSION = 1
 LABELS = ("cls", "cls2", "class")
@@ -29,21 +29,22 @@ _QUICK_TO_WALK = 64 << 20  # A plain local shard of fewer bytes is not worth a f
 
 @dataclass(frozen=True)
 class ShardIndex:
-    size: int  # Of the file.
+    size: int  # Of the shard's file, in bytes.
     codec: str | None
-    keys: list[str]  # Of the samples.
+    keys: list[str]  # Each sample's name, without the extension.
     kinds: list[str]  # Each sequence of extensions that a sample has, joined by slashes.
-    kind_of_sample: list[int]
+    kind_of_sample: list[int]  # Each sample's index in `kinds`.
     members: list[int]  # For each file, where its data starts once decompressed, and its size.
     digest: str  # Of the names, sizes and labels.
 
 
-def indexes(storage: Storage, files: list[str]) -> Iterator[ShardIndex]:
-    stats = list(concurrently(lambda file: _status(storage, file), files))
+def read_indexes(storage: Storage, files: list[str]) -> Iterator[ShardIndex]:
+    """Each shard's index: the saved one if the shard is unchanged, or else a new one."""
+    stats = list(concurrently(lambda file: _stat_shard(storage, file), files))
     unread = 0
     for file, stat in zip(files, stats, strict=True):
-        kept = cache_file(file, stat)
-        unread += (stat.size or 0) if _is_slow(file) and not (kept and kept.exists()) else 0
+        if _is_slow(file) and not ((saved := cache_file(file, stat)) and saved.exists()):
+            unread += stat.size or 0
     if unread > _SLOW_TO_READ:
         message = (
             f"Reading {unread / 2**30:,.0f} GiB of shards to count their samples. The result is "
@@ -51,14 +52,14 @@ def indexes(storage: Storage, files: list[str]) -> Iterator[ShardIndex]:
         )
         warnings.warn(message, DataflowWarning, stacklevel=2)
 
-    def index(n: int) -> ShardIndex:
-        file, stat = files[n], stats[n]
-        if (known := _remembered(file, stat)) is not None:
+    def index(number: int) -> ShardIndex:
+        file, stat = files[number], stats[number]
+        if (known := _load_index(file, stat)) is not None:
             return known
-        with _turn(cache_file(file, stat) if _is_slow(file) else None):
-            return _remembered(file, stat) or _made(storage, file, stat)
+        with _lock_index(cache_file(file, stat) if _is_slow(file) else None):
+            return _load_index(file, stat) or _make_index(storage, file, stat)
 
-    # Local headers are walked at the pace of Python, which more threads would only slow.
+    # Walking a plain local shard holds the GIL, so more threads would only slow it.
     return concurrently(index, range(len(files)), 8 if any(map(_is_slow, files)) else 1)
 
 
@@ -68,15 +69,15 @@ def _is_slow(location: str) -> bool:
 
 
 @contextlib.contextmanager
-def _turn(kept: Path | None) -> Iterator[None]:
-    """Ranks that start together wait for the first to make an index, and do not each read."""
+def _lock_index(saved: Path | None) -> Iterator[None]:
+    """Makes ranks that start together wait while the first of them indexes a shard."""
     with contextlib.ExitStack() as held:
-        if kept is not None and os.name == "posix":
+        if saved is not None and os.name == "posix":
             from dataflow.host.locks import locked
 
             with contextlib.suppress(OSError):
-                kept.parent.mkdir(parents=True, exist_ok=True)
-                (lock := kept.with_suffix(".lock")).touch()
+                saved.parent.mkdir(parents=True, exist_ok=True)
+                (lock := saved.with_suffix(".lock")).touch()
                 held.enter_context(locked(str(lock)))
                 held.callback(_remove, lock)
         yield
@@ -87,15 +88,13 @@ def _remove(file: Path) -> None:
         file.unlink()
 
 
-def _status(storage: Storage, location: str) -> Stat:
-    try:
+def _stat_shard(storage: Storage, location: str) -> Stat:
+    with opening("the shard", location):
         return storage.stat(location)
-    except OSError as error:
-        raise unopenable("the shard", location, error) from None
 
 
-def _remembered(location: str, stat: Stat) -> ShardIndex | None:
-    """The index that an earlier run made of this very file."""
+def _load_index(location: str, stat: Stat) -> ShardIndex | None:
+    """The index that an earlier run saved for this version of the shard, if any."""
     if (file := cache_file(location, stat)) is not None:
         with contextlib.suppress(OSError, ValueError, TypeError, KeyError, AttributeError):
             stored = json.loads(file.read_bytes())
@@ -104,35 +103,33 @@ def _remembered(location: str, stat: Stat) -> ShardIndex | None:
     return None
 
 
-def _made(storage: Storage, location: str, stat: Stat) -> ShardIndex:
+def _make_index(storage: Storage, location: str, stat: Stat) -> ShardIndex:
     try:
-        with storage.open(location, stat.size) as file:
+        with opening("the shard", location), storage.open(location, stat.size) as file:
             size = file.seek(0, os.SEEK_END)
             file.seek(0)
-            buffered = buffer(file, location)
+            buffered = open_buffered(file, location)
             codec = tar_members.codec(buffered.peek(tar_members.RECORD))
-            with unpacked(cast(BinaryIO, buffered), codec) as stream:
+            with open_tar(cast(BinaryIO, buffered), codec) as stream:
                 index = _walk(stream, size, codec)
-    except OSError as error:
-        raise unopenable("the shard", location, error) from None
     except OpError as error:
         reason = f"the shard {locations.shown(location)} cannot be read: {error.reason}"
         raise PlanError(reason, error.remedy) from None
     if codec or size > _QUICK_TO_WALK or locations.is_url(location):
-        _remember(cache_file(location, stat), index)
+        _save_index(cache_file(location, stat), index)
     return index
 
 
-def buffer(file: BinaryIO, location: str) -> io.BufferedReader:
+def open_buffered(file: BinaryIO, location: str) -> io.BufferedReader:
     size = _REMOTE_BUFFER if locations.is_url(location) else 4096
     return io.BufferedReader(cast(io.RawIOBase, file), size)
 
 
 @contextlib.contextmanager
-def unpacked(file: BinaryIO, codec: str | None) -> Iterator[BinaryIO]:
+def open_tar(file: BinaryIO, codec: str | None) -> Iterator[BinaryIO]:
     """The tar within a file. What its decompressor raises becomes an `OpError`."""
     try:
-        yield tar_members.decompressed(file, codec)
+        yield tar_members.decompress(file, codec)
     except tar_members.decompression_errors() as error:
         if getattr(error, "errno", None) is not None:
             raise
@@ -163,7 +160,7 @@ def _walk(file: BinaryIO, size: int, codec: str | None) -> ShardIndex:
 
 
 def cache_file(location: str, stat: Stat) -> Path | None:
-    """None where nothing would tell us that the shard has changed."""
+    """The file for a shard's index, or None if nothing would show that the shard has changed."""
     if not stat.stamp:
         return None
     identity = json.dumps([locations.without_user(location), stat.size, stat.stamp])
@@ -171,7 +168,7 @@ def cache_file(location: str, stat: Stat) -> Path | None:
     return Path(home, "dataflow", "shards", hashlib.sha256(identity.encode()).hexdigest() + ".json")
 
 
-def _remember(file: Path | None, index: ShardIndex) -> None:
+def _save_index(file: Path | None, index: ShardIndex) -> None:
     if file is None:
         return
     with contextlib.suppress(OSError):  # Without it, the next run reads the shard again.

@@ -38,13 +38,13 @@ def damaged(why: str) -> OpError:
 
 
 def codec(head: bytes) -> str | None:
-    """How a file that starts with these bytes is compressed."""
+    """The compression of a file that starts with these bytes, or None."""
     if head[257:262] == b"ustar":  # A member's name could start like one of the marks.
         return None
     return next((name for mark, name in _CODECS.items() if head.startswith(mark)), None)
 
 
-def decompressed(file: BinaryIO, name: str | None) -> BinaryIO:
+def decompress(file: BinaryIO, name: str | None) -> BinaryIO:
     if name == "zstd":
         import pyarrow as pa
 
@@ -53,7 +53,7 @@ def decompressed(file: BinaryIO, name: str | None) -> BinaryIO:
 
 
 def decompression_errors() -> tuple[type[Exception], ...]:
-    """What the decompressors raise, though an `OSError` with a number is the file's."""
+    """What the decompressors raise. An `OSError` with an `errno` comes from the file instead."""
     import lzma
 
     return OSError, EOFError, zlib.error, lzma.LZMAError
@@ -79,7 +79,7 @@ class _Forward(io.BufferedIOBase):
 def members(file: BinaryIO) -> Iterator[Member]:
     """The files that belong to samples.
 
-    `file` stands at each one's data when it is given, and is only ever moved forwards.
+    When a member is yielded, `file` is positioned at its data. `file` only ever seeks forwards.
     """
     position = 0
     extended: dict[bytes, bytes] = {}
@@ -98,8 +98,10 @@ def members(file: BinaryIO) -> Iterator[Member]:
         if len(header) < RECORD:
             raise damaged("it is cut short" if position else "it is not a tar file")
         kind, name, size = _parse(header, position)
-        if kind in (b"x", b"X", b"L", b"K", b"g"):
-            data = _read_exactly(file, size) if size <= _LONGEST_HEADER else b""
+        if kind in (b"x", b"X", b"L", b"K", b"g"):  # Pax and GNU headers of the next member.
+            data = file.read(size) if size <= _LONGEST_HEADER else b""
+            if len(data) < size <= _LONGEST_HEADER:
+                raise damaged("it is cut short")
             if kind == b"L":
                 extended[b"path"] = data.rstrip(b"\0")
             elif kind in b"xX" and (b" path=" in data or b" size=" in data or b"sparse" in data):
@@ -111,7 +113,7 @@ def members(file: BinaryIO) -> Iterator[Member]:
             kind = b"S" if any(key.startswith(b"GNU.sparse") for key in extended) else kind
             extended = {}
         start = position + RECORD
-        position = start + (size + -size % RECORD if kind not in b"12345" else 0)
+        position = start + (size + -size % RECORD if kind not in b"12345" else 0)  # No data.
         folder, slash, base = name.removeprefix(b"./").rpartition(b"/")
         stem, dot, extension = base.partition(b".")
         if not dot or not stem or kind == b"5" or _is_litter(folder, base):
@@ -133,19 +135,14 @@ def describes(header: bytes, size: int) -> bool:
         return False
 
 
-def _read_exactly(file: BinaryIO, size: int) -> bytes:
-    data = file.read(size)
-    if len(data) < size:
-        raise damaged("it is cut short")
-    return data
-
-
 def _is_litter(folder: bytes, base: bytes) -> bool:
+    """Whether a member is hidden or in a hidden folder, as macOS's `._` files are."""
     parts = folder.split(b"/") if folder else ()
     return is_hidden(base) or any(part != b".." and is_hidden(part) for part in parts)
 
 
 def _parse(header: bytes, position: int) -> tuple[bytes, bytes, int]:
+    """A header's type flag, name and size, after checking its checksum."""
     try:
         # Adler-32's low half is one more than the sum, modulo a prime that real headers stay below.
         total = (zlib.adler32(header) & 0xFFFF) - 1 - sum(header[148:156]) + 8 * 32

@@ -29,11 +29,31 @@ _SUFFIXES = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz", 
 
 
 class TarShards(Dataset):
-    """`pattern` is a file, a folder, `train-{000..127}.tar`, a wildcard or a list, local or URLs.
+    """Samples in tar files that follow the WebDataset convention, plain or compressed.
 
     Neighbouring files that share a name up to its first dot are one sample, with a column for each
-    extension. Images become `image`, and `cls` becomes `label`. `masks` names the extensions that
-    hold segmentation masks.
+    extension. An image becomes `image` and `cls` becomes `label`. `json`, `txt` and `npy` are
+    parsed, and any other stays bytes. The first run reads each shard to make an index of it.
+
+    Args:
+        pattern: A file, a folder, "train-{000..127}.tar", a wildcard, or a list of those. Each
+            may be a URL.
+        masks: The extension or extensions that hold segmentation masks, such as "seg.png".
+        with_path: Whether to add the column `path`, with each image's location.
+        workers: The most reads that may run at once, which limits the loader's pool. 0 sets
+            no limit.
+        storage_options: Options for fsspec, such as credentials, where a location is a URL.
+        encoding: The encoding of the `txt`, `json` and `cls` files, such as "gbk".
+            None detects UTF-8, UTF-16 and UTF-32, or else warns and assumes Windows-1252.
+
+    Example:
+        >>> import tarfile
+        >>> with tarfile.open("train-0.tar", "w") as shard:
+        ...     for number in range(4):
+        ...         shard.add(f"images/cat/{number}.jpg")
+        >>> shards = df.TarShards("train-*.tar")
+        >>> len(shards), list(shards[0])
+        (4, ['image'])
     """
 
     def __init__(
@@ -45,14 +65,14 @@ class TarShards(Dataset):
         storage_options: Options | None = None,
         encoding: str | None = None,
     ) -> None:
-        origin = _TarArgs(
+        args = _TarArgs(
             locations.checked_all("TarShards' pattern", pattern),
             None if masks is None else checks.names("TarShards' masks", masks),
             checks.flag("TarShards' with_path", with_path),
             checked_options(storage_options),
             check_encoding(encoding, "the text in TarShards' shards"),
         )
-        super().__init__(Source(origin, workers=workers))
+        super().__init__(Source(args, workers=workers))
 
 
 @dataclass(frozen=True)
@@ -79,12 +99,12 @@ class _TarArgs(SourceArgs):
 
     @property
     def reader(self) -> Reader:
-        """A new one for each tree, since the blocks that it keeps should go with their loader."""
+        """A new reader for each tree, so that its cached blocks are freed with the loader."""
         return self.open()
 
 
-class _OfTable(Reader):
-    """What both readers say of their shards."""
+class _TarReader(SourceReader):
+    """The base of the two readers of shards."""
 
     table: TarTable
 
@@ -98,8 +118,8 @@ class _OfTable(Reader):
         return self.table.storage.file_versions(self.table.files, remote)
 
 
-class _SeekingTarReader(_OfTable, SourceReader):
-    """Plain local shards, in which any sample is as near as a file of its own."""
+class _SeekingTarReader(_TarReader):
+    """Reads uncompressed local shards, in which any sample can be read alone."""
 
     reads_files = True
 
@@ -115,7 +135,7 @@ class _SeekingTarReader(_OfTable, SourceReader):
         try:
             descriptor = os.open(table.files[table.shard(row.index)], os.O_RDONLY)
             try:
-                kept = table.sample(row.index, partial(os.pread, descriptor), columns)
+                kept = table.read_sample(row.index, partial(os.pread, descriptor), columns)
             finally:
                 os.close(descriptor)
         except OSError as error:
@@ -123,9 +143,11 @@ class _SeekingTarReader(_OfTable, SourceReader):
         return table.columns.values(kept, row.path, columns)
 
 
-class _BlockTarReader(_OfTable, BlockReader):
+class _BlockTarReader(_TarReader, BlockReader):
+    """Reads compressed or remote shards, a block of neighbouring samples at a time."""
+
     def __init__(self, table: TarTable, stored: Blocks) -> None:
-        super().__init__(stored, tuple(table.columns.row), table.distant)
+        super().__init__(stored, tuple(table.columns.row), table.remote)
         self.table = table
 
     def load(self, number: int, columns: Columns) -> Iterator[BlockRow]:
@@ -133,18 +155,20 @@ class _BlockTarReader(_OfTable, BlockReader):
         shard = table.shard(rows[0])
         location, codec = table.files[shard], table.codecs[shard]
         with table.storage.open(location, table.sizes[shard]) as file:
-            start, stop = (0, 0) if codec else map(int, table.span(rows[0], rows[-1]))
+            start, stop = (0, 0) if codec else map(int, table.byte_range(rows[0], rows[-1]))
             file.seek(start)
             source = (
-                tar_index.buffer(file, location) if codec else io.BytesIO(file.read(stop - start))
+                tar_index.open_buffered(file, location)
+                if codec
+                else io.BytesIO(file.read(stop - start))
             )
-            with tar_index.unpacked(cast(BinaryIO, source), codec) as tar:
+            with tar_index.open_tar(cast(BinaryIO, source), codec) as tar:
 
                 def read(size: int, offset: int) -> bytes:
                     tar.seek(offset - start)
                     return tar.read(size)
 
-                yield from (table.sample(index, read, columns) for index in rows)
+                yield from (table.read_sample(index, read, columns) for index in rows)
 
     def values(self, kept: BlockRow, row: Row, columns: Columns) -> BlockRow:
         return self.table.columns.values(kept, row.path, columns)

@@ -21,7 +21,7 @@ from dataflow.sources.tar.members import RECORD
 from dataflow.storage import locations
 from dataflow.storage.files import Storage
 
-# A plain shard can be fetched in pieces. Many small ones mix better, and cost more requests.
+# An uncompressed remote shard is fetched in pieces. Small ones mix better, but cost more requests.
 _PIECES, _SMALLEST_PIECE, _LARGEST_PIECE = 256, 1 << 15, 2 << 20
 
 
@@ -35,7 +35,7 @@ class TarTable:
         encoding: str | None,
     ) -> None:
         self.storage = storage
-        self.distant = any(map(locations.is_url, files))
+        self.remote = any(map(locations.is_url, files))
         self.files = list(map(str, files))
         self._public = list(map(locations.public, files))
         self.sizes: list[int] = []
@@ -44,7 +44,7 @@ class TarTable:
         samples, members, digest = [], [], hashlib.sha256()
 
         def keys() -> Iterator[bytes]:
-            for shard, index in enumerate(tar_index.indexes(storage, files)):
+            for shard, index in enumerate(tar_index.read_indexes(storage, files)):
                 self.sizes.append(index.size)
                 self.codecs.append(index.codec)
                 digest.update(index.digest.encode())
@@ -59,8 +59,8 @@ class TarTable:
         if not kinds:
             raise PlanError(f"there are no samples in {name}", "check the path")
         self.digest = digest.hexdigest()
-        self._samples = np.concatenate(samples)  # The shard and the kind of each.
-        self._members = np.concatenate(members)  # Where the data of each starts, and its size.
+        self._samples = np.concatenate(samples)  # Each sample's shard, and index in `kinds`.
+        self._members = np.concatenate(members)  # Each file's offset in the tar, and size.
         counts = dict(zip(kinds, np.bincount(self._samples[:, 1]).tolist(), strict=True))
         self.columns = TarColumns(counts, masks, with_path, name, encoding)
         extensions = [kind.split("/") for kind in kinds]
@@ -70,15 +70,15 @@ class TarTable:
             for own, names in zip(extensions, self._names, strict=True)
         ]
         lengths = np.array(list(map(len, extensions)))[self._samples[:, 1]]
-        self._firsts = np.concatenate([[0], np.cumsum(lengths)])  # Of each sample's members.
-        self.stored = self._blocks() if self.distant or any(self.codecs) else None
+        self._firsts = np.concatenate([[0], np.cumsum(lengths)])  # Each sample's first member.
+        self.stored = self._blocks() if self.remote or any(self.codecs) else None
 
     def __len__(self) -> int:
         return len(self._samples)
 
     def _blocks(self) -> Blocks:
         shards = self._samples[:, 0]
-        starts, stops = self.span(np.arange(len(self)), np.arange(len(self)))
+        starts, stops = self.byte_range(np.arange(len(self)), np.arange(len(self)))
         piece = min(max(int((stops - starts).sum()) // _PIECES, _SMALLEST_PIECE), _LARGEST_PIECE)
         pieces = starts // piece * np.array([codec is None for codec in self.codecs])[shards]
         cuts = np.flatnonzero((np.diff(shards) != 0) | (np.diff(pieces) != 0)) + 1
@@ -88,7 +88,7 @@ class TarTable:
     def shard(self, index: int) -> int:
         return int(self._samples[index, 0])
 
-    def span(self, first: Numbers | int, last: Numbers | int) -> tuple[Any, Any]:
+    def byte_range(self, first: Numbers | int, last: Numbers | int) -> tuple[Any, Any]:
         """Where in their shard the samples from `first` to `last` start and stop."""
         final = self._members[self._firsts[last + 1] - 1]
         return self._members[self._firsts[first], 0] - RECORD, final.sum(-1)
@@ -97,14 +97,16 @@ class TarTable:
         shard, kind = self._samples[index].tolist()
         return f"{self._public[shard]}/{os.fsdecode(self._keys[index])}{self._suffixes[kind]}"
 
-    def sample(self, index: int, read: Callable[[int, int], bytes], columns: Columns) -> BlockRow:
+    def read_sample(
+        self, index: int, read: Callable[[int, int], bytes], columns: Columns
+    ) -> BlockRow:
         """The bytes of a sample's wanted files. `read(size, offset)` need only move forwards."""
         names, first = self._names[self._samples[index, 1]], self._firsts[index]
         members = self._members[first : first + len(names)].tolist()
-        row = {}
+        values = {}
         for name, (start, size) in zip(names, members, strict=True):
             if name in columns:
-                header, row[name] = read(RECORD, start - RECORD), read(size, start)
-                if len(row[name]) != size or not tar_members.describes(header, size):
+                header, values[name] = read(RECORD, start - RECORD), read(size, start)
+                if len(values[name]) != size or not tar_members.describes(header, size):
                     raise changed()
-        return row
+        return values
