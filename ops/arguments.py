@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection
-from typing import Annotated, Any, Literal, TypeAlias, TypeVar
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar, get_args
 
 import numpy as np
 
@@ -20,8 +20,8 @@ Check: TypeAlias = Callable[[str, Any], T]
 Drawn: TypeAlias = Annotated[float | tuple[float, float] | list[float], "drawn"]
 SizeLike: TypeAlias = int | tuple[int, int]
 Interpolation: TypeAlias = Literal["nearest", "bilinear", "bicubic", "lanczos", "area"]
+WarpFilter: TypeAlias = Literal["nearest", "bilinear", "bicubic"]
 
-INTERPOLATIONS = ("nearest", "bilinear", "bicubic", "lanczos", "area")
 # The numbers of Pillow's filters, which torchvision takes too.
 PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
 # Past this many pixels a side, a size is a mistake, and the kernels' indices would overflow.
@@ -29,7 +29,7 @@ LONGEST_SIDE = 1 << 24
 
 
 class _Choices(list[float]):
-    """A list that leaves its op hashable."""
+    """A hashable list, so that the op which holds it stays hashable."""
 
     def __hash__(self) -> int:  # type: ignore[override]
         return hash(tuple(self))
@@ -133,7 +133,7 @@ def fill(what: str, value: Any) -> Fill:
     return one_or_several(checks.number)(what, value)
 
 
-def interpolation(options: Collection[str] = INTERPOLATIONS) -> Check[str]:
+def interpolation(options: Collection[str] = get_args(Interpolation)) -> Check[str]:
     """A check of a name, or of one of torchvision's `InterpolationMode` or Pillow's filters."""
 
     def check(what: str, value: Any) -> str:
@@ -143,6 +143,9 @@ def interpolation(options: Collection[str] = INTERPOLATIONS) -> Check[str]:
         return checks.one_of(what, "nearest" if name == "nearest-exact" else name, options)
 
     return check
+
+
+warp_filter = interpolation(get_args(WarpFilter))
 
 
 def drawn(check: Check[float] = checks.number) -> Check[Drawn]:

@@ -1,11 +1,11 @@
-"""What the plan needs of every op. Most ops are written against a simpler subclass."""
+"""`Op`, the base of all ops, and what the plan asks of one. Most ops derive from `image.py`."""
 
 from __future__ import annotations
 
 import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
@@ -27,13 +27,13 @@ BulkFunction = Callable[[Sequence[Row]], None]
 
 @dataclass(frozen=True)
 class OpInput:
-    """Where an op stands in a pipeline."""
+    """What reaches an op in a pipeline: the row's spec, and the columns to work on."""
 
-    spec: RowSpec  # What reaches it.
-    columns: tuple[str, ...]  # What its map works on: all of them are in `row`.
+    spec: RowSpec
+    columns: tuple[str, ...]  # Those that its map works on. All of them are in `spec`.
     listed: bool = False  # The user named `columns`; otherwise they are those with a role.
-    draw_id: int = 0  # The first of the op's `_draw_count` ids, for `Rng(sample.key, draw_id)`.
-    scope: object = None  # Names the map in `sample.origins`, if one of its ops reads the origin.
+    draw_id: int = 0  # The first of the op's `_draw_count` ids, for `Rng(row.key, draw_id)`.
+    scope: object = None  # The map's key in `row.origins`, if it has an op such as `CropNative`.
 
     @property
     def images(self) -> tuple[str, ...]:
@@ -60,9 +60,10 @@ class Op(ABC):
 
     @property
     def _draw_count(self) -> int:
-        """How many draw ids the op takes: one if it is random, and the sum of its parts if any.
+        """How many draw ids the op takes: one if it is random, plus those of its parts.
 
-        Ids are counted along the tree, so a pass must keep every op that draws, in order.
+        An op draws from `Rng(row.key, draw_id)`. Ids are counted along the tree, so a pass must
+        keep every op that draws, in order.
         """
         return sum(part._draw_count for part in self._parts)
 
@@ -70,30 +71,28 @@ class Op(ABC):
         """The op as `explain()` prints it, without the arguments that have their default."""
         op: Any = self
         fields = dataclasses.fields(op) if dataclasses.is_dataclass(op) else ()
-        ordered = sorted(fields, key=lambda field: field.kw_only is True)
-        shown = (
-            (f.name, _show(getattr(self, f.name)), f.default) for f in ordered if f.init and f.repr
-        )
+        ordered = sorted((f for f in fields if f.init and f.repr), key=lambda f: f.kw_only is True)
+        shown = ((f.name, _show(getattr(self, f.name)), f.default) for f in ordered)
         given = (f"{name}={text}" for name, text, default in shown if text != _show(default))
         return f"{self.name}({', '.join(given)})"
 
     @abstractmethod
     def _infer_row(self, op_input: OpInput) -> RowSpec:
-        """The row that comes out. Raises `OpError` if the row that goes in cannot work."""
+        """The spec of the row that comes out. Raises `OpError` if the input cannot work."""
 
     @abstractmethod
     def _bind(self, op_input: OpInput) -> RowFunction:
-        """The function that changes one sample's `values`. It is made once in each worker."""
+        """The function that changes one row's `values`. It is made once in each worker."""
 
     def _columns_after(self, op_input: OpInput) -> tuple[str, ...]:
         """The columns that the next op of the map works on, if they still exist."""
         return op_input.columns
 
     def _bind_bulk(self, op_input: OpInput) -> BulkFunction | None:
-        """A faster way to change many small samples at once, if there is one.
+        """A faster function for many rows with small images, or None if the op has none.
 
-        It gives the bytes that `_bind` gives. If it raises, it has changed no sample's values,
-        and they are run one by one to find the one at fault.
+        It gives the bytes that `_bind` gives. If it raises, it has changed no row's values, and
+        the rows are run one by one to find the one at fault.
         """
         return None
 
@@ -108,8 +107,6 @@ class Op(ABC):
     def _bind_to_image(self, spec: Spec) -> RowFunction:
         ((_, op_input),) = with_inputs([self], OpInput(RowSpec({"image": spec}), ("image",)))
         return self._bind(op_input)
-
-    # What follows is read by the passes.
 
     @property
     def modes(self) -> set[str]:
@@ -133,14 +130,14 @@ class Op(ABC):
 
     @property
     def _reads_origin(self) -> bool:
-        """Whether the op uses native coordinates."""
+        """Whether the op uses native coordinates, as `CropNative` does."""
         return any(part._reads_origin for part in self._parts)
 
-    def _record(self, scene: ImageWithTargets, draw_id: int) -> None:
-        """Add the op to the work that is pending on one image."""
+    def _record(self, annotated: ImageWithTargets, draw_id: int) -> None:
+        """Add the op to the pending work of one lazy image and its targets."""
         raise NotImplementedError
 
-    def _plan_bulk(self, span: BulkWindows, draw_id: int) -> bool:
+    def _plan_bulk(self, bulk: BulkWindows, draw_id: int) -> bool:
         """`_record` for many images of one size at once. False if the op has no such form."""
         return False
 
@@ -152,9 +149,7 @@ OpLike: TypeAlias = Op | Callable[..., Any]
 class Translatable(Op):
     """An op that may stand for a warp of torchvision's, which must not be merged with another."""
 
-    from_torchvision: bool = dataclasses.field(
-        default=False, kw_only=True, repr=False, compare=False
-    )
+    from_torchvision: bool = field(default=False, kw_only=True, repr=False, compare=False)
 
 
 def _show(value: object) -> str:
@@ -173,7 +168,7 @@ def _show(value: object) -> str:
 
 
 def infer(op: Op, op_input: OpInput) -> RowSpec:
-    """`op._infer_row`, with the op's name on its complaint."""
+    """`op._infer_row`, with the op named in any error."""
     try:
         return op._infer_row(op_input)
     except OpError as error:
@@ -181,21 +176,21 @@ def infer(op: Op, op_input: OpInput) -> RowSpec:
 
 
 def input_after(op: Op, op_input: OpInput) -> OpInput:
-    """The op_input of the op that comes after `op`."""
-    row = infer(op, op_input)
-    columns = tuple(name for name in op._columns_after(op_input) if name in row)
-    return replace(op_input, spec=row, columns=columns, draw_id=op_input.draw_id + op._draw_count)
+    """What reaches the op that follows `op`."""
+    spec = infer(op, op_input)
+    columns = tuple(name for name in op._columns_after(op_input) if name in spec)
+    return replace(op_input, spec=spec, columns=columns, draw_id=op_input.draw_id + op._draw_count)
 
 
 def input_after_all(ops: Iterable[Op], op_input: OpInput) -> OpInput:
-    """The op_input of the op that comes after all of `ops`."""
+    """What reaches the op that follows all of `ops`."""
     for op in ops:
         op_input = input_after(op, op_input)
     return op_input
 
 
 def with_inputs(ops: Iterable[Op], op_input: OpInput) -> Iterator[tuple[Op, OpInput]]:
-    """Each op of a sequence that starts at `op_input`, with its own op_input."""
+    """Each op with what reaches it, given what reaches the first."""
     ops = tuple(ops)
     if op_input.scope is None and any(op._reads_origin for op in ops):
         op_input = replace(op_input, scope=object())

@@ -1,4 +1,4 @@
-"""The exported ops as a whole, and what their authors need from the layers below."""
+"""The list of built-in ops, and the names from lower layers that `ops` exports too."""
 
 from __future__ import annotations
 

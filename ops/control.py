@@ -1,4 +1,4 @@
-"""Ops that run other ops: in turn, one at random, or none."""
+"""Ops that run other ops, in turn or at random, and `as_op`, which makes an op of anything."""
 
 from __future__ import annotations
 
@@ -31,12 +31,12 @@ from dataflow.ops.engine.image_with_targets import ImageWithTargets
 from dataflow.ops.engine.lazy_image import tag_failing_op
 from dataflow.ops.function import Function
 
-# Their transforms are translated or adapted, since some would pass an array through untouched.
+# Their transforms cannot be called as plain functions: some return an array untouched.
 _LIBRARIES = ("torchvision.", "albumentations.")
 
 
 def as_op(thing: Any) -> Op:
-    """What users may give as an op: an op, a list of them, or a callable."""
+    """The op for what a user gave as one: an op, a list of them, a transform or a function."""
     if isinstance(thing, Op):
         return thing
     if isinstance(thing, list | tuple):
@@ -67,9 +67,7 @@ def check_ops(what: str, value: Any) -> tuple[Op, ...]:
 class NoOp(Op):
     """Return the input."""
 
-    _fusion_kind = fusion.CROP._replace(
-        affine=True, recordable=lambda op_input: bool(op_input.columns)
-    )
+    _fusion_kind = fusion.CROP._replace(affine=True, recordable=lambda given: bool(given.columns))
 
     def _infer_row(self, op_input: OpInput) -> RowSpec:
         return op_input.spec
@@ -77,15 +75,15 @@ class NoOp(Op):
     def _bind(self, op_input: OpInput) -> RowFunction:
         return lambda row: None
 
-    def _record(self, scene: ImageWithTargets, draw_id: int) -> None:
+    def _record(self, annotated: ImageWithTargets, draw_id: int) -> None:
         pass
 
-    def _plan_bulk(self, span: BulkWindows, draw_id: int) -> bool:
+    def _plan_bulk(self, bulk: BulkWindows, draw_id: int) -> bool:
         return True
 
 
 class Container(Op):
-    """An op whose work is that of its `_parts`. It has the modes that they all have."""
+    """An op that only runs its `_parts`. It has the modes that they all have."""
 
     _runs_all = True  # Otherwise one part runs for each sample.
 
@@ -100,7 +98,10 @@ class Container(Op):
         """Each part, with what reaches it."""
 
     def _is_recordable(self, op_input: OpInput) -> bool:
-        return all(part._fusion.recordable(at) for part, at in self._with_inputs(op_input))
+        return all(part._fusion.recordable(given) for part, given in self._with_inputs(op_input))
+
+    def _bind_parts(self, op_input: OpInput) -> list[tuple[str, RowFunction]]:
+        return [(part.name, part._bind(given)) for part, given in self._with_inputs(op_input)]
 
     @property
     def _fusion(self) -> fusion.Fusion:
@@ -128,33 +129,34 @@ class Chain(Container):
         return input_after_all(self._parts, op_input).columns
 
     def _bind(self, op_input: OpInput) -> RowFunction:
-        steps = [(part.name, part._bind(at)) for part, at in self._with_inputs(op_input)]
-        return partial(run_steps, steps)
+        return partial(_run_in_turn, self._bind_parts(op_input))
 
-    def _record(self, scene: ImageWithTargets, draw_id: int) -> None:
-        _push_all(self._numbered_parts, scene, draw_id)
+    def _record(self, annotated: ImageWithTargets, draw_id: int) -> None:
+        _record_all(self._numbered_parts, annotated, draw_id)
 
-    def _plan_bulk(self, span: BulkWindows, draw_id: int) -> bool:
-        return all(part._plan_bulk(span, draw_id + offset) for part, offset in self._numbered_parts)
+    def _plan_bulk(self, bulk: BulkWindows, draw_id: int) -> bool:
+        return all(part._plan_bulk(bulk, draw_id + offset) for part, offset in self._numbered_parts)
 
 
-def _push_all(numbered: Sequence[tuple[Op, int]], scene: ImageWithTargets, draw_id: int) -> None:
+def _record_all(
+    numbered: Sequence[tuple[Op, int]], annotated: ImageWithTargets, draw_id: int
+) -> None:
     for part, offset in numbered:
         try:
-            part._record(scene, draw_id + offset)
+            part._record(annotated, draw_id + offset)
         except Exception as error:
             tag_failing_op(error, part.name)
             raise
 
 
-def run_steps(steps: Sequence[tuple[str, RowFunction]], row: Row) -> None:
-    """Run named steps in turn, until one fails."""
-    sinks, row.sinks = row.sinks, None  # They are for the last result alone.
-    for count, (name, step) in enumerate(steps, 1):
-        if count == len(steps):
+def _run_in_turn(functions: Sequence[tuple[str, RowFunction]], row: Row) -> None:
+    """Run the named functions on `row`, until one fails."""
+    sinks, row.sinks = row.sinks, None  # Only the last op writes into the batch.
+    for count, (name, run) in enumerate(functions, 1):
+        if count == len(functions):
             row.sinks = sinks
         try:
-            step(row)
+            run(row)
         except Exception as error:
             row.fail(name, error)
         if row.error is not None:
@@ -179,7 +181,7 @@ class Choice(Container):
     _edges: list[float]  # The cumulative probabilities of the parts.
 
     def _choose_from(self, parts: tuple[Op, ...], what: str, weights: Any) -> Any:
-        """Sets the parts, and gives the checked weights."""
+        """Set the parts and their probabilities. Returns the checked weights."""
         object.__setattr__(self, "_parts", parts)
         if weights is not None:
             weights = arguments.several(arguments.between(0), len(parts))(what, weights)
@@ -191,7 +193,7 @@ class Choice(Container):
         return weights
 
     def _choose(self, rng: Rng) -> Sequence[int]:
-        """The parts that run for one draw, in order."""
+        """The numbers of the parts that run for one draw, in order."""
         return (bisect.bisect_right(self._edges, rng.random()),)
 
     @property
@@ -204,27 +206,27 @@ class Choice(Container):
 
     def _with_inputs(self, op_input: OpInput) -> list[tuple[Op, OpInput]]:
         op_input = after_decoding(op_input) if self._wants_pixels else op_input
-        return [
-            (p, replace(op_input, draw_id=op_input.draw_id + 1 + offset))
-            for p, offset in self._numbered_parts
-        ]
+        first = op_input.draw_id + 1  # The choice itself takes one id.
+        return [(p, replace(op_input, draw_id=first + n)) for p, n in self._numbered_parts]
 
     def _infer_row(self, op_input: OpInput) -> RowSpec:
-        return reduce(_either_row, (infer(part, at) for part, at in self._with_inputs(op_input)))
+        return reduce(
+            _either_row, (infer(part, given) for part, given in self._with_inputs(op_input))
+        )
 
-    def _record(self, scene: ImageWithTargets, draw_id: int) -> None:
-        chosen = [self._numbered_parts[index] for index in self._choose(Rng(scene.key, draw_id))]
-        _push_all(chosen, scene, draw_id + 1)
+    def _record(self, annotated: ImageWithTargets, draw_id: int) -> None:
+        chosen = self._choose(Rng(annotated.key, draw_id))
+        _record_all([self._numbered_parts[index] for index in chosen], annotated, draw_id + 1)
 
     def _bind(self, op_input: OpInput) -> RowFunction:
         if self._wants_pixels and self._is_recordable(op_input):
             return bind_image_op(self, op_input)
-        steps = [(part.name, part._bind(at)) for part, at in self._with_inputs(op_input)]
+        functions = self._bind_parts(op_input)
 
-        def step(row: Row) -> None:
-            run_steps([steps[i] for i in self._choose(Rng(row.key, op_input.draw_id))], row)
+        def run(row: Row) -> None:
+            _run_in_turn([functions[i] for i in self._choose(Rng(row.key, op_input.draw_id))], row)
 
-        return decoding_first(op_input, step) if self._wants_pixels else step
+        return decoding_first(op_input, run) if self._wants_pixels else run
 
 
 def _either_row(one: RowSpec, other: RowSpec) -> RowSpec:
@@ -303,8 +305,7 @@ class RandomApply(Choice, Translatable):
         parts = (Compose(self.transforms), NoOp())
         self._choose_from(parts, "RandomApply's p", (self.p, 1 - self.p))
 
-    def describe(self) -> str:
-        return Op.describe(self)
+    describe = Op.describe
 
 
 @dataclass(frozen=True)
@@ -322,8 +323,8 @@ class RandomOrder(Choice, Translatable):
         return shuffled(len(self._parts), rng)
 
     def _with_inputs(self, op_input: OpInput) -> list[tuple[Op, OpInput]]:
-        """They say only what is true after any number of the parts."""
+        """Any parts may have run before a part, so its input says only what is always true."""
         op_input = after_decoding(op_input) if self._wants_pixels else op_input
-        while (row := infer(Either(*self._parts, NoOp()), op_input)) != op_input.spec:
-            op_input = replace(op_input, spec=row)
+        while (spec := infer(Either(*self._parts, NoOp()), op_input)) != op_input.spec:
+            op_input = replace(op_input, spec=spec)
         return super()._with_inputs(op_input)

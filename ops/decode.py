@@ -28,7 +28,7 @@ class Decode(Op):
     """Decode an image file into an (H, W, C) array, or a mask into (H, W) class numbers.
 
     `mode` is "RGB", "L" (one channel), "RGBA", or "unchanged", which keeps the file's channels
-    and 16-bit depth. `exif` turns the picture upright. `truncated="fill"` accepts a file that ends
+    and 16-bit depth. `exif` turns the image upright. `truncated="fill"` accepts a file that ends
     early. `reduce` lets a JPEG be decoded at 1/2, 1/4 or 1/8 scale where the resize that follows
     shrinks it that much; this changes pixels.
     """
@@ -51,21 +51,17 @@ class Decode(Op):
 
     def _infer_row(self, op_input: OpInput) -> RowSpec:
         op_input.require_columns()
-        if not encoded_columns(op_input) and all(
-            op_input.spec[name].leaf.kind != "unknown" for name in op_input.columns
-        ):
+        row_spec, columns = op_input.spec, op_input.columns
+        unknown = any(row_spec[name].leaf.kind == "unknown" for name in columns)
+        if not (unknown or encoded_columns(op_input)):
             raise OpError(
-                f"it needs encoded bytes, but {op_input.columns[0]!r} is "
-                f"{op_input.spec[op_input.columns[0]]}",
+                f"it needs encoded bytes, but {columns[0]!r} is {row_spec[columns[0]]}",
                 "leave Decode out, or name the column of bytes with map's columns",
             )
-        names = [
-            name for name in op_input.columns if op_input.spec[name].role in (None, "image", "mask")
-        ]
-        specs = {name: op_input.spec[name] for name in names}
-        if op_input.spec.batched:
+        specs = {n: row_spec[n] for n in columns if row_spec[n].role in (None, "image", "mask")}
+        if row_spec.batched:
             specs = {name: _listed(spec) for name, spec in specs.items()}
-        return op_input.spec.updated({n: through_lists(s, self._decoded) for n, s in specs.items()})
+        return row_spec.updated({n: through_lists(s, self._decoded) for n, s in specs.items()})
 
     def _decoded(self, spec: Spec, batched: bool) -> Spec:
         if spec.role == "mask":
@@ -81,15 +77,15 @@ class Decode(Op):
     def _bind(self, op_input: OpInput) -> RowFunction:
         return bind_image_op(self, op_input)
 
-    def _record(self, scene: ImageWithTargets, draw_id: int) -> None:
-        """Nothing is left to do: the scene has opened its pictures through `_decoder`."""
+    def _record(self, annotated: ImageWithTargets, draw_id: int) -> None:
+        """Nothing is left to do, since the runner opened the files with this op."""
 
     @property
     def _decoder(self) -> Decode:
         return self
 
     def open(self, value: Any, seek_index: Any, indices: bool = False) -> EncodedImage | Array:
-        """Read the header of a file. Of a mask, `indices` keeps the numbers that it stores."""
+        """Read a file's header, and decode nothing yet. `indices` keeps a mask's class numbers."""
         try:
             if not isinstance(value, bytes):
                 if hasattr(value, "getbands") or getattr(value, "ndim", 1) > 1:
@@ -109,14 +105,13 @@ class Decode(Op):
             raise
 
     def _already_decoded(self, image: Any) -> Array:
-        """Users' rows may come decoded. That is fine if they fit `mode`."""
+        """Accept an image that the user's source has decoded, if it fits `mode`."""
         if self.mode in CHANNELS and hasattr(image, "getbands"):
             image = image.convert(self.mode)
         pixels = np.atleast_3d(image)
         wanted = (np.dtype(np.uint8), (CHANNELS.get(self.mode),))
-        if pixels.ndim > 3 or (
-            self.mode in CHANNELS and (pixels.dtype, pixels.shape[2:]) != wanted
-        ):
+        fits_mode = self.mode not in CHANNELS or (pixels.dtype, pixels.shape[2:]) == wanted
+        if pixels.ndim > 3 or not fits_mode:
             raise OpError(
                 f"it needs encoded bytes, but got a {pixels.dtype} array of shape {pixels.shape}",
                 "leave Decode out",
@@ -151,16 +146,13 @@ def encoded_columns(op_input: OpInput) -> list[str]:
 def after_decoding(op_input: OpInput) -> OpInput:
     """`op_input` as an image op sees it: what is known to be bytes has been decoded."""
     op_input.require_columns()
-    names = tuple(encoded_columns(op_input))
-    return (
-        replace(op_input, spec=Decode()._infer_row(replace(op_input, columns=names)))
-        if names
-        else op_input
-    )
+    if not (names := tuple(encoded_columns(op_input))):
+        return op_input
+    return replace(op_input, spec=Decode()._infer_row(replace(op_input, columns=names)))
 
 
-def decoding_first(op_input: OpInput, step: RowFunction) -> RowFunction:
-    """`step`, after the columns that hold bytes are decoded. For ops that use no scene."""
+def decoding_first(op_input: OpInput, run: RowFunction) -> RowFunction:
+    """`run`, after decoding the columns that hold bytes. For ops that use no lazy image."""
     known = encoded_columns(op_input)
     decoders = {
         name: Decode()._bind(replace(op_input, columns=(name,)))
@@ -168,12 +160,12 @@ def decoding_first(op_input: OpInput, step: RowFunction) -> RowFunction:
         if name in known or op_input.spec[name].kind == "unknown"
     }
 
-    def decode_and_step(row: Row) -> None:
+    def decode_and_run(row: Row) -> None:
         for name, decode in decoders.items():
             if name in known or isinstance(row.values[name], bytes):
                 decode(row)
                 if row.error is not None:
                     return
-        step(row)
+        run(row)
 
-    return decode_and_step if decoders else step
+    return decode_and_run if decoders else run

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -16,6 +15,7 @@ from dataflow.core.rng import Rng
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import ArgumentError, OpError
 from dataflow.ops import arguments, fusion
+from dataflow.ops.arguments import validate_fields
 from dataflow.ops.base import OpInput
 from dataflow.ops.engine.coordinates import BOX_FORMATS
 from dataflow.ops.engine.image_with_targets import ImageWithTargets
@@ -24,9 +24,9 @@ from dataflow.ops.engine.targets import Boxes
 from dataflow.ops.geometry.crop import WindowOp
 from dataflow.ops.image import ImageOp, ImageSpec
 
-# A clipped box that is stored by its width may pass the edge by float32's rounding.
+# In pixels: float32 rounding can put a clipped xywh box just past the image's edge.
 _ROUNDING = 0.01
-# Without a choice of "no crop", an IoU crop that no window can meet would search for ever.
+# Bounds RandomIoUCrop's search, which is endless if no window fits and "no crop" is no option.
 _MOST_CHOICES = 50
 
 
@@ -49,14 +49,14 @@ class _TargetOp(ImageOp):
         return super()._infer_row(op_input)
 
     def _changed(self, op_input: OpInput, change: Callable[[Spec], Spec]) -> RowSpec:
-        """The row that comes out, with `change` made to the specs of those columns."""
-        row = _TargetOp._infer_row(self, op_input)
-        names = [name for name in op_input.columns if row[name].role in self._roles]
-        return row.updated({name: change(row[name]) for name in names})
+        """The spec that comes out, with `change` applied to the columns of those roles."""
+        row_spec = _TargetOp._infer_row(self, op_input)
+        names = [name for name in op_input.columns if row_spec[name].role in self._roles]
+        return row_spec.updated({name: change(row_spec[name]) for name in names})
 
 
-def _boxes(scene: ImageWithTargets) -> list[Boxes]:
-    return [target for target in scene.targets if isinstance(target, Boxes)]
+def _boxes(annotated: ImageWithTargets) -> list[Boxes]:
+    return [target for target in annotated.targets if isinstance(target, Boxes)]
 
 
 @dataclass(frozen=True)
@@ -67,18 +67,16 @@ class SanitizeBoundingBoxes(_TargetOp):
     min_area: float = 1.0
 
     def __post_init__(self) -> None:
-        arguments.validate_fields(
-            self, min_size=arguments.between(0), min_area=arguments.between(0)
-        )
+        validate_fields(self, min_size=arguments.between(0), min_area=arguments.between(0))
 
-    def _record_params(self, scene: ImageWithTargets, params: None) -> None:
-        for boxes in _boxes(scene):
+    def _record_params(self, annotated: ImageWithTargets, params: None) -> None:
+        for boxes in _boxes(annotated):
             corners = boxes.corners
             sides = corners[:, 2:] - corners[:, :2]
             stays = (sides.min(axis=1) >= self.min_size) & (sides.prod(axis=1) >= self.min_area)
             stays &= corners.min(axis=1) >= -_ROUNDING
-            if scene.pictures():
-                stays &= (corners[:, 2:] - _ROUNDING <= scene.size[::-1]).all(axis=1)
+            if annotated.images_and_masks():
+                stays &= (corners[:, 2:] - _ROUNDING <= annotated.size[::-1]).all(axis=1)
             boxes.keep(stays)
 
 
@@ -86,9 +84,9 @@ class SanitizeBoundingBoxes(_TargetOp):
 class ClampBoundingBoxes(_TargetOp):
     """Clip the boxes to the image, as every geometric op does."""
 
-    def _record_params(self, scene: ImageWithTargets, params: None) -> None:
-        for boxes in _boxes(scene):
-            boxes.move(Window(0, 0, *scene.size), scene.size)
+    def _record_params(self, annotated: ImageWithTargets, params: None) -> None:
+        for boxes in _boxes(annotated):
+            boxes.move(Window(0, 0, *annotated.size), annotated.size)
 
 
 @dataclass(frozen=True)
@@ -100,7 +98,7 @@ class ConvertBoundingBoxFormat(_TargetOp):
     def __post_init__(self) -> None:
         name = getattr(self.format, "value", self.format)
         object.__setattr__(self, "format", name.lower() if isinstance(name, str) else name)
-        arguments.validate_fields(self, format=arguments.option(BOX_FORMATS))
+        validate_fields(self, format=arguments.option(BOX_FORMATS))
 
     def _infer_row(self, op_input: OpInput) -> RowSpec:
         return self._changed(op_input, self._converted)
@@ -108,8 +106,8 @@ class ConvertBoundingBoxFormat(_TargetOp):
     def _converted(self, spec: Spec) -> Spec:
         return replace(spec, format=self.format, item=spec.item and self._converted(spec.item))
 
-    def _record_params(self, scene: ImageWithTargets, params: None) -> None:
-        for boxes in _boxes(scene):
+    def _record_params(self, annotated: ImageWithTargets, params: None) -> None:
+        for boxes in _boxes(annotated):
             boxes.convert(self.format)
 
 
@@ -121,9 +119,7 @@ class ConvertMask(_TargetOp):
     dtype: Literal["int64", "int32", "uint8", "float32", "bool"] = "int64"
 
     def __post_init__(self) -> None:
-        arguments.validate_fields(
-            self, dtype=arguments.dtype("int64", "int32", "uint8", "float32", "bool")
-        )
+        validate_fields(self, dtype=arguments.dtype("int64", "int32", "uint8", "float32", "bool"))
 
     def _infer_row(self, op_input: OpInput) -> RowSpec:
         def typed(spec: Spec, batched: bool) -> Spec:
@@ -141,10 +137,10 @@ class ConvertMask(_TargetOp):
             )
         return result
 
-    def _record_params(self, scene: ImageWithTargets, params: None) -> None:
-        for target in scene.targets:
-            if target.picture is not None:
-                target.picture.map(self._converted)
+    def _record_params(self, annotated: ImageWithTargets, params: None) -> None:
+        for target in annotated.targets:
+            if target.mask is not None:
+                target.mask.map(self._converted)
 
 
 def _centred_in(corners: Array, window: Window) -> Array:
@@ -170,6 +166,7 @@ class RandomIoUCrop(_TargetOp, WindowOp):
     The least overlap is drawn from `sampler_options`, where 1 or more means no crop.
     """
 
+    _draw_count = 1
     _fusion_kind = fusion.CROP
     min_scale: float = 0.3
     max_scale: float = 1.0
@@ -179,7 +176,7 @@ class RandomIoUCrop(_TargetOp, WindowOp):
     trials: int = 40
 
     def __post_init__(self) -> None:
-        arguments.validate_fields(
+        validate_fields(
             self,
             min_scale=arguments.probability,
             max_scale=arguments.probability,
@@ -190,10 +187,6 @@ class RandomIoUCrop(_TargetOp, WindowOp):
         )
         if self.min_scale > self.max_scale or self.min_aspect_ratio > self.max_aspect_ratio:
             raise ArgumentError("RandomIoUCrop's least scale and ratio must not pass the largest")
-
-    @cached_property
-    def _draw_count(self) -> int:
-        return 1
 
     def _draw_window(self, rng: Rng, size: Size, corners: Array) -> Window | None:
         options = self.sampler_options or (0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0)
@@ -218,10 +211,10 @@ class RandomIoUCrop(_TargetOp, WindowOp):
     def warp(self, size: Size, params: Window | None) -> Window:
         return params or Window(0, 0, *size)
 
-    def _record(self, scene: ImageWithTargets, draw_id: int) -> None:
-        corners = np.concatenate([boxes.corners for boxes in _boxes(scene)])
-        window = self._draw_window(Rng(scene.key, draw_id), scene.size, corners)
+    def _record(self, annotated: ImageWithTargets, draw_id: int) -> None:
+        corners = np.concatenate([boxes.corners for boxes in _boxes(annotated)])
+        window = self._draw_window(Rng(annotated.key, draw_id), annotated.size, corners)
         if window is not None:
-            for boxes in _boxes(scene):
+            for boxes in _boxes(annotated):
                 boxes.keep(_centred_in(boxes.corners, window))
-        self._record_params(scene, window)
+        self._record_params(annotated, window)

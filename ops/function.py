@@ -27,7 +27,7 @@ def _torch_generator() -> Any:
 
 
 def _seed_globals(rng: Rng) -> None:
-    """Each generator gets bits of its own, since Python's and NumPy's are the same algorithm."""
+    """Seed each with other bits: Python's and NumPy's would otherwise give the same numbers."""
     random.seed(rng.bits())
     np.random.seed(divmod(rng.bits(), 1 << 32))
     if (torch := _torch_generator()) is not None:
@@ -36,7 +36,7 @@ def _seed_globals(rng: Rng) -> None:
 
 @contextmanager
 def _globals_kept() -> Iterator[None]:
-    """Puts the states of the global generators back."""
+    """Restore the global generators of Python, NumPy and torch afterwards."""
     torch = _torch_generator()
     states = random.getstate(), torch and torch.get_state()
     numpy: Any = np.random.get_state(legacy=False)
@@ -51,8 +51,13 @@ def _globals_kept() -> Iterator[None]:
             torch.set_state(states[1])
 
 
+def _protect(result: Any) -> Any:
+    """A function may have kept the array that it returns, so no later op may write to it."""
+    return read_only(result) if isinstance(result, np.ndarray) else result
+
+
 class UserFunction:
-    """Calls a function so that its randomness depends on the sample alone."""
+    """Calls a user's function with generators that are seeded for the row."""
 
     def __init__(self, fn: Callable[..., Any]) -> None:
         self.fn = fn
@@ -72,7 +77,7 @@ class UserFunction:
         if row.context.threaded:
             return to_numpy(self.fn(*args, **keywords))
         if self._imports_torch:
-            # Loaded only inside the function, its generator would miss the first sample's seed.
+            # If the function imported torch itself, its first call would not be seeded.
             self._imports_torch = False
             with suppress(ImportError):
                 importlib.import_module("torch")
@@ -80,13 +85,12 @@ class UserFunction:
             _seed_globals(rng)
             return to_numpy(self.fn(*args, **keywords))
 
-    def call_for_row(self, sample: Row, draw_id: int, *args: Any) -> dict[str, Any]:
-        """`call`, for a function that must return a row's dict."""
-        row = self.call(sample, draw_id, *args)
-        if not isinstance(row, Mapping):
-            raise OpError(f"it returned {type(row).__name__}", "return a dict of columns")
-        # The function may have kept an array, so nothing after it may write there.
-        return {n: read_only(v) if isinstance(v, np.ndarray) else v for n, v in row.items()}
+    def call_for_row(self, row: Row, draw_id: int, *args: Any) -> dict[str, Any]:
+        """`call`, for a function that must return a dict of columns."""
+        values = self.call(row, draw_id, *args)
+        if not isinstance(values, Mapping):
+            raise OpError(f"it returned {type(values).__name__}", "return a dict of columns")
+        return {name: _protect(value) for name, value in values.items()}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.fn,)
@@ -96,6 +100,7 @@ class UserFunction:
 class Function(Op):
     """A plain callable. It gets the image, or the values of the columns that the map lists."""
 
+    _draw_count = 1
     fn: Callable[..., Any]
 
     @cached_property
@@ -106,44 +111,35 @@ class Function(Op):
     def name(self) -> str:
         return self._function.name
 
-    @property
-    def _draw_count(self) -> int:
-        return 1
-
     def describe(self) -> str:
         return self.name
 
     def _infer_row(self, op_input: OpInput) -> RowSpec:
         op_input.require_columns()
-        return op_input.spec.updated(
-            {n: op_input.spec[n].forgotten() for call in _calls(op_input) for n in call}
-        )
+        names = [name for call in _calls(op_input) for name in call]
+        return op_input.spec.updated({name: op_input.spec[name].forgotten() for name in names})
 
     def _bind(self, op_input: OpInput) -> RowFunction:
         calls = _calls(op_input)
 
-        def step(row: Row) -> None:
+        def run(row: Row) -> None:
             for names in calls:
                 given = [row.values[name] for name in names]
                 result = self._function.call(row, op_input.draw_id, *given)
-                for name, value in zip(names, _results(result, names), strict=True):
-                    # The function may have kept the array, so nothing after it may write there.
-                    shared = isinstance(value, np.ndarray)
-                    row.values[name] = read_only(value) if shared else value
+                row.values.update(zip(names, map(_protect, _results(result, names)), strict=True))
 
-        return step
+        return run
 
 
 def _calls(op_input: OpInput) -> list[tuple[str, ...]]:
     """The columns of each call: the listed ones together, or else each image alone."""
-    return (
-        [op_input.columns]
-        if op_input.listed
-        else [(name,) for name in op_input.images or op_input.columns]
-    )
+    if op_input.listed:
+        return [op_input.columns]
+    return [(name,) for name in op_input.images or op_input.columns]
 
 
 def _results(result: Any, names: tuple[str, ...]) -> Any:
+    """What a function returned, checked to be one value for each column in `names`."""
     if result is None:
         raise OpError("the function returned None", "return the new value")
     if len(names) == 1:
@@ -157,6 +153,7 @@ def _results(result: Any, names: tuple[str, ...]) -> Any:
 
 
 def __getattr__(name: str) -> Any:
+    """`as_op` is defined beside `Compose`, which needs this module."""
     if name != "as_op":
         raise AttributeError(name)
     return importlib.import_module("dataflow.ops.control").as_op

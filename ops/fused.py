@@ -1,4 +1,4 @@
-"""The ops that passes make: runs of ops that are pushed onto one picture and computed once."""
+"""The ops that passes make: runs of ops that are recorded on one lazy image and computed once."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ Ops = tuple[Op, ...]
 
 @dataclass(frozen=True)
 class Fused(Chain):
-    """Its parts in one step, with the bytes that they give one by one."""
+    """Runs its parts as one op, with the bytes that they give one by one."""
 
     _parts: Ops
 
@@ -43,32 +43,32 @@ class Fused(Chain):
 
 @dataclass(frozen=True)
 class MergedWarps(Fused):
-    """Geometric ops whose interpolating steps become one sampling, where a sample's draws allow."""
+    """Geometric ops that interpolate once between them, where a sample's draws allow."""
 
     def describe(self) -> str:
         return f"{super().describe()} [inexact]"
 
-    def _record(self, scene: ImageWithTargets, draw_id: int) -> None:
-        pictures = scene.pictures()
-        for picture in pictures:
-            picture.history = []
-        super()._record(scene, draw_id)
-        for picture in pictures:
-            picture.history = None
+    def _record(self, annotated: ImageWithTargets, draw_id: int) -> None:
+        images = annotated.images_and_masks()
+        for image in images:
+            image.history = []
+        super()._record(annotated, draw_id)
+        for image in images:
+            image.history = None
 
 
 @dataclass(frozen=True)
 class DecodeResize(Fused):
-    """A `Decode` and the ops up to the first resize, which alone may ask for a reduced decode."""
+    """A `Decode` and the ops up to the first resize, which picks a reduced decode's scale."""
 
-    def _record(self, scene: ImageWithTargets, draw_id: int) -> None:
+    def _record(self, annotated: ImageWithTargets, draw_id: int) -> None:
         decoder = self._decoder
-        pictures = scene.images if decoder is not None and decoder.reduce else ()
-        for picture in pictures:
-            picture.reducible = True
-        super()._record(scene, draw_id)
-        for picture in pictures:
-            picture.reducible = False
+        images = annotated.images if decoder is not None and decoder.reduce else ()
+        for image in images:
+            image.reducible = True
+        super()._record(annotated, draw_id)
+        for image in images:
+            image.reducible = False
 
 
 def _of_the_crop(argument: str) -> Any:
@@ -95,19 +95,19 @@ class RandomCropDecodeResize(DecodeResize):
         return f"{self.name}({', '.join(filter(None, given))})"
 
 
-def flattened(ops: Iterable[Op], kind: type[Op] = Compose) -> Ops:
+def flatten(ops: Iterable[Op], kind: type[Op] = Compose) -> Ops:
     """`ops`, with each that is exactly of `kind` replaced by its parts."""
-    groups = (flattened(op._parts, kind) if type(op) is kind else (op,) for op in ops)
+    groups = (flatten(op._parts, kind) if type(op) is kind else (op,) for op in ops)
     return tuple(op for group in groups for op in group)
 
 
-def runs(ops: Ops, op_input: OpInput, belongs: Callable[[Op], bool]) -> list[Ops]:
-    """`ops`, cut into the longest runs that can share a picture. Any other op is alone."""
+def split_runs(ops: Ops, op_input: OpInput, belongs: Callable[[Op], bool]) -> list[Ops]:
+    """`ops`, cut into the longest runs that can share a lazy image. Any other op is alone."""
     cut: list[Ops] = []
     extends = False
-    for op, at in with_inputs(ops, op_input):
+    for op, given in with_inputs(ops, op_input):
         # An op that wants no pixels, such as NoOp, joins a run but gives no reason to start one.
-        joins = belongs(op) and (extends or op._wants_pixels) and op._fusion.recordable(at)
+        joins = belongs(op) and (extends or op._wants_pixels) and op._fusion.recordable(given)
         if joins and extends:
             cut[-1] += (op,)
         else:
@@ -116,15 +116,15 @@ def runs(ops: Ops, op_input: OpInput, belongs: Callable[[Op], bool]) -> list[Ops
     return cut
 
 
-def fused(run: Ops) -> Op:
-    return run[0] if len(run) == 1 else Fused(flattened(run, Fused))
+def fuse_run(run: Ops) -> Op:
+    return run[0] if len(run) == 1 else Fused(flatten(run, Fused))
 
 
 def is_lazy(op: Op) -> bool:
-    """Whether `op` gains from sharing a picture with its neighbours."""
+    """Whether `op` gains from sharing a lazy image with its neighbours."""
     return op._fusion.lazy or isinstance(op, Decode | Fused)
 
 
 def fuse(ops: Iterable[Op], op_input: OpInput) -> Ops:
-    """`ops` with every exact fusion made, for an op that holds chains which passes do not see."""
-    return tuple(map(fused, runs(flattened(ops), op_input, is_lazy)))
+    """`ops` with every exact fusion made. For `Views`, whose chains the passes do not see."""
+    return tuple(map(fuse_run, split_runs(flatten(ops), op_input, is_lazy)))

@@ -62,7 +62,7 @@ class ImageSpec:
 
 
 def _check_result(inferred: ImageSpec, result: Array) -> None:
-    """Later steps are planned on what `infer` says, so it must be true."""
+    """Refuse a result that contradicts `infer`, on which later ops were planned."""
     found = ImageSpec(Size(*result.shape[:2]), result.shape[2], result.dtype)
     for field, value in vars(inferred).items():
         if value is not None and getattr(found, field) != value:
@@ -75,6 +75,7 @@ def _check_result(inferred: ImageSpec, result: Array) -> None:
 class ImageOp(Op):
     """An op on one image at a time. Give `apply`, and `infer` and `draw` where they are needed."""
 
+    _wants_pixels = True
     _fusion_kind = fusion.EAGER
 
     def infer(self, spec: ImageSpec) -> ImageSpec:
@@ -98,44 +99,40 @@ class ImageOp(Op):
         return {}
 
     def _infer_pixels(self, dtype: np.dtype[Any], channels: int) -> ImageSpec:
-        """`infer` for pixels of one type, which is asked once."""
+        """`infer` for one dtype and number of channels, cached."""
         if (dtype, channels) not in self._accepted:
             self._accepted[dtype, channels] = self.infer(ImageSpec(None, channels, dtype))
         return self._accepted[dtype, channels]
 
-    def _record(self, scene: ImageWithTargets, draw_id: int) -> None:
-        rng = Rng(scene.key, draw_id) if self._draw_count else _NO_DRAWS
-        self._record_params(scene, self.draw(rng, scene.size))
+    def _record(self, annotated: ImageWithTargets, draw_id: int) -> None:
+        rng = Rng(annotated.key, draw_id) if self._draw_count else _NO_DRAWS
+        self._record_params(annotated, self.draw(rng, annotated.size))
 
-    def _record_params(self, scene: ImageWithTargets, params: Any) -> None:
-        """`_record`, with the draw given."""
-        for picture in scene.images:
-            image = picture.array()
-            inferred = self.infer(ImageSpec(picture.size, image.shape[2], image.dtype))
-            result = self.apply(given := read_only(image), params)
+    def _record_params(self, annotated: ImageWithTargets, params: Any) -> None:
+        """`_record`, once `params` are drawn. By default it calls `apply` on the pixels."""
+        for image in annotated.images:
+            pixels = image.array()
+            inferred = self.infer(ImageSpec(image.size, pixels.shape[2], pixels.dtype))
+            result = self.apply(given := read_only(pixels), params)
             if not isinstance(result, np.ndarray) or result.ndim not in (2, 3):
                 got = f"shape {result.shape}" if isinstance(result, np.ndarray) else repr(result)
                 raise OpError(f"its apply must give an (H, W, C) array, but gave {got}")
             if result is not given:
                 _check_result(inferred, result := np.atleast_3d(result))
-                picture.replace(result)
-
-    @property
-    def _wants_pixels(self) -> bool:
-        return True
+                image.replace(result)
 
     def _bind(self, op_input: OpInput) -> RowFunction:
         return bind_image_op(self, op_input)
 
     def _infer_row(self, op_input: OpInput) -> RowSpec:
         op_input = after_decoding(op_input)
-        row, specs = op_input.spec, {}
+        row_spec, specs = op_input.spec, {}
         for name in op_input.columns:
             if name in op_input.images:
-                specs[name] = through_lists(row[name], self._infer_column, row.batched)
-            elif row[name].role == "mask":
-                specs[name] = through_lists(row[name], self._infer_mask, row.batched)
-        return row.updated(specs)
+                specs[name] = through_lists(row_spec[name], self._infer_column, row_spec.batched)
+            elif row_spec[name].role == "mask":
+                specs[name] = through_lists(row_spec[name], self._infer_mask, row_spec.batched)
+        return row_spec.updated(specs)
 
     def _infer_mask(self, spec: Spec, batched: bool) -> Spec:
         layout, lengths = _lengths(spec, batched)
@@ -164,6 +161,7 @@ def _size(lengths: dict[str, Any]) -> Size | None:
 
 
 def _changed(spec: Spec, layout: str | None, lengths: dict[str, Any], image: ImageSpec) -> Spec:
+    """A column's spec once its images have become `image`."""
     spec = replace(spec, dtype=None if image.dtype is None else np.dtype(image.dtype))
     if layout is None:
         return spec
@@ -204,14 +202,14 @@ class GeometricOp(ImageOp):
             samplers.check(move, spec.dtype, spec.size)
         return replace(spec, size=move.output(spec.size))
 
-    def _record_params(self, scene: ImageWithTargets, params: Any) -> None:
-        size = scene.size
+    def _record_params(self, annotated: ImageWithTargets, params: Any) -> None:
+        size = annotated.size
         move = check_warp(self.warp(size, params), size)
         if isinstance(move, MovePair):
-            scene.move(move.first)
-            scene.move(move.second)
+            annotated.move(move.first)
+            annotated.move(move.second)
         else:
-            scene.move(move)
+            annotated.move(move)
 
     @property
     def _fusion(self) -> fusion.Fusion:
@@ -223,6 +221,10 @@ class FilteredOp(GeometricOp):
     """A geometric op that offers filters which merged warps do not have."""
 
     interpolation: str
+
+    def infer(self, spec: ImageSpec) -> ImageSpec:
+        samplers.check_dtype(self.interpolation, spec.dtype)
+        return super().infer(spec)
 
     @property
     def _fusion(self) -> fusion.Fusion:
@@ -247,15 +249,15 @@ class PixelOp(ImageOp):
         """The (channels, 256) results for every uint8 value, or None if the op is not a table."""
         if not self.per_channel:
             return None
-        return self._mapped_table(np.tile(np.arange(256, dtype=np.uint8), (channels, 1)), params)
+        return self._map_table(np.tile(np.arange(256, dtype=np.uint8), (channels, 1)), params)
 
     def _fixed_table(self, channels: int) -> Array | None:
-        """`_table` without a draw, which is computed once."""
+        """`_table` of an op that draws nothing, cached."""
         if channels not in self._fixed_tables:
             self._fixed_tables[channels] = self._table(None, channels)
         return self._fixed_tables[channels]
 
-    def _mapped_table(self, table: Array, params: Any) -> Array:
+    def _map_table(self, table: Array, params: Any) -> Array:
         return np.ascontiguousarray(self._checked(params, table.T[None])[0].T)
 
     @cached_property
@@ -263,6 +265,7 @@ class PixelOp(ImageOp):
         return {}
 
     def _checked(self, params: Any, pixels: Array) -> Array:
+        """`apply` on part of an image, with its result checked."""
         try:
             inferred = self._infer_pixels(pixels.dtype, pixels.shape[2])
             result = np.asarray(self.apply(read_only(pixels), params))
@@ -278,30 +281,31 @@ class PixelOp(ImageOp):
             raise
         return result
 
-    def _record_params(self, scene: ImageWithTargets, params: Any) -> None:
-        for picture in scene.images:
-            if not (picture.tabled and self._joined_table(picture, params)):
-                picture.map(partial(self._checked, params))
+    def _record_params(self, annotated: ImageWithTargets, params: Any) -> None:
+        for image in annotated.images:
+            if not (image.tabled and self._add_to_table(image, params)):
+                image.map(partial(self._checked, params))
 
-    def _joined_table(self, picture: LazyImage, params: Any) -> bool:
-        dtype, channels = picture.pixel_type()
+    def _add_to_table(self, image: LazyImage, params: Any) -> bool:
+        """Fold the op into the image's pending lookup table. False if it is not a table."""
+        dtype, channels = image.pixel_type()
         self._infer_pixels(dtype, channels)
         if dtype != np.uint8:
-            if self.per_channel and picture.table is not None:
-                picture.table = self._mapped_table(picture.table, params)
+            if self.per_channel and image.table is not None:
+                image.table = self._map_table(image.table, params)
             return self.per_channel
         table = self._fixed_table(channels) if params is None else self._table(params, channels)
         if table is not None:
-            picture.lookup(table)
+            image.lookup(table)
         return table is not None
 
-    def _plan_bulk(self, span: BulkWindows, draw_id: int) -> bool:
+    def _plan_bulk(self, bulk: BulkWindows, draw_id: int) -> bool:
         # An op that overrides these may look at the pixels, which a bulk plan does not hold.
         plain = (
             type(self)._record_params is PixelOp._record_params
             and type(self)._record is ImageOp._record
         )
-        picture = span.scene.images[0]
-        if self._draw_count or not plain or not picture.tabled:
+        image = bulk.shared.images[0]
+        if self._draw_count or not plain or not image.tabled:
             return False
-        return self._joined_table(picture, self.draw(_NO_DRAWS, span.size))
+        return self._add_to_table(image, self.draw(_NO_DRAWS, bulk.size))

@@ -70,20 +70,20 @@ class OneHot(Op):
         return op_input.columns if op_input.listed else ("label",)
 
     def _infer_row(self, op_input: OpInput) -> RowSpec:
-        row, specs = op_input.spec.having(self._names(op_input)), {}
+        row_spec, specs = op_input.spec.having(self._names(op_input)), {}
         for name in self._names(op_input):
-            spec = row[name]
+            spec = row_spec[name]
             _check_class_numbers(name, spec.dtype, spec.kind)
             shape = None if spec.shape is None else (*spec.shape, self.num_classes)
-            single = spec.shape is not None and len(spec.shape) == row.batched
-            specs[name] = Spec.array(FLOAT32, shape, owner="" if single else row.owner(name))
-        return row.updated(specs)
+            single = spec.shape is not None and len(spec.shape) == row_spec.batched
+            specs[name] = Spec.array(FLOAT32, shape, owner="" if single else row_spec.owner(name))
+        return row_spec.updated(specs)
 
     def _bind(self, op_input: OpInput) -> RowFunction:
         after = self._infer_row(op_input)
         undecided = [name for name in self._names(op_input) if after.owner(name)]
 
-        def step(row: Row) -> None:
+        def run(row: Row) -> None:
             for name in self._names(op_input):
                 labels = _column(row, name)
                 if labels.ndim == op_input.spec.batched and name in undecided:
@@ -93,7 +93,7 @@ class OneHot(Op):
                     )
                 row.values[name] = _one_hot(name, labels, self.num_classes, self.label_smoothing)
 
-        return step
+        return run
 
 
 def _column_name(what: str, value: Any) -> str:
@@ -103,7 +103,7 @@ def _column_name(what: str, value: Any) -> str:
 
 
 def _own(array: Array, row: Row) -> Array:
-    """`array`, or a copy if it cannot be changed in place as one block."""
+    """`array`, or a copy if it is not contiguous and writable."""
     if array.flags.carray:
         return array
     copy = row.context.allocate(array.shape, array.dtype)
@@ -115,6 +115,7 @@ def _own(array: Array, row: Row) -> Array:
 class _Mix(Op):
     """Draws one share from Beta(alpha, alpha) for the batch, and mixes the labels to match."""
 
+    _draw_count = 1
     alpha: float = 1.0
     num_classes: int | None = None
     labels_getter: str = "default"
@@ -126,11 +127,7 @@ class _Mix(Op):
 
     @abstractmethod
     def _mix(self, images: Array, layout: str | None, share: float, rng: Rng) -> float:
-        """Mix `images` in place, and give the share of each that is still its own."""
-
-    @property
-    def _draw_count(self) -> int:
-        return 1
+        """Mix `images` in place. Returns the share of each that is still its own."""
 
     @property
     def _labels(self) -> str:
@@ -143,14 +140,14 @@ class _Mix(Op):
         if not op_input.spec.batched:
             raise OpError("it mixes the samples of a batch", "put it in a map after .batch")
         replace(op_input, columns=tuple(self._images(op_input))).require_columns()
-        row = op_input.spec.having([self._labels])
+        row_spec = op_input.spec.having([self._labels])
         for name in self._images(op_input):
-            _check_images(name, row[name])
-        labels = row[self._labels]
+            _check_images(name, row_spec[name])
+        labels = row_spec[self._labels]
         classes = self._classes(labels.shape) if labels.shape else self.num_classes
         if labels.shape is None or len(labels.shape) == 1:
             _check_class_numbers(self._labels, labels.shape and labels.dtype, labels.kind)
-        return row.updated({self._labels: Spec.array(FLOAT32, (None, classes))})
+        return row_spec.updated({self._labels: Spec.array(FLOAT32, (None, classes))})
 
     def _classes(self, shape: tuple[Any, ...]) -> Any:
         if len(shape) == 1 and self.num_classes is None:
@@ -167,7 +164,7 @@ class _Mix(Op):
     def _bind(self, op_input: OpInput) -> RowFunction:
         names = self._images(op_input)
 
-        def step(row: Row) -> None:
+        def run(row: Row) -> None:
             labels = _column(row, self._labels)
             classes = self._classes(labels.shape)
             if labels.ndim == 1:
@@ -188,7 +185,7 @@ class _Mix(Op):
             _BLENDS[self.partner](labels, share)
             row.values[self._labels] = labels
 
-        return step
+        return run
 
 
 def _check_images(name: str, spec: Spec) -> None:
@@ -253,11 +250,11 @@ def _assumed_layout(shape: tuple[int, ...]) -> str:
 
 
 def _exchange(patches: Array, partner: str) -> None:
-    """Give each row its partner's values, with no copy of the whole."""
+    """Give each image of a batch its partner's patch, without a copy of all patches."""
     if partner == "rolled":
         last = patches[-1].copy()
-        for row in reversed(range(len(patches))):
-            patches[row] = patches[row - 1] if row else last
+        for index in reversed(range(len(patches))):
+            patches[index] = patches[index - 1] if index else last
     else:
-        for row in range(len(patches) // 2):
-            patches[row], patches[-1 - row] = patches[-1 - row], patches[row].copy()
+        for index in range(len(patches) // 2):
+            patches[index], patches[-1 - index] = patches[-1 - index], patches[index].copy()

@@ -23,7 +23,7 @@ Chains: TypeAlias = Sequence[OpLike] | Sequence[Sequence[OpLike]]
 
 
 class _ByName(dict[str, Any]):
-    """A dict that leaves its op hashable."""
+    """A hashable dict, so that the op which holds it stays hashable."""
 
     def __hash__(self) -> int:  # type: ignore[override]
         return hash(frozenset(self.items()))
@@ -47,6 +47,8 @@ class Views(Op):
     number of views, for all names or by name; by default there is one for each list.
     """
 
+    _draw_count = 1  # Each view gets a key from it, under which its ops count their ids from 0.
+    _wants_pixels = True
     views: Mapping[str, Chains]
     counts: int | Mapping[str, int] | Sequence[int] | None = None
 
@@ -88,14 +90,6 @@ class Views(Op):
         assert isinstance(self.counts, Mapping)
         return self.counts[name]
 
-    @property
-    def _draw_count(self) -> int:
-        return 1  # Each view gets a key from it, under which its ops count their ids from 0.
-
-    @property
-    def _wants_pixels(self) -> bool:
-        return True
-
     def describe(self) -> str:
         def listed(name: str) -> str:
             lists = (", ".join(op.describe() for op in c._parts) for c in self._chains(name))
@@ -104,7 +98,7 @@ class Views(Op):
         return f"Views({'; '.join(map(listed, self.views))})"
 
     def _inner(self, op_input: OpInput) -> OpInput:
-        """Where each list of ops starts: at a row that holds the decoded image alone."""
+        """What reaches each list of ops: a row that holds only the decoded image."""
         op_input = after_decoding(op_input)
         if len(op_input.columns) > 1 or not op_input.images:
             raise OpError(
@@ -112,8 +106,8 @@ class Views(Op):
                 "name the image with map's columns",
             )
         (source,) = op_input.columns
-        row = RowSpec({source: replace(op_input.spec[source], role="image")}, op_input.spec.batched)
-        return OpInput(row, op_input.columns)
+        image = replace(op_input.spec[source], role="image")
+        return OpInput(RowSpec({source: image}, op_input.spec.batched), op_input.columns)
 
     def _columns_after(self, op_input: OpInput) -> tuple[str, ...]:
         return tuple(self.views)
@@ -125,11 +119,11 @@ class Views(Op):
         for name in self.views:
             if name in columns:
                 raise OpError(f"there is already a column {name!r}", "give the views another name")
-            row = infer(Either(*self._chains(name)), inner)
-            if list(row) != [source]:
-                raise OpError(f"the ops of {name!r} must give one image, but give {row}")
+            row_spec = infer(Either(*self._chains(name)), inner)
+            if list(row_spec) != [source]:
+                raise OpError(f"the ops of {name!r} must give one image, but give {row_spec}")
             shape = (self._count(name),)
-            columns[name] = Spec(shape=shape, role="image", kind="views", item=row[source])
+            columns[name] = Spec(shape=shape, role="image", kind="views", item=row_spec[source])
         return replace(op_input.spec, columns=columns)
 
     def _bind(self, op_input: OpInput) -> RowFunction:
@@ -137,26 +131,24 @@ class Views(Op):
         (source,) = inner.columns
         plan = {}
         for name in self.views:
-            steps = [
-                Compose(fuse(chain._parts, inner))._bind(inner) for chain in self._chains(name)
-            ]
-            plan[name] = steps * (self._count(name) // len(steps))
+            functions = [Compose(fuse(c._parts, inner))._bind(inner) for c in self._chains(name)]
+            plan[name] = functions * (self._count(name) // len(functions))
 
-        def step(row: Row) -> None:
+        def run(row: Row) -> None:
             image, rng = row.values.pop(source), Rng(row.key, op_input.draw_id)
             shared = read_only(image) if isinstance(image, np.ndarray) else image
-            for name, steps in plan.items():
-                places = row.sinks.pop(name, None) if row.sinks else None
+            for name, functions in plan.items():
+                sinks = row.sinks.pop(name, None) if row.sinks else None
                 made = row.values[name] = []
-                for index, make in enumerate(steps):
+                for index, make in enumerate(functions):
                     view = Row({source: shared}, rng.bits(), row.context, row.position)
                     view.index, view.path = row.index, row.path
-                    if places is not None:
-                        view.sinks = {source: places if places is ANY_SHAPE else places[index]}
+                    if sinks is not None:
+                        view.sinks = {source: sinks if sinks is ANY_SHAPE else sinks[index]}
                     make(view)
                     if view.error is not None:
                         row.values, row.error = {}, view.error
                         return
                     made.append(view.values[source])
 
-        return decoding_first(op_input, step)
+        return decoding_first(op_input, run)

@@ -1,6 +1,6 @@
 """Fuse runs of geometric ops, so that the image is sampled once.
 
-A run with at most one interpolating step keeps its bytes. With more it does not, and is marked.
+A run with at most one interpolation keeps its bytes. With more it does not, and is marked.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from dataflow.ops.control import NoOp
 from dataflow.ops.engine.check_warp import MovePair
 from dataflow.ops.engine.frame import Frame
 from dataflow.ops.engine.merge_warps import History, can_merge
-from dataflow.ops.fused import Fused, MergedWarps, Ops, runs
+from dataflow.ops.fused import Fused, MergedWarps, Ops, split_runs
 from dataflow.ops.image import GeometricOp
 from dataflow.optim.base import FusionPass, names
 
@@ -26,15 +26,13 @@ class AffineFusionPass(FusionPass):
     """Removes turns that undo each other, merges warps, and joins geometry to its `Decode`."""
 
     def rewritten(self, ops: Ops, op_input: OpInput, notes: list[str]) -> Ops:
-        # The origin and boxes do not come back from a turn and its inverse to the last bit.
+        # A flip and its inverse do not restore boxes or the native origin exactly.
         if op_input.columns == op_input.images and not any(op._reads_origin for op in ops):
-            ops = _without_inverse_turns(ops, op_input, notes) or (NoOp(),)
-        warps: Ops = ()
-        at = op_input
-        for run in runs(ops, op_input, _merges):
-            warps += _merged(run, at, notes)
-            at = input_after_all(run, at)
-        return super().rewritten(warps, op_input, notes)
+            ops = _remove_inverse_flips(ops, op_input, notes) or (NoOp(),)
+        merged: Ops = ()
+        for run in split_runs(ops, op_input, _merges):
+            merged += _merge_run(run, input_after_all(merged, op_input), notes)
+        return super().rewritten(merged, op_input, notes)
 
     def _belongs(self, op: Op) -> bool:
         return op._fusion.geometric or op._decoder is not None
@@ -44,7 +42,7 @@ class AffineFusionPass(FusionPass):
         return f"fused {names(run)}: only the pixels that are kept are {done}"
 
 
-def _merged(run: Ops, op_input: OpInput, notes: list[str]) -> Ops:
+def _merge_run(run: Ops, op_input: OpInput, notes: list[str]) -> Ops:
     if sum(op._fusion.interpolations for op in run) < 2 or not _merges(run[0]):
         return run
     if _sample_differently(run) or _stay_apart(run, op_input):
@@ -66,7 +64,7 @@ def _sample_differently(run: Ops) -> bool:
 
 
 def _stay_apart(run: Ops, op_input: OpInput) -> bool:
-    """Whether it is known in advance that no sample's steps can be merged."""
+    """Whether it is known in advance that no sample's warps can be merged."""
     spec = op_input.spec[op_input.columns[0]]
     if len(op_input.columns) > 1 or spec.fixed_shape is None or spec.layout not in (None, "HWC"):
         return False
@@ -77,12 +75,10 @@ def _stay_apart(run: Ops, op_input: OpInput) -> bool:
         if not isinstance(op, GeometricOp) or op._draw_count or op._reads_origin:
             return False
         move = op._fixed_move(size)
-        if isinstance(move, MovePair):
-            return False
+        if isinstance(move, MovePair) or (isinstance(move, Resample) and move.size == size):
+            return False  # A resize to the same size may be skipped, so that its neighbours meet.
         history.append((move, size))
         if isinstance(move, Resample | Warp):
-            if move.output(size) == size and isinstance(move, Resample):
-                return False  # It may be skipped, which lets its neighbours meet.
             if isinstance(history[0][0], Resample | Warp) and history[1:] and can_merge(history):
                 return False
             history = history[-1:]
@@ -90,16 +86,16 @@ def _stay_apart(run: Ops, op_input: OpInput) -> bool:
     return True
 
 
-def _without_inverse_turns(ops: Ops, op_input: OpInput, notes: list[str]) -> Ops:
-    for start, (_, at) in enumerate(with_inputs(ops, op_input)):
-        if any(at.spec[name].leaf.kind != "array" for name in at.columns):
-            continue  # The first turn may be what decodes the image.
+def _remove_inverse_flips(ops: Ops, op_input: OpInput, notes: list[str]) -> Ops:
+    for start, (_, given) in enumerate(with_inputs(ops, op_input)):
+        if any(given.spec[name].leaf.kind != "array" for name in given.columns):
+            continue  # The first flip may be what decodes the image.
         frame = Frame(1, 1)
         for end, op in enumerate(ops[start:], start + 1):
             if (orientation := op._fusion.orientation) is None:
                 break
-            frame.turn(orientation)
+            frame.orient(orientation)
             if not (frame.flip_y or frame.flip_x or frame.transposed):
                 notes.append(f"removed {names(ops[start:end])}: together they move nothing")
-                return _without_inverse_turns(ops[:start] + ops[end:], op_input, notes)
+                return _remove_inverse_flips(ops[:start] + ops[end:], op_input, notes)
     return ops

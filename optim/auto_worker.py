@@ -11,7 +11,7 @@ from dataflow.plan.node import Node, rewrite, walk
 _WORKER_BYTES = 100 << 20  # An interpreter with NumPy, and a large photograph.
 _MOST_WORKERS = 32  # One trainer cannot use more, and each costs memory and start-up time.
 _CORES_TO_SPARE_ONE = 8
-_FILES_A_WORKER = 16  # It takes four. The rest is for other loaders and the user's program.
+_FILES_A_WORKER = 16  # A worker opens four. The rest are for other loaders and the program.
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 from dataflow.ops.base import Op, OpInput, input_after_all
-from dataflow.ops.fused import Ops, fused, runs
+from dataflow.ops.fused import Ops, fuse_run, split_runs
 from dataflow.plan.node import Node, rewrite
 from dataflow.plan.steps.map import Map
 
@@ -52,7 +52,7 @@ class MapPass(Pass):
             if not isinstance(node, Map):
                 return node
             if isinstance(node.child, Map) and self.reaches_back(node.child.ops, node.ops):
-                node = joined(node.child, node, notes)
+                node = _join_maps(node.child, node, notes)
             count = len(notes)
             ops = self.rewritten(node.ops, node.op_input, notes)
             return replace(node, ops=ops) if len(notes) > count else node
@@ -73,15 +73,15 @@ class FusionPass(MapPass):
 
     def rewritten(self, ops: Ops, op_input: OpInput, notes: list[str]) -> Ops:
         result: Ops = ()
-        for run in runs(ops, op_input, self._belongs):
+        for run in split_runs(ops, op_input, self._belongs):
             if len(run) > 1 and (reason := self._reason(run)):
                 notes.append(reason)
-                run = (fused(run),)
+                run = (fuse_run(run),)
             result += run
         return result
 
 
-def joined(first: Map, second: Map, notes: list[str]) -> Map:
+def _join_maps(first: Map, second: Map, notes: list[str]) -> Map:
     """Two adjacent maps as one, or `second` if that would change what its ops do."""
     one, other = input_after_all(first.ops, first.op_input), second.op_input
     # A callable gets listed columns together, and otherwise each image alone.

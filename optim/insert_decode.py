@@ -1,4 +1,4 @@
-"""Put `Decode` before an op that meets bytes. The op would do just that, but out of sight."""
+"""Put `Decode` before an op that meets bytes. Safe because the op would decode them itself."""
 
 from __future__ import annotations
 
@@ -17,9 +17,9 @@ class InsertDecodePass(MapPass):
 
     def rewritten(self, ops: Ops, op_input: OpInput, notes: list[str]) -> Ops:
         result: list[Op] = []
-        for op, at in with_inputs(ops, op_input):
-            known = all(at.spec[name].leaf.kind != "unknown" for name in at.images)
-            if op._wants_pixels and known and encoded_columns(at):
+        for op, given in with_inputs(ops, op_input):
+            known = all(given.spec[name].leaf.kind != "unknown" for name in given.images)
+            if op._wants_pixels and known and encoded_columns(given):
                 notes.append(f"put Decode before {op.name}: it meets encoded bytes")
                 result.append(Decode())
             result.append(op)

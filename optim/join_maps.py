@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataflow.ops.base import OpInput
-from dataflow.ops.fused import Ops, flattened
+from dataflow.ops.fused import Ops, flatten
 from dataflow.optim.base import MapPass, names
 
 
@@ -14,7 +14,7 @@ class JoinMapsPass(MapPass):
         return True
 
     def rewritten(self, ops: Ops, op_input: OpInput, notes: list[str]) -> Ops:
-        flat = flattened(ops)
+        flat = flatten(ops)
         if list(map(id, flat)) != list(map(id, ops)):
             notes.append(f"opened Compose into {names(flat)}: its ops can then fuse")
         return flat

@@ -1,19 +1,19 @@
 """Wrap image ops that meet another layout in conversions, and cancel conversions that meet.
 
-An op converts for itself where no pass has run. Showing it lets the conversions cancel.
+Without this pass an op converts for itself. As ops of their own, the conversions can cancel.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from dataflow.core import layouts as axes
+from dataflow.core import layouts
 from dataflow.core.spec import Spec
 from dataflow.ops.arrays.layout import LayoutOp, ToLayout
 from dataflow.ops.arrays.reshape import PermuteDims
 from dataflow.ops.base import Op, OpInput, with_inputs
 from dataflow.ops.control import Container, NoOp
-from dataflow.ops.fused import Fused, Ops, flattened
+from dataflow.ops.fused import Fused, Ops, flatten
 from dataflow.ops.image import ImageOp
 from dataflow.optim.base import MapPass, Pass
 from dataflow.plan.node import Node, walk
@@ -39,8 +39,6 @@ class LayoutPass(MapPass):
     """With `cancel`, adjacent conversions become one, and one that changes nothing goes."""
 
     cancel: bool = True
-    # A conversion of an untracked array to the layout that is assumed for it anyway only starts
-    # the tracking. That matters to `PermuteDims` alone.
     _keeps_tracking: bool = True
 
     @classmethod
@@ -52,27 +50,31 @@ class LayoutPass(MapPass):
         return MapPass.apply(replace(self, _keeps_tracking=any(map(_permutes, ops))), tree, notes)
 
     def rewritten(self, ops: Ops, op_input: OpInput, notes: list[str]) -> Ops:
-        sites = with_inputs(flattened(ops), op_input)
-        ops = tuple(each for op, at in sites for each in _wrapped(op, at, notes))
-        while self.cancel and (shorter := self._shortened(ops, op_input, notes)) is not None:
+        inputs = with_inputs(flatten(ops), op_input)
+        ops = tuple(each for op, given in inputs for each in _wrap_in_conversions(op, given, notes))
+        while self.cancel and (shorter := self._cancel_one(ops, op_input, notes)) is not None:
             ops = shorter
         return ops or (NoOp(),)
 
-    def _shortened(self, ops: Ops, op_input: OpInput, notes: list[str]) -> Ops | None:
+    def _cancel_one(self, ops: Ops, op_input: OpInput, notes: list[str]) -> Ops | None:
         plain = {
-            index: (op, at)
-            for index, (op, at) in enumerate(with_inputs(ops, op_input))
-            if isinstance(op, LayoutOp) and at.images and all(map(op._is_checked, _specs(at)))
+            index: (op, given)
+            for index, (op, given) in enumerate(with_inputs(ops, op_input))
+            if isinstance(op, LayoutOp) and given.images and all(map(op._is_checked, _specs(given)))
         }
-        for index, (op, at) in plain.items():
+        for index, (op, given) in plain.items():
             target, source, channels = op._conversion
-            if all(self._layout(spec, source, at) == target for spec in _specs(at)):
+            if all(self._layout(spec, source, given) == target for spec in _specs(given)):
                 notes.append(f"removed {op.describe()}: the array has that layout")
                 return ops[:index] + ops[index + 1 :]
             if index + 1 in plain:
                 after = plain[index + 1][0]
                 last = after._conversion.target
-                if source in axes.PACKED and last in axes.PACKED and not _specs(at)[0].layout:
+                if (
+                    source in layouts.PACKED
+                    and last in layouts.PACKED
+                    and not _specs(given)[0].layout
+                ):
                     continue  # Packing it again zeroes the padding of an array from outside.
                 notes.append(f"joined {op.describe()} and {after.describe()}: they are adjacent")
                 one = ToLayout(last, source, channels=channels or after._conversion.channels)
@@ -88,11 +90,11 @@ class LayoutPass(MapPass):
         return assumed if source in (None, assumed) else None
 
 
-def _wrapped(op: Op, op_input: OpInput, notes: list[str]) -> Ops:
-    layouts = {spec.layout for spec in _specs(op_input)}
-    if len(layouts) != 1 or not _reads_pixels(op):
+def _wrap_in_conversions(op: Op, op_input: OpInput, notes: list[str]) -> Ops:
+    found = {spec.layout for spec in _specs(op_input)}
+    if len(found) != 1 or not _reads_pixels(op):
         return (op,)
-    (layout,) = layouts
+    (layout,) = found
     if layout is None or layout in ("HWC", "NHWC") or "C" not in layout:
         return (op,)
     wanted = "NHWC" if "N" in layout else "HWC"

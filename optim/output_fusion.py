@@ -1,5 +1,4 @@
-"""Fold the lazy ops that follow a kernel into its call. Safe because a picture absorbs only what
-it can do exactly, and otherwise computes first."""
+"""Fuse all lazy neighbours. Safe because a lazy image records only what it can do exactly."""
 
 from __future__ import annotations
 

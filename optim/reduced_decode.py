@@ -9,7 +9,7 @@ from itertools import takewhile
 
 from dataflow.ops.base import Op, OpInput
 from dataflow.ops.decode import Decode
-from dataflow.ops.fused import DecodeResize, Ops, RandomCropDecodeResize, flattened
+from dataflow.ops.fused import DecodeResize, Ops, RandomCropDecodeResize, flatten
 from dataflow.ops.geometry.resize import RandomResizedCrop
 from dataflow.optim.base import MapPass, Pass, names
 
@@ -30,11 +30,11 @@ class ReducedDecodePass(MapPass):
         return cls()
 
     def reaches_back(self, before: Ops, ops: Ops) -> bool:
-        others = [op for op in flattened(before) if not _only_moves(op)]
+        others = [op for op in flatten(before) if not _only_moves(op)]
         return bool(others) and _reduces(others[-1])
 
     def rewritten(self, ops: Ops, op_input: OpInput, notes: list[str]) -> Ops:
-        ops = flattened(ops)
+        ops = flatten(ops)
         for start, op in enumerate(ops):
             end = start + 1 + len(list(takewhile(_only_moves, ops[start + 1 :])))
             if _reduces(op) and end < len(ops) and ops[end]._fusion.geometric:

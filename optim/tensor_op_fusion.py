@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataflow.ops.base import Op, OpInput
 from dataflow.ops.decode import Decode
-from dataflow.ops.fused import Ops, RandomCropDecodeResize, flattened
+from dataflow.ops.fused import Ops, RandomCropDecodeResize, flatten
 from dataflow.ops.geometry.resize import RandomResizedCrop
 from dataflow.optim.base import MapPass
 
@@ -17,11 +17,11 @@ class TensorOpFusionPass(MapPass):
     """Makes the pair one `RandomCropDecodeResize`: in a map, across two maps, or in `Compose`."""
 
     def reaches_back(self, before: Ops, ops: Ops) -> bool:
-        return _is_pair(flattened(before)[-1:] + flattened(ops)[:1])
+        return _is_pair(flatten(before)[-1:] + flatten(ops)[:1])
 
     def rewritten(self, ops: Ops, op_input: OpInput, notes: list[str]) -> Ops:
         result: list[Op] = []
-        for op in flattened(ops):
+        for op in flatten(ops):
             if _is_pair(pair := (*result[-1:], op)):
                 notes.append(
                     "fused Decode + RandomResizedCrop into RandomCropDecodeResize: "

@@ -19,6 +19,8 @@ from dataflow.ops.engine.bulk import BulkWindows
 from dataflow.ops.engine.image_with_targets import ImageWithTargets
 from dataflow.ops.image import ImageSpec
 
+_CHANNELS = {"gray": 1, "rgb": 3, "rgba": 4}
+
 
 class Conversion(NamedTuple):
     target: str
@@ -36,7 +38,7 @@ def _check_batch_axis(source: str, target: str) -> None:
 
 
 class LayoutOp(ArrayOp):
-    """A conversion between layouts. A subclass may check more in `_check`."""
+    """A conversion between layouts, which a subclass describes in `_conversion`."""
 
     _fusion_kind = fusion.TRANSPOSE
 
@@ -45,10 +47,10 @@ class LayoutOp(ArrayOp):
         raise NotImplementedError
 
     def _check(self, spec: Spec) -> None:
-        """Raises `OpError` if the array will not do."""
+        """Raise `OpError` if the op refuses this array."""
 
     def _is_checked(self, spec: Spec) -> bool:
-        """Whether `spec` is enough for `_check`, so that a plain conversion may replace the op."""
+        """Whether `spec` says all that the op checks, so that `ToLayout` may replace it."""
         return self._conversion.channels is None or spec.fixed_shape is not None
 
     def _source(self, spec: Spec, batched: bool) -> str | None:
@@ -74,18 +76,17 @@ class LayoutOp(ArrayOp):
         if source is not None:
             _check_batch_axis(source, target)
             shape = (None,) * layouts.rank_of(source) if spec.shape is None else spec.shape
-            # A sample that was packed here with its channels unknown brings them along.
-            brought = spec.layout in layouts.PACKED and None in shape[-4:-3]
-            if source in layouts.PACKED and target != spec.layout and not brought:
+            # If an earlier op packed it without knowing its channels, the row carries the count.
+            carried = spec.layout in layouts.PACKED and None in shape[-4:-3]
+            if source in layouts.PACKED and target != spec.layout and not carried:
                 layouts.require_channels(spec.channels or channels)
             lengths = layouts.lengths_of(shape, source, spec.channels or channels)
         if channels and lengths.get("C") not in (None, channels):
             raise OpError(f"it needs {channels} channels, but the array has {lengths['C']}")
         channels = lengths["C"] = lengths.get("C") or channels
         channels = channels if target in layouts.PACKED else None
-        return replace(
-            spec, shape=layouts.shape_of(lengths, target), layout=target, channels=channels
-        )
+        shape = layouts.shape_of(lengths, target)
+        return replace(spec, shape=shape, layout=target, channels=channels)
 
     def _apply_array(self, array: Array, spec: Spec, batched: bool) -> Array:
         target, _, channels = self._conversion
@@ -101,20 +102,17 @@ class LayoutOp(ArrayOp):
     def _is_recordable(self, op_input: OpInput) -> bool:
         target, source, _ = self._conversion
         specs = [after_decoding(op_input).spec[name].leaf for name in op_input.images]
-        return (
-            bool(specs)
-            and all(
-                self._is_checked(spec)
-                and source in (None, spec.layout or ("NHWC" if "N" in target else "HWC"))
-                and not (source and spec.kind == "unknown" and spec.layout is None)  # It names one.
-                and "N" not in target[1:] + (spec.layout or "")[1:]
-                and not self._learns_channels(spec)
-                for spec in specs
-            )
+        return bool(specs) and all(
+            self._is_checked(spec)
+            and source in (None, spec.layout or ("NHWC" if "N" in target else "HWC"))
+            and not (source and spec.kind == "unknown" and spec.layout is None)
+            and "N" not in target[1:] + (spec.layout or "")[1:]
+            and not self._learns_channels(spec)
+            for spec in specs
         )
 
     def _learns_channels(self, spec: Spec) -> bool:
-        """Whether it packs or unpacks an array whose channels only the sample can tell."""
+        """Whether it packs or unpacks an array whose channel count is not known in advance."""
         if self._conversion.target not in layouts.PACKED and spec.layout not in layouts.PACKED:
             return False
         if spec.shape is None:
@@ -122,15 +120,15 @@ class LayoutOp(ArrayOp):
         layout = spec.layout or layouts.assumed_layout(len(spec.shape))
         return not layouts.lengths_of(spec.shape, layout, spec.channels)["C"]
 
-    def _record(self, scene: ImageWithTargets, draw_id: int) -> None:
+    def _record(self, annotated: ImageWithTargets, draw_id: int) -> None:
         target = self._conversion.target
-        if scene.stacked != (target[0] == "N"):
-            _check_batch_axis("N" * scene.stacked + "HWC", target)
-        for picture in scene.images:
-            picture.layout = target[scene.stacked :]
+        if annotated.stacked != (target[0] == "N"):
+            _check_batch_axis("N" * annotated.stacked + "HWC", target)
+        for image in annotated.images:
+            image.layout = target[annotated.stacked :]
 
-    def _plan_bulk(self, span: BulkWindows, draw_id: int) -> bool:
-        self._record(span.scene, draw_id)
+    def _plan_bulk(self, bulk: BulkWindows, draw_id: int) -> bool:
+        self._record(bulk.shared, draw_id)
         return True
 
 
@@ -166,9 +164,7 @@ class ToLayout(LayoutOp):
 class SplitChannels(LayoutOp):
     """(H, W, C) to (C, H, W), and (H, W) to (1, H, W)."""
 
-    @property
-    def _conversion(self) -> Conversion:
-        return Conversion("CHW", "HWC")
+    _conversion = Conversion("CHW", "HWC")
 
 
 @dataclass(frozen=True)
@@ -178,13 +174,11 @@ class CombineChannels(LayoutOp):
     color: Literal["gray", "rgb", "rgba"] | None = None
 
     def __post_init__(self) -> None:
-        arguments.validate_fields(
-            self, color=arguments.optional(arguments.option(("gray", "rgb", "rgba")))
-        )
+        arguments.validate_fields(self, color=arguments.optional(arguments.option(_CHANNELS)))
 
     @property
     def _conversion(self) -> Conversion:
-        return Conversion("HWC", "CHW", {None: None, "gray": 1, "rgb": 3, "rgba": 4}[self.color])
+        return Conversion("HWC", "CHW", _CHANNELS[self.color] if self.color else None)
 
 
 def _check_feature_order(what: str, value: str) -> str:

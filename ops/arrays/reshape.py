@@ -25,33 +25,28 @@ from dataflow.ops.engine.runner import as_array, through_lists
 
 
 class ArrayOp(Op):
-    """It works on the map's images, and on masks only where the map has nothing else."""
+    """An op on whole arrays: the map's images, or its other columns if it has no image."""
 
+    _wants_pixels = True
     _fusion_kind = fusion.Fusion(lazy=True)
 
     @abstractmethod
     def _infer_array(self, spec: Spec, batched: bool) -> Spec:
-        """What comes out. It also checks each array of which too little was known in advance."""
+        """The spec that comes out. It is also called on each array whose shape was unknown."""
 
     @abstractmethod
     def _apply_array(self, array: Array, spec: Spec, batched: bool) -> Array: ...
 
-    @property
-    def _wants_pixels(self) -> bool:
-        return True
-
     def _infer_row(self, op_input: OpInput) -> RowSpec:
-        row = after_decoding(op_input).spec
+        spec, infer = after_decoding(op_input).spec, self._infer_array
         names = op_input.images or op_input.columns
-        return row.updated(
-            {n: through_lists(row[n], self._infer_array, row.batched) for n in names}
-        )
+        return spec.updated({n: through_lists(spec[n], infer, spec.batched) for n in names})
 
     def _bind(self, op_input: OpInput) -> RowFunction:
-        row = after_decoding(op_input).spec
+        row_spec = after_decoding(op_input).spec
 
         def change(value: Any, spec: Spec, batched: bool) -> tuple[Any, int | None]:
-            """The result, and its true channels if it is packed and the plan may not know them."""
+            """The result, and its channel count if it is packed and the plan lacks that."""
             if isinstance(value, list):
                 item, views = spec.item or replace(spec, kind="unknown"), spec.kind == "views"
                 return [change(each, item, batched and views)[0] for each in value], None
@@ -61,20 +56,20 @@ class ArrayOp(Op):
                 channels = self._infer_array(spec, batched).channels
             return self._apply_array(array, spec, batched), channels
 
-        def step(sample: Row) -> None:
-            learnt = sample.packed_channels = sample.packed_channels or {}
+        def run(row: Row) -> None:
+            learnt = row.packed_channels = row.packed_channels or {}
             for name in op_input.images or op_input.columns:
-                spec, channels = row[name], learnt.pop(name, None)
+                spec, channels = row_spec[name], learnt.pop(name, None)
                 if spec.layout in layouts.PACKED and not spec.channels:
                     spec = replace(spec, channels=channels)
-                sample.values[name], channels = change(sample.values[name], spec, row.batched)
+                row.values[name], channels = change(row.values[name], spec, row_spec.batched)
                 if channels:
                     learnt[name] = channels
 
-        return decoding_first(op_input, step)
+        return decoding_first(op_input, run)
 
 
-def _unpacked(values: tuple[Any, ...]) -> Any:
+def _unpack(values: tuple[Any, ...]) -> Any:
     """Arguments that may be given one by one, or as one list."""
     return values[0] if len(values) == 1 and isinstance(values[0], list | tuple) else values
 
@@ -87,7 +82,7 @@ class PermuteDims(ArrayOp):
     axes: tuple[int, ...]
 
     def __init__(self, *axes: int) -> None:
-        object.__setattr__(self, "axes", _unpacked(axes))
+        object.__setattr__(self, "axes", _unpack(axes))
         arguments.validate_fields(self, axes=arguments.several(checks.whole_number))
         if sorted(self.axes) != list(range(len(self.axes))):
             raise ArgumentError(
@@ -116,7 +111,7 @@ class Reshape(ArrayOp):
     shape: tuple[int, ...]
 
     def __init__(self, *shape: int) -> None:
-        object.__setattr__(self, "shape", _unpacked(shape))
+        object.__setattr__(self, "shape", _unpack(shape))
         arguments.validate_fields(self, shape=arguments.several(checks.whole_number))
         if self.shape.count(-1) > 1 or any(n < 1 and n != -1 for n in self.shape):
             raise ArgumentError(
@@ -139,11 +134,11 @@ class Reshape(ArrayOp):
     def _bind(self, op_input: OpInput) -> RowFunction:
         reshape = super()._bind(op_input)
 
-        def step(row: Row) -> None:
+        def run(row: Row) -> None:
             reshape(row)
             row.origins = None
 
-        return step
+        return run
 
 
 @dataclass(frozen=True)
@@ -162,9 +157,9 @@ class CacheImage(ArrayOp):
     def _apply_array(self, array: Array, spec: Spec, batched: bool) -> Array:
         return np.asarray(array, order="C")
 
-    def _record(self, scene: ImageWithTargets, draw_id: int) -> None:
-        for picture in scene.pictures():
-            picture.array()
+    def _record(self, annotated: ImageWithTargets, draw_id: int) -> None:
+        for image in annotated.images_and_masks():
+            image.array()
 
 
 class _Spare(threading.local):
@@ -177,7 +172,7 @@ class _Spare(threading.local):
         return type(self), ()
 
     def lease(self, like: Array) -> Array:
-        """The copy, or a new one while an earlier result still refers to it."""
+        """The thread's buffer, or a new one while an earlier result still refers to that."""
         if self.array is None or sys.getrefcount(self.array) > self.idle_references:
             self.array = np.empty(like.shape, like.dtype)
             self.idle_references = sys.getrefcount(self.array)
@@ -234,16 +229,16 @@ class CacheImageInto(ArrayOp):
         single = all(spec.layout in ("HWC", "CHW", None) for spec in specs)
         return bool(specs) and single and self.buffer.ndim in (2, 3) and not op_input.spec.batched
 
-    def _record(self, scene: ImageWithTargets, draw_id: int) -> None:
-        if scene.stacked:
+    def _record(self, annotated: ImageWithTargets, draw_id: int) -> None:
+        if annotated.stacked:
             raise OpError(f"it needs shape {self.buffer.shape}, but got an array with an N axis")
-        for picture in scene.pictures():
-            if picture in scene.images:
-                out = picture.finish(self._allocate)
-                layout = "HWC" if picture.layout == "HW" and out.ndim > 2 else picture.layout
-                picture.replace(layouts.convert(out, layout, "HWC"))
+        for image in annotated.images_and_masks():
+            if image in annotated.images:
+                out = image.finish(self._allocate)
+                layout = "HWC" if image.layout == "HW" and out.ndim > 2 else image.layout
+                image.replace(layouts.convert(out, layout, "HWC"))
             else:
-                picture.array()
+                image.array()
 
     def __call__(self, image: Any, *, seed: int | None = None) -> Array:
         self.buffer[...] = super().__call__(image, seed=seed)

@@ -141,12 +141,12 @@ class AggregateThenMapFun(PixelOp):
     def __post_init__(self) -> None:
         arguments.validate_fields(self, aggregate=arguments.function, fn=arguments.function)
 
-    def _record_params(self, scene: ImageWithTargets, params: None) -> None:
-        for picture in scene.images:
+    def _record_params(self, annotated: ImageWithTargets, params: None) -> None:
+        for image in annotated.images:
             # Contiguous, since the order in which NumPy adds floats follows the strides.
-            image = np.ascontiguousarray(picture.array())
-            whole = image[..., 0] if picture.layout == "HW" and image.shape[2] == 1 else image
-            super()._record_params(scene, (self.aggregate(read_only(whole)),))
+            pixels = np.ascontiguousarray(image.array())
+            whole = pixels[..., 0] if image.layout == "HW" and pixels.shape[2] == 1 else pixels
+            super()._record_params(annotated, (self.aggregate(read_only(whole)),))
 
     def apply(self, image: Array, params: tuple[Any]) -> Array:
         return self.fn(image.copy(), *params)

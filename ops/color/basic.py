@@ -21,28 +21,28 @@ from dataflow.ops.image import ImageOp, ImageSpec
 class ColorOp(ImageOp):
     """An op that changes the values of a uint8 or float32 image, and none of its targets.
 
-    It joins a fused run, and has the pending work computed only if its draw needs the pixels.
+    It can be part of a fused run. Pending work is computed only if the adjustment needs the pixels.
     """
 
     _fusion_kind = fusion.LAZY
     _channel_counts: ClassVar[tuple[int, ...]] = (1, 3)  # Empty if any number will do.
 
     @abstractmethod
-    def _adjust(self, picture: LazyImage, params: Any) -> None:
-        """Change `picture` according to what `draw` gave. A draw of False skips this."""
+    def _adjust(self, image: LazyImage, params: Any) -> None:
+        """Change `image` according to what `draw` gave. It is not called if that was False."""
 
     def infer(self, spec: ImageSpec) -> ImageSpec:
         return spec.require((UINT8, FLOAT32), self._channel_counts)
 
-    def _check(self, picture: LazyImage) -> None:
-        """Refuse a picture that `infer` would, whatever has been drawn for it."""
-        self._infer_pixels(*picture.pixel_type())
+    def _check(self, image: LazyImage) -> None:
+        """Refuse an image that `infer` refuses, even if the draw would leave it unchanged."""
+        self._infer_pixels(*image.pixel_type())
 
-    def _record_params(self, scene: ImageWithTargets, params: Any) -> None:
-        for picture in scene.images:
-            self._check(picture)
+    def _record_params(self, annotated: ImageWithTargets, params: Any) -> None:
+        for image in annotated.images:
+            self._check(image)
             if params is not False:
-                self._adjust(picture, params)
+                self._adjust(image, params)
 
 
 class ChanceOp(ColorOp):
@@ -81,8 +81,8 @@ class Grayscale(ColorOp):
     def infer(self, spec: ImageSpec) -> ImageSpec:
         return replace(super().infer(spec), channels=self.num_output_channels)
 
-    def _adjust(self, picture: LazyImage, params: None) -> None:
-        adjustments.grayscale(picture, self.num_output_channels)
+    def _adjust(self, image: LazyImage, params: None) -> None:
+        adjustments.grayscale(image, self.num_output_channels)
 
 
 @dataclass(frozen=True)
@@ -91,8 +91,8 @@ class RandomGrayscale(ChanceOp):
 
     p: float = 0.1
 
-    def _adjust(self, picture: LazyImage, params: bool) -> None:
-        adjustments.grayscale(picture, picture.pixel_type()[1])
+    def _adjust(self, image: LazyImage, params: bool) -> None:
+        adjustments.grayscale(image, image.pixel_type()[1])
 
 
 @dataclass(frozen=True)
@@ -102,8 +102,8 @@ class RandomInvert(ChanceOp):
     _channel_counts = ()
     p: float = 0.5
 
-    def _adjust(self, picture: LazyImage, params: bool) -> None:
-        adjustments.invert(picture)
+    def _adjust(self, image: LazyImage, params: bool) -> None:
+        adjustments.invert(image)
 
 
 @dataclass(frozen=True)
@@ -125,8 +125,8 @@ class RandomSolarize(ChanceOp):
             )
         return super().infer(spec)
 
-    def _adjust(self, picture: LazyImage, params: bool) -> None:
-        adjustments.solarize(picture, self.threshold)
+    def _adjust(self, image: LazyImage, params: bool) -> None:
+        adjustments.solarize(image, self.threshold)
 
 
 @dataclass(frozen=True)
@@ -140,8 +140,8 @@ class RandomPosterize(ChanceOp):
     def __post_init__(self) -> None:
         validate_fields(self, bits=_whole_number_in(*range(9)), p=probability)
 
-    def _adjust(self, picture: LazyImage, params: bool) -> None:
-        adjustments.posterize(picture, self.bits)
+    def _adjust(self, image: LazyImage, params: bool) -> None:
+        adjustments.posterize(image, self.bits)
 
 
 @dataclass(frozen=True)
@@ -150,8 +150,8 @@ class RandomAutocontrast(ChanceOp):
 
     p: float = 0.5
 
-    def _adjust(self, picture: LazyImage, params: bool) -> None:
-        adjustments.autocontrast(picture)
+    def _adjust(self, image: LazyImage, params: bool) -> None:
+        adjustments.autocontrast(image)
 
 
 @dataclass(frozen=True)
@@ -160,5 +160,5 @@ class RandomEqualize(ChanceOp):
 
     p: float = 0.5
 
-    def _adjust(self, picture: LazyImage, params: bool) -> None:
-        adjustments.equalize(picture)
+    def _adjust(self, image: LazyImage, params: bool) -> None:
+        adjustments.equalize(image)

@@ -11,19 +11,12 @@ from dataflow.core.rng import Rng
 from dataflow.errors import ArgumentError
 from dataflow.kernels.color.blur import box_blur, gaussian_blur
 from dataflow.ops import arguments
-from dataflow.ops.arguments import (
-    Check,
-    between,
-    interval,
-    one_or_several,
-    probability,
-    validate_fields,
-)
+from dataflow.ops.arguments import Check, between, probability, validate_fields
 from dataflow.ops.color import adjustments
 from dataflow.ops.color.basic import ChanceOp, ColorOp
 from dataflow.ops.engine.lazy_image import LazyImage
 
-# A blur's cost grows with its reach, and none that is meant comes near this many pixels.
+# In pixels. A blur's cost grows with its width, and a wider one is surely a mistake.
 _WIDEST = 2001
 
 
@@ -38,9 +31,9 @@ def _range(check: Check[float]) -> Check[tuple[float, float]]:
     """A check of (low, high), or of one number for both."""
 
     def either(what: str, value: Any) -> tuple[float, float]:
-        given = one_or_several(check, 1, 2)(what, value)
+        given = arguments.one_or_several(check, 1, 2)(what, value)
         pair = (given[0], given[-1]) if isinstance(given, tuple) else (given, given)
-        return interval(check)(what, pair)
+        return arguments.interval(check)(what, pair)
 
     return either
 
@@ -59,8 +52,8 @@ class GaussianBlur(ColorOp):
     def draw(self, rng: Rng, size: Size) -> float:
         return rng.uniform(*cast("tuple[float, float]", self.sigma))
 
-    def _adjust(self, picture: LazyImage, params: float) -> None:
-        adjustments.compute(picture, gaussian_blur, self.kernel_size, params)
+    def _adjust(self, image: LazyImage, params: float) -> None:
+        adjustments.compute(image, gaussian_blur, self.kernel_size, params)
 
 
 @dataclass(frozen=True)
@@ -77,8 +70,8 @@ class PillowGaussianBlur(ColorOp):
     def draw(self, rng: Rng, size: Size) -> float | bool:
         return rng.random() < self.p and rng.uniform(*cast("tuple[float, float]", self.radius))
 
-    def _adjust(self, picture: LazyImage, params: float) -> None:
-        adjustments.compute(picture, box_blur, params)
+    def _adjust(self, image: LazyImage, params: float) -> None:
+        adjustments.compute(image, box_blur, params)
 
 
 @dataclass(frozen=True)
@@ -91,5 +84,5 @@ class RandomAdjustSharpness(ChanceOp):
     def __post_init__(self) -> None:
         validate_fields(self, sharpness_factor=between(0), p=probability)
 
-    def _adjust(self, picture: LazyImage, params: bool) -> None:
-        adjustments.sharpness(picture, self.sharpness_factor)
+    def _adjust(self, image: LazyImage, params: bool) -> None:
+        adjustments.sharpness(image, self.sharpness_factor)

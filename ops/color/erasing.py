@@ -75,8 +75,8 @@ class RandomErasing(ColorOp):
                 return height * width > 0 and Patch((top, left, height, width), rng.bits())
         return False
 
-    def _adjust(self, picture: LazyImage, params: Patch) -> None:
-        dtype, channels = picture.pixel_type()
+    def _adjust(self, image: LazyImage, params: Patch) -> None:
+        dtype, channels = image.pixel_type()
         _, _, height, width = params.region
         if self.value == "random":
             # Planar, since that is the layout into which it is nearly always copied.
@@ -84,7 +84,7 @@ class RandomErasing(ColorOp):
         else:
             pixel = fill_pixel(self.value, np.empty((0, 0, channels), dtype))
             values = np.broadcast_to(pixel, (height, width, channels))
-        picture.paint(params.region, values)
+        image.paint(params.region, values)
 
 
 def _noise(key: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:

@@ -6,19 +6,14 @@ import itertools
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from dataflow.core.arrays import Array
 from dataflow.core.geometry import Size
 from dataflow.core.rng import Rng, shuffled
-from dataflow.kernels.color import adjust as color
-from dataflow.ops.arguments import (
-    Check,
-    between,
-    interval,
-    one_or_several,
-    optional,
-    probability,
-    validate_fields,
-)
+from dataflow.kernels.color import adjust
+from dataflow.ops import arguments
+from dataflow.ops.arguments import Check, between, interval, probability, validate_fields
 from dataflow.ops.color import adjustments
 from dataflow.ops.color.basic import ColorOp
 from dataflow.ops.engine.lazy_image import LazyImage
@@ -27,6 +22,7 @@ Range: TypeAlias = tuple[float, float]
 Jitter: TypeAlias = list[tuple[str, float]]  # Adjustments and their factors, in order.
 
 _ADJUSTMENTS = ("brightness", "contrast", "saturation", "hue")
+_CONTRAST_LAST = ("brightness", "saturation", "hue", "contrast")
 _ORDERS = tuple(itertools.permutations(_ADJUSTMENTS))
 _TABLES = {"brightness": adjustments.brightness, "contrast": adjustments.contrast}
 _FACTORS = interval(between(0))
@@ -34,35 +30,35 @@ _TURNS = interval(between(-0.5, 0.5))
 
 
 def _spread(centre: float, most: float, check: Check[Range]) -> Check[Range | None]:
-    """A check of a range, or of one number for its reach on both sides of `centre`."""
+    """A check of a range, or of one number `x` that stands for `centre - x` to `centre + x`."""
 
     def either(what: str, value: Any) -> Range | None:
-        given = one_or_several(between(-float("inf")), 2)(what, value)
+        given = arguments.one_or_several(between(-float("inf")), 2)(what, value)
         if isinstance(given, float):
             reach = between(0, most)(what, given)
             given = (max(centre - reach, 0) if centre else -reach, centre + reach)
         return None if given == (centre, centre) else check(what, given)
 
-    return optional(either)
+    return arguments.optional(either)
 
 
-def _jitter(picture: LazyImage, steps: Jitter) -> None:
+def _jitter(image: LazyImage, steps: Jitter) -> None:
     if all(name in _TABLES for name, _ in steps):
         for name, factor in steps:
-            _TABLES[name](picture, factor)
+            _TABLES[name](image, factor)
     else:  # The pixels have to be computed anyway, and arithmetic is then faster than a table.
-        adjustments.compute(picture, _jittered, steps)
+        adjustments.compute(image, _jitter_pixels, steps)
 
 
-def _jittered(pixels: Array, steps: Jitter) -> Array:
+def _jitter_pixels(pixels: Array, steps: Jitter) -> Array:
     for name, factor in steps:
         if name == "hue":
-            pixels = color.shift_hue(pixels, factor)
+            pixels = adjust.shift_hue(pixels, factor)
         elif name == "saturation":
-            pixels = color.saturate(pixels, factor)
+            pixels = adjust.saturate(pixels, factor)
         else:
-            level = color.mean_level(pixels) if name == "contrast" else 0
-            pixels = color.blend_level(pixels, level, factor)
+            level = adjust.mean_level(pixels) if name == "contrast" else 0
+            pixels = adjust.blend_level(pixels, level, factor)
     return pixels
 
 
@@ -86,10 +82,10 @@ class ColorJitter(ColorOp):
 
     def draw(self, rng: Rng, size: Size) -> Jitter:
         names = _ORDERS[rng.integers(len(_ORDERS))]
-        return [(name, rng.uniform(*span)) for name in names if (span := getattr(self, name))]
+        return [(name, rng.uniform(*limits)) for name in names if (limits := getattr(self, name))]
 
-    def _adjust(self, picture: LazyImage, params: Jitter) -> None:
-        _jitter(picture, params)
+    def _adjust(self, image: LazyImage, params: Jitter) -> None:
+        _jitter(image, params)
 
 
 @dataclass(frozen=True)
@@ -101,12 +97,13 @@ class RandomChannelPermutation(ColorOp):
     def draw(self, rng: Rng, size: Size) -> int:
         return rng.bits()
 
-    def _adjust(self, picture: LazyImage, params: int) -> None:
-        _shuffle_channels(picture, params)
+    def _adjust(self, image: LazyImage, params: int) -> None:
+        _shuffle_channels(image, params)
 
 
-def _shuffle_channels(picture: LazyImage, key: int) -> None:
-    adjustments.permute_channels(picture, shuffled(picture.pixel_type()[1], Rng(key)))
+def _shuffle_channels(image: LazyImage, key: int) -> None:
+    order = shuffled(image.pixel_type()[1], Rng(key))
+    adjustments.compute(image, lambda pixels: np.stack([pixels[..., c] for c in order], -1))
 
 
 class Distortion(NamedTuple):
@@ -132,15 +129,11 @@ class RandomPhotometricDistort(ColorOp):
         validate_fields(self, hue=_TURNS, p=probability)
 
     def draw(self, rng: Rng, size: Size) -> Distortion:
-        order = (
-            _ADJUSTMENTS if rng.random() < 0.5 else ("brightness", "saturation", "hue", "contrast")
-        )
-        steps = [
-            (name, rng.uniform(*getattr(self, name))) for name in order if rng.random() < self.p
-        ]
+        order = _ADJUSTMENTS if rng.random() < 0.5 else _CONTRAST_LAST
+        steps = [(n, rng.uniform(*getattr(self, n))) for n in order if rng.random() < self.p]
         return Distortion(steps, rng.bits() if rng.random() < self.p else None)
 
-    def _adjust(self, picture: LazyImage, params: Distortion) -> None:
-        _jitter(picture, params.steps)
+    def _adjust(self, image: LazyImage, params: Distortion) -> None:
+        _jitter(image, params.steps)
         if params.shuffle_key is not None:
-            _shuffle_channels(picture, params.shuffle_key)
+            _shuffle_channels(image, params.shuffle_key)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -14,15 +14,20 @@ from dataflow.core.rng import Rng
 from dataflow.errors import ArgumentError
 from dataflow.kernels.color.mix import normal_quantiles
 from dataflow.ops import arguments, fusion
-from dataflow.ops.arguments import at_least, between, optional, probability, validate_fields
+from dataflow.ops.arguments import (
+    WarpFilter,
+    at_least,
+    between,
+    optional,
+    probability,
+    validate_fields,
+)
 from dataflow.ops.color import adjustments
 from dataflow.ops.color.basic import ColorOp
 from dataflow.ops.color.policy_steps import LEARNED, RECOLORINGS, Action, learned_pairs, move_of
 from dataflow.ops.engine.image_with_targets import ImageWithTargets
 from dataflow.ops.engine.lazy_image import LazyImage
 from dataflow.ops.image import ImageSpec
-
-Sampling: TypeAlias = Literal["nearest", "bilinear", "bicubic"]
 
 _FACTORS = ("Brightness", "Color", "Contrast", "Sharpness")
 _SHARED = (
@@ -46,7 +51,7 @@ def _linspace(start: float, end: float, count: int, index: int) -> float:
 
 
 class _Limits(NamedTuple):
-    """How strong torchvision's steps are in the last bin."""
+    """The strength of torchvision's steps at the highest magnitude."""
 
     shear: float
     degrees: float
@@ -75,16 +80,15 @@ _WIDE = _Limits(shear=0.99, degrees=135, factor=0.99, bits_lost=6, pixels=32)
 
 
 class _Policy(ColorOp):
-    """Its geometric steps move masks, boxes and keypoints too."""
+    """An op that draws a list of steps. The geometric ones move masks, boxes and keypoints too."""
 
     _fusion_kind = fusion.LAZY._replace(interpolations=1)
     _default_fill: ClassVar[int] = 0  # In levels of 255.
-    interpolation: Sampling
+    interpolation: WarpFilter
     fill: Fill | None
 
     def __post_init__(self) -> None:
-        sampling = arguments.interpolation(("nearest", "bilinear", "bicubic"))
-        validate_fields(self, interpolation=sampling, fill=optional(arguments.fill))
+        validate_fields(self, interpolation=arguments.warp_filter, fill=optional(arguments.fill))
 
     @abstractmethod
     def draw(self, rng: Rng, size: Size) -> list[Action]: ...
@@ -92,20 +96,20 @@ class _Policy(ColorOp):
     def infer(self, spec: ImageSpec) -> ImageSpec:
         return super().infer(spec).require_fill(self.fill or 0)
 
-    def _adjust(self, picture: LazyImage, params: Action) -> None:
-        RECOLORINGS[params.name](picture, params.amount)
+    def _adjust(self, image: LazyImage, params: Action) -> None:
+        RECOLORINGS[params.name](image, params.amount)
 
-    def _record_params(self, scene: ImageWithTargets, params: list[Action]) -> None:
+    def _record_params(self, annotated: ImageWithTargets, params: list[Action]) -> None:
         fill = self.fill
-        for picture in scene.images:
-            self._check(picture)
+        for image in annotated.images:
+            self._check(image)
             if fill is None:
-                fill = self._default_fill * adjustments.white(picture) / 255
+                fill = self._default_fill * adjustments.white(image) / 255
         for action in params:
             if action.name not in RECOLORINGS:
-                scene.move(move_of(action, scene.size, self.interpolation, fill or 0))
-            elif scene.images:
-                self._adjust(scene.images[0], action)
+                annotated.move(move_of(action, annotated.size, self.interpolation, fill or 0))
+            elif annotated.images:
+                self._adjust(annotated.images[0], action)
 
 
 @dataclass(frozen=True)
@@ -115,7 +119,7 @@ class RandAugment(_Policy):
     num_ops: int = 2
     magnitude: int = 9
     num_magnitude_bins: int = 31
-    interpolation: Sampling = "nearest"
+    interpolation: WarpFilter = "nearest"
     fill: Fill | None = None
 
     def __post_init__(self) -> None:
@@ -140,7 +144,7 @@ class TrivialAugmentWide(_Policy):
     """One of 14 steps, at a magnitude drawn uniformly from a wide range."""
 
     num_magnitude_bins: int = 31
-    interpolation: Sampling = "nearest"
+    interpolation: WarpFilter = "nearest"
     fill: Fill | None = None
 
     def __post_init__(self) -> None:
@@ -162,7 +166,7 @@ class AutoAugment(_Policy):
     """One of the 25 pairs of steps that were learned on the dataset `policy`."""
 
     policy: Literal["imagenet", "cifar10", "svhn"] = "imagenet"
-    interpolation: Sampling = "nearest"
+    interpolation: WarpFilter = "nearest"
     fill: Fill | None = None
 
     def __post_init__(self) -> None:
@@ -188,15 +192,13 @@ class TimmRandAugment(_Policy):
     magnitude: float = 9.0
     magnitude_std: float = 0.5
     p: float = 0.5
-    interpolation: Sampling = "bicubic"
+    interpolation: WarpFilter = "bicubic"
     fill: Fill | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        validate_fields(
-            self, num_ops=at_least(0), magnitude=between(0, 10), magnitude_std=between(0)
-        )
-        validate_fields(self, p=probability)
+        validate_fields(self, num_ops=at_least(0), magnitude=between(0, 10))
+        validate_fields(self, magnitude_std=between(0), p=probability)
 
     def draw(self, rng: Rng, size: Size) -> list[Action]:
         actions = []

@@ -19,12 +19,12 @@ class Action(NamedTuple):
     amount: float = 0.0
 
 
-def _solarize(picture: LazyImage, levels: float) -> None:
-    adjustments.solarize(picture, levels if adjustments.white(picture) == 255 else levels / 255)
+def _solarize(image: LazyImage, levels: float) -> None:
+    adjustments.solarize(image, levels if adjustments.white(image) == 255 else levels / 255)
 
 
 RECOLORINGS: dict[str, adjustments.Adjust] = {
-    "Identity": lambda picture, amount: None,
+    "Identity": lambda image, amount: None,
     "Brightness": adjustments.brightness,
     "Color": adjustments.saturation,
     "Contrast": adjustments.contrast,

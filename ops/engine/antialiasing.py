@@ -1,6 +1,7 @@
-"""A bilinear warp whose kernel is widened along the source's axes, because it shrinks.
+"""Antialiasing for a merged bilinear warp that shrinks the image.
 
-The kernel is applied in two parts: a filter on each axis, and the warp's own triangle.
+The wide kernel that this needs is applied in two parts: a low-pass filter along each axis of the
+source, and then the warp's own bilinear (triangle) kernel.
 """
 
 from __future__ import annotations
@@ -19,7 +20,7 @@ _MILD = 2  # Up to this shrink, three taps at each source pixel will do.
 
 
 class FilteredWarper(Sampler):
-    """`Warper`, with `widen` counted in the source's rows and columns."""
+    """Filters, then warps. `widen` is the shrink factor along the source's rows and columns."""
 
     def __init__(
         self,
@@ -62,19 +63,19 @@ class FilteredWarper(Sampler):
 
 
 def _neighbour_weight(widen: float) -> float:
-    """Of three taps that, with the warp's triangle, damp aliases as the widened triangle does."""
+    """The outer weight of a 3-tap filter that makes the bilinear kernel `widen` times as wide."""
     return min(max(0, widen * widen - 1) / 8, 0.25)
 
 
 def _filter_line(length: int, widen: float) -> tuple[int, Line]:
-    """How many values to filter on an axis, and where. About two for each `widen` pixels."""
+    """The length of one filtered axis, about two values for each `widen` pixels, and its `Line`."""
     if widen <= _MILD:
         weight = _neighbour_weight(widen)
         return length, (length, 1.0, 0.0, (1 - 2 * weight) / (1 - 3 * weight))
-    # A whole step keeps the taps symmetric, so that they shift nothing.
-    step = round(widen / 2)
-    # The warp's triangle is `step` wide, and the squares of the two widths add up.
-    square = widen * widen - step * step
+    # A whole stride keeps the taps symmetric, so that they shift nothing.
+    stride = round(widen / 2)
+    # The warp's triangle is `stride` wide, and the squares of the two widths add up.
+    square = widen * widen - stride * stride
     # Five whole taps of radius r spread as far as a triangle whose width has that square.
-    radius = (108 - 6 * square) / (60 - 5 * square) if step == 1 else math.sqrt(square)
-    return -(-length // step), (length, step, (step - 1) / 2, radius)
+    radius = (108 - 6 * square) / (60 - 5 * square) if stride == 1 else math.sqrt(square)
+    return -(-length // stride), (length, stride, (stride - 1) / 2, radius)

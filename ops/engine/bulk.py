@@ -18,18 +18,22 @@ from dataflow.ops.engine.lazy_image import LazyImage
 
 
 class BulkWindows:
-    """A window on each of some images of one size. What they share is pending on `scene`."""
+    """A window on each of many images of one size, drawn all at once.
+
+    A row of `windows` is the first pixel's y and x, and the direction (1 or -1) of each axis. The
+    lookup table and the layout, which are the same for all, are recorded on the one pixel `shared`.
+    """
 
     def __init__(self, keys: Keys, size: Size, pixel: LazyImage) -> None:
         self.keys, self.size = keys, size
-        self.scene = ImageWithTargets(0, [pixel], [])
+        self.shared = ImageWithTargets(0, [pixel], [])
         self.windows = np.tile(np.array([0, 0, 1, 1], np.int64), (len(keys), 1))
         self.fill: Fill | None = None
         self._cut = False
 
     def pad(self, fill: Fill) -> bool:
         """Let the next window leave the images. False if one call cannot do that."""
-        if self._cut or self.fill not in (None, fill) or self.scene.images[0].table is not None:
+        if self._cut or self.fill not in (None, fill) or self.shared.images[0].table is not None:
             return False
         self.fill = fill
         return True
@@ -58,28 +62,28 @@ def bind_bulk(
     lengths = layouts.lengths_of(spec.fixed_shape, layout, None)
     size, pixel = Size(lengths["H"], lengths["W"]), np.zeros((1, 1, lengths["C"]), spec.dtype)
 
-    def pushed(keys: Keys) -> BulkWindows | None:
-        span = BulkWindows(keys, size, LazyImage(pixel, layout))
-        return span if plan(span) else None
+    def planned(keys: Keys) -> BulkWindows | None:
+        bulk = BulkWindows(keys, size, LazyImage(pixel, layout))
+        return bulk if plan(bulk) else None
 
     try:
-        trial = pushed(np.zeros(0, np.uint64))
+        trial = planned(np.zeros(0, np.uint64))
     except Exception:
-        return None  # One by one, the samples fail with the file and the op named.
-    if trial is None or (picture := trial.scene.images[0]).layout in layouts.PACKED:
+        return None  # Run one by one, the rows fail with the file and the op named.
+    if trial is None or (image := trial.shared.images[0]).layout in layouts.PACKED:
         return None
-    dtype, target = picture.pixel_type()[0], picture.layout
+    dtype, target = image.pixel_type()[0], image.layout
     shape = layouts.shape_of({**lengths, "H": trial.size.height, "W": trial.size.width}, target)
 
-    def step(samples: Sequence[Row]) -> None:
-        span = pushed(np.array([row.key for row in samples], np.uint64))
-        assert span is not None
-        sources = layouts.as_hwc([row.values[name] for row in samples], layout)
-        outs = [row.output(name, shape, dtype) for row in samples]
+    def run(rows: Sequence[Row]) -> None:
+        bulk = planned(np.array([row.key for row in rows], np.uint64))
+        assert bulk is not None
+        sources = layouts.as_hwc([row.values[name] for row in rows], layout)
+        outs = [row.output(name, shape, dtype) for row in rows]
         copy_windows(
-            sources, layouts.as_hwc(outs, target), span.windows, span.fill or 0, picture.table
+            sources, layouts.as_hwc(outs, target), bulk.windows, bulk.fill or 0, image.table
         )
-        for row, out in zip(samples, outs, strict=True):
+        for row, out in zip(rows, outs, strict=True):
             row.values[name] = out
 
-    return step
+    return run

@@ -27,7 +27,7 @@ class MovePair(NamedTuple):
 
 
 def check_warp(move: Any, size: Size) -> Move | MovePair:
-    """`move` in its plain form, for an input of `size`. A warp that only crops is a window."""
+    """`move`, checked and normalised for an input of `size`. A mere crop becomes a `Window`."""
     if isinstance(move, (MovePair, Window, Orientation, Resample, Remap)):
         return move
     if not isinstance(move, Warp):

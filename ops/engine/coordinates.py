@@ -75,7 +75,7 @@ def from_corners(corners: Array, format: str | None) -> Array:
 
 
 def _to_input(matrix: Affine) -> Affine:
-    """A move's matrix, which acts on pixel centres, in the coordinates of targets."""
+    """`matrix`, which counts from the first pixel's centre, counted from the image's corner."""
     return Affine.translation(0.5, 0.5) @ matrix @ Affine.translation(-0.5, -0.5)
 
 
@@ -94,12 +94,12 @@ def _to_output(matrix: Affine) -> Affine:
 
 
 def mirrors(move: Move, size: Size) -> bool:
-    """Whether `move` turns a left hand into a right one."""
+    """Whether `move` is a reflection, which swaps left and right keypoints."""
     return not isinstance(move, Remap) and _determinant(move.matrix(size)) < 0
 
 
 def _mapped(x: Array, y: Array, matrix: Affine) -> tuple[Array, Array]:
-    """A point past a perspective's horizon goes far away, and not round to the other side."""
+    """Apply `matrix`. A point past a perspective's horizon goes far away, without wrapping."""
     a, b, c, d, e, f, g, h, i = matrix
     w = np.maximum(g * x + h * y + i, 1e-9) if g or h else i
     return (a * x + b * y + c) / w, (d * x + e * y + f) / w
@@ -117,34 +117,34 @@ def _overlap(boxes: Array, other: Array) -> Array:
 
 
 def moved_boxes(corners: Array, move: Move, size: Size) -> tuple[Array, Array]:
-    """The boxes after `move`, clipped, and for each whether some of it is still in the picture."""
+    """The boxes after `move`, clipped, and for each whether some of it is still in the image."""
     height, width = move.output(size)
     canvas = np.array([[0.0, 0.0, width, height]])
     if isinstance(move, Remap):
-        moved, stays = _bent_boxes(corners, *_read_positions(move, size))
+        moved, stays = _remapped_boxes(corners, *_read_positions(move, size))
     else:
         matrix = move.matrix(size)
         moved = _hulls(corners, _to_output(matrix))
         stays = _overlap(moved, canvas)
         if (matrix.xy or matrix.yx) and not (matrix.wx or matrix.wy):
-            # The hull of a slanted box may reach a picture that the box itself misses.
+            # The hull of a slanted box may reach an image that the box itself misses.
             stays &= _overlap(corners, _hulls(canvas, _to_input(matrix)))
     return moved.clip(0, canvas[:, [2, 3, 2, 3]]), stays
 
 
 def moved_points(x: Array, y: Array, move: Move, size: Size) -> tuple[Array, Array]:
     if isinstance(move, Remap):
-        return _bent_points(x, y, *_read_positions(move, size))
+        return _remapped_points(x, y, *_read_positions(move, size))
     return _mapped(x, y, _to_output(move.matrix(size)))
 
 
-def _read_positions(bend: Remap, size: Size) -> tuple[Array, Array]:
-    """The x and y that each pixel reads. A bend has no inverse, so targets are looked up here."""
-    ys, xs = bend.to_input(np.arange(size.height)[:, None], np.arange(size.width)[None, :])
+def _read_positions(remap: Remap, size: Size) -> tuple[Array, Array]:
+    """The x and y that each pixel reads. A `Remap` has no inverse, so targets are sought here."""
+    ys, xs = remap.to_input(np.arange(size.height)[:, None], np.arange(size.width)[None, :])
     return np.broadcast_to(xs + 0.5, size), np.broadcast_to(ys + 0.5, size)
 
 
-def _bent_boxes(corners: Array, xs: Array, ys: Array) -> tuple[Array, Array]:
+def _remapped_boxes(corners: Array, xs: Array, ys: Array) -> tuple[Array, Array]:
     height, width = xs.shape
     xs, ys = xs.clip(0.5, width - 0.5), ys.clip(0.5, height - 0.5)
     moved, stays = corners.copy(), np.zeros(len(corners), bool)
@@ -156,7 +156,7 @@ def _bent_boxes(corners: Array, xs: Array, ys: Array) -> tuple[Array, Array]:
     return moved, stays
 
 
-def _bent_points(x: Array, y: Array, xs: Array, ys: Array) -> tuple[Array, Array]:
+def _remapped_points(x: Array, y: Array, xs: Array, ys: Array) -> tuple[Array, Array]:
     x, y = x.copy(), y.copy()
     for index in np.ndindex(x.shape):
         across, down = x[index] - xs, y[index] - ys

@@ -7,10 +7,10 @@ from dataflow.core.geometry import Fill, Orientation, Region
 
 
 class Frame:
-    """A window on some content, which is flipped and then transposed for display.
+    """A window on some pixels (the content), which is then flipped and transposed (displayed).
 
-    The window is in the content's coordinates. If it pads, `shown` is the part of the content
-    that has not been cut off, and everything else is `fill`.
+    `region` is the window, in the content's coordinates. If it pads, `shown` is the part of the
+    content that no crop has cut off, and everything else is `fill`.
     """
 
     __slots__ = ("fill", "flip_x", "flip_y", "region", "shown", "transposed")
@@ -22,7 +22,7 @@ class Frame:
         self.fill: Fill = 0
 
     def locate(self, top: int, left: int, height: int, width: int) -> Region:
-        """Where a region of the displayed picture lies in the content."""
+        """Where a region of the displayed image lies in the content."""
         if self.transposed:
             top, left, height, width = left, top, width, height
         y, x, rows, columns = self.region
@@ -31,7 +31,7 @@ class Frame:
         return y, x, height, width
 
     def pad_with(self, fill: Fill) -> None:
-        """Let the next crop leave the picture."""
+        """Let the next crop leave the image."""
         self.shown = self.visible()
         self.fill = fill
 
@@ -41,8 +41,8 @@ class Frame:
             visible = self.visible()
             self.shown = None if visible == self.region else visible
 
-    def turn(self, turn: Orientation) -> None:
-        flip_y, flip_x, transpose = turn
+    def orient(self, orientation: Orientation) -> None:
+        flip_y, flip_x, transpose = orientation
         if self.transposed:
             flip_y, flip_x = flip_x, flip_y
         self.flip_y ^= flip_y
@@ -56,7 +56,7 @@ class Frame:
         (y, x, rows, columns), (top, left, height, width) = self.region, self.shown
         bottom, right = min(y + rows, top + height), min(x + columns, left + width)
         top, left = max(y, top), max(x, left)
-        return (top, left, bottom - top, right - left) if bottom > top and right > left else _NONE
+        return (top, left, bottom - top, right - left) if bottom > top and right > left else _EMPTY
 
     def displayed(self, content: Array) -> Array:
         """A view of the window's content as it is displayed."""
@@ -64,13 +64,13 @@ class Frame:
             content = content[:: -1 if self.flip_y else 1, :: -1 if self.flip_x else 1]
         return content.swapaxes(0, 1) if self.transposed else content
 
-    def undisplayed(self, picture: Array) -> Array:
-        """The inverse of `displayed`: content that is written to this view appears in `picture`."""
+    def undisplayed(self, image: Array) -> Array:
+        """The inverse of `displayed`: content that is written to this view appears in `image`."""
         if self.transposed:
-            picture = picture.swapaxes(0, 1)
+            image = image.swapaxes(0, 1)
         if self.flip_y or self.flip_x:
-            return picture[:: -1 if self.flip_y else 1, :: -1 if self.flip_x else 1]
-        return picture
+            return image[:: -1 if self.flip_y else 1, :: -1 if self.flip_x else 1]
+        return image
 
 
-_NONE: Region = (0, 0, 0, 0)
+_EMPTY: Region = (0, 0, 0, 0)

@@ -9,7 +9,7 @@ from dataflow.ops.engine.targets import Target
 
 
 class ImageWithTargets:
-    """What one draw acts on. `images` is empty if the map has only masks, and else has one."""
+    """What one draw acts on. `images` holds one image, or none if the map has only targets."""
 
     __slots__ = ("images", "key", "origin", "pinned", "stacked", "targets")
 
@@ -17,7 +17,7 @@ class ImageWithTargets:
         self.key = key  # An op draws from `Rng(key, draw_id)`.
         self.images = images
         self.targets = targets
-        self.origin: tuple[int, int] | None = None  # Followed only if an op will read it.
+        self.origin: tuple[int, int] | None = None  # Native (y, x) of the corner, for CropNative.
         self.stacked = False  # It is one of the images of an array with an N axis.
         self.pinned: str | None = None  # A column that a batch has padded, which must not move.
 
@@ -25,16 +25,16 @@ class ImageWithTargets:
     def size(self) -> Size:
         if self.images:
             return self.images[0].size
-        for picture in self.pictures():
-            return picture.size
+        for image in self.images_and_masks():
+            return image.size
         raise OpError("it needs an image or a mask", "add the image to the map's columns")
 
-    def pictures(self) -> list[LazyImage]:
+    def images_and_masks(self) -> list[LazyImage]:
         """The image and the masks."""
-        return self.images + [t.picture for t in self.targets if t.picture is not None]
+        return self.images + [t.mask for t in self.targets if t.mask is not None]
 
     def move(self, move: Move) -> None:
-        """Move the image and everything that lies on it."""
+        """Move the image and all its targets."""
         if self.pinned is not None:
             raise OpError(
                 f"it would move {self.pinned!r} together with the batch's padding",
@@ -46,5 +46,5 @@ class ImageWithTargets:
                 target.move(move, size)
             if self.origin is not None:
                 self.origin = moved_origin(self.origin, move, size)
-        for picture in self.images:
-            picture.move(move)
+        for image in self.images:
+            image.move(move)

@@ -1,8 +1,9 @@
 """One image and the work that is pending on it.
 
-A picture is a source, a frame on it, at most one interpolating step, a frame on that, and then
-per-pixel maps. It absorbs an op where that is exact, and otherwise computes what is pending first.
-So an op that runs alone and the same op in a fused run go through the same code.
+The pending work is, in order: a crop, pad or flip of the source (a `Frame`), at most one
+interpolation, another frame, and per-pixel maps. An op is recorded, not run, whenever running it
+later gives the same pixels. Otherwise the recorded ops run first. So an op goes through the same
+code whether it runs alone or fused.
 """
 
 from __future__ import annotations
@@ -29,7 +30,10 @@ _STRIP = 1 << 14
 
 
 def tag_failing_op(error: Exception, op: str) -> str:
-    """The op at fault for `error`: the first that is named. Pending work fails after its op ran."""
+    """Blame `op` for `error`, unless an op has been blamed already. Returns the one at fault.
+
+    Recorded work fails later, inside another op, so the innermost name counts.
+    """
     name: str = error.__dict__.setdefault("_dataflow_op", op)
     return name
 
@@ -42,11 +46,11 @@ def apply_table(pixels: Array, table: Array) -> Array:
 
 
 class LazyImage:
-    """An (H, W, C) image that is computed when it is asked for. `size` is its size by then."""
+    """An (H, W, C) image that is computed on demand. `size` is that of the result."""
 
     __slots__ = (
         *("_frame", "_inner", "_maps", "_patches", "_reduce", "_sampler", "_source"),
-        *("_table", "_moved", "history", "layout", "reducible", "size"),
+        *("_moved", "history", "layout", "reducible", "size", "table"),
     )
 
     def __init__(self, source: Array | EncodedImage, layout: str = "HWC") -> None:
@@ -56,7 +60,7 @@ class LazyImage:
         self.replace(source)
 
     def replace(self, source: Array | EncodedImage) -> None:
-        """Start again from `source`."""
+        """Drop all pending work, and start again from `source`."""
         shape = source.shape if isinstance(source, np.ndarray) else (source.height, source.width)
         self.size = Size(shape[0], shape[1])
         self._source = source
@@ -64,7 +68,7 @@ class LazyImage:
         self._moved = False
         self._frame = self._inner = Frame(shape[0], shape[1])
         self._sampler: samplers.Sampler | merge_warps.History | None = None
-        self._table: Array | None = None
+        self.table: Array | None = None  # (C, 256). Others may set it only while `tabled`.
         self._maps: tuple[PixelMap, ...] = ()
         self._patches: tuple[tuple[Region, Array], ...] = ()
         if self.history:
@@ -76,11 +80,11 @@ class LazyImage:
             self.array()
         source = self._source
         channels = source.shape[2] if isinstance(source, np.ndarray) else source.channels
-        return source.dtype if self._table is None else self._table.dtype, channels
+        return source.dtype if self.table is None else self.table.dtype, channels
 
     def array(self) -> Array:
         """The (H, W, C) pixels, with any strides. They must not be written to."""
-        pending = self._moved or self._maps or self._patches or self._table is not None
+        pending = self._moved or self._maps or self._patches or self.table is not None
         if not pending and isinstance(self._source, np.ndarray):
             return self._source
         pixels = self._view()
@@ -90,7 +94,7 @@ class LazyImage:
         return pixels
 
     def finish(self, allocate: Allocate | None = None) -> Array:
-        """The image in its layout: in memory from `allocate`, or else a view if that will do."""
+        """The result in its layout: in memory from `allocate`, or without that a view if it can."""
         if self.layout in layouts.PACKED:
             return layouts.convert(self.array(), "HWC", self.layout)
         if allocate is None and (pixels := self._view()) is not None:
@@ -114,37 +118,28 @@ class LazyImage:
 
     @property
     def tabled(self) -> bool:
-        """Whether all pending per-pixel work is a table on uint8, which the next map can join."""
+        """Whether the only pending per-pixel work is a table on uint8, which can be extended."""
         return not (self._maps or self._patches) and self._source.dtype == UINT8
-
-    @property
-    def table(self) -> Array | None:
-        """The pending (C, 256) table. It may be set only while the picture is `tabled`."""
-        return self._table
-
-    @table.setter
-    def table(self, table: Array) -> None:
-        self._table = table
 
     def lookup(self, table: Array) -> None:
         """Map uint8 pixels through a C-contiguous (C, 256) table."""
         if not self.tabled:
             self.map(lambda pixels: apply_table(pixels, table))
-        elif self._table is None:
-            self._table = table
+        elif self.table is None:
+            self.table = table
         else:
-            self._table = np.array([row.take(i) for row, i in zip(table, self._table, strict=True)])
+            self.table = np.array([row.take(i) for row, i in zip(table, self.table, strict=True)])
 
     def map(self, function: PixelMap) -> None:
         """Map (h, w, C) parts of the image through a function that treats each pixel alone."""
         if self._patches:
             self.array()
-        if (table := self._table) is not None:
-            self._table, self._maps = None, (lambda pixels: apply_table(pixels, table),)
+        if (table := self.table) is not None:
+            self.table, self._maps = None, (lambda pixels: apply_table(pixels, table),)
         self._maps += (function,)
 
     def paint(self, region: Region, values: Array) -> None:
-        """Overwrite a region with (h, w, C) `values` of the picture's type, once it is computed."""
+        """Overwrite a region with (h, w, C) `values` of the image's type, once it is computed."""
         self._patches += ((region, values),)
 
     # Geometry
@@ -154,7 +149,7 @@ class LazyImage:
             self.array()
         size = self.size
         if isinstance(move, Orientation):
-            self._frame.turn(move)
+            self._frame.orient(move)
             self.size = move.output(size)
         elif isinstance(move, Window):
             if not move.inside(size) and not self._pad(move):
@@ -170,26 +165,26 @@ class LazyImage:
             self.history.append((move, size))
 
     def _pad(self, window: Window) -> bool:
-        """Prepare for a window that leaves the picture. False if it had to be applied at once."""
+        """Prepare for a window that leaves the image. False if it had to be applied at once."""
         if window.mode != "constant":
             self.replace(samplers.padded(self.array(), window))
             return False
         refills = self._frame.shown is not None and self._frame.fill != window.fill
-        if self._maps or self._table is not None or refills:
+        if self._maps or self.table is not None or refills:
             self.array()
         self._frame.pad_with(window.fill)
         return True
 
     def _sample(self, move: samplers.Sampled) -> None:
-        size, recoloured = self.size, self._maps or self._table is not None
+        size, recolored = self.size, self._maps or self.table is not None
         samplers.check(move, self.pixel_type()[0], size)
         if isinstance(move, Resample) and samplers.changes_nothing(move, size):
             return
         sampler: samplers.Sampler | merge_warps.History
-        if self.history and not recoloured and merge_warps.can_merge([*self.history, (move, size)]):
+        if self.history and not recolored and merge_warps.can_merge([*self.history, (move, size)]):
             sampler = [*self.history, (move, size)]  # Multiplied out once no more steps come.
         else:
-            if recoloured or self._sampler is not None or self._frame.shown is not None:
+            if recolored or self._sampler is not None or self._frame.shown is not None:
                 self.array()
             self._inner = self._frame
             sampler = samplers.sampler(move, size)
@@ -217,7 +212,7 @@ class LazyImage:
 
     def _view(self) -> Array | None:
         """The pixels, if nothing but decoding has to be computed."""
-        changed = self._maps or self._patches or self._table is not None
+        changed = self._maps or self._patches or self.table is not None
         return None if changed else self._moved_view()
 
     def _moved_view(self) -> Array | None:
@@ -238,7 +233,7 @@ class LazyImage:
 
     def _render(self, allocate: Allocate) -> Array:
         """Geometry and the table, in one kernel call."""
-        source, frame, table = self._source, self._frame, self._table
+        source, frame, table = self._source, self._frame, self.table
         channels = source.shape[2] if isinstance(source, np.ndarray) else source.channels
         out = allocate((*self.size, channels), source.dtype if table is None else table.dtype)
         target, region = frame.undisplayed(out), frame.region
@@ -252,7 +247,7 @@ class LazyImage:
             copy(self._read(region), target, table)
         else:
             if isinstance(self._sampler, list):
-                self._sampler = merge_warps.merged(self._sampler)
+                self._sampler = merge_warps.merge(self._sampler)
             needed = self._sampler.needs(region)
             pixels = self._inner.displayed(self._read(self._inner.locate(*needed)))
             self._sampler.render(pixels, needed[:2], target, region, table)

@@ -44,7 +44,7 @@ def can_merge(history: History) -> bool:
             interpolations.add(move.interpolation)
             zoom = _zoom(move, size)
             if shrunk and max(zoom) > 1:
-                return False  # The user asked to lose that detail.
+                return False  # A shrink before an enlargement is meant to lose detail.
             shrunk = shrunk or min(zoom) < 1
     if len(interpolations) > 1 or len(fills) > 1:
         return False
@@ -52,7 +52,7 @@ def can_merge(history: History) -> bool:
     return not (perspective and any(_antialiases(move, size) for move, size in history))
 
 
-def merged(history: History) -> Sampler:
+def merge(history: History) -> Sampler:
     """The one sampler for a history that `can_merge`."""
     matrices = [move.matrix(size) for move, size in history if not isinstance(move, Remap)]
     matrix, bounds, fill = Affine(), [], None
@@ -63,7 +63,7 @@ def merged(history: History) -> Sampler:
             interpolation = move.interpolation
         if _fills(move, size):
             fill = move.fill
-            if index:  # The kernel minds the source's own edges.
+            if index:  # The kernel itself fills outside the source.
                 bounds.append((matrix, size))
     (_, source), (last, size) = history[0], history[-1]
     if fill is None and interpolation != "nearest" and matrix.xy == matrix.yx == 0:
@@ -87,7 +87,7 @@ def merged(history: History) -> Sampler:
 
 
 def _has_perspective(move: Move) -> bool:
-    """Under perspective, no one width of the kernel suits the whole source."""
+    """With perspective, no single width of the antialiasing kernel suits the whole source."""
     return isinstance(move, Warp) and move.to_input[6:] != (0, 0, 1)
 
 

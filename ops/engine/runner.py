@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -29,7 +29,7 @@ _VIEWS_STREAM = 1  # The columns of views after the first.
 
 
 def through_lists(spec: Spec, change: Callable[[Spec, bool], Spec], batched: bool = False) -> Spec:
-    """`spec` with its arrays changed. `change` is told if they have the batch's axis."""
+    """`spec` with `change` applied to its arrays, inside any lists, and told if they have N."""
     if spec.kind not in ("list", "views"):
         return change(spec, batched)
     item = replace(spec.item or Spec(), role=spec.role)
@@ -50,154 +50,142 @@ def as_array(value: Any) -> Array:
 
 
 class Runner:
-    """`open_file` is the `open` of the op's own `Decode`, or of the default one."""
+    """Runs one op, often a fused one, on the columns of a map.
+
+    `open_file` is the `open` of the op's own `Decode`, or of the default one.
+    """
 
     def __init__(self, op: Op, op_input: OpInput, open_file: Callable[..., Any]) -> None:
         self.op, self.op_input, self.name = op, op_input, op.name
         self.open_file, self.decodes = open_file, op._decoder is not None
-        self.images = op_input.images
+        self.images, self.batched = op_input.images, op_input.spec.batched
         self.targets = [name for name in op_input.columns if name not in self.images]
         self.specs = {name: op_input.spec[name].leaf for name in op_input.columns}
-        self.lead = (self.images or op_input.columns)[0]
-        self.lone = len(self.images) == 1 and not self.targets and op_input.scope is None
-        spec = self.specs[self.lead]
-        layout = spec.layout or (None if op_input.spec.batched else "HWC")
-        self.plain = spec.kind == "array" and layout == "HWC"  # If its rank is 3.
+        self.first = (self.images or op_input.columns)[0]
+        self.single = len(self.images) == 1 and not self.targets and op_input.scope is None
+        spec = self.specs[self.first]
+        layout = spec.layout or (None if self.batched else "HWC")
+        self.is_hwc = spec.kind == "array" and layout == "HWC"  # If its rank is 3.
         self.has_boxes = any(op_input.spec[name].role == "boxes" for name in self.targets)
-        self.pinned = next(
-            (name for name in op_input.columns if _is_pinned(op_input.spec, name)), None
-        )
-        self.apart: list[Runner] = []  # The names of views, which have their own counts and draws.
-        if len(op_input.columns) > 1 and any(
-            op_input.spec[n].kind == "views" for n in op_input.columns
-        ):
-            self.apart = [] if self.targets else [self._alone(name) for name in op_input.columns]
-
-    def _alone(self, name: str) -> Runner:
-        return Runner(self.op, replace(self.op_input, columns=(name,)), self.open_file)
+        self.pinned = next((n for n in op_input.columns if _is_pinned(op_input.spec, n)), None)
+        # Each column of views has its own count and its own draws, and so its own runner.
+        self.apart: list[Runner] = []
+        has_views = any(op_input.spec[name].kind == "views" for name in self.images)
+        if has_views and len(self.images) > 1 and not self.targets:
+            inputs = (replace(op_input, columns=(name,)) for name in self.images)
+            self.apart = [Runner(op, alone, open_file) for alone in inputs]
 
     def run(self, row: Row) -> None:
-        values, name = row.values, self.lead
+        values, name = row.values, self.first
         try:
-            if self.lone and (picture := self._usual(row, values[name])):
-                self.op._record(ImageWithTargets(row.key, [picture], []), self.op_input.draw_id)
+            if self.single and (image := self._open_quickly(row, values[name])):
+                self.op._record(ImageWithTargets(row.key, [image], []), self.op_input.draw_id)
                 wanted = row.sinks and name in row.sinks
-                values[name] = picture.finish(partial(row.output, name) if wanted else None)
+                values[name] = image.finish(partial(row.output, name) if wanted else None)
                 return
             outputs = {name: partial(row.output, name) for name in row.sinks or ()}
             for number, runner in enumerate(self.apart or [self]):
                 key = derive(row.key, _VIEWS_STREAM, number) if number else row.key
-                values.update(runner._each(row, values, key, outputs, self.op_input.spec.batched))
+                values.update(runner._descend(row, values, key, outputs, self.batched))
         except Exception as error:
             row.fail(tag_failing_op(error, self.name), error)
 
-    def _usual(self, row: Row, value: Any) -> LazyImage | None:
-        """The picture of a file or of one (H, W, C) array, which need no search."""
+    def _open_quickly(self, row: Row, value: Any) -> LazyImage | None:
+        """The common case: a file, or one (H, W, C) array. None for anything else."""
         if type(value) is bytes:
             return LazyImage(self.open_file(value, row.context.seek_index))
-        if self.plain and type(value) is np.ndarray and value.ndim == 3 and value.size:
+        if self.is_hwc and type(value) is np.ndarray and value.ndim == 3 and value.size:
             return LazyImage(value)
         return None
 
-    def _each(self, row: Row, values: Values, key: int, outputs: Outputs, batched: bool) -> Values:
-        """Descends through lists and an N axis. Each image there has a draw of its own."""
-        lead = values[self.lead]
-        if isinstance(lead, list):
-            views = self.op_input.spec[self.lead].kind == "views"
+    def _descend(
+        self, row: Row, values: Values, key: int, outputs: Outputs, batched: bool
+    ) -> Values:
+        """Run the op on each image in lists and along an N axis, with a draw for each."""
+        first = values[self.first]
+        if isinstance(first, list):
+            views = self.op_input.spec[self.first].kind == "views"
             if views and self.targets:
                 raise OpError(
-                    f"{self.targets[0]!r} lies on none of the views in {self.lead!r}",
+                    f"{self.targets[0]!r} lies on none of the views in {self.first!r}",
                     "leave it out of the map's columns",
                 )
-            self._check_counts(values)
             batched = batched and views
-            rows = [
-                self._each(
-                    row, self._row(values, index), derive(key, _ITEM_STREAM, index), {}, batched
-                )
-                for index in range(len(lead))
-            ]
-            return {name: _gathered(values[name], rows, name) for name in (rows or [{}])[0]}
-        rank = getattr(lead, "ndim", 1)
-        if rank > 1 and "N" in (
-            self.specs[self.lead].layout or layouts.assumed_layout(rank, batched)
-        ):
-            return self._stack(row, values, key, outputs)
-        return self._scenes(row, values, key, outputs, False)
+            results = [self._descend(row, *item, {}, batched) for item in self._items(values, key)]
+            return {name: _gather(values[name], results, name) for name in (results or [{}])[0]}
+        rank = getattr(first, "ndim", 1)
+        layout = self.specs[self.first].layout
+        if rank > 1 and "N" in (layout or layouts.assumed_layout(rank, batched)):
+            return self._run_stack(row, values, key, outputs)
+        return self._run_images(row, values, key, outputs, False)
 
-    def _check_counts(self, items: Values) -> None:
-        count = len(items[self.lead])
+    def _items(self, items: Values, key: int) -> Iterator[tuple[Values, int]]:
+        """The values and the key of each image in a list or along an N axis."""
+        count = len(items[self.first])
         for name in self.op_input.columns:
             if not rank_of(items[name]) or len(items[name]) != count:
                 raise OpError(
-                    f"{self.lead!r} holds {count} images, but {name!r} has no entry for each",
+                    f"{self.first!r} holds {count} images, but {name!r} has no entry for each",
                     "give it one for each, or leave it out of the map's columns",
                 )
-
-    def _row(self, values: Values, index: int) -> Values:
-        return {name: values[name][index] for name in self._columns(values)}
+        names = self._columns(items)
+        for index in range(count):
+            yield {name: items[name][index] for name in names}, derive(key, _ITEM_STREAM, index)
 
     def _columns(self, values: Values) -> list[str]:
-        """The map's columns, and with boxes all others that have an entry for each image."""
+        """The map's columns. With boxes, also any other that has an entry for each image."""
         if not self.has_boxes:
             return list(self.op_input.columns)
-        count = len(values[self.lead])
+        count = len(values[self.first])
         return [
             name
             for name, value in values.items()
             if name in self.specs or (rank_of(value) and len(value) == count)
         ]
 
-    def _stack(self, sample: Row, values: Values, key: int, outputs: Outputs) -> Values:
+    def _run_stack(self, row: Row, values: Values, key: int, outputs: Outputs) -> Values:
         stacks = {
             name: _Stack(values[name], self.specs.get(name, Spec()), outputs.get(name, np.empty))
             for name in self._columns(values)
         }
         items = {name: stack.items for name, stack in stacks.items()}
-        if not len(items[self.lead]):
+        if not len(items[self.first]):
             raise OpError("it needs at least one image, but the N axis is empty")
-        self._check_counts(items)
-        for index in range(len(items[self.lead])):
-            places = {name: stack.place for name, stack in stacks.items()}
-            row = self._scenes(
-                sample, self._row(items, index), derive(key, _ITEM_STREAM, index), places, True
-            )
-            for name, value in row.items():
+        into_stacks = {name: stack.next_item for name, stack in stacks.items()}
+        for item, item_key in self._items(items, key):
+            for name, value in self._run_images(row, item, item_key, into_stacks, True).items():
                 stacks[name].add(value)
         return {name: stack.result for name, stack in stacks.items() if stack.count}
 
-    def _scenes(
+    def _run_images(
         self, row: Row, values: Values, key: int, outputs: Outputs, stacked: bool
     ) -> Values:
-        """Each image is a scene with the same key, so that images of one size get one draw."""
+        """Run the op on each image column with the same key, so that equal sizes get one draw."""
         results: Values = {}
         for name in self.images or (None,):
-            scene = ImageWithTargets(key, [], [])
-            scene.stacked, scene.pinned = stacked, self.pinned
+            annotated = ImageWithTargets(key, [], [])
+            annotated.stacked, annotated.pinned = stacked, self.pinned
             if name is not None:
-                scene.images.append(self._open(row, values[name], self.specs[name]))
+                annotated.images.append(self._open(row, values[name], self.specs[name]))
             if self.targets:
                 opener = partial(self._open, row)
                 annotations = Annotations(self.targets, self.op_input.spec, values, opener)
-                scene.targets += annotations.targets.values()
+                annotated.targets += annotations.targets.values()
                 if name is not None and isinstance(values[name], bytes):
-                    for target in scene.targets:
-                        target.check(scene.size)
+                    for target in annotated.targets:
+                        target.check(annotated.size)
             if self.op_input.scope is None:
-                self.op._record(scene, self.op_input.draw_id)
+                self.op._record(annotated, self.op_input.draw_id)
             else:
-                self._push_natively(row, scene, (self.op_input.scope, key, name))
+                origins = row.origins = row.origins or {}
+                annotated.origin = origins.get((self.op_input.scope, key, name), (0, 0))
+                self.op._record(annotated, self.op_input.draw_id)
+                origins[self.op_input.scope, key, name] = annotated.origin
             if self.targets and not results:
                 results = annotations.results(outputs)
             if name is not None:
-                results[name] = scene.images[0].finish(outputs.get(name))
+                results[name] = annotated.images[0].finish(outputs.get(name))
         return results
-
-    def _push_natively(self, row: Row, scene: ImageWithTargets, place: object) -> None:
-        origins = row.origins = row.origins or {}
-        scene.origin = origins.get(place, (0, 0))
-        self.op._record(scene, self.op_input.draw_id)
-        origins[place] = scene.origin
 
     def _open(self, row: Row, value: Any, spec: Spec, indices: bool = False) -> LazyImage:
         decodes = self.decodes and spec.kind != "array" and not indices
@@ -214,19 +202,19 @@ class Runner:
         return LazyImage(layouts.convert(array, layout, "HWC", spec.channels), layout)
 
 
-def _is_pinned(row: RowSpec, name: str) -> bool:
+def _is_pinned(row_spec: RowSpec, name: str) -> bool:
     """Whether moving a column would make its sizes wrong, or turn its padding into objects."""
-    spec = row[name]
-    return spec.padded and (f"{name}_size" in row or spec.role in ("boxes", "keypoints"))
+    spec = row_spec[name]
+    return spec.padded and (f"{name}_size" in row_spec or spec.role in ("boxes", "keypoints"))
 
 
-def _gathered(before: Any, rows: list[Values], name: str) -> Any:
-    """A column of the rows of a list. One that was an array stays an array."""
+def _gather(before: Any, results: list[Values], name: str) -> Any:
+    """One column of a list's results. A column that was an array stays an array."""
     if isinstance(before, list):
-        return [row[name] for row in rows]
+        return [result[name] for result in results]
     stack = _Stack(before, Spec(), np.empty)
-    for row in rows:
-        stack.add(row[name])
+    for result in results:
+        stack.add(result[name])
     return stack.result
 
 
@@ -239,29 +227,29 @@ class _Stack:
         self.listed = isinstance(column, list)
         self.items = column if self.listed else np.moveaxis(as_array(column), self.axis, 0)
         self.result: Any = [] if self.listed else None
-        self._placed: Array | None = None
+        self._last_item: Array | None = None
 
-    def place(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    def next_item(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
         """The memory of the next result."""
         if self.listed:
             return np.empty(shape, dtype)
         if self.result is None:
             stacked = (*shape[: self.axis], len(self.items), *shape[self.axis :])
             self.result = self.allocate(stacked, dtype)
-        place: Array = self.result[(slice(None),) * self.axis + (self.count, ...)]
-        if place.shape != shape or place.dtype != dtype:
+        item: Array = self.result[(slice(None),) * self.axis + (self.count, ...)]
+        if item.shape != shape or item.dtype != dtype:
             raise OpError(
-                f"it made one image of a batch {place.dtype} {place.shape} "
+                f"it made one image of a batch {item.dtype} {item.shape} "
                 f"and another {dtype} {shape}",
                 "follow it with a crop or a resize to one size, and put both before .batch",
             )
-        self._placed = place
-        return place
+        self._last_item = item
+        return item
 
     def add(self, value: Any) -> None:
         if self.listed:
             self.result.append(value)
-        elif value is not self._placed:
+        elif value is not self._last_item:
             value = np.asarray(value)
-            self.place(value.shape, value.dtype)[...] = value
+            self.next_item(value.shape, value.dtype)[...] = value
         self.count += 1

@@ -1,4 +1,4 @@
-"""The interpolating step of a picture: which pixels it reads, and the kernel call that it is."""
+"""The interpolation of a lazy image: which source pixels it reads, and which kernel it calls."""
 
 from __future__ import annotations
 
@@ -31,10 +31,14 @@ def check_dtype(interpolation: str, dtype: np.dtype[Any] | None) -> None:
         )
 
 
-def check(move: Sampled, dtype: np.dtype[Any], size: Size) -> None:
-    check_dtype(move.interpolation, dtype)
+def check_size(size: Size) -> None:
     if 0 in size:
         raise OpError(f"it needs at least one pixel, but the image is {size}")
+
+
+def check(move: Sampled, dtype: np.dtype[Any], size: Size) -> None:
+    check_dtype(move.interpolation, dtype)
+    check_size(size)
 
 
 def changes_nothing(move: Resample, size: Size) -> bool:
@@ -65,12 +69,12 @@ class Sampler(ABC):
         out[...] = np.floor(wide + np.float32(0.5)).clip(0, 65535)
 
     def reduce(self, frame: Frame, most: int) -> int:
-        """Adapt itself and its input's frame to a reduced decode, and give the factor."""
+        """Adapt to a JPEG that is decoded at a smaller scale. Returns the divisor, up to `most`."""
         return 1
 
 
 class Resizer(Sampler):
-    """`whole` is the size of an output that spans the whole input, if there is one."""
+    """A separable resize. `whole` is the output's size, if that covers the whole input."""
 
     def __init__(
         self, rows: Line, columns: Line, filter: tuple[str, bool], whole: Size | None = None
@@ -101,23 +105,23 @@ class Resizer(Sampler):
             top, left, _, _ = frame.region
             order = -1 if frame.transposed else 1
             rows, columns = (self.rows, self.columns)[::order]
-            rows = _reduced(rows, top, frame.flip_y, factor)
-            columns = _reduced(columns, left, frame.flip_x, factor)
+            rows = _reduce_line(rows, top, frame.flip_y, factor)
+            columns = _reduce_line(columns, left, frame.flip_x, factor)
             frame.region = (top // factor, left // factor, rows[0], columns[0])
             self.rows, self.columns = (rows, columns)[::order]
         return factor
 
 
-def _reduced(line: Line, start: int, flipped: bool, factor: int) -> Line:
-    """The line that reads the same places from the blocks which cover its input."""
+def _reduce_line(line: Line, start: int, flipped: bool, factor: int) -> Line:
+    """`line` for an input that is decoded at 1 / `factor` scale, reading the same positions."""
     length, scale, offset, widen = line
     before, after = start % factor, -(start + length) % factor
     offset = (offset + (after if flipped else before) + 0.5) / factor - 0.5
     return (before + length + after) // factor, scale / factor, offset, widen / factor
 
 
-class _Taker(Sampler):
-    """A resize to the nearest pixel. Whole numbers decide its ties."""
+class _NearestResizer(Sampler):
+    """A resize to the nearest pixel. It computes in integers, so that ties are exact."""
 
     def __init__(self, move: Resample, size: Size) -> None:
         self.rows, self.columns = (_nearest(move, axis, size[axis]) for axis in (0, 1))
@@ -154,17 +158,17 @@ def _nearest(move: Resample, axis: int, length: int) -> Array:
 
 def reached(move: Resample, size: Size) -> Region | None:
     """The outputs whose positions lie in the image, or None if all do."""
-    spans = []
+    extents = []
     for axis, length in enumerate(size):
         positions, d = _numerators(move, axis, length)
         inside = np.flatnonzero((positions >= 0) & (positions <= (length - 1) * d))
-        spans.append((int(inside[0]), len(inside)) if len(inside) else (0, 0))
-    (top, height), (left, width) = spans
+        extents.append((int(inside[0]), len(inside)) if len(inside) else (0, 0))
+    (top, height), (left, width) = extents
     return None if (height, width) == move.size else (top, left, height, width)
 
 
 class Warper(Sampler):
-    """`bounds` are the canvases between merged warps, each with the map from the output to it."""
+    """A matrix warp. `bounds` are the canvases between merged warps, with the maps to them."""
 
     def __init__(
         self,
@@ -200,7 +204,7 @@ class Warper(Sampler):
         )
 
 
-class _Bender(Sampler):
+class _Remapper(Sampler):
     def __init__(self, move: Remap, size: Size) -> None:
         self.move, self.size = move, size
 
@@ -213,27 +217,27 @@ class _Bender(Sampler):
         top, left, height, width = region
         rows, columns = np.arange(top, top + height), np.arange(left, left + width)
         ys, xs = self.move.to_input(rows[:, None], columns[None, :])
-        bent = out if table is None else np.empty(out.shape, src.dtype)
-        warp_kernel.remap(src, bent, ys, xs, self.move.interpolation)
+        remapped = out if table is None else np.empty(out.shape, src.dtype)
+        warp_kernel.remap(src, remapped, ys, xs, self.move.interpolation)
         if table is not None:
-            copy(bent, out, table)
+            copy(remapped, out, table)
 
 
 def sampler(move: Sampled, size: Size) -> Sampler:
     if isinstance(move, Resample):
         if move.interpolation == "nearest":
-            return _Taker(move, size)
+            return _NearestResizer(move, size)
         height, width = size
         (ay, by, dy), (ax, bx, dx) = move.line(0, height), move.line(1, width)
         rows = height, ay / dy, by / dy, move.shrink(0, height)
         columns = width, ax / dx, bx / dx, move.shrink(1, width)
         whole = move.size if move.roi is None else None
         return Resizer(rows, columns, (move.interpolation, move.antialias), whole)
-    return Warper(move, size) if isinstance(move, Warp) else _Bender(move, size)
+    return Warper(move, size) if isinstance(move, Warp) else _Remapper(move, size)
 
 
 def padded(pixels: Array, window: Window) -> Array:
-    """A window on pixels that go on past their edges as in a mode of `np.pad`."""
+    """A window on `pixels`, which are continued past their edges as by `np.pad`."""
     indices = []
     for start, count, length in zip(window[:2], window[2:4], pixels.shape, strict=False):
         before, after = max(0, -start), max(0, start + count - length)

@@ -1,4 +1,4 @@
-"""The columns that lie on an image and move with it, by role."""
+"""The targets: masks, boxes, keypoints and other columns that move with an image."""
 
 from __future__ import annotations
 
@@ -30,13 +30,13 @@ def rank_of(value: Any) -> int:
 
 
 class Annotations:
-    """One scene's targets, and the row's `values`, which they change."""
+    """The targets of one image, and a copy of the row's `values`, which they change."""
 
     def __init__(
-        self, names: Iterable[str], row: RowSpec, values: Mapping[str, Any], opener: Opener
+        self, names: Iterable[str], row_spec: RowSpec, values: Mapping[str, Any], opener: Opener
     ) -> None:
-        self.row, self.values, self.opener = row, dict(values), opener
-        self.targets = {name: TARGETS[row[name].role or ""](name, self) for name in names}
+        self.row_spec, self.values, self.opener = row_spec, dict(values), opener
+        self.targets = {name: TARGETS[row_spec[name].role or ""](name, self) for name in names}
 
     def results(self, outputs: Mapping[str, Allocate]) -> dict[str, Any]:
         """The targets, and the columns that belong to their boxes."""
@@ -45,18 +45,18 @@ class Annotations:
         return {
             name: value
             for name, value in self.values.items()
-            if name in self.targets or self.row.owner(name) in self.targets
+            if name in self.targets or self.row_spec.owner(name) in self.targets
         }
 
 
 class Target(ABC):
-    """One column of one scene."""
+    """One column that moves with an image. Its value is kept in `values[name]`."""
 
-    picture: LazyImage | None = None
+    mask: LazyImage | None = None
 
     def __init__(self, name: str, annotations: Annotations) -> None:
-        self.name, self.spec = name, annotations.row[name].leaf
-        self.row, self.values = annotations.row, annotations.values
+        self.name, self.spec = name, annotations.row_spec[name].leaf
+        self.row_spec, self.values = annotations.row_spec, annotations.values
 
     def check(self, size: Size) -> None:
         """Raises `OpError` if the column was made for an image of another size."""
@@ -67,17 +67,18 @@ class Target(ABC):
         """Follow the image, which has `size` before `move`."""
 
     def store(self, allocate: Allocate | None) -> None:
-        """Put pending work's result into `values`."""
+        """Compute any pending work, and put the result into `values`."""
         return
 
 
 def holds(dtype: np.dtype[Any], fill: float) -> bool:
+    """Whether `dtype` can hold the number `fill`."""
     with np.errstate(invalid="ignore"):
         return dtype.kind not in "biu" or bool(np.array(fill).astype(dtype) == fill)
 
 
 def _fills(move: Window | Resample | Warp, size: Size) -> bool:
-    """Whether `move` may show something that lies outside the picture."""
+    """Whether `move` may show something that lies outside the image."""
     if isinstance(move, Resample):
         return move.roi is not None
     if isinstance(move, Warp):
@@ -88,11 +89,11 @@ def _fills(move: Window | Resample | Warp, size: Size) -> bool:
 class Mask(Target):
     """Class numbers: sampled at the nearest pixel, and padded with a fill of their own."""
 
-    picture: LazyImage
+    mask: LazyImage
 
     def __init__(self, name: str, annotations: Annotations) -> None:
         super().__init__(name, annotations)
-        self.picture = self._open(annotations.opener)
+        self.mask = self._open(annotations.opener)
 
     def _open(self, opener: Opener) -> LazyImage:
         value = self.values[self.name]
@@ -104,11 +105,11 @@ class Mask(Target):
             raise OpError(f"in the mask {self.name!r}, {error.reason}", _STACK) from None
 
     def check(self, size: Size) -> None:
-        if self.picture.size != size:
+        if self.mask.size != size:
             shape = getattr(self.values[self.name], "shape", ())
             stack = self.spec.role == "mask" and shape[1:] == size
             raise OpError(
-                f"the mask {self.name!r} is {self.picture.size}, but its image is {size}",
+                f"the mask {self.name!r} is {self.mask.size}, but its image is {size}",
                 _STACK if stack else f"correct the mask; {_EXIF}",
             )
 
@@ -120,11 +121,11 @@ class Mask(Target):
             move = move._replace(fill=self.spec.fill)
             if self.spec.fill and _fills(move, size):
                 self._check_fill()
-        self.picture.move(move)
+        self.mask.move(move)
 
     def _check_fill(self) -> None:
         """A fill that was clipped to the mask's dtype would read as a class."""
-        dtype = self.picture.pixel_type()[0]
+        dtype = self.mask.pixel_type()[0]
         if not holds(dtype, self.spec.fill):
             raise OpError(
                 f"the mask {self.name!r} is {dtype}, which cannot hold its fill {self.spec.fill:g}",
@@ -132,7 +133,7 @@ class Mask(Target):
             )
 
     def store(self, allocate: Allocate | None) -> None:
-        self.values[self.name] = self.picture.finish(allocate)
+        self.values[self.name] = self.mask.finish(allocate)
 
 
 def as_instances(name: str, value: Any) -> Array:
@@ -150,9 +151,9 @@ def as_instances(name: str, value: Any) -> Array:
 
 
 class Instances(Mask):
-    """A mask for each object, as the channels of one picture.
+    """A mask for each object, as the channels of one lazy image.
 
-    Until `store`, `values` holds the numbers of the channels, which dropped boxes take with them.
+    Until `store`, `values` holds the channels' numbers, so that dropping a box drops its number.
     """
 
     def _open(self, opener: Opener) -> LazyImage:
@@ -163,23 +164,23 @@ class Instances(Mask):
 
     @staticmethod
     def _planes(stack: Array) -> Array:
-        """A picture needs a channel, so an empty stack gets a blank one."""
+        """An image needs a channel, so an empty stack gets a blank one."""
         planes = stack if len(stack) else np.zeros((1, *stack.shape[1:]), stack.dtype)
         return planes.transpose(1, 2, 0)
 
     def check(self, size: Size) -> None:
         if self._count:
             super().check(size)
-        elif self.picture.size != size:
-            self.picture.replace(np.zeros((*size, 1), self.picture.pixel_type()[0]))
+        elif self.mask.size != size:
+            self.mask.replace(np.zeros((*size, 1), self.mask.pixel_type()[0]))
 
     def store(self, allocate: Allocate | None) -> None:
-        stack, kept = self.picture.finish(), self.values[self.name]
+        stack, kept = self.mask.finish(), self.values[self.name]
         self.values[self.name] = stack if len(kept) == len(stack) else stack[kept]
 
 
 class Boxes(Target):
-    """They are rounded to their format after every move, so that fusing ops changes no bit."""
+    """Boxes, rounded to float32 in their format after every move, so that fusing changes no bit."""
 
     def __init__(self, name: str, annotations: Annotations) -> None:
         super().__init__(name, annotations)
@@ -217,7 +218,7 @@ class Boxes(Target):
                 self.values[name] = list(compress(value, stays)) if listed else value[stays]
 
     def _owns(self, name: str, value: Any, count: int) -> bool:
-        role, owner = self.row.get(name, Spec()).role, self.row.owner(name)
+        role, owner = self.row_spec.get(name, Spec()).role, self.row_spec.owner(name)
         if role not in (None, "instances", "keypoints"):
             return False
         if rank_of(value) < (3 if role == "keypoints" else 1):
@@ -243,7 +244,7 @@ def check_count(name: str, entries: int, boxes: str, count: int) -> None:
 
 
 class Keypoints(Target):
-    """Rows of x, y and a flag that becomes 0 outside the picture. A row of zeros stays one."""
+    """Rows of x, y and a flag that becomes 0 outside the image. A row of zeros stays one."""
 
     def __init__(self, name: str, annotations: Annotations) -> None:
         super().__init__(name, annotations)
@@ -254,8 +255,8 @@ class Keypoints(Target):
         x, y = given[..., 0].astype(np.float64), given[..., 1].astype(np.float64)
         points = given.copy()
         points[..., 0], points[..., 1] = coordinates.moved_points(x, y, move, size)
-        places = points[..., :2]
-        points[..., 2] *= ((places >= 0) & (places <= move.output(size)[::-1])).all(axis=-1)
+        positions = points[..., :2]
+        points[..., 2] *= ((positions >= 0) & (positions <= move.output(size)[::-1])).all(axis=-1)
         points[~given.any(axis=-1)] = 0
         if self.spec.pairs and points.size and coordinates.mirrors(move, size):
             left, right = np.transpose(self.spec.pairs)

@@ -56,14 +56,17 @@ def torchvision_name(transform: object) -> str | None:
     return kind.__name__ if kind.__module__.startswith("torchvision.transforms.") else None
 
 
+def inherits_from(thing: object, module: str) -> bool:
+    """Whether the class of `thing`, or a base of it, is from a module whose name starts so."""
+    return any(base.__module__.startswith(module) for base in type(thing).__mro__)
+
+
 def is_v2(transform: object) -> bool:
-    return any(
-        c.__module__.startswith("torchvision.transforms.v2") for c in type(transform).__mro__
-    )
+    return inherits_from(transform, "torchvision.transforms.v2")
 
 
 def equivalent_op(transform: Any, form: Form) -> Op | None:
-    """Any op of ours with the transform's name is tried, with the transform's arguments."""
+    """Our op of the same name, with the transform's arguments, if it gives the same pixels."""
     name, on_tensor = torchvision_name(transform) or "", form != "PIL"
     ours = builtin_ops().get(name)
     if ours is None or (on_tensor and name not in _ALIKE_ON_TENSORS):
@@ -84,18 +87,16 @@ def equivalent_op(transform: Any, form: Form) -> Op | None:
         if on_tensor and not (given["antialias"] and given["interpolation"] in alike):
             return None
         given["antialias"] = True  # Pillow does it whatever the argument says.
-    return _built(ours, given, type(transform))
+    return _build(ours, given, type(transform))
 
 
-def kept_exact(steps: Iterable[Op], earlier: Sequence[Op] = ()) -> list[Op]:
-    """`steps`, with a barrier wherever a translated warp would be merged with another warp."""
+def insert_barriers(added: Iterable[Op], earlier: Sequence[Op] = ()) -> list[Op]:
+    """`added`, with `CacheImage` wherever a translated warp would be merged with another warp."""
     result = list(earlier)
-    for op in steps:
+    for op in added:
         if _is_mergeable_warp(op):
             warps = list(filter(_is_mergeable_warp, takewhile(_may_merge_across, reversed(result))))
-            if warps and any(
-                isinstance(w, Translatable) and w.from_torchvision for w in (op, *warps)
-            ):
+            if warps and any(getattr(warp, "from_torchvision", False) for warp in (op, *warps)):
                 result.append(ops.CacheImage())
         result.append(op)
     return result[len(earlier) :]
@@ -129,7 +130,7 @@ def _parts(name: str, transforms: Iterable[Any], form: Form) -> list[Op] | None:
         and sum(p._fusion.interpolations for p in parts if p._fusion.merges) > 1
     ):
         return None  # A barrier between two warps would be shuffled with them.
-    return kept_exact(parts) if name in ("Compose", "RandomApply") else parts
+    return insert_barriers(parts) if name in ("Compose", "RandomApply") else parts
 
 
 def _arguments(transform: Any) -> dict[str, Any] | None:
@@ -167,7 +168,7 @@ def _arguments(transform: Any) -> dict[str, Any] | None:
     return {key: v.value if isinstance(v, enum.Enum) else v for key, v in given.items()}
 
 
-def _built(ours: type[Op], given: dict[str, Any], theirs: type) -> Op | None:
+def _build(ours: type[Op], given: dict[str, Any], theirs: type) -> Op | None:
     accepted = inspect.signature(ours).parameters
     kept = {}
     for key, parameter in inspect.signature(theirs).parameters.items():

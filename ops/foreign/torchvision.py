@@ -32,29 +32,32 @@ _UNFORESEEABLE = (
 
 def translate(transforms: Sequence[Any], channels_first: bool, batched: bool) -> list[Op]:
     """Ops that give what the transforms would: (C, H, W) for a tensor, (H, W, C) for Pillow."""
-    steps = [part for transform in transforms for part in _unpacked(transform)]
-    return _Translation(steps, channels_first, batched).run()
+    unpacked = [part for transform in transforms for part in _unpack(transform)]
+    return _Translation(unpacked, channels_first, batched).run()
 
 
 class _Translation:
-    """Our ops take any layout, so a conversion to a tensor only moves the axes at the very end."""
+    """Translates transforms in order, tracking what torchvision would hold at each point.
 
-    def __init__(self, steps: Sequence[Any], channels_first: bool, batched: bool) -> None:
-        self.steps = deque(steps)
+    Our ops take any layout, so a conversion to a tensor moves the axes only at the very end.
+    """
+
+    def __init__(self, transforms: Sequence[Any], channels_first: bool, batched: bool) -> None:
+        self.pending = deque(transforms)
         self.result: list[Op] = []
         self.batched = batched
         self.channels_first = channels_first  # How our array is laid out.
-        self.form: Form = "Image" if channels_first or _starts_on_tensors(steps) else "PIL"
-        self.floats = False  # Whether these steps have made floats.
+        self.form: Form = "Image" if channels_first or _starts_on_tensors(transforms) else "PIL"
+        self.floats = False  # Whether these transforms have made floats.
 
     @property
     def tensor(self) -> bool:
         return self.form != "PIL"
 
     def run(self) -> list[Op]:
-        while self.steps:
-            if _is_foreseeable(self.steps[0]) or self._converts(self.steps[0]):
-                self._take(self.steps.popleft())
+        while self.pending:
+            if _is_foreseeable(self.pending[0]) or self._converts(self.pending[0]):
+                self._take(self.pending.popleft())
             else:
                 self._take_unforeseeable()
         if self.tensor and not self.channels_first:
@@ -75,13 +78,13 @@ class _Translation:
             self.form = "Tensor" if self.tensor else "PIL"
         elif name == "ToPILImage":
             if self.tensor:
-                self._as_is([transform], "HWC")
+                self._wrap([transform], "HWC")
         elif name in _TO_DTYPE:
             self._to_dtype(transform)
         elif name != "Identity":
             op = equivalent_op(transform, self.form)
             if op is None:
-                self._as_is([transform], "same")
+                self._wrap([transform], "same")
             else:
                 self.result.append(op)
 
@@ -94,31 +97,31 @@ class _Translation:
         to_floats = str(transform.dtype) == "torch.float32"
         if to_floats and getattr(transform, "scale", True):
             self._to_floats()
-        # A recipe that starts with "make sure it is uint8" keeps its decode and crop together.
+        # An early conversion to uint8 is left out, so that the decode and the crop still fuse.
         elif (
             to_floats
             or self.floats
-            or not any(torchvision_name(t) in _TO_DTYPE for t in self.steps)
+            or not any(torchvision_name(t) in _TO_DTYPE for t in self.pending)
         ):
-            self._as_is([transform], "same")
+            self._wrap([transform], "same")
             self.floats = to_floats
 
     def _take_unforeseeable(self) -> None:
-        """Nothing is known of the image from here to the next conversion to a tensor."""
-        group = [self.steps.popleft()]
-        while self.steps and torchvision_name(self.steps[0]) not in _TO_TENSOR:
-            group.append(self.steps.popleft())
+        """Wrap all transforms up to the next conversion to a tensor, since types are unknown."""
+        group = [self.pending.popleft()]
+        while self.pending and torchvision_name(self.pending[0]) not in _TO_TENSOR:
+            group.append(self.pending.popleft())
         names = [torchvision_name(leaf) for leaf in leaves(group)]
-        if self.steps:
-            self._as_is(group, "HWC")
+        if self.pending:
+            self._wrap(group, "HWC")
         elif {"ToPILImage", "FiveCrop", "TenCrop"} & set(names):
-            self._as_is(group, "any")
+            self._wrap(group, "any")
         else:
             telling = (*_TO_TENSOR, *_NEED_TENSORS, *_PRESETS)
             tensor = self.tensor or any(name in telling for name in names)
-            self._as_is(group, "CHW" if tensor else "any")
+            self._wrap(group, "CHW" if tensor else "any")
 
-    def _as_is(self, transforms: list[Any], gives: Gives) -> None:
+    def _wrap(self, transforms: list[Any], gives: Gives) -> None:
         op = Torchvision(tuple(transforms), self.form, gives)
         last = self.result[-1] if self.result else None
         if isinstance(last, Torchvision) and (last.gives, last.form) == ("same", self.form):
@@ -144,15 +147,15 @@ def _is_foreseeable(transform: Any) -> bool:
     return True
 
 
-def _starts_on_tensors(steps: Sequence[Any]) -> bool:
-    """A pipeline written for `decode_image` needs a tensor before it has made one."""
-    names = (torchvision_name(leaf) for leaf in leaves(steps))
+def _starts_on_tensors(transforms: Sequence[Any]) -> bool:
+    """Whether a transform needs a tensor before any makes one, as after `decode_image`."""
+    names = (torchvision_name(leaf) for leaf in leaves(transforms))
     telling = (name for name in names if name in (*_NEED_TENSORS, *_UNFORESEEABLE))
     return next(telling, None) in _NEED_TENSORS
 
 
-def _unpacked(transform: Any) -> list[Any]:
-    """The steps of a classification model's `weights.transforms()`."""
+def _unpack(transform: Any) -> list[Any]:
+    """The transforms inside a classification model's `weights.transforms()`."""
     if torchvision_name(transform) != "ImageClassification":
         return [transform]
     import torch

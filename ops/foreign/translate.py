@@ -1,4 +1,4 @@
-"""Finds torchvision's and Albumentations' transforms among a map's steps, and makes ops of them.
+"""Finds torchvision's and Albumentations' transforms among a map's ops, and makes ops of them.
 
 Neither library is imported here: their objects are known by the modules of their classes.
 """
@@ -15,24 +15,26 @@ from dataflow.errors import ArgumentTypeError
 from dataflow.ops.arrays.layout import LayoutOp
 from dataflow.ops.base import Op
 from dataflow.ops.foreign import torchvision
-from dataflow.ops.foreign.equivalents import kept_exact, torchvision_name
+from dataflow.ops.foreign.equivalents import inherits_from, insert_barriers, torchvision_name
 from dataflow.ops.foreign.wrapped import Albumentations, WrappedTransform
 
 # How far an object's attributes are searched for transforms. It may hold a whole dataset.
 _DEEPEST, _WIDEST = 4, 64
 
 
-def translate(steps: Sequence[Any], earlier: Sequence[Op] = (), batched: bool = False) -> list[Op]:
-    """`steps` as ops. `earlier` are the ops of the maps before, and `batched` rows are batches."""
+def translate(
+    transforms: Sequence[Any], earlier: Sequence[Op] = (), batched: bool = False
+) -> list[Op]:
+    """`transforms` as ops. `earlier` are the ops of the maps before; `batched`, after `.batch`."""
     result: list[Op] = []
-    for is_vision, group in itertools.groupby(_flattened(steps), key=lambda pair: pair[1]):
+    for is_vision, group in itertools.groupby(_flatten(transforms), key=lambda pair: pair[1]):
         items = [item for item, _ in group]
         if is_vision:
             result += torchvision.translate(items, _channels_first([*earlier, *result]), batched)
         else:
             items = [Albumentations(i) if _from(i, "albumentations") else i for i in items]
             result += ops.Compose(items)._parts  # It checks them, and wraps lists and functions.
-    return kept_exact(result, earlier) or [ops.NoOp() for _ in steps[:1]]
+    return insert_barriers(result, earlier) or [ops.NoOp() for _ in transforms[:1]]
 
 
 def _from(thing: object, package: str) -> bool:
@@ -55,30 +57,33 @@ def _members(thing: Any) -> Iterable[Any] | None:
     return None
 
 
-def _flattened(steps: Iterable[Any], inside: bool = False) -> Iterator[tuple[Any, bool]]:
-    """Each step, and whether it is torchvision's. A function in a `Compose` counts as that."""
-    for step in steps:
-        if isinstance(step, list | tuple) and step:
-            nested = list(_flattened(step, inside))
-            yield from nested if any(mark for _, mark in nested) else [(step, False)]
-        elif (members := _members(step)) is not None:
-            yield from _flattened(members, inside=True)
+def _flatten(transforms: Iterable[Any], inside: bool = False) -> Iterator[tuple[Any, bool]]:
+    """Each transform, and whether it is torchvision's, as any function in its `Compose` is."""
+    for transform in transforms:
+        if isinstance(transform, list | tuple) and transform:
+            nested = list(_flatten(transform, inside))
+            yield from nested if any(mark for _, mark in nested) else [(transform, False)]
+        elif (members := _members(transform)) is not None:
+            yield from _flatten(members, inside=True)
         else:
-            yield step, not isinstance(step, Op) and (inside or _is_torchvisions(step))
+            yield (
+                transform,
+                not isinstance(transform, Op) and (inside or _is_torchvisions(transform)),
+            )
 
 
-def _is_torchvisions(step: Any) -> bool:
+def _is_torchvisions(transform: Any) -> bool:
     """A transform, one of its functions, or a user's object that hands an image to transforms."""
-    module = getattr(getattr(step, "func", step), "__module__", None) or ""
-    if _from(step, "torchvision") or module.startswith("torchvision.transforms."):
+    module = getattr(getattr(transform, "func", transform), "__module__", None) or ""
+    if _from(transform, "torchvision") or module.startswith("torchvision.transforms."):
         return True
-    if inspect.isroutine(step) or isinstance(step, type) or not callable(step):
+    if inspect.isroutine(transform) or isinstance(transform, type) or not callable(transform):
         return False
-    return _holds_transforms(step, _DEEPEST) and _takes_one_image(step)
+    return _holds_transforms(transform, _DEEPEST) and _takes_one_image(transform)
 
 
 def _holds_transforms(thing: Any, depth: int) -> bool:
-    if any(base.__module__.startswith("torchvision.transforms.") for base in type(thing).__mro__):
+    if inherits_from(thing, "torchvision.transforms."):
         return True
     parts = getattr(thing, "__dict__", ()) if callable(thing) else thing
     parts = parts.values() if isinstance(parts, dict) else parts
@@ -87,10 +92,10 @@ def _holds_transforms(thing: Any, depth: int) -> bool:
     return any(_holds_transforms(part, depth - 1) for part in itertools.islice(parts, _WIDEST))
 
 
-def _takes_one_image(step: Any) -> bool:
-    """One that takes several columns or our `rng` was written for us, and so for arrays."""
+def _takes_one_image(transform: Any) -> bool:
+    """False for a callable that takes several columns or `rng`: that one expects arrays."""
     try:
-        signature = inspect.signature(getattr(step, "forward", step))
+        signature = inspect.signature(getattr(transform, "forward", transform))
         signature.bind(None)
     except (TypeError, ValueError):
         return False

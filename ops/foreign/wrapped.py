@@ -54,8 +54,10 @@ def leaves(transforms: Iterable[Any]) -> Iterator[Any]:
 
 
 class WrappedTransform(Op):
-    """Calls foreign code on each image with its masks, seeded for the sample."""
+    """Calls another library's transform on each image and its masks, seeded for the row."""
 
+    _draw_count = 1
+    _wants_pixels = True
     gives: Gives
 
     @abstractmethod
@@ -69,31 +71,23 @@ class WrappedTransform(Op):
         """The dtype that comes out, and whether the number of channels stays."""
         return None, False
 
-    @property
-    def _draw_count(self) -> int:
-        return 1
-
-    @property
-    def _wants_pixels(self) -> bool:
-        return True
-
     def _infer_row(self, op_input: OpInput) -> RowSpec:
         op_input = after_decoding(op_input)
-        row, specs = op_input.spec, {}
+        row_spec, specs = op_input.spec, {}
         if not op_input.images:
             raise OpError("it needs an image", "add the image to the map's columns")
         for name in op_input.columns:
-            role = row[name].role or "image"
+            role = row_spec[name].role or "image"
             if role == "image":
-                specs[name] = through_lists(row[name], self._infer_image, row.batched)
+                specs[name] = through_lists(row_spec[name], self._infer_image, row_spec.batched)
             elif (culprit := self._leaves_behind(role)) is not None:
                 raise OpError(
                     f"{type(culprit).__name__} would move the image but not the {role} {name!r}",
                     "use one of dataflow.ops, or call the transform in .map_samples",
                 )
             elif role == "mask":
-                specs[name] = through_lists(row[name], _infer_mask, row.batched)
-        return row.updated(specs)
+                specs[name] = through_lists(row_spec[name], _infer_mask, row_spec.batched)
+        return row_spec.updated(specs)
 
     def _infer_image(self, spec: Spec, batched: bool) -> Spec:
         if self.gives == "any":
@@ -113,37 +107,36 @@ class WrappedTransform(Op):
         return replace(spec, dtype=dtype, shape=shape)
 
     def _bind(self, op_input: OpInput) -> RowFunction:
-        row, apply = after_decoding(op_input).spec, self._make_apply()
-        masks = [name for name in op_input.columns if row[name].role == "mask"]
+        row_spec, apply = after_decoding(op_input).spec, self._make_apply()
+        masks = [name for name in op_input.columns if row_spec[name].role == "mask"]
 
         def each_image(image: Any, labels: list[Any], spec: Spec, batched: bool, rng: Any) -> Any:
             if not (batched or isinstance(image, list)):
                 return self._one(apply, as_array(image), labels, spec, rng)
             batched = batched and spec.kind == "views"
-            rows = zip(image, *labels, strict=True)
-            done = [each_image(one, rest, spec.leaf, batched, rng) for one, *rest in rows]
+            items = zip(image, *labels, strict=True)
+            done = [each_image(one, rest, spec.leaf, batched, rng) for one, *rest in items]
             columns = zip((image, *labels), zip(*done, strict=True), strict=False)
             return [list(new) if isinstance(old, list) else np.stack(new) for old, new in columns]
 
         function = UserFunction(each_image)
 
-        def step(sample: Row) -> None:
-            labels = [sample.values[name] for name in masks]
+        def run(row: Row) -> None:
+            labels = [row.values[name] for name in masks]
             for name in op_input.images:  # Each starts from the same seed, so they share the draw.
-                given = sample.values[name], labels, row[name], row.batched
-                results = function.call(sample, op_input.draw_id, *given)
-                sample.values.update(zip((name, *masks), results, strict=True))
+                given = row.values[name], labels, row_spec[name], row_spec.batched
+                results = function.call(row, op_input.draw_id, *given)
+                row.values.update(zip((name, *masks), results, strict=True))
 
-        return decoding_first(op_input, step)
+        return decoding_first(op_input, run)
 
     def _one(self, apply: Apply, image: Array, masks: list[Any], spec: Spec, rng: Any) -> list[Any]:
         layout = spec.layout or layouts.assumed_layout(image.ndim)
         if spec.kind == "unknown" and spec.layout is None:
             layout = layouts.layout_from_shape(image.shape)
         layout = layout.replace("N", "")
-        result, masks = apply(
-            layouts.convert(image, layout, "HWC", spec.channels), masks, layout, rng
-        )
+        image = layouts.convert(image, layout, "HWC", spec.channels)
+        result, masks = apply(image, masks, layout, rng)
         is_tensor = hasattr(result, "detach")
         if is_tensor and str(result.dtype) == "torch.bfloat16":
             raise OpError(
@@ -173,7 +166,7 @@ def _infer_mask(spec: Spec, batched: bool) -> Spec:
 
 @dataclass(frozen=True)
 class Torchvision(WrappedTransform):
-    """Transforms that have no op of ours. What Pillow cannot hold is a tensor in any `form`."""
+    """Transforms that have no op of ours. What Pillow cannot hold is passed as a tensor."""
 
     transforms: tuple[Any, ...]
     form: Form = "PIL"
@@ -240,7 +233,7 @@ class Torchvision(WrappedTransform):
 
 @dataclass(frozen=True)
 class Albumentations(WrappedTransform):
-    """One of its transforms or pipelines, whose own generators are seeded for each sample."""
+    """An Albumentations transform or pipeline, whose own generators are seeded for each row."""
 
     pipeline: Any
 

@@ -12,22 +12,22 @@ from dataflow.core.geometry import QUARTER_TURNS, Affine, Fill, Orientation, Res
 from dataflow.core.rng import Rng
 from dataflow.errors import ArgumentError, OpError
 from dataflow.ops import arguments, fusion
-from dataflow.ops.arguments import Drawn, Interpolation
+from dataflow.ops.arguments import Drawn, Interpolation, validate_fields
 from dataflow.ops.engine import samplers
 from dataflow.ops.image import FilteredOp, GeometricOp, ImageSpec
 
 
 def _grown(length: int, extent: float) -> int:
-    """The canvas for `extent`: both sides gain the same whole number of pixels."""
+    """The canvas length that holds `extent`. Both sides gain the same whole number of pixels."""
     return max(1, length + 2 * math.ceil((extent - length) / 2 - 1e-9))
 
 
 def rotation(size: Size, degrees: float, expand: bool, *options: Any) -> Warp | Orientation:
     """The move that turns an image about its centre. `options` are `Warp`'s, after its size."""
     if degrees % 90 == 0:
-        turn = QUARTER_TURNS[int(degrees // 90) % 4]
-        if expand or turn.output(size) == size:
-            return turn
+        orientation = QUARTER_TURNS[int(degrees // 90) % 4]
+        if expand or orientation.output(size) == size:
+            return orientation
     to_input, output = Affine.rotation(-degrees), size
     if expand:
         (height, width), cos, sin = size, abs(to_input.xx), abs(to_input.xy)
@@ -47,7 +47,7 @@ class _WarpOp(GeometricOp):
     fill: Fill = 0
 
     def __post_init__(self) -> None:
-        arguments.validate_fields(
+        validate_fields(
             self,
             interpolation=arguments.interpolation(("bilinear", "nearest")),
             border=arguments.option(("constant", "replicate")),
@@ -73,7 +73,7 @@ class _AngleOp(_WarpOp):
     def __post_init__(self) -> None:
         super().__post_init__()
         angle = arguments.between(-self._steepest, self._steepest)
-        arguments.validate_fields(self, degrees=arguments.drawn(angle), expand=checks.flag)
+        validate_fields(self, degrees=arguments.drawn(angle), expand=checks.flag)
 
     @cached_property
     def _draw_count(self) -> int:
@@ -90,7 +90,7 @@ class _AngleOp(_WarpOp):
 
 @dataclass(frozen=True)
 class Rotate(_AngleOp):
-    """Turn the picture counter-clockwise. With `expand`, the canvas grows to hold it all."""
+    """Turn the image counter-clockwise. With `expand`, the canvas grows to hold it all."""
 
     def warp(self, size: Size, params: float) -> Warp | Orientation:
         return rotation(size, params, self.expand, self.interpolation, self.border, self.fill)
@@ -142,7 +142,7 @@ class _FactorOp(GeometricOp):
 
     def __post_init__(self) -> None:
         factor = arguments.drawn(checks.positive)
-        arguments.validate_fields(self, factor=factor, factor_x=arguments.optional(factor))
+        validate_fields(self, factor=factor, factor_x=arguments.optional(factor))
         ys, xs = self.factor, self.factor_x
         if isinstance(ys, list) and isinstance(xs, list) and len(ys) != len(xs):
             raise ArgumentError(
@@ -163,7 +163,7 @@ class _FactorOp(GeometricOp):
 
 @dataclass(frozen=True)
 class Zoom(_FactorOp, _WarpOp):
-    """Magnify the picture inside a fixed canvas. `factor_x` gives the width a factor of its own."""
+    """Magnify the image inside a fixed canvas. `factor_x` gives the width a factor of its own."""
 
     def __post_init__(self) -> None:
         _FactorOp.__post_init__(self)
@@ -179,7 +179,7 @@ class Zoom(_FactorOp, _WarpOp):
 
 @dataclass(frozen=True)
 class Scale(_FactorOp, FilteredOp):
-    """Magnify the picture and its canvas together: a `Resize` by a factor."""
+    """Magnify the image and its canvas together: a `Resize` by a factor."""
 
     _: KW_ONLY
     interpolation: Interpolation = "bilinear"
@@ -187,13 +187,7 @@ class Scale(_FactorOp, FilteredOp):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        arguments.validate_fields(
-            self, interpolation=arguments.interpolation(), antialias=checks.flag
-        )
-
-    def infer(self, spec: ImageSpec) -> ImageSpec:
-        samplers.check_dtype(self.interpolation, spec.dtype)
-        return super().infer(spec)
+        validate_fields(self, interpolation=arguments.interpolation(), antialias=checks.flag)
 
     def warp(self, size: Size, params: tuple[float, float]) -> Resample:
         lengths = [n * factor for n, factor in zip(size, params, strict=True)]

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import math
-from abc import abstractmethod
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal, TypeAlias
 
 from dataflow.core import checks
-from dataflow.core.geometry import Fill, Size, Window
+from dataflow.core.geometry import Fill, Region, Size, Window
 from dataflow.core.rng import BulkRng, Rng
 from dataflow.errors import OpError
 from dataflow.ops import arguments, fusion
-from dataflow.ops.arguments import SizeLike
+from dataflow.ops.arguments import SizeLike, validate_fields
 from dataflow.ops.engine.bulk import BulkWindows
 from dataflow.ops.engine.image_with_targets import ImageWithTargets
 from dataflow.ops.image import GeometricOp, ImageSpec
@@ -30,21 +29,28 @@ class WindowOp(GeometricOp):
 
     _fusion_kind = fusion.CROP
 
-    @abstractmethod
-    def warp(self, size: Size, params: Any) -> Window: ...
-
-    def _plan_bulk(self, span: BulkWindows, draw_id: int) -> bool:
+    def _plan_bulk(self, bulk: BulkWindows, draw_id: int) -> bool:
         if self._draw_count:
             return False
-        size = span.size
+        size = bulk.size
         window = self._fixed_move(size)
         assert isinstance(window, Window)
-        if not window.inside(size) and not (window.mode == "constant" and span.pad(window.fill)):
+        if not window.inside(size) and not (window.mode == "constant" and bulk.pad(window.fill)):
             return False
         output = window.output(size)
         keeps_all = Window(-window.top, -window.left, *size).inside(output)
-        span.crop(window.top, window.left, output, cuts=not keeps_all)
+        bulk.crop(window.top, window.left, output, cuts=not keeps_all)
         return True
+
+
+class PadOp(WindowOp):
+    """A geometric op that surrounds its input with `fill`."""
+
+    _fusion_kind = fusion.PAD
+    fill: Fill
+
+    def infer(self, spec: ImageSpec) -> ImageSpec:
+        return super().infer(spec.require_fill(self.fill))
 
 
 def _within(window: Window, size: Size) -> Window:
@@ -77,9 +83,7 @@ class Crop(WindowOp):
 
     def __post_init__(self) -> None:
         corner = checks.whole_number if self._reads_origin else arguments.at_least(0)
-        arguments.validate_fields(
-            self, top=corner, left=corner, height=arguments.side, width=arguments.side
-        )
+        validate_fields(self, top=corner, left=corner, height=arguments.side, width=arguments.side)
 
     def infer(self, spec: ImageSpec) -> ImageSpec:
         if spec.size is not None and not self._reads_origin:
@@ -95,12 +99,10 @@ class Crop(WindowOp):
 class CropNative(Crop):
     """`Crop`, counted from where the corner was before the map's ops grew or cut the canvas."""
 
-    @property
-    def _reads_origin(self) -> bool:
-        return True
+    _reads_origin = True
 
-    def _record(self, scene: ImageWithTargets, draw_id: int) -> None:
-        self._record_params(scene, scene.origin)
+    def _record(self, annotated: ImageWithTargets, draw_id: int) -> None:
+        self._record_params(annotated, annotated.origin)
 
 
 @dataclass(frozen=True)
@@ -110,7 +112,7 @@ class CropSize(WindowOp):
     size: SizeLike
 
     def __post_init__(self) -> None:
-        arguments.validate_fields(self, size=arguments.size)
+        validate_fields(self, size=arguments.size)
 
     def infer(self, spec: ImageSpec) -> ImageSpec:
         return replace(spec, size=arguments.as_size(self.size))
@@ -131,7 +133,7 @@ class CropRatio(WindowOp):
     ratio: float = 1.0
 
     def __post_init__(self) -> None:
-        arguments.validate_fields(self, ratio=checks.positive)
+        validate_fields(self, ratio=checks.positive)
 
     def _largest(self, size: Size) -> Size:
         height, width = size
@@ -158,33 +160,28 @@ class RCropRatio(CropRatio):
         return Window(*params, *self._largest(size))
 
 
-def _margins(padding: Padding | None) -> tuple[int, ...]:
-    """Left, top, right and bottom."""
+def _padded(size: Size, padding: Padding | None) -> Region:
+    """The padded image, as a region in the coordinates of the image."""
     given = padding if isinstance(padding, tuple) else (padding or 0,)
-    return given * (4 // len(given))
+    left, top, right, bottom = given * (4 // len(given))
+    return -top, -left, top + size.height + bottom, left + size.width + right
 
 
 @dataclass(frozen=True)
-class Pad(WindowOp):
+class Pad(PadOp):
     """Add a border. `padding` is one number, (left and right, top and bottom), or all four."""
 
-    _fusion_kind = fusion.PAD
     padding: Padding
     fill: Fill = 0
     padding_mode: PaddingMode = "constant"
 
     def __post_init__(self) -> None:
-        arguments.validate_fields(
+        validate_fields(
             self, padding=_check_padding, fill=arguments.fill, padding_mode=_check_padding_mode
         )
 
-    def infer(self, spec: ImageSpec) -> ImageSpec:
-        return super().infer(spec.require_fill(self.fill))
-
     def warp(self, size: Size, params: None) -> Window:
-        left, top, right, bottom = _margins(self.padding)
-        height, width = top + size.height + bottom, left + size.width + right
-        return Window(-top, -left, height, width, self.fill, self.padding_mode)
+        return Window(*_padded(size, self.padding), self.fill, self.padding_mode)
 
 
 @dataclass(frozen=True)
@@ -201,7 +198,7 @@ class RandomCrop(WindowOp):
     padding_mode: PaddingMode = "constant"
 
     def __post_init__(self) -> None:
-        arguments.validate_fields(
+        validate_fields(
             self,
             size=arguments.size,
             padding=arguments.optional(_check_padding),
@@ -212,8 +209,7 @@ class RandomCrop(WindowOp):
 
     def _canvas(self, size: Size) -> Window:
         """The padded image, as a window on the image."""
-        left, top, right, bottom = _margins(self.padding)
-        height, width = top + size.height + bottom, left + size.width + right
+        top, left, height, width = _padded(size, self.padding)
         crop = arguments.as_size(self.size)
         rows, columns = max(0, crop.height - height), max(0, crop.width - width)
         if (rows or columns) and not self.pad_if_needed:
@@ -221,7 +217,7 @@ class RandomCrop(WindowOp):
                 f"the image is {Size(height, width)}, too small for a {crop} crop",
                 "resize or pad before this operation, or set pad_if_needed=True",
             )
-        return Window(-top - rows, -left - columns, height + 2 * rows, width + 2 * columns)
+        return Window(top - rows, left - columns, height + 2 * rows, width + 2 * columns)
 
     def infer(self, spec: ImageSpec) -> ImageSpec:
         if spec.size is not None:
@@ -236,10 +232,10 @@ class RandomCrop(WindowOp):
     def warp(self, size: Size, params: tuple[int, int]) -> Window:
         return Window(*params, *arguments.as_size(self.size), self.fill, self.padding_mode)
 
-    def _plan_bulk(self, span: BulkWindows, draw_id: int) -> bool:
-        pads = not self._canvas(span.size).inside(span.size)
-        if pads and not (self.padding_mode == "constant" and span.pad(self.fill)):
+    def _plan_bulk(self, bulk: BulkWindows, draw_id: int) -> bool:
+        pads = not self._canvas(bulk.size).inside(bulk.size)
+        if pads and not (self.padding_mode == "constant" and bulk.pad(self.fill)):
             return False
-        top, left = self.draw(BulkRng(span.keys, draw_id), span.size)
-        span.crop(top, left, arguments.as_size(self.size))
+        top, left = self.draw(BulkRng(bulk.keys, draw_id), bulk.size)
+        bulk.crop(top, left, arguments.as_size(self.size))
         return True

@@ -1,4 +1,4 @@
-"""ElasticDistortion: a smooth random bend."""
+"""ElasticDistortion: a smooth random deformation."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from dataflow.ops.image import GeometricOp, ImageSpec
 
 @dataclass(frozen=True)
 class ElasticDistortion(GeometricOp):
-    """Bend the picture by a coarse grid of random shifts, blurred and stretched over the image.
+    """Bend the image by a coarse grid of random shifts, blurred and stretched over the image.
 
     `scale` is the strength, as a share of the image's size. The grid is blurred `iterations` times
     by a Gaussian of `sigma` cells. `pin_edges` keeps the border in place, and `normalize` gives
@@ -84,7 +84,7 @@ class ElasticDistortion(GeometricOp):
 
     def warp(self, size: Size, params: Array) -> Remap:
         def to_input(ys: Array, xs: Array) -> Positions:
-            down, across = (_stretched(grid, ys, xs, size) for grid in params)
+            down, across = (_interpolate_grid(grid, ys, xs, size) for grid in params)
             return ys - down * size.height, xs - across * size.width
 
         return Remap(to_input)
@@ -97,7 +97,7 @@ def _cells(positions: Array, length: int, nodes: int) -> tuple[Array, Array]:
     return before, exact[..., None] - before
 
 
-def _stretched(grid: Array, ys: Array, xs: Array, size: Size) -> Array:
+def _interpolate_grid(grid: Array, ys: Array, xs: Array, size: Size) -> Array:
     """The grid's bilinear value at each position, with its corner nodes on the corner pixels."""
     row, share = _cells(ys, size.height, grid.shape[0])
     rows = grid[row[..., 0]] * (1 - share) + grid[row[..., 0] + 1] * share

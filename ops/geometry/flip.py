@@ -15,8 +15,8 @@ from dataflow.ops.image import GeometricOp, ImageSpec
 
 
 @dataclass(frozen=True)
-class TurnOp(GeometricOp):
-    """Applies the class's `_orientation` with the chance `p`."""
+class OrientationOp(GeometricOp):
+    """Applies the class's `_orientation` with probability `p`."""
 
     _fusion_kind = fusion.FLIP
     _orientation: ClassVar[Orientation]
@@ -41,17 +41,17 @@ class TurnOp(GeometricOp):
     def warp(self, size: Size, params: bool) -> Orientation:
         return self._orientation if params else Orientation()
 
-    def _record_params(self, scene: ImageWithTargets, params: bool) -> None:
+    def _record_params(self, annotated: ImageWithTargets, params: bool) -> None:
         if params:
-            scene.move(self._orientation)
+            annotated.move(self._orientation)
 
-    def _plan_bulk(self, span: BulkWindows, draw_id: int) -> bool:
+    def _plan_bulk(self, bulk: BulkWindows, draw_id: int) -> bool:
         if self._orientation.transpose:
             return False
-        chosen = BulkRng(span.keys, draw_id).random() < self.p
+        chosen = BulkRng(bulk.keys, draw_id).random() < self.p
         for axis in (0, 1):
             if self._orientation[axis]:
-                span.flip(axis, chosen)
+                bulk.flip(axis, chosen)
         return True
 
     @property
@@ -60,14 +60,14 @@ class TurnOp(GeometricOp):
 
 
 @dataclass(frozen=True)
-class FlipX(TurnOp):
+class FlipX(OrientationOp):
     """Mirror left and right."""
 
     _orientation = Orientation(flip_x=True)
 
 
 @dataclass(frozen=True)
-class FlipY(TurnOp):
+class FlipY(OrientationOp):
     """Mirror top and bottom."""
 
     _orientation = Orientation(flip_y=True)
@@ -88,7 +88,7 @@ class RandomVerticalFlip(FlipY):
 
 
 @dataclass(frozen=True)
-class Rotate90(TurnOp):
+class Rotate90(OrientationOp):
     """A quarter turn counter-clockwise."""
 
     _fusion_kind = fusion.QUARTER_TURN
@@ -96,14 +96,14 @@ class Rotate90(TurnOp):
 
 
 @dataclass(frozen=True)
-class Rotate180(TurnOp):
+class Rotate180(OrientationOp):
     """A half turn."""
 
     _orientation = QUARTER_TURNS[2]
 
 
 @dataclass(frozen=True)
-class Rotate270(TurnOp):
+class Rotate270(OrientationOp):
     """A quarter turn clockwise."""
 
     _fusion_kind = fusion.QUARTER_TURN

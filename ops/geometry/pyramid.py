@@ -50,18 +50,19 @@ class PyramidDown(ImageOp):
         pyramid_down(image, out, self.fill if self.border == "constant" else None)
         return out
 
-    def _record_params(self, scene: ImageWithTargets, params: None) -> None:
-        size = scene.size
+    def _record_params(self, annotated: ImageWithTargets, params: None) -> None:
+        size = annotated.size
         kept = Affine(2, 0, 1 - size.width % 2, 0, 2, 1 - size.height % 2)
-        for target in scene.targets:
+        for target in annotated.targets:
             target.move(Warp(kept, _halved(size), "nearest"), size)
-        super()._record_params(scene, params)
+        super()._record_params(annotated, params)
 
 
 @dataclass(frozen=True)
 class GaussianPyramid(Op):
     """Add the columns `image_1` to `image_{levels - 1}`, each `PyramidDown` of the one before."""
 
+    _wants_pixels = True
     levels: int
     border: Literal["replicate", "constant"] = "replicate"
     fill: float = 0
@@ -72,18 +73,14 @@ class GaussianPyramid(Op):
         )
         checks.number(f"{self.name}'s levels", self.levels, 1, 64)
 
-    @property
-    def _wants_pixels(self) -> bool:
-        return True
-
     def _levels(self, op_input: OpInput) -> list[OpInput]:
-        """Each level, as the op_input of the op that halves it."""
+        """Each level, as the input of the op that halves it."""
         op_input = replace(after_decoding(op_input), columns=op_input.images, scope=None)
         down = PyramidDown(self.border, self.fill)
-        sites = [op_input]
+        inputs = [op_input]
         for _ in range(self.levels):
-            sites.append(replace(op_input, spec=down._infer_row(sites[-1])))
-        return sites[:-1]
+            inputs.append(replace(op_input, spec=down._infer_row(inputs[-1])))
+        return inputs[:-1]
 
     def _infer_row(self, op_input: OpInput) -> RowSpec:
         first, *rest = self._levels(op_input)
@@ -97,11 +94,14 @@ class GaussianPyramid(Op):
 
     def _bind(self, op_input: OpInput) -> RowFunction:
         down = PyramidDown(self.border, self.fill)
-        steps, names = [down._bind(level) for level in self._levels(op_input)[:-1]], op_input.images
+        functions, names = (
+            [down._bind(level) for level in self._levels(op_input)[:-1]],
+            op_input.images,
+        )
 
-        def step(row: Row) -> None:
+        def run(row: Row) -> None:
             level = Row({name: row.values[name] for name in names}, 0, row.context)
-            for number, halve in enumerate(steps, 1):
+            for number, halve in enumerate(functions, 1):
                 halve(level)
                 if level.error is not None and isinstance(level.error.cause, Exception):
                     raise level.error.cause
@@ -109,7 +109,7 @@ class GaussianPyramid(Op):
                 _check_new(added, row.values)
                 row.values.update(added)
 
-        return decoding_first(op_input, step)
+        return decoding_first(op_input, run)
 
     def __call__(self, image: Any, *, seed: int | None = None) -> list[Array]:
         """The levels, from the image itself to the smallest."""

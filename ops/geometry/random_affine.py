@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from dataflow.core import checks
 from dataflow.core.geometry import Affine, Fill, Orientation, Size, Warp
 from dataflow.core.rng import Rng
 from dataflow.ops import arguments, fusion
+from dataflow.ops.arguments import WarpFilter, validate_fields
 from dataflow.ops.base import Translatable
-from dataflow.ops.engine import samplers
 from dataflow.ops.engine.image_with_targets import ImageWithTargets
 from dataflow.ops.geometry.affine import rotation
 from dataflow.ops.image import FilteredOp, ImageSpec
 
-Sampling: TypeAlias = Literal["nearest", "bilinear", "bicubic"]
 Corners: TypeAlias = list[tuple[int, int]]  # (x, y), clockwise from the top left.
 
 _check_point = arguments.optional(arguments.several(checks.number, 2))
@@ -40,18 +39,14 @@ def _angles(*counts: int, steepest: float = math.inf) -> arguments.Check[tuple[f
 
 
 class _SampledOp(FilteredOp):
-    interpolation: Sampling
+    interpolation: WarpFilter
     fill: Fill
 
     def __post_init__(self) -> None:
-        options = "nearest", "bilinear", "bicubic"
-        arguments.validate_fields(
-            self, interpolation=arguments.interpolation(options), fill=arguments.fill
-        )
+        validate_fields(self, interpolation=arguments.warp_filter, fill=arguments.fill)
 
     def infer(self, spec: ImageSpec) -> ImageSpec:
-        samplers.check_dtype(self.interpolation, spec.dtype)
-        return spec.require_fill(self.fill)
+        return replace(super().infer(spec).require_fill(self.fill), size=spec.size)
 
     def _warp(self, to_input: Affine, output: Size, zoom: float = 1.0) -> Warp:
         """`to_input` counts from the image's corner, as Pillow's matrices do."""
@@ -65,17 +60,17 @@ def _about(matrix: Affine, x: float, y: float) -> Affine:
 
 @dataclass(frozen=True)
 class RandomRotation(_SampledOp, Translatable):
-    """Turn the picture counter-clockwise by an angle from `degrees`, about `center` (x, y)."""
+    """Turn the image counter-clockwise by an angle from `degrees`, about `center` (x, y)."""
 
     degrees: float | tuple[float, float]
-    interpolation: Sampling = "nearest"
+    interpolation: WarpFilter = "nearest"
     expand: bool = False
     center: tuple[float, float] | None = None
     fill: Fill = 0
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        arguments.validate_fields(self, degrees=_angles(2), expand=checks.flag, center=_check_point)
+        validate_fields(self, degrees=_angles(2), expand=checks.flag, center=_check_point)
 
     def infer(self, spec: ImageSpec) -> ImageSpec:
         return replace(super().infer(spec), size=None if self.expand else spec.size)
@@ -104,7 +99,7 @@ class AffineDraw(NamedTuple):
 
 @dataclass(frozen=True)
 class RandomAffine(_SampledOp, Translatable):
-    """Shear, turn clockwise, scale and shift the picture inside its canvas.
+    """Shear, turn clockwise, scale and shift the image inside its canvas.
 
     `translate` is the largest shift, as shares of the width and the height. `shear` is a range of
     degrees along x, or that and one along y.
@@ -114,13 +109,13 @@ class RandomAffine(_SampledOp, Translatable):
     translate: tuple[float, float] | None = None
     scale: tuple[float, float] | None = None
     shear: float | tuple[float, ...] | None = None
-    interpolation: Sampling = "nearest"
+    interpolation: WarpFilter = "nearest"
     fill: Fill = 0
     center: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        arguments.validate_fields(
+        validate_fields(
             self,
             degrees=_angles(2),
             translate=arguments.optional(arguments.several(arguments.probability, 2)),
@@ -147,7 +142,7 @@ class RandomAffine(_SampledOp, Translatable):
         return self._warp(to_input @ Affine.translation(-x, -y), size, scale)
 
 
-def _turns(corners: Corners) -> list[int]:
+def _corner_areas(corners: Corners) -> list[int]:
     """Twice the signed area at each corner, which is 0 where three of them lie in a line."""
     triples = zip(corners, corners[1:] + corners[:1], corners[2:] + corners[:2], strict=True)
     return [(b[0] - a[0]) * (c[1] - b[1]) - (b[1] - a[1]) * (c[0] - b[0]) for a, b, c in triples]
@@ -165,7 +160,7 @@ def _from_unit_square(corners: Corners) -> Affine:
 
 
 def _tears(corners: Corners, size: Size) -> bool:
-    """Whether the horizon runs through the picture, which no box can follow."""
+    """Whether the perspective's horizon crosses the image, in which case no box can follow."""
     *_, g, h, _ = _from_unit_square(corners)
     across, down = (min(0, slope * n / (n - 1)) for slope, n in ((g, size[1]), (h, size[0])))
     return 1 + across + down <= 0
@@ -178,14 +173,12 @@ class RandomPerspective(_SampledOp):
     _fusion_kind = fusion.WARP._replace(merges=False)
     distortion_scale: float = 0.5
     p: float = 0.5
-    interpolation: Sampling = "bilinear"
+    interpolation: WarpFilter = "bilinear"
     fill: Fill = 0
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        arguments.validate_fields(
-            self, distortion_scale=arguments.probability, p=arguments.probability
-        )
+        validate_fields(self, distortion_scale=arguments.probability, p=arguments.probability)
 
     def draw(self, rng: Rng, size: Size, whole: bool = False) -> Corners | None:
         if rng.random() >= self.p or min(size) < 2:
@@ -195,13 +188,13 @@ class RandomPerspective(_SampledOp):
         starts = (0, 0), (right, 0), (right, bottom), (0, bottom)
         for _ in range(_ATTEMPTS):
             corners = [(x + rng.integers(columns), y + rng.integers(rows)) for x, y in starts]
-            if all(_turns(corners)) and not (whole and _tears(corners, size)):
+            if all(_corner_areas(corners)) and not (whole and _tears(corners, size)):
                 return corners
         return None
 
-    def _record(self, scene: ImageWithTargets, draw_id: int) -> None:
-        corners = self.draw(Rng(scene.key, draw_id), scene.size, whole=bool(scene.targets))
-        self._record_params(scene, corners)
+    def _record(self, annotated: ImageWithTargets, draw_id: int) -> None:
+        rng, whole = Rng(annotated.key, draw_id), bool(annotated.targets)
+        self._record_params(annotated, self.draw(rng, annotated.size, whole))
 
     def warp(self, size: Size, params: Corners | None) -> Warp | Orientation:
         if params is None:

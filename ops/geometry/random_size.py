@@ -9,13 +9,13 @@ from typing import Any
 from dataflow.core import checks
 from dataflow.core.geometry import Fill, Resample, Size, Window
 from dataflow.core.rng import Rng
-from dataflow.errors import ArgumentError, OpError
+from dataflow.errors import ArgumentError
 from dataflow.ops import arguments, fusion
-from dataflow.ops.arguments import Interpolation, SizeLike
+from dataflow.ops.arguments import Interpolation, SizeLike, validate_fields
 from dataflow.ops.base import Translatable
 from dataflow.ops.engine import samplers
 from dataflow.ops.engine.check_warp import MovePair
-from dataflow.ops.geometry.crop import WindowOp
+from dataflow.ops.geometry.crop import PadOp
 from dataflow.ops.geometry.resize import fitted
 from dataflow.ops.image import FilteredOp, ImageSpec
 
@@ -28,23 +28,16 @@ class _ResizeOp(FilteredOp):
     antialias: bool
 
     def __post_init__(self) -> None:
-        arguments.validate_fields(
-            self, interpolation=arguments.interpolation(), antialias=checks.flag
-        )
+        validate_fields(self, interpolation=arguments.interpolation(), antialias=checks.flag)
 
     @abstractmethod
     def _resized(self, size: Size, params: Any) -> Size: ...
-
-    def infer(self, spec: ImageSpec) -> ImageSpec:
-        samplers.check_dtype(self.interpolation, spec.dtype)
-        return replace(spec, size=None)
 
     def warp(self, size: Size, params: Any) -> Resample | MovePair:
         return self._resize(size, params)
 
     def _resize(self, size: Size, params: Any) -> Resample:
-        if 0 in size:
-            raise OpError(f"it needs at least one pixel, but the image is {size}")
+        samplers.check_size(size)
         return Resample(self._resized(size, params), self.interpolation, self.antialias)
 
 
@@ -63,7 +56,7 @@ class RandomResize(_ResizeOp, Translatable):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        arguments.validate_fields(self, min_size=arguments.side, max_size=arguments.side)
+        validate_fields(self, min_size=arguments.side, max_size=arguments.side)
         if self.max_size < self.min_size:
             raise ArgumentError(
                 f"RandomResize's max_size must be at least {self.min_size}, not {self.max_size}"
@@ -90,7 +83,7 @@ class RandomShortestSize(_ResizeOp, Translatable):
         if isinstance(sizes := self.min_size, range):
             object.__setattr__(self, "min_size", tuple(sizes))
         side = arguments.side
-        arguments.validate_fields(
+        validate_fields(
             self, min_size=arguments.one_or_several(side), max_size=arguments.optional(side)
         )
 
@@ -117,7 +110,7 @@ class ScaleJitter(_ResizeOp, Translatable):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        arguments.validate_fields(
+        validate_fields(
             self, target_size=arguments.size, scale_range=arguments.interval(checks.positive)
         )
 
@@ -133,7 +126,7 @@ class ScaleJitter(_ResizeOp, Translatable):
 class Letterbox(_ResizeOp):
     """Resize to fit `size` with the aspect ratio kept, and pad the rest with `fill`.
 
-    Without `center` the picture lies at the top left. Without `scale_up` it is never enlarged.
+    Without `center` the image lies at the top left. Without `scale_up` it is never enlarged.
     """
 
     _fusion_kind = fusion.RESIZE._replace(merges=False)
@@ -148,9 +141,7 @@ class Letterbox(_ResizeOp):
     def __post_init__(self) -> None:
         super().__post_init__()
         flag = checks.flag
-        arguments.validate_fields(
-            self, size=arguments.size, fill=arguments.fill, center=flag, scale_up=flag
-        )
+        validate_fields(self, size=arguments.size, fill=arguments.fill, center=flag, scale_up=flag)
 
     def infer(self, spec: ImageSpec) -> ImageSpec:
         spec = super().infer(spec.require_fill(self.fill))
@@ -170,18 +161,14 @@ class Letterbox(_ResizeOp):
 
 
 @dataclass(frozen=True)
-class PadToSize(WindowOp):
+class PadToSize(PadOp):
     """Pad on the right and at the bottom, until the image is at least of `size`."""
 
-    _fusion_kind = fusion.PAD
     size: SizeLike
     fill: Fill = 0
 
     def __post_init__(self) -> None:
-        arguments.validate_fields(self, size=arguments.size, fill=arguments.fill)
-
-    def infer(self, spec: ImageSpec) -> ImageSpec:
-        return super().infer(spec.require_fill(self.fill))
+        validate_fields(self, size=arguments.size, fill=arguments.fill)
 
     def warp(self, size: Size, params: None) -> Window:
         height, width = arguments.as_size(self.size)
@@ -189,24 +176,20 @@ class PadToSize(WindowOp):
 
 
 @dataclass(frozen=True)
-class RandomZoomOut(WindowOp):
+class RandomZoomOut(PadOp):
     """With probability `p`, put the image anywhere on a canvas `side_range` times as large."""
 
-    _fusion_kind = fusion.PAD
     fill: Fill = 0
     side_range: tuple[float, float] = (1.0, 4.0)
     p: float = 0.5
 
     def __post_init__(self) -> None:
-        arguments.validate_fields(
+        validate_fields(
             self,
             fill=arguments.fill,
             side_range=arguments.interval(arguments.between(1)),
             p=arguments.probability,
         )
-
-    def infer(self, spec: ImageSpec) -> ImageSpec:
-        return super().infer(spec.require_fill(self.fill))
 
     def draw(self, rng: Rng, size: Size) -> Window:
         if rng.random() >= self.p:

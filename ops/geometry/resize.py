@@ -10,13 +10,13 @@ from typing import Any, Literal, TypeAlias, get_args
 from dataflow.core import checks
 from dataflow.core.geometry import Resample, Size, Window
 from dataflow.core.rng import Rng
-from dataflow.errors import ArgumentError, ArgumentTypeError, OpError
+from dataflow.errors import ArgumentError, ArgumentTypeError
 from dataflow.ops import arguments, fusion
-from dataflow.ops.arguments import Interpolation, SizeLike
+from dataflow.ops.arguments import Interpolation, SizeLike, validate_fields
 from dataflow.ops.base import Translatable
 from dataflow.ops.engine import merge_warps, samplers
 from dataflow.ops.engine.check_warp import MovePair
-from dataflow.ops.image import GeometricOp, ImageSpec
+from dataflow.ops.image import FilteredOp, GeometricOp, ImageSpec
 
 Coordinates: TypeAlias = Literal[
     "half_pixel",
@@ -38,8 +38,7 @@ def _size_or_side(what: str, value: Any) -> SizeLike:
 
 def fitted(size: Size, shorter: int, max_size: int | None) -> Size:
     """`size` with its shorter side at `shorter` and its longer capped, as in torchvision."""
-    if 0 in size:
-        raise OpError(f"it needs at least one pixel, but the image is {size}")
+    samplers.check_size(size)
     short, long = shorter, int(shorter * max(size) / min(size))
     if max_size is not None and long > max_size:
         short, long = max(1, int(max_size * short / long)), max_size
@@ -69,7 +68,7 @@ class Resize(GeometricOp, Translatable):
 
     def __post_init__(self) -> None:
         optional = arguments.optional
-        arguments.validate_fields(
+        validate_fields(
             self,
             size=_size_or_side,
             interpolation=arguments.interpolation(),
@@ -82,7 +81,7 @@ class Resize(GeometricOp, Translatable):
             half_pixel_centers=optional(checks.flag),
             align_corners=checks.flag,
         )
-        coordinates = self._stretch.coordinates
+        coordinates = self._resample.coordinates
         if (coordinates == "tf_crop_and_resize") != (self.roi is not None):
             raise ArgumentError("Resize's roi and coordinates='tf_crop_and_resize' go together")
         if self.nearest_mode is not None and self.interpolation != "nearest":
@@ -97,7 +96,7 @@ class Resize(GeometricOp, Translatable):
             )
 
     @cached_property
-    def _stretch(self) -> Resample:
+    def _resample(self) -> Resample:
         """The move, but for its size where that depends on the image."""
         coordinates: str = self.coordinates or "half_pixel"
         legacy = False
@@ -125,16 +124,16 @@ class Resize(GeometricOp, Translatable):
 
     def warp(self, size: Size, params: None) -> Resample:
         if isinstance(self.size, int):
-            return Resample(fitted(size, self.size, self.max_size), *self._stretch[1:])
-        return self._stretch
+            return Resample(fitted(size, self.size, self.max_size), *self._resample[1:])
+        return self._resample
 
     @property
     def _fusion(self) -> fusion.Fusion:
-        return super()._fusion._replace(merges=merge_warps.may_merge(self._stretch))
+        return super()._fusion._replace(merges=merge_warps.may_merge(self._resample))
 
 
 @dataclass(frozen=True)
-class RandomResizedCrop(GeometricOp):
+class RandomResizedCrop(FilteredOp):
     """Crop a random window and resize it to `size`, with torchvision's distribution.
 
     The window's share of the area is uniform in `scale`, and the logarithm of its aspect ratio is
@@ -156,7 +155,7 @@ class RandomResizedCrop(GeometricOp):
                 f"{self.name}'s fifth argument is max_attempts, a whole number",
                 f"write antialias={self.max_attempts}",
             )
-        arguments.validate_fields(
+        validate_fields(
             self,
             size=arguments.size,
             scale=arguments.interval(arguments.between(0)),
@@ -168,7 +167,7 @@ class RandomResizedCrop(GeometricOp):
         checks.positive(f"the upper end of {self.name}'s scale", self.scale[1])
 
     @cached_property
-    def _stretch(self) -> Resample:
+    def _resample(self) -> Resample:
         return Resample(arguments.as_size(self.size), self.interpolation, self.antialias)
 
     @cached_property
@@ -176,8 +175,7 @@ class RandomResizedCrop(GeometricOp):
         return math.log(self.ratio[0]), math.log(self.ratio[1])
 
     def infer(self, spec: ImageSpec) -> ImageSpec:
-        samplers.check_dtype(self.interpolation, spec.dtype)
-        return replace(spec, size=self._stretch.size)
+        return replace(super().infer(spec), size=self._resample.size)
 
     def draw(self, rng: Rng, size: Size) -> Window:
         (rows, columns), scale, log_ratio = size, self.scale, self._log_ratio
@@ -196,4 +194,4 @@ class RandomResizedCrop(GeometricOp):
         return Window((rows - height) // 2, (columns - width) // 2, height, width)
 
     def warp(self, size: Size, params: Window) -> MovePair:
-        return MovePair(params, self._stretch)
+        return MovePair(params, self._resample)
