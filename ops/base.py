@@ -49,13 +49,21 @@ class OpInput:
 
 
 class Op(ABC):
-    """A step of a map. Subclasses are frozen dataclasses, and never write to a read-only input."""
+    """The type of everything that `.map` runs. An op is an immutable value that also runs alone.
+
+    To write one, make a frozen dataclass of `ImageOp`, `PixelOp` or `GeometricOp`.
+
+    Example:
+        >>> isinstance(ops.FlipX(), ops.Op)
+        True
+    """
 
     _parts: tuple[Op, ...] = ()  # The ops that this one runs, if any.
     _fusion_kind: ClassVar[Fusion] = Fusion()
 
     @property
     def name(self) -> str:
+        """The op's name in errors, timings and `explain()`."""
         return type(self).__name__
 
     @property
@@ -68,7 +76,12 @@ class Op(ABC):
         return sum(part._draw_count for part in self._parts)
 
     def describe(self) -> str:
-        """The op as `explain()` prints it, without the arguments that have their default."""
+        """The op as `explain()` prints it, without the arguments that have their default.
+
+        Example:
+            >>> ops.Rotate(30, expand=True).describe()
+            'Rotate(degrees=30)'
+        """
         op: Any = self
         fields = dataclasses.fields(op) if dataclasses.is_dataclass(op) else ()
         ordered = sorted((f for f in fields if f.init and f.repr), key=lambda f: f.kw_only is True)
@@ -97,7 +110,16 @@ class Op(ABC):
         return None
 
     def __call__(self, image: Any, *, seed: int | None = None) -> Any:
-        """Run the op alone. Without a seed, its draws come from Python's `random` module."""
+        """Run the op on one image, outside any pipeline.
+
+        Args:
+            image: An (H, W, C) or (H, W) array, a batch of images, or the bytes of an image file.
+            seed: The same seed gives the same draws. None takes them from Python's `random` module.
+
+        Example:
+            >>> ops.RandomCrop(8)(np.zeros((30, 60, 3), np.uint8), seed=1).shape
+            (8, 8, 3)
+        """
         return self._direct_call.run(self.name, self._bind_to_image, image, seed)
 
     @cached_property
@@ -110,7 +132,12 @@ class Op(ABC):
 
     @property
     def modes(self) -> set[str]:
-        """The ways in which this op can run."""
+        """The ways in which this op can run, as in `ops.modes()`.
+
+        Example:
+            >>> sorted(ops.Normalize(0.5, 0.25).modes)
+            ['eager', 'lazy']
+        """
         return self._fusion.modes
 
     @property

@@ -28,5 +28,13 @@ def builtin_ops() -> dict[str, type[Op]]:
 
 
 def modes() -> dict[str, set[str]]:
-    """The ways in which each op can run, derived from what its class implements."""
+    """The ways in which each built-in op can run, by its name.
+
+    Every op is "eager". A "lazy" one can be fused, "view", "stepview" and "permute" ones copy
+    nothing, and "affine", "affineview" and "affinemap" ones are geometry.
+
+    Example:
+        >>> sorted(ops.modes()["Resize"])
+        ['affinemap', 'affineview', 'eager', 'lazy']
+    """
     return {name: op._fusion_kind.modes for name, op in builtin_ops().items()}

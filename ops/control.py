@@ -65,7 +65,12 @@ def check_ops(what: str, value: Any) -> tuple[Op, ...]:
 
 @dataclass(frozen=True)
 class NoOp(Op):
-    """Return the input."""
+    """Return the input unchanged. It is useful as one choice of an `Either`.
+
+    Example:
+        >>> ops.NoOp()(np.array([[1, 2], [3, 4]])).tolist()
+        [[1, 2], [3, 4]]
+    """
 
     _fusion_kind = fusion.CROP._replace(affine=True, recordable=lambda given: bool(given.columns))
 
@@ -165,7 +170,17 @@ def _run_in_turn(functions: Sequence[tuple[str, RowFunction]], row: Row) -> None
 
 @dataclass(frozen=True)
 class Compose(Chain, Translatable):
-    """Run ops one after the other. A list in a map means the same."""
+    """Run ops one after the other. A list in a map means the same.
+
+    Args:
+        transforms: The ops or functions.
+        from_torchvision: Set by `.map` on an op that it made of a torchvision transform. Later maps
+            then keep their warps from merging with this one.
+
+    Example:
+        >>> ops.Compose([ops.Resize(16), ops.CenterCrop(8)])(np.zeros((30, 60, 3), np.uint8)).shape
+        (8, 8, 3)
+    """
 
     transforms: Sequence[OpLike]
 
@@ -269,7 +284,17 @@ def _either_spec(one: Spec, other: Spec) -> Spec:
 
 @dataclass(frozen=True, init=False)
 class Either(Choice):
-    """Draw one of `ops` and apply it. `weights` are relative, and equal by default."""
+    """Apply one of several ops, drawn for each image. They must agree on the layout.
+
+    Args:
+        *ops: The ops or functions to choose from.
+        weights: The relative probability of each. None makes them equal.
+
+    Example:
+        >>> op = ops.Either(ops.FlipX(), ops.FlipY(), weights=[1, 0])
+        >>> op(np.array([[1, 2], [3, 4]])).tolist()
+        [[2, 1], [4, 3]]
+    """
 
     ops: Sequence[OpLike]
     weights: tuple[float, ...] | None = None
@@ -282,7 +307,19 @@ class Either(Choice):
 
 @dataclass(frozen=True)
 class RandomChoice(Choice, Translatable):
-    """torchvision's form of `Either`."""
+    """Apply one of several ops, drawn for each image: torchvision's form of `Either`.
+
+    Args:
+        transforms: The ops or functions to choose from.
+        p: The relative probability of each. None makes them equal.
+        from_torchvision: Set by `.map` on an op that it made of a torchvision transform. Later maps
+            then keep their warps from merging with this one.
+
+    Example:
+        >>> op = ops.RandomChoice([ops.FlipX(), ops.FlipY()], p=[0, 1])
+        >>> op(np.array([[1, 2], [3, 4]])).tolist()
+        [[3, 4], [1, 2]]
+    """
 
     transforms: Sequence[OpLike]
     p: tuple[float, ...] | None = None
@@ -295,7 +332,18 @@ class RandomChoice(Choice, Translatable):
 
 @dataclass(frozen=True)
 class RandomApply(Choice, Translatable):
-    """With probability `p` run all of `transforms`, and otherwise none."""
+    """Run all of some ops, or none of them.
+
+    Args:
+        transforms: The ops or functions.
+        p: The probability that they run.
+        from_torchvision: Set by `.map` on an op that it made of a torchvision transform. Later maps
+            then keep their warps from merging with this one.
+
+    Example:
+        >>> ops.RandomApply([ops.FlipX(), ops.FlipY()], p=1)(np.array([[1, 2], [3, 4]])).tolist()
+        [[4, 3], [2, 1]]
+    """
 
     transforms: Sequence[OpLike]
     p: float = 0.5
@@ -310,7 +358,17 @@ class RandomApply(Choice, Translatable):
 
 @dataclass(frozen=True)
 class RandomOrder(Choice, Translatable):
-    """Run all of `transforms`, in an order drawn uniformly."""
+    """Run all of some ops, in an order that is drawn uniformly.
+
+    Args:
+        transforms: The ops or functions.
+        from_torchvision: Set by `.map` on an op that it made of a torchvision transform. Later maps
+            then keep their warps from merging with this one.
+
+    Example:
+        >>> ops.RandomOrder([ops.FlipX(), ops.FlipY()])(np.array([[1, 2], [3, 4]])).tolist()
+        [[4, 3], [2, 1]]
+    """
 
     _runs_all = True
     transforms: Sequence[OpLike]

@@ -27,10 +27,22 @@ _BYTES = ("encoded", "bytes")
 class Decode(Op):
     """Decode an image file into an (H, W, C) array, or a mask into (H, W) class numbers.
 
-    `mode` is "RGB", "L" (one channel), "RGBA", or "unchanged", which keeps the file's channels
-    and 16-bit depth. `exif` turns the image upright. `truncated="fill"` accepts a file that ends
-    early. `reduce` lets a JPEG be decoded at 1/2, 1/4 or 1/8 scale where the resize that follows
-    shrinks it that much; this changes pixels.
+    The pixels are Pillow's. An op that meets a file decodes it as `Decode()` does, so write this op
+    only to change an argument, or before a plain function.
+
+    Args:
+        mode: "RGB", "L" (one channel), "RGBA", or "unchanged", which keeps the file's channels and
+            16-bit depth.
+        exif: Turn the image upright, as its EXIF orientation says.
+        truncated: What a file that ends early gives: an "error", or with "fill" as much of the
+            image as it holds.
+        max_pixels: An image with more pixels is refused from its header.
+        reduce: Let a JPEG be decoded at 1/2, 1/4 or 1/8 scale, where the resize that follows
+            shrinks it that much. This is faster, and changes pixels.
+
+    Example:
+        >>> df.ImageFolder("images").map(ops.Decode("L"))[0]["image"].shape[2]
+        1
     """
 
     mode: Literal["RGB", "L", "RGBA", "unchanged"] = "RGB"

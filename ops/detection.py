@@ -61,7 +61,18 @@ def _boxes(annotated: ImageWithTargets) -> list[Boxes]:
 
 @dataclass(frozen=True)
 class SanitizeBoundingBoxes(_TargetOp):
-    """Drop the boxes that are too small or reach outside the image, with all that is theirs."""
+    """Drop the boxes that are too small or reach outside the image, with their labels and masks.
+
+    Args:
+        min_size: The shortest side that is kept, in pixels.
+        min_area: The smallest area that is kept, in square pixels.
+
+    Example:
+        >>> row = {"image": np.zeros((50, 50, 3), np.uint8), "boxes": [[0, 0, 9, 9], [5, 5, 6, 6]]}
+        >>> ds = df.FromSequence([row]).roles(boxes="boxes:xyxy")
+        >>> ds.map(ops.SanitizeBoundingBoxes(min_size=2))[0]["boxes"].tolist()
+        [[0.0, 0.0, 9.0, 9.0]]
+    """
 
     min_size: float = 1.0
     min_area: float = 1.0
@@ -82,7 +93,14 @@ class SanitizeBoundingBoxes(_TargetOp):
 
 @dataclass(frozen=True)
 class ClampBoundingBoxes(_TargetOp):
-    """Clip the boxes to the image, as every geometric op does."""
+    """Clip the boxes to the image, and drop those wholly outside, as every geometric op does.
+
+    Example:
+        >>> row = {"image": np.zeros((50, 50, 3), np.uint8), "boxes": [[-5, 10, 70, 20]]}
+        >>> ds = df.FromSequence([row]).roles(boxes="boxes:xyxy")
+        >>> ds.map(ops.ClampBoundingBoxes())[0]["boxes"].tolist()
+        [[0.0, 10.0, 50.0, 20.0]]
+    """
 
     def _record_params(self, annotated: ImageWithTargets, params: None) -> None:
         for boxes in _boxes(annotated):
@@ -91,7 +109,18 @@ class ClampBoundingBoxes(_TargetOp):
 
 @dataclass(frozen=True)
 class ConvertBoundingBoxFormat(_TargetOp):
-    """Write the boxes in another format, which later ops then read them in."""
+    """Write the boxes in another format, in which later ops then read them.
+
+    Args:
+        format: "xyxy" (two corners), "xywh" (top-left corner and size) or "cxcywh" (centre and
+            size).
+
+    Example:
+        >>> row = {"image": np.zeros((50, 50, 3), np.uint8), "boxes": [[10, 10, 30, 20]]}
+        >>> ds = df.FromSequence([row]).roles(boxes="boxes:xyxy")
+        >>> ds.map(ops.ConvertBoundingBoxFormat("xywh"))[0]["boxes"].tolist()
+        [[10.0, 10.0, 20.0, 10.0]]
+    """
 
     format: Literal["xyxy", "xywh", "cxcywh"]
 
@@ -113,7 +142,17 @@ class ConvertBoundingBoxFormat(_TargetOp):
 
 @dataclass(frozen=True)
 class ConvertMask(_TargetOp):
-    """Give the masks another dtype, with their numbers unscaled. Put it after the geometry."""
+    """Give the masks another dtype, with their numbers unscaled. Put it after the geometry.
+
+    Args:
+        dtype: "int64", "int32", "uint8", "float32" or "bool". A number that an integer type cannot
+            hold is an error.
+
+    Example:
+        >>> row = {"image": np.zeros((4, 4, 3), np.uint8), "mask": np.ones((4, 4), np.uint8)}
+        >>> df.FromSequence([row]).roles(mask="mask").map(ops.ConvertMask())[0]["mask"].dtype
+        dtype('int64')
+    """
 
     _roles = ("mask", "instances")
     dtype: Literal["int64", "int32", "uint8", "float32", "bool"] = "int64"
@@ -161,9 +200,24 @@ def _best_overlap(corners: Array, window: Window) -> float:
 
 @dataclass(frozen=True)
 class RandomIoUCrop(_TargetOp, WindowOp):
-    """SSD's crop: a window that overlaps some box enough. Boxes stay if their centre is inside.
+    """SSD's crop: a random window that overlaps some box enough.
 
-    The least overlap is drawn from `sampler_options`, where 1 or more means no crop.
+    A box is kept if its centre lies in the window. If no window is found, the image is kept whole.
+
+    Args:
+        min_scale: The window's shortest side, as a share of the image's side.
+        max_scale: The window's longest side, likewise.
+        min_aspect_ratio: The window's lowest width over height.
+        max_aspect_ratio: The window's highest width over height.
+        sampler_options: The least intersections over union, of which one is drawn; 1 or more means
+            no crop. None is (0, 0.1, 0.3, 0.5, 0.7, 0.9, 1).
+        trials: How many windows are tried before another option is drawn.
+
+    Example:
+        >>> row = {"image": np.zeros((50, 50, 3), np.uint8), "boxes": [[10, 10, 40, 40]]}
+        >>> ds = df.FromSequence([row]).roles(boxes="boxes:xyxy")
+        >>> ds.map(ops.RandomIoUCrop())[0]["boxes"].shape
+        (1, 4)
     """
 
     _draw_count = 1

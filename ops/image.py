@@ -31,14 +31,33 @@ _NO_DRAWS = Rng(0)  # For ops that are not random.
 
 @dataclass(frozen=True)
 class ImageSpec:
-    """What is known of one image, whatever its layout. None is "not known yet"."""
+    """What is known of an image before it is read, whatever its layout. None means unknown.
+
+    Args:
+        size: Its height and width, as a `Size`.
+        channels: Its number of channels.
+        dtype: Its NumPy dtype.
+
+    Example:
+        >>> ops.CenterCrop(8).infer(ops.ImageSpec(channels=3))
+        ImageSpec(size=Size(height=8, width=8), channels=3, dtype=None)
+    """
 
     size: Size | None = None
     channels: int | None = None
     dtype: np.dtype[Any] | None = None
 
     def require(self, dtype: Any = None, channels: int | tuple[int, ...] = ()) -> ImageSpec:
-        """This spec, checked to have the dtype and the channel count, or one of a tuple of them."""
+        """Return this spec, or raise `OpError` if it is known to differ from what an op needs.
+
+        Args:
+            dtype: The dtype that is needed, or a tuple of those that will do. None accepts any.
+            channels: The number of channels, or a tuple of those that will do. Empty accepts any.
+
+        Example:
+            >>> ops.ImageSpec(channels=3).require(np.uint8, channels=(1, 3)).channels
+            3
+        """
         dtypes = dtype if isinstance(dtype, tuple) else () if dtype is None else (dtype,)
         if dtypes and self.dtype is not None and self.dtype not in dtypes:
             wanted = " or ".join(np.dtype(option).name for option in dtypes)
@@ -57,7 +76,15 @@ class ImageSpec:
         return self
 
     def require_fill(self, fill: Fill) -> ImageSpec:
-        """This spec, checked to have a channel for each number of `fill`."""
+        """Return this spec, or raise `OpError` if `fill` is for another number of channels.
+
+        Args:
+            fill: One number, which suits any image, or a tuple with one for each channel.
+
+        Example:
+            >>> ops.ImageSpec(channels=3).require_fill((124, 116, 104)).channels
+            3
+        """
         return self.require(channels=len(fill)) if isinstance(fill, tuple) and fill[1:] else self
 
 
@@ -73,21 +100,57 @@ def _check_result(inferred: ImageSpec, result: Array) -> None:
 
 
 class ImageOp(Op):
-    """An op on one image at a time. Give `apply`, and `infer` and `draw` where they are needed."""
+    """The base of an op on one (H, W, C) image. Define `apply`, and if needed `infer` and `draw`.
+
+    Batches, other layouts, grey images and encoded files are handled for it. It leaves masks, boxes
+    and keypoints alone, so use `GeometricOp` to move pixels.
+
+    Example:
+        >>> class RemoveOffset(ops.ImageOp):
+        ...     def apply(self, image, params):
+        ...         return image - image.min()
+        >>> RemoveOffset()(np.array([[1, 2], [3, 4]])).tolist()
+        [[0, 1], [2, 3]]
+    """
 
     _wants_pixels = True
     _fusion_kind = fusion.EAGER
 
     def infer(self, spec: ImageSpec) -> ImageSpec:
-        """What comes out, as far as it is known. Raises `OpError` if the image cannot work."""
+        """Describe the result before any image is read. By default nothing is known of it.
+
+        Raise `OpError` to refuse the input. A known size and dtype let results go straight into the
+        batch.
+
+        Args:
+            spec: What is known of the input.
+
+        Example:
+            >>> ops.Resize((4, 6)).infer(ops.ImageSpec()).size
+            Size(height=4, width=6)
+        """
         return ImageSpec()
 
     def draw(self, rng: Rng, size: Size) -> Any:
-        """All of the op's random choices for one image of `size`."""
+        """Make all random choices for one image. The result is the `params` of `apply` or `warp`.
+
+        Args:
+            rng: The generator for this op and this sample.
+            size: The image's height and width.
+
+        Example:
+            >>> ops.Rotate([90]).draw(ops.Rng(0), ops.Size(30, 60))
+            90.0
+        """
         return None
 
     def apply(self, image: Array, params: Any) -> Array:
-        """The result for a read-only (H, W, C) image and what `draw` gave."""
+        """Compute the result, as an (H, W, C) array. It must use no randomness of its own.
+
+        Args:
+            image: A read-only (H, W, C) array.
+            params: What `draw` returned.
+        """
         raise NotImplementedError(f"{self.name} must define apply")
 
     @cached_property
@@ -179,16 +242,38 @@ def _changed(spec: Spec, layout: str | None, lengths: dict[str, Any], image: Ima
 
 
 class GeometricOp(ImageOp):
-    """An op that only describes where pixels go. Give `warp`, and `draw` if it is random.
+    """The base of an op that says where pixels go. Define `warp`, and `draw` if it is random.
 
-    The same description moves the image, its masks, boxes and keypoints.
+    The same description moves the image, its masks, boxes and keypoints, and fuses with other
+    geometry. Fields named `interpolation` and `fill` are taken to be those of the `Warp`:
+    neighbours that differ in them are not merged.
+
+    Example:
+        >>> class ShiftLeft(ops.GeometricOp):
+        ...     def warp(self, size, params):
+        ...         return ops.Warp(ops.Affine.translation(1, 0), size)
+        >>> ShiftLeft()(np.array([[0, 100, 200]], np.uint8)).tolist()
+        [[100, 200, 0]]
     """
 
     _fusion_kind = fusion.WARP
 
     @abstractmethod
     def warp(self, size: Size, params: Any) -> Move | MovePair:
-        """The move for an image of `size` and what `draw` gave."""
+        """Describe all that the op does to one image. Your own op returns a `Warp`.
+
+        A built-in op may return a more exact description. Each has `output(size)`, and all but
+        `ElasticDistortion`'s have `matrix(size)`, which maps output pixels to the input.
+
+        Args:
+            size: The input's height and width.
+            params: What `draw` returned.
+
+        Example:
+            >>> size = ops.Size(30, 60)
+            >>> ops.Letterbox(64).warp(size, None).output(size)
+            Size(height=64, width=64)
+        """
 
     def _fixed_move(self, size: Size) -> Move | MovePair:
         """The move of an op that is not random."""
@@ -233,10 +318,18 @@ class FilteredOp(GeometricOp):
 
 
 class PixelOp(ImageOp):
-    """An op whose `apply` treats each pixel alone, and so may be given any part of the image.
+    """The base of an op whose `apply` treats each pixel alone, and may get any part of the image.
 
-    Set `per_channel` if each channel's result depends on that channel alone. On uint8 the op is
-    then a lookup table, which the kernel before it applies as it writes.
+    Set `per_channel = True` if each channel's result depends on that channel alone. On uint8 the op
+    is then a lookup table, which the kernel before it applies as it writes.
+
+    Example:
+        >>> class Halve(ops.PixelOp):
+        ...     per_channel = True
+        ...     def apply(self, image, params):
+        ...         return image // 2
+        >>> Halve()(np.array([[0, 100, 200]], np.uint8)).tolist()
+        [[0, 50, 100]]
     """
 
     _fusion_kind = fusion.LAZY

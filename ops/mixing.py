@@ -54,10 +54,17 @@ def _one_hot(name: str, labels: Array, classes: int, smoothing: float = 0.0) -> 
 
 @dataclass(frozen=True)
 class OneHot(Op):
-    """Turn class numbers into float32 rows of `num_classes`, before or after the batch.
+    """Turn class numbers into float32 one-hot rows, before or after the batch.
 
-    It works on "label", or on the map's listed columns. `label_smoothing` spreads that share of
-    each row evenly over all the classes.
+    It works on the column "label", or on the columns that its map lists.
+
+    Args:
+        num_classes: The length of a row. Classes count from 0.
+        label_smoothing: The share of each row that is spread evenly over all classes.
+
+    Example:
+        >>> df.FromSequence([{"label": 1}]).map(ops.OneHot(3))[0]["label"].tolist()
+        [0.0, 1.0, 0.0]
     """
 
     num_classes: int
@@ -213,7 +220,22 @@ def _stacked(name: str, row: Row, count: int) -> Array:
 
 @dataclass(frozen=True, kw_only=True)
 class MixUp(_Mix):
-    """Blend each image of a batch with a partner: the one before it, or its opposite number."""
+    """Blend each image of a batch with a partner, and its label likewise. It follows `.batch`.
+
+    Args:
+        alpha: The parameter of the Beta(alpha, alpha) distribution from which one share is drawn
+            for the batch.
+        num_classes: The number of classes. It is needed if the labels are class numbers, and not
+            one-hot rows.
+        labels_getter: The name of the labels' column. "default" is "label".
+        partner: "rolled" pairs each image with the one before it, as torchvision does. "reversed"
+            pairs the first with the last, as timm does.
+
+    Example:
+        >>> batches = df.ImageFolder("images").map(ops.Resize((8, 8))).batch(4)
+        >>> batches.map(ops.MixUp(alpha=0.2, num_classes=3))[0]["label"].shape
+        (4, 3)
+    """
 
     def _mix(self, images: Array, layout: str | None, share: float, rng: Rng) -> float:
         floats = images.astype(FLOAT32, copy=False)
@@ -225,7 +247,24 @@ class MixUp(_Mix):
 
 @dataclass(frozen=True, kw_only=True)
 class CutMix(_Mix):
-    """Paste one rectangle of a partner into each image of a batch. Labels follow its true area."""
+    """Paste one rectangle of a partner into each image of a batch. It follows `.batch`.
+
+    The labels are mixed in proportion to the rectangle's true area.
+
+    Args:
+        alpha: The parameter of the Beta(alpha, alpha) distribution from which one share is drawn
+            for the batch.
+        num_classes: The number of classes. It is needed if the labels are class numbers, and not
+            one-hot rows.
+        labels_getter: The name of the labels' column. "default" is "label".
+        partner: "rolled" pairs each image with the one before it, as torchvision does. "reversed"
+            pairs the first with the last, as timm does.
+
+    Example:
+        >>> batches = df.ImageFolder("images").map(ops.Resize((8, 8))).batch(4)
+        >>> batches.map(ops.CutMix(num_classes=3))[0]["label"].shape
+        (4, 3)
+    """
 
     def _mix(self, images: Array, layout: str | None, share: float, rng: Rng) -> float:
         letters = (layout or _assumed_layout(images.shape)).replace("4", "")

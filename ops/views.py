@@ -41,10 +41,20 @@ def _check_chains(what: str, value: Any) -> Chains:
 
 @dataclass(frozen=True)
 class Views(Op):
-    """Replace the image by one column for each name, which holds a list of views of it.
+    """Make several augmented views of an image, which is decoded once.
 
-    A name has a list of ops, or several such lists that its views take in turn. `counts` is the
-    number of views, for all names or by name; by default there is one for each list.
+    The image's column is replaced by one for each name, which holds a list of arrays. Every view
+    has its own draws.
+
+    Args:
+        views: For each name a list of ops, or several such lists that its views take in turn.
+        counts: The number of views: one for all names, a dict by name, or a list in the names'
+            order. None gives one view for each list of ops.
+
+    Example:
+        >>> views = ops.Views({"local": [ops.RandomResizedCrop(8)]}, counts=2)
+        >>> [view.shape for view in df.ImageFolder("images").map(views)[0]["local"]]
+        [(8, 8, 3), (8, 8, 3)]
     """
 
     _draw_count = 1  # Each view gets a key from it, under which its ops count their ids from 0.

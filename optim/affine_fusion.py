@@ -23,7 +23,17 @@ def _merges(op: Op) -> bool:
 
 
 class AffineFusionPass(FusionPass):
-    """Removes turns that undo each other, merges warps, and joins geometry to its `Decode`."""
+    """Fuse geometric ops with each other and with `Decode`, so that the image is sampled once.
+
+    It drops flips that undo each other, and merges adjacent interpolating warps. Merging is the one
+    rewrite that changes pixels, so `explain()` marks it `[inexact]`.
+
+    Example:
+        >>> ds = df.ImageFolder("images").map([ops.Decode(), ops.Resize(64), ops.CenterCrop(32)])
+        >>> tree, modified = df.optim.AffineFusionPass().run(ds.node)
+        >>> [op.name for op in tree.ops]
+        ['Decode+Resize+CenterCrop']
+    """
 
     def rewritten(self, ops: Ops, op_input: OpInput, notes: list[str]) -> Ops:
         # A flip and its inverse do not restore boxes or the native origin exactly.

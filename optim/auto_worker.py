@@ -16,17 +16,31 @@ _FILES_A_WORKER = 16  # A worker opens four. The rest are for other loaders and 
 
 @dataclass(frozen=True)
 class AutoWorkerPass(Pass):
-    """Sets every `workers` that is 0, and keeps the others. It reads no file and no spec.
+    """Give a worker count to each node whose `workers` is 0. It reads no file and no spec.
 
     One pool runs the whole tree, so the pool's size is the lowest count in the tree.
+
+    Args:
+        requested: The loader's `num_workers`. None takes the lowest count in the tree, or else
+            chooses by the cores and the memory.
+        task_bytes: The size of one task's output, or 0 if it is unknown.
+        tasks: The number of tasks in an epoch, or None if it is unknown.
+        world_size: The number of ranks, which share the cores.
+        cluster_cpus: The free CPUs of the Ray cluster that runs the workers, or None on this
+            machine.
+
+    Example:
+        >>> tree, modified = df.optim.AutoWorkerPass(3).run(df.ImageFolder("images").node)
+        >>> tree.workers
+        3
     """
 
     order = None  # It runs last, once the size of a task is known.
-    requested: int | None = None  # The loader's `num_workers`.
-    task_bytes: int = 0  # The output of one task, where it is known.
-    tasks: int | None = None  # In an epoch, where it is known.
+    requested: int | None = None
+    task_bytes: int = 0
+    tasks: int | None = None
     world_size: int = 1
-    cluster_cpus: int | None = None  # Those that are free, if the workers run on a cluster.
+    cluster_cpus: int | None = None
 
     def apply(self, tree: Node, notes: list[str]) -> Node:
         count, reason = self._choose(tree)

@@ -13,27 +13,55 @@ from dataflow.plan.steps.map import Map
 
 
 class Pass(ABC):
-    """A rewrite of a tree. It builds new nodes, and changes nothing when it runs a second time."""
+    """A rewrite of a tree. It builds new nodes, and changes nothing when it runs a second time.
+
+    A loader runs the passes that `dataflow.optim` exports, from the lowest `order` up. A new pass
+    comes just before the fusions, and `order = None` leaves one out.
+
+    Example:
+        >>> class Idle(df.optim.Pass):
+        ...     def apply(self, tree, notes):
+        ...         return tree
+        >>> Idle().run(df.ImageFolder("images").node)[1]
+        False
+    """
 
     order: ClassVar[int | None]  # Set by the list in `__init__.py`.
 
     @classmethod
     def unoptimised(cls) -> Pass | None:
-        """What runs with `optimize=False`, if this pass has a say in what a pipeline means."""
+        """The pass that runs instead with `optimize=False`, or None if none is needed."""
         return None
 
     @property
     def name(self) -> str:
+        """The name under which `explain()` lists the pass's rewrites."""
         return type(self).__name__
 
     def run(self, tree: Node) -> tuple[Node, bool]:
-        """The rewritten tree, and whether it differs."""
+        """Return the rewritten tree, and whether it differs.
+
+        Args:
+            tree: A dataset's `node`. It is left as it is.
+
+        Example:
+            >>> ds = df.ImageFolder("images").map(ops.FlipX())
+            >>> df.optim.InsertDecodePass().run(ds.node)[1]
+            True
+        """
         result = self.apply(tree, [])
         return result, result is not tree
 
     @abstractmethod
     def apply(self, tree: Node, notes: list[str]) -> Node:
-        """The rewritten tree, or `tree` itself. Adds to `notes` each rewrite with its reason."""
+        """Return the rewritten tree, or `tree` itself if there is nothing to do.
+
+        It must keep every op that draws, in order.
+
+        Args:
+            tree: The root node.
+            notes: A list to which the pass adds a line for each rewrite, with its reason.
+        """
 
 
 class MapPass(Pass):

@@ -9,7 +9,14 @@ from dataflow.optim.base import MapPass, Pass
 
 
 class InsertDecodePass(MapPass):
-    """Makes decoding a step of its own, which `explain()` shows and other passes fuse."""
+    """Put `Decode` before an op that meets a file, for `explain()` to show and passes to fuse.
+
+    Example:
+        >>> ds = df.ImageFolder("images").map(ops.FlipX())
+        >>> tree, modified = df.optim.InsertDecodePass().run(ds.node)
+        >>> [op.name for op in tree.ops]
+        ['Decode', 'FlipX']
+    """
 
     @classmethod
     def unoptimised(cls) -> Pass:

@@ -8,7 +8,14 @@ from dataflow.optim.base import MapPass, names
 
 
 class JoinMapsPass(MapPass):
-    """Puts ops side by side in one map, where the other passes can see them."""
+    """Open `Compose`, and join adjacent maps over the same columns, so that their ops can fuse.
+
+    Example:
+        >>> ds = df.ImageFolder("images").map(ops.FlipX()).map(ops.FlipY())
+        >>> tree, modified = df.optim.JoinMapsPass().run(ds.node)
+        >>> [op.name for op in tree.ops]
+        ['FlipX', 'FlipY']
+    """
 
     def reaches_back(self, before: Ops, ops: Ops) -> bool:
         return True

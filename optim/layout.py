@@ -36,7 +36,19 @@ def _specs(op_input: OpInput) -> list[Spec]:
 
 @dataclass(frozen=True)
 class LayoutPass(MapPass):
-    """With `cancel`, adjacent conversions become one, and one that changes nothing goes."""
+    """Wrap an image op that meets a layout other than HWC in conversions, and cancel needless ones.
+
+    Args:
+        cancel: Join adjacent conversions, and drop those that change nothing. False only wraps.
+        _keeps_tracking: Set by the pass itself: keep a conversion that only starts to track an
+            array's layout, which matters if the tree has a `PermuteDims`.
+
+    Example:
+        >>> ds = df.ImageFolder("images").map([ops.ToLayout("CHW"), ops.FlipX()])
+        >>> tree, modified = df.optim.LayoutPass().run(ds.node)
+        >>> [op.name for op in tree.ops]
+        ['ToLayout', 'FlipX', 'ToLayout']
+    """
 
     cancel: bool = True
     _keeps_tracking: bool = True

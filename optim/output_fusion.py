@@ -8,7 +8,14 @@ from dataflow.optim.base import FusionPass, names
 
 
 class OutputFusionPass(FusionPass):
-    """Lets one kernel flip, normalise and change the layout as it writes into the batch."""
+    """Fuse all lazy neighbours: one kernel resizes, flips, normalises and writes into the batch.
+
+    Example:
+        >>> ds = df.ImageFolder("images").map([ops.Resize(8), ops.Normalize(0.5, 0.25)])
+        >>> tree, modified = df.optim.OutputFusionPass().run(ds.node)
+        >>> [op.name for op in tree.ops]
+        ['Resize+Normalize']
+    """
 
     def _belongs(self, op: Op) -> bool:
         return is_lazy(op)

@@ -1,4 +1,4 @@
-"""Fuse runs of per-pixel ops and views. Safe because each step still rounds to its own dtype."""
+"""Fuse runs of per-pixel ops and views. Safe because each op still rounds to its own dtype."""
 
 from __future__ import annotations
 
@@ -13,7 +13,16 @@ def _is_pointwise(op: Op) -> bool:
 
 
 class PointwiseFusionPass(FusionPass):
-    """Makes such a run one pass over the image, with no full-size array between its ops."""
+    """Fuse per-pixel ops and views into one pass, with no full-size array between them.
+
+    It is `OutputFusionPass`, limited to runs that have a per-pixel op and no interpolation.
+
+    Example:
+        >>> ds = df.ImageFolder("images").map([ops.Resize(8), ops.FlipX(), ops.Normalize(0, 1)])
+        >>> tree, modified = df.optim.PointwiseFusionPass().run(ds.node)
+        >>> [op.name for op in tree.ops]
+        ['Resize', 'FlipX+Normalize']
+    """
 
     def _belongs(self, op: Op) -> bool:
         return op._fusion.lazy and not op._fusion.interpolations

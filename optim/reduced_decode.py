@@ -23,7 +23,16 @@ def _only_moves(op: Op) -> bool:
 
 
 class ReducedDecodePass(MapPass):
-    """Groups such a `Decode` with any crops and flips after it, and the first resize."""
+    """Tie `Decode(reduce=True)` to the first resize after it, which sets the decode's scale.
+
+    Only crops, flips and quarter turns may stand between the two.
+
+    Example:
+        >>> ds = df.ImageFolder("images").map([ops.Decode(reduce=True), ops.Resize(8)])
+        >>> tree, modified = df.optim.ReducedDecodePass().run(ds.node)
+        >>> [op.name for op in tree.ops]
+        ['Decode+Resize']
+    """
 
     @classmethod
     def unoptimised(cls) -> Pass:

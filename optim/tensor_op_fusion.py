@@ -14,7 +14,16 @@ def _is_pair(ops: Ops) -> bool:
 
 
 class TensorOpFusionPass(MapPass):
-    """Makes the pair one `RandomCropDecodeResize`: in a map, across two maps, or in `Compose`."""
+    """Fuse `Decode` with a `RandomResizedCrop` after it, so that only the crop is decoded.
+
+    The two may be in one map, in adjacent maps, or in a `Compose`.
+
+    Example:
+        >>> ds = df.ImageFolder("images").map([ops.Decode(), ops.RandomResizedCrop(8)])
+        >>> tree, modified = df.optim.TensorOpFusionPass().run(ds.node)
+        >>> [op.name for op in tree.ops]
+        ['RandomCropDecodeResize']
+    """
 
     def reaches_back(self, before: Ops, ops: Ops) -> bool:
         return _is_pair(flatten(before)[-1:] + flatten(ops)[:1])

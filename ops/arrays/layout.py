@@ -134,10 +134,17 @@ class LayoutOp(ArrayOp):
 
 @dataclass(frozen=True)
 class ToLayout(LayoutOp):
-    """Reorder the axes: to any order of HWC or NHWC, or to the packed C4HW4 or NC4HW4.
+    """Reorder the axes by their names. It cannot add or drop the batch's axis N.
 
-    `source` is needed only where the layout is not tracked and is not HWC or NHWC. A packed array
-    from outside also needs its true number of `channels`.
+    Args:
+        target: Any order of "HWC" or "NHWC", or the packed "C4HW4" or "NC4HW4".
+        source: The input's layout. It is needed only where that is not tracked, as after a plain
+            function, and is not HWC or NHWC.
+        channels: The true number of channels of a packed array from outside.
+
+    Example:
+        >>> ops.ToLayout("CHW")(np.zeros((30, 60, 3), np.uint8)).shape
+        (3, 30, 60)
     """
 
     target: str
@@ -162,14 +169,27 @@ class ToLayout(LayoutOp):
 
 @dataclass(frozen=True)
 class SplitChannels(LayoutOp):
-    """(H, W, C) to (C, H, W), and (H, W) to (1, H, W)."""
+    """Turn (H, W, C) into (C, H, W), and (H, W) into (1, H, W).
+
+    Example:
+        >>> ops.SplitChannels()(np.zeros((30, 60, 3), np.uint8)).shape
+        (3, 30, 60)
+    """
 
     _conversion = Conversion("CHW", "HWC")
 
 
 @dataclass(frozen=True)
 class CombineChannels(LayoutOp):
-    """(C, H, W) to (H, W, C). `color` demands 1, 3 or 4 channels."""
+    """Turn (C, H, W) into (H, W, C).
+
+    Args:
+        color: "gray", "rgb" or "rgba" demands 1, 3 or 4 channels. None accepts any number.
+
+    Example:
+        >>> ops.CombineChannels("rgb")(np.zeros((3, 30, 60), np.uint8)).shape
+        (30, 60, 3)
+    """
 
     color: Literal["gray", "rgb", "rgba"] | None = None
 
@@ -199,7 +219,15 @@ class _FeatureOp(LayoutOp):
 
 @dataclass(frozen=True)
 class FeatureEncode(_FeatureOp):
-    """Read a 4-D int32, float32 or uint8 array in the order `source`, and give NHWC."""
+    """Reorder a 4-D int32, float32 or uint8 array to NHWC.
+
+    Args:
+        source: The order of the input's axes, such as "NCHW".
+
+    Example:
+        >>> ops.FeatureEncode("NCHW")(np.zeros((1, 3, 30, 60), np.float32)).shape
+        (1, 30, 60, 3)
+    """
 
     source: str
 
@@ -213,7 +241,15 @@ class FeatureEncode(_FeatureOp):
 
 @dataclass(frozen=True)
 class FeatureDecode(_FeatureOp):
-    """The inverse of `FeatureEncode`: from NHWC to the order `target`."""
+    """Reorder a 4-D int32, float32 or uint8 array from NHWC: the inverse of `FeatureEncode`.
+
+    Args:
+        target: The order of the output's axes, such as "NCHW".
+
+    Example:
+        >>> ops.FeatureDecode("NCHW")(np.zeros((1, 30, 60, 3), np.float32)).shape
+        (1, 3, 30, 60)
+    """
 
     target: str
 

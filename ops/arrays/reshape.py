@@ -76,7 +76,15 @@ def _unpack(values: tuple[Any, ...]) -> Any:
 
 @dataclass(frozen=True, init=False)
 class PermuteDims(ArrayOp):
-    """`np.transpose(image, axes)`. The letters of a tracked layout move with their axes."""
+    """Transpose the array, as `np.transpose` does. A tracked layout's letters move with the axes.
+
+    Args:
+        *axes: For each axis of the output, the axis of the input that it is.
+
+    Example:
+        >>> ops.PermuteDims(2, 0, 1)(np.zeros((30, 60, 3), np.uint8)).shape
+        (3, 30, 60)
+    """
 
     _fusion_kind = fusion.TRANSPOSE
     axes: tuple[int, ...]
@@ -106,7 +114,15 @@ class PermuteDims(ArrayOp):
 
 @dataclass(frozen=True, init=False)
 class Reshape(ArrayOp):
-    """`image.reshape(shape)` in C order, with at most one -1. The result has no known layout."""
+    """Reshape the array in C order. The result has no known layout.
+
+    Args:
+        *shape: The new lengths. One may be -1, which stands for the rest.
+
+    Example:
+        >>> ops.Reshape(-1, 3)(np.zeros((30, 60, 3), np.uint8)).shape
+        (1800, 3)
+    """
 
     shape: tuple[int, ...]
 
@@ -146,6 +162,11 @@ class CacheImage(ArrayOp):
     """Compute all pending work into a C-contiguous array. Nothing fuses or merges across it.
 
     It keeps nothing between samples or epochs; `.cache()` does that.
+
+    Example:
+        >>> warps = [ops.Rotate(20), ops.CacheImage(), ops.ShearX(10)]
+        >>> "[inexact]" in df.ImageFolder("images").map(warps).explain()
+        False
     """
 
     # It is recorded in a batch so that an `Either` around it still draws for each image.
@@ -184,6 +205,14 @@ class CacheImageInto(ArrayOp):
     """`CacheImage`, into memory that is reused. Called alone, it fills and returns `buffer`.
 
     In a pipeline each worker has a copy, and takes a new one rather than overwrite a live result.
+
+    Args:
+        buffer: A writable array with the image's shape and dtype.
+
+    Example:
+        >>> buffer = np.empty((1, 3), np.uint8)
+        >>> ops.CacheImageInto(buffer)(np.array([[0, 100, 200]], np.uint8)) is buffer
+        True
     """
 
     buffer: Array

@@ -30,9 +30,19 @@ def _unit_range(pixels: Array) -> Array:
 
 @dataclass(frozen=True)
 class Normalize(PixelOp):
-    """`(x - mean) / std` for each channel, with uint8 and uint16 first scaled to the range 0 to 1.
+    """Compute `(x - mean) / std` for each channel, with uint8 and uint16 first scaled to 0 to 1.
 
-    It computes in float32, and float16 is rounded from that. `inplace` is accepted and ignored.
+    The bytes are those of torchvision's `ToTensor` and `Normalize`. The layout stays as it is.
+
+    Args:
+        mean: One number, or one for each channel.
+        std: One positive number, or one for each channel.
+        inplace: Accepted as in torchvision, and ignored.
+        dtype: "float32", or "float16", which is rounded from that.
+
+    Example:
+        >>> ops.Normalize(0.5, 0.5)(np.array([[0, 255]], np.uint8)).tolist()
+        [[-1.0, 1.0]]
     """
 
     per_channel = True
@@ -81,7 +91,17 @@ class Normalize(PixelOp):
 
 @dataclass(frozen=True)
 class ConvertEltype(PixelOp):
-    """Convert between uint8 (0 to 255) and float32 (0 to 1), and between grey and RGB."""
+    """Convert between uint8 (0 to 255) and float32 (0 to 1), and between grey and RGB.
+
+    Args:
+        dtype: The result's dtype, "uint8" or "float32".
+        color: "gray" gives Pillow's grey in one channel, and "rgb" repeats one channel three times.
+            None keeps the channels.
+
+    Example:
+        >>> ops.ConvertEltype("float32")(np.array([[0, 255]], np.uint8)).tolist()
+        [[0.0, 1.0]]
+    """
 
     dtype: Literal["uint8", "float32"]
     color: Literal["gray", "rgb"] | None = None
@@ -117,9 +137,15 @@ class ConvertEltype(PixelOp):
 
 @dataclass(frozen=True)
 class MapFun(PixelOp):
-    """`fn(pixels)`, for a function of an array (..., C) that treats each pixel alone.
+    """Apply a function to each pixel. Unlike a plain function, it fuses with its neighbours.
 
-    It may change the dtype and the channels, and is called on parts of the image.
+    Args:
+        fn: Takes an array (..., C), which may be any part of the image, and treats each pixel
+            alone. It may change the dtype and C.
+
+    Example:
+        >>> ops.MapFun(lambda pixels: 255 - pixels)(np.array([[0, 100, 200]], np.uint8)).tolist()
+        [[255, 155, 55]]
     """
 
     fn: Callable[[Array], Array]
@@ -133,7 +159,17 @@ class MapFun(PixelOp):
 
 @dataclass(frozen=True)
 class AggregateThenMapFun(PixelOp):
-    """`MapFun` with `fn(pixels, aggregate(image))`. The aggregate sees the whole image, once."""
+    """Compute one value from the whole image, and then apply a function of it to each pixel.
+
+    Args:
+        aggregate: Takes the whole image, read-only. It is called once for each image.
+        fn: Takes pixels, as `MapFun`'s does, and what `aggregate` returned.
+
+    Example:
+        >>> op = ops.AggregateThenMapFun(np.max, lambda pixels, top: top - pixels)
+        >>> op(np.array([[0, 100, 200]], np.uint8)).tolist()
+        [[200, 100, 0]]
+    """
 
     aggregate: Callable[[Array], Any]
     fn: Callable[[Array, Any], Array]

@@ -71,7 +71,15 @@ def _whole_number_in(*options: int) -> Check[int]:
 
 @dataclass(frozen=True)
 class Grayscale(ColorOp):
-    """Pillow's luma, in one channel or repeated in three."""
+    """Turn the image grey, with Pillow's luma weights.
+
+    Args:
+        num_output_channels: 1, or 3 to repeat the grey.
+
+    Example:
+        >>> ops.Grayscale()(np.array([[[200, 100, 0]]], np.uint8)).tolist()
+        [[[118]]]
+    """
 
     num_output_channels: int = 1
 
@@ -87,7 +95,15 @@ class Grayscale(ColorOp):
 
 @dataclass(frozen=True)
 class RandomGrayscale(ChanceOp):
-    """Turn the image grey with probability `p`. It keeps its number of channels."""
+    """Turn some images grey. They keep their number of channels.
+
+    Args:
+        p: The probability that the op applies to an image.
+
+    Example:
+        >>> ops.RandomGrayscale(p=1)(np.array([[[200, 100, 0]]], np.uint8)).tolist()
+        [[[118, 118, 118]]]
+    """
 
     p: float = 0.1
 
@@ -97,7 +113,15 @@ class RandomGrayscale(ChanceOp):
 
 @dataclass(frozen=True)
 class RandomInvert(ChanceOp):
-    """Make a negative with probability `p`."""
+    """Make a negative of some images.
+
+    Args:
+        p: The probability that the op applies to an image.
+
+    Example:
+        >>> ops.RandomInvert(p=1)(np.array([[0, 100, 200]], np.uint8)).tolist()
+        [[255, 155, 55]]
+    """
 
     _channel_counts = ()
     p: float = 0.5
@@ -108,7 +132,17 @@ class RandomInvert(ChanceOp):
 
 @dataclass(frozen=True)
 class RandomSolarize(ChanceOp):
-    """With probability `p`, invert the values from `threshold` up. It is in the image's units."""
+    """Invert the bright values of some images.
+
+    Args:
+        threshold: The lowest value that is inverted: out of 255 for uint8, and out of 1 for
+            float32.
+        p: The probability that the op applies to an image.
+
+    Example:
+        >>> ops.RandomSolarize(128, p=1)(np.array([[0, 100, 200]], np.uint8)).tolist()
+        [[0, 100, 55]]
+    """
 
     _channel_counts = ()
     threshold: float
@@ -131,7 +165,16 @@ class RandomSolarize(ChanceOp):
 
 @dataclass(frozen=True)
 class RandomPosterize(ChanceOp):
-    """With probability `p`, keep only the highest `bits` of each value."""
+    """Keep only the highest bits of each value in some images.
+
+    Args:
+        bits: How many bits are kept, from 0 to 8.
+        p: The probability that the op applies to an image.
+
+    Example:
+        >>> ops.RandomPosterize(2, p=1)(np.array([[0, 100, 200]], np.uint8)).tolist()
+        [[0, 64, 192]]
+    """
 
     _channel_counts = ()
     bits: int
@@ -146,7 +189,15 @@ class RandomPosterize(ChanceOp):
 
 @dataclass(frozen=True)
 class RandomAutocontrast(ChanceOp):
-    """With probability `p`, stretch each channel from black to white."""
+    """Stretch each channel of some images to reach from black to white.
+
+    Args:
+        p: The probability that the op applies to an image.
+
+    Example:
+        >>> ops.RandomAutocontrast(p=1)(np.array([[10, 20, 61]], np.uint8)).tolist()
+        [[0, 50, 255]]
+    """
 
     p: float = 0.5
 
@@ -156,7 +207,16 @@ class RandomAutocontrast(ChanceOp):
 
 @dataclass(frozen=True)
 class RandomEqualize(ChanceOp):
-    """With probability `p`, flatten the histogram of each channel."""
+    """Flatten the histogram of each channel in some images.
+
+    Args:
+        p: The probability that the op applies to an image.
+
+    Example:
+        >>> dark = np.arange(4, dtype=np.uint8).repeat(256).reshape(4, 256)
+        >>> ops.RandomEqualize(p=1)(dark)[:, 0].tolist()
+        [0, 85, 171, 255]
+    """
 
     p: float = 0.5
 

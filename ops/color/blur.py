@@ -40,7 +40,16 @@ def _range(check: Check[float]) -> Check[tuple[float, float]]:
 
 @dataclass(frozen=True)
 class GaussianBlur(ColorOp):
-    """torchvision's blur: `kernel_size` is odd, or (width, height); `sigma` is drawn uniformly."""
+    """Blur as torchvision does, with a mirrored border.
+
+    Args:
+        kernel_size: An odd number of pixels, or (width, height). At most 2001.
+        sigma: The standard deviation in pixels, or a range from which it is drawn uniformly.
+
+    Example:
+        >>> ops.GaussianBlur(3, sigma=1)(np.array([[0, 0, 200, 0, 0]], np.uint8)).tolist()
+        [[0, 55, 90, 55, 0]]
+    """
 
     _channel_counts = ()
     kernel_size: int | tuple[int, int]
@@ -58,7 +67,17 @@ class GaussianBlur(ColorOp):
 
 @dataclass(frozen=True)
 class PillowGaussianBlur(ColorOp):
-    """With probability `p`, Pillow's `ImageFilter.GaussianBlur`. `radius` is drawn uniformly."""
+    """Blur as Pillow's `ImageFilter.GaussianBlur` does, which DINO and MoCo use.
+
+    Args:
+        radius: The standard deviation in pixels, or a range from which it is drawn uniformly. At
+            most 1000.
+        p: The probability that the op applies to an image.
+
+    Example:
+        >>> ops.PillowGaussianBlur(1)(np.array([[0, 0, 200, 0, 0]], np.uint8)).tolist()
+        [[11, 47, 81, 47, 11]]
+    """
 
     _channel_counts = ()
     radius: float | tuple[float, float] = (0.1, 2.0)
@@ -76,7 +95,17 @@ class PillowGaussianBlur(ColorOp):
 
 @dataclass(frozen=True)
 class RandomAdjustSharpness(ChanceOp):
-    """With probability `p`, smooth the image (a factor below 1) or sharpen it (above 1)."""
+    """Sharpen or smooth some images.
+
+    Args:
+        sharpness_factor: Below 1 smooths, 1 changes nothing, and above 1 sharpens.
+        p: The probability that the op applies to an image.
+
+    Example:
+        >>> dot = np.pad(np.array([[100]], np.uint8), 1)
+        >>> ops.RandomAdjustSharpness(2, p=1)(dot)[1].tolist()
+        [0, 162, 0]
+    """
 
     sharpness_factor: float
     p: float = 0.5

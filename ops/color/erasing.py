@@ -35,11 +35,19 @@ def _value(what: str, value: Any) -> Fill | str:
 
 @dataclass(frozen=True)
 class RandomErasing(ColorOp):
-    """With probability `p`, cover a rectangle with `value`, which is in the image's units.
+    """Cover a random rectangle of some images. It usually follows `Normalize`.
 
-    Its share of the area is uniform in `scale`, and the logarithm of its height over its width is
-    uniform in that of `ratio`. "random" is standard normal noise, or any level for uint8.
-    `inplace` is accepted and ignored.
+    Args:
+        p: The probability that the op applies to an image.
+        scale: The range of the rectangle's share of the area, which is drawn uniformly.
+        ratio: The range of its height over its width, which is drawn log-uniformly.
+        value: What covers it, in the image's units: one number, one for each channel, or "random",
+            which is standard normal noise, or any level for uint8.
+        inplace: Accepted as in torchvision, and ignored.
+
+    Example:
+        >>> int(ops.RandomErasing(p=1, value=9)(np.zeros((30, 60, 3), np.uint8), seed=0).max())
+        9
     """
 
     p: float = 0.5

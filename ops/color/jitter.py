@@ -66,8 +66,16 @@ def _jitter_pixels(pixels: Array, steps: Jitter) -> Array:
 class ColorJitter(ColorOp):
     """Change brightness, contrast, saturation and hue by random amounts, in a random order.
 
-    A number `x` means a factor from [max(0, 1 - x), 1 + x], or a hue shift from [-x, x] turns.
-    A pair is the range itself.
+    Args:
+        brightness: The range (low, high) of its factor, or `x` for (max(0, 1 - x), 1 + x). None
+            leaves it alone.
+        contrast: The same for the contrast.
+        saturation: The same for the saturation.
+        hue: The range of its shift in turns of the colour wheel, or `x` for (-x, x). At most 0.5.
+
+    Example:
+        >>> ops.ColorJitter(brightness=(0.5, 0.5))(np.array([[[200, 100, 0]]], np.uint8)).tolist()
+        [[[100, 50, 0]]]
     """
 
     brightness: float | tuple[float, float] | None = None
@@ -90,7 +98,12 @@ class ColorJitter(ColorOp):
 
 @dataclass(frozen=True)
 class RandomChannelPermutation(ColorOp):
-    """Put the channels in a random order."""
+    """Put the channels in a random order.
+
+    Example:
+        >>> ops.RandomChannelPermutation()(np.array([[[200, 100, 0]]], np.uint8), seed=1).tolist()
+        [[[200, 0, 100]]]
+    """
 
     _channel_counts = ()
 
@@ -113,9 +126,20 @@ class Distortion(NamedTuple):
 
 @dataclass(frozen=True)
 class RandomPhotometricDistort(ColorOp):
-    """SSD's colour distortion: four adjustments and a channel shuffle, each with probability `p`.
+    """SSD's colour distortion: four adjustments, and a shuffle of the channels.
 
     Contrast comes before saturation and hue, or after them, with equal chances.
+
+    Args:
+        brightness: The range of its factor.
+        contrast: The range of its factor.
+        saturation: The range of its factor.
+        hue: The range of its shift, in turns of the colour wheel, within -0.5 to 0.5.
+        p: The probability of each adjustment, and of the shuffle.
+
+    Example:
+        >>> ops.RandomPhotometricDistort()(np.zeros((30, 60, 3), np.uint8)).shape
+        (30, 60, 3)
     """
 
     brightness: tuple[float, float] = (0.875, 1.125)

@@ -114,7 +114,22 @@ class _Policy(ColorOp):
 
 @dataclass(frozen=True)
 class RandAugment(_Policy):
-    """torchvision's RandAugment: `num_ops` of 14 steps, all at the bin `magnitude`."""
+    """torchvision's RandAugment: a few of 14 steps, all at one magnitude.
+
+    Its shears, shifts and rotations move masks, boxes and keypoints too.
+
+    Args:
+        num_ops: How many steps are drawn for each image.
+        magnitude: Their strength, from 0 to `num_magnitude_bins - 1`.
+        num_magnitude_bins: How many magnitudes there are.
+        interpolation: "nearest", "bilinear" or "bicubic".
+        fill: The colour of the pixels that a geometric step uncovers, in the image's units. None is
+            black.
+
+    Example:
+        >>> ops.RandAugment(num_ops=2, magnitude=9)(np.zeros((30, 60, 3), np.uint8)).shape
+        (30, 60, 3)
+    """
 
     num_ops: int = 2
     magnitude: int = 9
@@ -141,7 +156,18 @@ class RandAugment(_Policy):
 
 @dataclass(frozen=True)
 class TrivialAugmentWide(_Policy):
-    """One of 14 steps, at a magnitude drawn uniformly from a wide range."""
+    """torchvision's TrivialAugment: one of 14 steps, at a magnitude drawn from a wide range.
+
+    Args:
+        num_magnitude_bins: How many magnitudes there are.
+        interpolation: "nearest", "bilinear" or "bicubic".
+        fill: The colour of the pixels that a geometric step uncovers, in the image's units. None is
+            black.
+
+    Example:
+        >>> ops.TrivialAugmentWide(interpolation="bilinear")(np.zeros((30, 60, 3), np.uint8)).shape
+        (30, 60, 3)
+    """
 
     num_magnitude_bins: int = 31
     interpolation: WarpFilter = "nearest"
@@ -163,7 +189,18 @@ def _policy_name(what: str, value: Any) -> str:
 
 @dataclass(frozen=True)
 class AutoAugment(_Policy):
-    """One of the 25 pairs of steps that were learned on the dataset `policy`."""
+    """torchvision's AutoAugment: one of 25 pairs of steps that were learned on a dataset.
+
+    Args:
+        policy: That dataset: "imagenet", "cifar10" or "svhn".
+        interpolation: "nearest", "bilinear" or "bicubic".
+        fill: The colour of the pixels that a geometric step uncovers, in the image's units. None is
+            black.
+
+    Example:
+        >>> ops.AutoAugment("cifar10")(np.zeros((30, 60, 3), np.uint8)).shape
+        (30, 60, 3)
+    """
 
     policy: Literal["imagenet", "cifar10", "svhn"] = "imagenet"
     interpolation: WarpFilter = "nearest"
@@ -183,8 +220,19 @@ class AutoAugment(_Policy):
 class TimmRandAugment(_Policy):
     """timm's RandAugment with increasing steps. The defaults are `rand-m9-mstd0.5-inc1`.
 
-    Each of `num_ops` draws from 15 steps applies with probability `p`, at a normally distributed
-    magnitude that is clipped to [0, 10]. The default fill is mid grey.
+    Args:
+        num_ops: How many of its 15 steps are drawn for each image.
+        magnitude: The mean strength of a step, from 0 to 10.
+        magnitude_std: The standard deviation of the strength, which is normal and clipped to 0 to
+            10.
+        p: The probability that a drawn step applies.
+        interpolation: "nearest", "bilinear" or "bicubic".
+        fill: The colour of the pixels that a geometric step uncovers, in the image's units. None is
+            mid grey.
+
+    Example:
+        >>> ops.TimmRandAugment(fill=(124, 116, 104))(np.zeros((30, 60, 3), np.uint8)).shape
+        (30, 60, 3)
     """
 
     _default_fill = 128

@@ -182,7 +182,7 @@ class LazyImage:
             return
         sampler: samplers.Sampler | merge_warps.History
         if self.history and not recolored and merge_warps.can_merge([*self.history, (move, size)]):
-            sampler = [*self.history, (move, size)]  # Multiplied out once no more steps come.
+            sampler = [*self.history, (move, size)]  # Multiplied out once no more moves come.
         else:
             if recolored or self._sampler is not None or self._frame.shown is not None:
                 self.array()

@@ -1,4 +1,4 @@
-"""Merges interpolating steps into one sampling. This is the one rewrite that changes pixels."""
+"""Merges interpolations into one sampling. This is the one rewrite that changes pixels."""
 
 from __future__ import annotations
 
@@ -105,7 +105,7 @@ def _zoom(move: Resample | Warp, size: Size) -> tuple[float, float]:
 
 
 def _widening(history: History) -> tuple[float, float]:
-    """How much the antialiased steps shrink, along the output's rows and columns."""
+    """How much the antialiased resizes shrink, along the output's rows and columns."""
     down = across = 1.0
     for move, size in history:
         if _antialiases(move, size):

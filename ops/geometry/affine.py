@@ -90,7 +90,21 @@ class _AngleOp(_WarpOp):
 
 @dataclass(frozen=True)
 class Rotate(_AngleOp):
-    """Turn the image counter-clockwise. With `expand`, the canvas grows to hold it all."""
+    """Rotate the image about its centre.
+
+    Args:
+        degrees: The angle, counter-clockwise. A number is fixed, a tuple (low, high) is a uniform
+            range, and a list is an equal choice.
+        interpolation: "bilinear" or "nearest".
+        border: What lies outside the image: "constant" is `fill`, and "replicate" repeats the edge.
+        fill: The colour of new pixels, in the image's units: one number, or one for each channel.
+            Masks have a fill of their own.
+        expand: Grow the canvas to hold the whole result. False keeps the size and cuts the corners.
+
+    Example:
+        >>> ops.Rotate(30)(np.zeros((30, 60, 3), np.uint8)).shape
+        (56, 68, 3)
+    """
 
     def warp(self, size: Size, params: float) -> Warp | Orientation:
         return rotation(size, params, self.expand, self.interpolation, self.border, self.fill)
@@ -106,7 +120,21 @@ class Rotate(_AngleOp):
 
 @dataclass(frozen=True)
 class ShearX(_AngleOp):
-    """Slide the rows. A positive angle, of at most 70 degrees, moves the top ones right."""
+    """Slide the rows sideways. A positive angle moves the top ones right.
+
+    Args:
+        degrees: The angle, at most 70 either way. A number is fixed, a tuple (low, high) is a
+            uniform range, and a list is an equal choice.
+        interpolation: "bilinear" or "nearest".
+        border: What lies outside the image: "constant" is `fill`, and "replicate" repeats the edge.
+        fill: The colour of new pixels, in the image's units: one number, or one for each channel.
+            Masks have a fill of their own.
+        expand: Grow the canvas to hold the whole result. False keeps the size and cuts the corners.
+
+    Example:
+        >>> ops.ShearX(45)(np.zeros((30, 60, 3), np.uint8)).shape
+        (30, 90, 3)
+    """
 
     _steepest = 70
 
@@ -119,7 +147,21 @@ class ShearX(_AngleOp):
 
 @dataclass(frozen=True)
 class ShearY(_AngleOp):
-    """Slide the columns. A positive angle, of at most 70 degrees, moves the right ones up."""
+    """Slide the columns up or down. A positive angle moves the right ones up.
+
+    Args:
+        degrees: The angle, at most 70 either way. A number is fixed, a tuple (low, high) is a
+            uniform range, and a list is an equal choice.
+        interpolation: "bilinear" or "nearest".
+        border: What lies outside the image: "constant" is `fill`, and "replicate" repeats the edge.
+        fill: The colour of new pixels, in the image's units: one number, or one for each channel.
+            Masks have a fill of their own.
+        expand: Grow the canvas to hold the whole result. False keeps the size and cuts the corners.
+
+    Example:
+        >>> ops.ShearY(45)(np.zeros((30, 60, 3), np.uint8)).shape
+        (90, 60, 3)
+    """
 
     _steepest = 70
 
@@ -163,7 +205,22 @@ class _FactorOp(GeometricOp):
 
 @dataclass(frozen=True)
 class Zoom(_FactorOp, _WarpOp):
-    """Magnify the image inside a fixed canvas. `factor_x` gives the width a factor of its own."""
+    """Magnify the image about its centre, inside a fixed canvas and without antialiasing.
+
+    Args:
+        factor: The magnification. A number is fixed, a tuple (low, high) is a uniform range, and a
+            list is an equal choice.
+        factor_x: A factor for the width, drawn separately. None uses `factor`. Two lists must be
+            equally long, and are drawn as pairs.
+        interpolation: "bilinear" or "nearest".
+        border: What lies outside the image: "constant" is `fill`, and "replicate" repeats the edge.
+        fill: The colour of new pixels, in the image's units: one number, or one for each channel.
+            Masks have a fill of their own.
+
+    Example:
+        >>> ops.Zoom((1, 2))(np.zeros((30, 60, 3), np.uint8)).shape
+        (30, 60, 3)
+    """
 
     def __post_init__(self) -> None:
         _FactorOp.__post_init__(self)
@@ -179,7 +236,21 @@ class Zoom(_FactorOp, _WarpOp):
 
 @dataclass(frozen=True)
 class Scale(_FactorOp, FilteredOp):
-    """Magnify the image and its canvas together: a `Resize` by a factor."""
+    """Magnify the image and its canvas together: a `Resize` by a factor.
+
+    Args:
+        factor: The magnification. A number is fixed, a tuple (low, high) is a uniform range, and a
+            list is an equal choice.
+        factor_x: A factor for the width, drawn separately. None uses `factor`. Two lists must be
+            equally long, and are drawn as pairs.
+        interpolation: "bilinear", "bicubic", "lanczos", "area" or "nearest", or the same as a
+            constant of torchvision's or Pillow's.
+        antialias: Widen the filter when shrinking, as Pillow does. "area" and "nearest" ignore it.
+
+    Example:
+        >>> ops.Scale(0.5)(np.zeros((30, 60, 3), np.uint8)).shape
+        (15, 30, 3)
+    """
 
     _: KW_ONLY
     interpolation: Interpolation = "bilinear"

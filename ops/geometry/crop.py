@@ -74,7 +74,18 @@ def _centred(size: Size, height: int, width: int) -> Window:
 
 @dataclass(frozen=True)
 class Crop(WindowOp):
-    """`image[top:top + height, left:left + width]`, which must lie inside the image."""
+    """Cut out `image[top:top + height, left:left + width]`, which must lie inside the image.
+
+    Args:
+        top: The window's first row.
+        left: Its first column.
+        height: Its number of rows.
+        width: Its number of columns.
+
+    Example:
+        >>> ops.Crop(1, 0, 1, 2)(np.array([[1, 2], [3, 4]])).tolist()
+        [[3, 4]]
+    """
 
     top: int
     left: int
@@ -97,7 +108,19 @@ class Crop(WindowOp):
 
 @dataclass(frozen=True)
 class CropNative(Crop):
-    """`Crop`, counted from where the corner was before the map's ops grew or cut the canvas."""
+    """`Crop`, counted from where the corner was before the map's ops grew or cut the canvas.
+
+    Args:
+        top: The window's first row, in those coordinates. It may be negative.
+        left: Its first column, likewise.
+        height: Its number of rows.
+        width: Its number of columns.
+
+    Example:
+        >>> rotate_in_place = ops.Compose([ops.Rotate(30), ops.CropNative(0, 0, 30, 60)])
+        >>> rotate_in_place(np.zeros((30, 60, 3), np.uint8)).shape
+        (30, 60, 3)
+    """
 
     _reads_origin = True
 
@@ -107,7 +130,15 @@ class CropNative(Crop):
 
 @dataclass(frozen=True)
 class CropSize(WindowOp):
-    """The centred window of `size`. An axis that is too short is padded with zeros."""
+    """Cut out the centred window of a size. An axis that is too short is padded with zeros.
+
+    Args:
+        size: The output's (height, width), or one number for a square.
+
+    Example:
+        >>> ops.CropSize((10, 20))(np.zeros((30, 60, 3), np.uint8)).shape
+        (10, 20, 3)
+    """
 
     size: SizeLike
 
@@ -123,12 +154,29 @@ class CropSize(WindowOp):
 
 @dataclass(frozen=True)
 class CenterCrop(CropSize):
-    """torchvision's name for `CropSize`."""
+    """Cut out the centred window of a size: torchvision's name for `CropSize`.
+
+    Args:
+        size: The output's (height, width), or one number for a square. An axis that is too short is
+            padded with zeros.
+
+    Example:
+        >>> ops.CenterCrop(24)(np.zeros((30, 60, 3), np.uint8)).shape
+        (24, 24, 3)
+    """
 
 
 @dataclass(frozen=True)
 class CropRatio(WindowOp):
-    """The largest centred window whose width is `ratio` times its height."""
+    """Cut out the largest centred window of an aspect ratio.
+
+    Args:
+        ratio: The window's width over its height.
+
+    Example:
+        >>> ops.CropRatio(1)(np.zeros((30, 60, 3), np.uint8)).shape
+        (30, 30, 3)
+    """
 
     ratio: float = 1.0
 
@@ -150,7 +198,15 @@ class CropRatio(WindowOp):
 
 @dataclass(frozen=True)
 class RCropRatio(CropRatio):
-    """The window of `CropRatio`, at a position drawn from all that fit."""
+    """Cut out the largest window of an aspect ratio, at a random position.
+
+    Args:
+        ratio: The window's width over its height.
+
+    Example:
+        >>> ops.RCropRatio(1.5)(np.zeros((30, 60, 3), np.uint8)).shape
+        (30, 45, 3)
+    """
 
     def draw(self, rng: Rng, size: Size) -> tuple[int, int]:
         height, width = self._largest(size)
@@ -169,7 +225,20 @@ def _padded(size: Size, padding: Padding | None) -> Region:
 
 @dataclass(frozen=True)
 class Pad(PadOp):
-    """Add a border. `padding` is one number, (left and right, top and bottom), or all four."""
+    """Add a border.
+
+    Args:
+        padding: Its width in pixels: one number, (left and right, top and bottom), or (left, top,
+            right, bottom).
+        fill: The colour of new pixels, in the image's units: one number, or one for each channel.
+            Masks have a fill of their own.
+        padding_mode: "constant" pads with `fill`. "edge", "reflect" and "symmetric" are those of
+            `np.pad`.
+
+    Example:
+        >>> ops.Pad((1, 0), fill=9)(np.array([[1, 2], [3, 4]])).tolist()
+        [[9, 1, 2, 9], [9, 3, 4, 9]]
+    """
 
     padding: Padding
     fill: Fill = 0
@@ -186,9 +255,21 @@ class Pad(PadOp):
 
 @dataclass(frozen=True)
 class RandomCrop(WindowOp):
-    """A window of `size` at a random place in the image, after `padding` as in `Pad`.
+    """Cut out a window at a random position, after any padding.
 
-    With `pad_if_needed`, an axis that is still too short gains what it lacks on both sides.
+    Args:
+        size: The output's (height, width), or one number for a square.
+        padding: A border that is added first, as by `Pad`. None adds none.
+        pad_if_needed: Add what an axis still lacks to both its sides. Otherwise a small image is an
+            error.
+        fill: The colour of new pixels, in the image's units: one number, or one for each channel.
+            Masks have a fill of their own.
+        padding_mode: "constant" pads with `fill`. "edge", "reflect" and "symmetric" are those of
+            `np.pad`.
+
+    Example:
+        >>> ops.RandomCrop(32, padding=4)(np.zeros((30, 60, 3), np.uint8)).shape
+        (32, 32, 3)
     """
 
     size: SizeLike

@@ -19,11 +19,20 @@ from dataflow.ops.image import GeometricOp, ImageSpec
 
 @dataclass(frozen=True)
 class ElasticDistortion(GeometricOp):
-    """Bend the image by a coarse grid of random shifts, blurred and stretched over the image.
+    """Deform the image by a coarse grid of random shifts, which is blurred and stretched over it.
 
-    `scale` is the strength, as a share of the image's size. The grid is blurred `iterations` times
-    by a Gaussian of `sigma` cells. `pin_edges` keeps the border in place, and `normalize` gives
-    every draw the same strength.
+    Args:
+        grid_height: The grid's number of rows, at least 3.
+        grid_width: Its number of columns. None uses `grid_height`.
+        scale: The strength. A shift of 1 is the image's whole size.
+        sigma: The standard deviation of the grid's Gaussian blur, in cells.
+        iterations: How many times the grid is blurred.
+        pin_edges: Hold the image's border still.
+        normalize: Bring the grid to unit norm, so that every draw has the same strength.
+
+    Example:
+        >>> ops.ElasticDistortion(4, scale=0.1)(np.zeros((30, 60, 3), np.uint8)).shape
+        (30, 60, 3)
     """
 
     _fusion_kind = fusion.LAZY._replace(interpolations=1)

@@ -61,35 +61,75 @@ class OrientationOp(GeometricOp):
 
 @dataclass(frozen=True)
 class FlipX(OrientationOp):
-    """Mirror left and right."""
+    """Mirror left and right.
+
+    Args:
+        p: The probability that the op applies to an image.
+
+    Example:
+        >>> ops.FlipX()(np.array([[1, 2], [3, 4]])).tolist()
+        [[2, 1], [4, 3]]
+    """
 
     _orientation = Orientation(flip_x=True)
 
 
 @dataclass(frozen=True)
 class FlipY(OrientationOp):
-    """Mirror top and bottom."""
+    """Mirror top and bottom.
+
+    Args:
+        p: The probability that the op applies to an image.
+
+    Example:
+        >>> ops.FlipY()(np.array([[1, 2], [3, 4]])).tolist()
+        [[3, 4], [1, 2]]
+    """
 
     _orientation = Orientation(flip_y=True)
 
 
 @dataclass(frozen=True)
 class RandomHorizontalFlip(FlipX):
-    """Mirror left and right, by default half of the time."""
+    """Mirror left and right, by default half of the time.
+
+    Args:
+        p: The probability that the op applies to an image.
+
+    Example:
+        >>> ops.RandomHorizontalFlip(p=1)(np.array([[1, 2], [3, 4]])).tolist()
+        [[2, 1], [4, 3]]
+    """
 
     p: float = 0.5
 
 
 @dataclass(frozen=True)
 class RandomVerticalFlip(FlipY):
-    """Mirror top and bottom, by default half of the time."""
+    """Mirror top and bottom, by default half of the time.
+
+    Args:
+        p: The probability that the op applies to an image.
+
+    Example:
+        >>> ops.RandomVerticalFlip(p=1)(np.array([[1, 2], [3, 4]])).tolist()
+        [[3, 4], [1, 2]]
+    """
 
     p: float = 0.5
 
 
 @dataclass(frozen=True)
 class Rotate90(OrientationOp):
-    """A quarter turn counter-clockwise."""
+    """Rotate by a quarter turn, counter-clockwise.
+
+    Args:
+        p: The probability that the op applies to an image.
+
+    Example:
+        >>> ops.Rotate90()(np.array([[1, 2], [3, 4]])).tolist()
+        [[2, 4], [1, 3]]
+    """
 
     _fusion_kind = fusion.QUARTER_TURN
     _orientation = QUARTER_TURNS[1]
@@ -97,14 +137,30 @@ class Rotate90(OrientationOp):
 
 @dataclass(frozen=True)
 class Rotate180(OrientationOp):
-    """A half turn."""
+    """Rotate by a half turn.
+
+    Args:
+        p: The probability that the op applies to an image.
+
+    Example:
+        >>> ops.Rotate180()(np.array([[1, 2], [3, 4]])).tolist()
+        [[4, 3], [2, 1]]
+    """
 
     _orientation = QUARTER_TURNS[2]
 
 
 @dataclass(frozen=True)
 class Rotate270(OrientationOp):
-    """A quarter turn clockwise."""
+    """Rotate by a quarter turn, clockwise.
+
+    Args:
+        p: The probability that the op applies to an image.
+
+    Example:
+        >>> ops.Rotate270()(np.array([[1, 2], [3, 4]])).tolist()
+        [[3, 1], [4, 2]]
+    """
 
     _fusion_kind = fusion.QUARTER_TURN
     _orientation = QUARTER_TURNS[3]

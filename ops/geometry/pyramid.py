@@ -29,7 +29,18 @@ def _halved(size: Size) -> Size:
 
 @dataclass(frozen=True)
 class PyramidDown(ImageOp):
-    """Blur with the taps 1 4 6 4 1 and keep every second pixel, the last one included."""
+    """Halve a uint8 or float32 image: blur with the taps 1 4 6 4 1, and keep every second pixel.
+
+    The last row and column are always kept, so odd sides are rounded up.
+
+    Args:
+        border: What lies outside the image: "constant" is `fill`, and "replicate" repeats the edge.
+        fill: The value outside the image, with `border="constant"`.
+
+    Example:
+        >>> ops.PyramidDown()(np.zeros((30, 60, 3), np.uint8)).shape
+        (15, 30, 3)
+    """
 
     border: Literal["replicate", "constant"] = "replicate"
     fill: float = 0
@@ -60,7 +71,19 @@ class PyramidDown(ImageOp):
 
 @dataclass(frozen=True)
 class GaussianPyramid(Op):
-    """Add the columns `image_1` to `image_{levels - 1}`, each `PyramidDown` of the one before."""
+    """Add the columns `image_1` to `image_{levels - 1}`, each `PyramidDown` of the one before.
+
+    Called alone, it returns the list of levels.
+
+    Args:
+        levels: The number of levels, from 1 to 64, counting the image itself.
+        border: What lies outside the image: "constant" is `fill`, and "replicate" repeats the edge.
+        fill: The value outside the image, with `border="constant"`.
+
+    Example:
+        >>> [level.shape for level in ops.GaussianPyramid(3)(np.zeros((30, 60, 3), np.uint8))]
+        [(30, 60, 3), (15, 30, 3), (8, 15, 3)]
+    """
 
     _wants_pixels = True
     levels: int

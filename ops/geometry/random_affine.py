@@ -60,7 +60,23 @@ def _about(matrix: Affine, x: float, y: float) -> Affine:
 
 @dataclass(frozen=True)
 class RandomRotation(_SampledOp, Translatable):
-    """Turn the image counter-clockwise by an angle from `degrees`, about `center` (x, y)."""
+    """Rotate the image counter-clockwise by a random angle, as torchvision does.
+
+    Args:
+        degrees: The range (low, high) of the angle, or `d` for (-d, d).
+        interpolation: "nearest", "bilinear" or "bicubic".
+        expand: Grow the canvas to hold the whole result. False keeps the size and cuts the corners.
+        center: The (x, y) of the pivot, in pixels from the top-left corner. None is the image's
+            centre.
+        fill: The colour of new pixels, in the image's units: one number, or one for each channel.
+            Masks have a fill of their own.
+        from_torchvision: Set by `.map` on an op that it made of a torchvision transform. Later maps
+            then keep their warps from merging with this one.
+
+    Example:
+        >>> ops.RandomRotation(15, "bilinear")(np.zeros((30, 60, 3), np.uint8)).shape
+        (30, 60, 3)
+    """
 
     degrees: float | tuple[float, float]
     interpolation: WarpFilter = "nearest"
@@ -99,10 +115,25 @@ class AffineDraw(NamedTuple):
 
 @dataclass(frozen=True)
 class RandomAffine(_SampledOp, Translatable):
-    """Shear, turn clockwise, scale and shift the image inside its canvas.
+    """Shear, rotate, scale and shift the image inside its canvas, as torchvision does.
 
-    `translate` is the largest shift, as shares of the width and the height. `shear` is a range of
-    degrees along x, or that and one along y.
+    Args:
+        degrees: The range (low, high) of the clockwise angle, or `d` for (-d, d).
+        translate: The largest shift, as shares of the (width, height). None does not shift.
+        scale: The range of the magnification. None does not scale.
+        shear: The range of the shear along x in degrees, or `d` for (-d, d). Four numbers add a
+            range along y. None does not shear.
+        interpolation: "nearest", "bilinear" or "bicubic".
+        fill: The colour of new pixels, in the image's units: one number, or one for each channel.
+            Masks have a fill of their own.
+        center: The (x, y) of the pivot, in pixels from the top-left corner. None is the image's
+            centre.
+        from_torchvision: Set by `.map` on an op that it made of a torchvision transform. Later maps
+            then keep their warps from merging with this one.
+
+    Example:
+        >>> ops.RandomAffine(10, translate=(0.1, 0.1))(np.zeros((30, 60, 3), np.uint8)).shape
+        (30, 60, 3)
     """
 
     degrees: float | tuple[float, float]
@@ -168,7 +199,19 @@ def _tears(corners: Corners, size: Size) -> bool:
 
 @dataclass(frozen=True)
 class RandomPerspective(_SampledOp):
-    """With probability `p`, pull each corner inwards by up to `distortion_scale` of half a side."""
+    """Pull the corners of some images inwards by random amounts, as torchvision does.
+
+    Args:
+        distortion_scale: The furthest that a corner moves, as a share of half a side.
+        p: The probability that the op applies to an image.
+        interpolation: "nearest", "bilinear" or "bicubic".
+        fill: The colour of new pixels, in the image's units: one number, or one for each channel.
+            Masks have a fill of their own.
+
+    Example:
+        >>> ops.RandomPerspective(0.3, p=1)(np.zeros((30, 60, 3), np.uint8)).shape
+        (30, 60, 3)
+    """
 
     _fusion_kind = fusion.WARP._replace(merges=False)
     distortion_scale: float = 0.5

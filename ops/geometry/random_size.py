@@ -47,7 +47,21 @@ def _times(size: Size, factor: float) -> Size:
 
 @dataclass(frozen=True)
 class RandomResize(_ResizeOp, Translatable):
-    """Bring the shorter side to a whole number from `min_size` up to, but not, `max_size`."""
+    """Resize the shorter side to a random length, with the aspect ratio kept.
+
+    Args:
+        min_size: The least length, in pixels.
+        max_size: One more than the greatest length.
+        interpolation: "bilinear", "bicubic", "lanczos", "area" or "nearest", or the same as a
+            constant of torchvision's or Pillow's.
+        antialias: Widen the filter when shrinking, as Pillow does. "area" and "nearest" ignore it.
+        from_torchvision: Set by `.map` on an op that it made of a torchvision transform. Later maps
+            then keep their warps from merging with this one.
+
+    Example:
+        >>> ops.RandomResize(10, 11)(np.zeros((30, 60, 3), np.uint8)).shape
+        (10, 20, 3)
+    """
 
     min_size: int
     max_size: int
@@ -71,7 +85,22 @@ class RandomResize(_ResizeOp, Translatable):
 
 @dataclass(frozen=True)
 class RandomShortestSize(_ResizeOp, Translatable):
-    """Bring the shorter side to one of `min_size`, or less if the longer would pass `max_size`."""
+    """Resize the shorter side to one of several lengths, with the aspect ratio kept.
+
+    Args:
+        min_size: The lengths to choose from, in pixels, or a single one.
+        max_size: The most for the longer side; the image is made smaller to meet it. None sets no
+            limit.
+        interpolation: "bilinear", "bicubic", "lanczos", "area" or "nearest", or the same as a
+            constant of torchvision's or Pillow's.
+        antialias: Widen the filter when shrinking, as Pillow does. "area" and "nearest" ignore it.
+        from_torchvision: Set by `.map` on an op that it made of a torchvision transform. Later maps
+            then keep their warps from merging with this one.
+
+    Example:
+        >>> ops.RandomShortestSize([40, 50], max_size=60)(np.zeros((30, 60, 3), np.uint8)).shape
+        (30, 60, 3)
+    """
 
     min_size: int | tuple[int, ...]
     max_size: int | None = None
@@ -98,9 +127,21 @@ class RandomShortestSize(_ResizeOp, Translatable):
 
 @dataclass(frozen=True)
 class ScaleJitter(_ResizeOp, Translatable):
-    """Resize by the factor that fits `target_size`, times a number drawn from `scale_range`.
+    """Resize by the factor that fits a size, times a random number: large-scale jitter.
 
-    As in torchvision, `target_size` is (width, height).
+    Args:
+        target_size: The size to fit, as (width, height) like torchvision's, or one number for a
+            square.
+        scale_range: The range from which that number is drawn uniformly.
+        interpolation: "bilinear", "bicubic", "lanczos", "area" or "nearest", or the same as a
+            constant of torchvision's or Pillow's.
+        antialias: Widen the filter when shrinking, as Pillow does. "area" and "nearest" ignore it.
+        from_torchvision: Set by `.map` on an op that it made of a torchvision transform. Later maps
+            then keep their warps from merging with this one.
+
+    Example:
+        >>> ops.ScaleJitter(120, scale_range=(0.25, 0.25))(np.zeros((30, 60, 3), np.uint8)).shape
+        (15, 30, 3)
     """
 
     target_size: SizeLike
@@ -124,9 +165,21 @@ class ScaleJitter(_ResizeOp, Translatable):
 
 @dataclass(frozen=True)
 class Letterbox(_ResizeOp):
-    """Resize to fit `size` with the aspect ratio kept, and pad the rest with `fill`.
+    """Resize to fit inside a size with the aspect ratio kept, and pad the rest.
 
-    Without `center` the image lies at the top left. Without `scale_up` it is never enlarged.
+    Args:
+        size: The output's (height, width), or one number for a square.
+        fill: The colour of new pixels, in the image's units: one number, or one for each channel.
+            Masks have a fill of their own.
+        interpolation: "bilinear", "bicubic", "lanczos", "area" or "nearest", or the same as a
+            constant of torchvision's or Pillow's.
+        center: Put the image in the middle. False puts it at the top left.
+        scale_up: Enlarge an image that is smaller than `size`. False only pads it.
+        antialias: Widen the filter when shrinking, as Pillow does. "area" and "nearest" ignore it.
+
+    Example:
+        >>> ops.Letterbox(64)(np.zeros((30, 60, 3), np.uint8)).shape
+        (64, 64, 3)
     """
 
     _fusion_kind = fusion.RESIZE._replace(merges=False)
@@ -162,7 +215,17 @@ class Letterbox(_ResizeOp):
 
 @dataclass(frozen=True)
 class PadToSize(PadOp):
-    """Pad on the right and at the bottom, until the image is at least of `size`."""
+    """Pad on the right and at the bottom, up to a size. A longer side is left as it is.
+
+    Args:
+        size: The least (height, width), or one number for both.
+        fill: The colour of new pixels, in the image's units: one number, or one for each channel.
+            Masks have a fill of their own.
+
+    Example:
+        >>> ops.PadToSize(40)(np.zeros((30, 60, 3), np.uint8)).shape
+        (40, 60, 3)
+    """
 
     size: SizeLike
     fill: Fill = 0
@@ -177,7 +240,18 @@ class PadToSize(PadOp):
 
 @dataclass(frozen=True)
 class RandomZoomOut(PadOp):
-    """With probability `p`, put the image anywhere on a canvas `side_range` times as large."""
+    """Put some images at a random position on a larger canvas, as SSD does.
+
+    Args:
+        fill: The colour of new pixels, in the image's units: one number, or one for each channel.
+            Masks have a fill of their own.
+        side_range: The range of the canvas's sides over the image's, from 1 up.
+        p: The probability that the op applies to an image.
+
+    Example:
+        >>> ops.RandomZoomOut(side_range=(2, 2), p=1)(np.zeros((30, 60, 3), np.uint8)).shape
+        (60, 120, 3)
+    """
 
     fill: Fill = 0
     side_range: tuple[float, float] = (1.0, 4.0)

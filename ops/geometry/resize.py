@@ -47,10 +47,34 @@ def fitted(size: Size, shorter: int, max_size: int | None) -> Size:
 
 @dataclass(frozen=True)
 class Resize(GeometricOp, Translatable):
-    """Resize to (height, width), or bring the shorter side to `size` and keep the aspect ratio.
+    """Resize the image. The defaults give what Pillow and torchvision give.
 
-    The defaults give what Pillow and torchvision give. `coordinates`, `roi`, `nearest_mode` and
-    `extrapolation_value` are ONNX's; `half_pixel_centers` and `align_corners` are older flags.
+    Args:
+        size: The output's (height, width). One number is the length of the shorter side, with the
+            aspect ratio kept.
+        interpolation: "bilinear", "bicubic", "lanczos", "area" or "nearest", or the same as a
+            constant of torchvision's or Pillow's.
+        antialias: Widen the filter when shrinking, as Pillow does. "area" and "nearest" ignore it.
+        coordinates: Where output pixels lie in the input, by ONNX's names: "half_pixel" (as with
+            None), "pytorch_half_pixel", "align_corners", "asymmetric", "tf_half_pixel_for_nn" or
+            "tf_crop_and_resize".
+        roi: For "tf_crop_and_resize", the region (top, left, bottom, right) as shares of the image.
+        nearest_mode: How "nearest" rounds: "floor", "ceil", "round_prefer_floor" or
+            "round_prefer_ceil". None is the last, or "floor" with asymmetric coordinates,
+            "tf_half_pixel_for_nn" or the two older flags.
+        extrapolation_value: The value where `roi` reaches outside the image.
+        max_size: With one number as `size`, the most for the longer side. None sets no limit.
+        half_pixel_centers: An older flag, used without `coordinates`. True is "half_pixel", unless
+            the interpolation is "nearest". That case and False are "asymmetric".
+        align_corners: An older flag for "align_corners", used without `coordinates`.
+        from_torchvision: Set by `.map` on an op that it made of a torchvision transform. Later maps
+            then keep their warps from merging with this one.
+
+    Example:
+        >>> ops.Resize(15)(np.zeros((30, 60, 3), np.uint8)).shape
+        (15, 30, 3)
+        >>> ops.Resize((8, 8), "bicubic")(np.zeros((30, 60, 3), np.uint8)).shape
+        (8, 8, 3)
     """
 
     _fusion_kind = fusion.RESIZE
@@ -134,10 +158,23 @@ class Resize(GeometricOp, Translatable):
 
 @dataclass(frozen=True)
 class RandomResizedCrop(FilteredOp):
-    """Crop a random window and resize it to `size`, with torchvision's distribution.
+    """Crop a random window and resize it, with torchvision's distribution.
 
-    The window's share of the area is uniform in `scale`, and the logarithm of its aspect ratio is
-    uniform in that of `ratio`. If none fits in `max_attempts`, the largest centred one is taken.
+    Of a JPEG, only the window is decoded.
+
+    Args:
+        size: The output's (height, width), or one number for a square.
+        scale: The range of the window's share of the area, which is drawn uniformly.
+        ratio: The range of its width over its height, which is drawn log-uniformly.
+        interpolation: "bilinear", "bicubic", "lanczos", "area" or "nearest", or the same as a
+            constant of torchvision's or Pillow's.
+        max_attempts: How many windows are tried. If none fits, the largest centred one within
+            `ratio` is taken.
+        antialias: Widen the filter when shrinking, as Pillow does. "area" and "nearest" ignore it.
+
+    Example:
+        >>> ops.RandomResizedCrop(16, scale=(0.5, 1))(np.zeros((30, 60, 3), np.uint8)).shape
+        (16, 16, 3)
     """
 
     _fusion_kind = fusion.RESIZE._replace(merges=False)  # Models were trained on these pixels.

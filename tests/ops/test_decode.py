@@ -67,7 +67,7 @@ def test_a_damaged_file_is_blamed_on_decode(optimize):
         [ops.Crop(13, 7, 150, 201), ops.Rotate90(), ops.FlipX(), ops.Resize((30, 20))],
     ],
 )
-def test_reduce_gives_nearly_the_same_picture_optimised_or_not(chain):
+def test_reduce_gives_nearly_the_same_image_optimised_or_not(chain):
     y, x = np.mgrid[:203, :251]
     source = df.FromSequence([encode(np.dstack([x, y, x // 2 + y // 2]).astype(np.uint8))] * 3)
     reduced = source.map(ops.Decode(reduce=True)).map(chain)

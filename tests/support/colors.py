@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from dataflow.core.geometry import Size
-from dataflow.core.rng import Rng, derive
+from dataflow.core.rng import DRAW_STREAM, Rng, derive
 from dataflow.core.rows import Context, Row
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.kernels import native
@@ -66,7 +66,7 @@ def largest_gap(ours, theirs):
 
 def draw_of(op, seed, size=(24, 31)):
     """What `op(image, seed=seed)` draws."""
-    return op.draw(Rng(derive(seed, 0)), Size(*size))
+    return op.draw(Rng(derive(seed, DRAW_STREAM)), Size(*size))
 
 
 def assert_follows(ours, image, transform, pillow=0, tensor=1, floats=2e-4):
@@ -97,7 +97,7 @@ def assert_shares(draws, expected):
 def with_mask(op, image, mask, seed):
     """The image and its mask after `op`."""
     specs = {"image": Spec(role="image"), "mask": Spec(role="mask")}
-    sample = Row({"image": image.copy(), "mask": mask.copy()}, derive(seed, 0), Context())
-    op._bind(OpInput(RowSpec(specs), tuple(specs)))(sample)
-    assert sample.error is None
-    return sample.values["image"], sample.values["mask"]
+    row = Row({"image": image.copy(), "mask": mask.copy()}, derive(seed, DRAW_STREAM), Context())
+    op._bind(OpInput(RowSpec(specs), tuple(specs)))(row)
+    assert row.error is None
+    return row.values["image"], row.values["mask"]

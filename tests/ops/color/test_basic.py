@@ -5,6 +5,7 @@ from torchvision.transforms import v2
 import dataflow as df
 from dataflow import ops
 from dataflow.errors import OpError, PlanError
+from tests.support.chains import optimized
 from tests.support.colors import (
     assert_follows,
     assert_shares,
@@ -86,15 +87,6 @@ def test_an_op_fuses_with_its_neighbours_and_changes_no_byte(op, dtype):
     (fast,), (plain,) = (list(ds.loader(num_workers=0, optimize=on)) for on in (True, False))
     assert fast["image"].tobytes() == plain["image"].tobytes()
     assert len(optimized(ds).child.ops) == 1
-
-
-def optimized(ds):
-    from dataflow.optim import passes
-
-    tree = ds.node
-    for each in passes(True):
-        tree, _ = each.run(tree)
-    return tree
 
 
 @pytest.mark.parametrize(

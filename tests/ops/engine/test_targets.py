@@ -109,7 +109,7 @@ def test_a_crop_clips_one_box_and_drops_another_with_all_that_is_its(batched):
     assert batch["boxes"][1].shape == (0, 4) and batch["masks"][1].shape == (0, 20, 30)
 
 
-def test_a_box_whose_hull_alone_reaches_the_picture_is_dropped():
+def test_a_box_whose_hull_alone_reaches_the_image_is_dropped():
     corner = painted([[47, 35, 63, 55], [5, 30, 15, 40]], 64, 64)
     row = after(corner, ops.RandomRotation((45, 45), center=(0, 0)))
     assert row["labels"].tolist() == [1]

@@ -32,8 +32,8 @@ def test_the_grids_are_blurred_as_by_opencv(pin):
 def test_a_shift_is_a_share_of_the_size_and_the_grid_is_bilinear():
     grids = np.zeros((2, 3, 3))
     grids[0, 1, 1], grids[1, 1, 1] = 0.2, -0.1
-    bend = ops.ElasticDistortion(3).warp(ops.Size(5, 9), grids)
-    ys, xs = bend.to_input(np.array([2, 1, 0]), np.array([4, 2, 4]))
+    remap = ops.ElasticDistortion(3).warp(ops.Size(5, 9), grids)
+    ys, xs = remap.to_input(np.array([2, 1, 0]), np.array([4, 2, 4]))
     assert ys == pytest.approx([2 - 1, 1 - 0.25, 0])
     assert xs == pytest.approx([4 + 0.9, 2 + 0.225, 4])
 
