@@ -5,6 +5,7 @@ from . import optim as optim
 from . import plan as plan
 from .config import ConfigError as ConfigError
 from .config import from_yaml as from_yaml
+from .core.pickling import restore as restore
 from .dataset import Dataset as Dataset
 from .dataset import Zip as Zip
 from .errors import DataflowError as DataflowError

@@ -9,13 +9,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from textwrap import indent
-from typing import TYPE_CHECKING, Any, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, overload
 
 import numpy as np
 
 from dataflow import plan
 from dataflow.core import checks
 from dataflow.core.display import with_short_repr
+from dataflow.core.pickling import Restorable
 from dataflow.core.rows import OnError
 from dataflow.core.spec import RowSpec
 from dataflow.errors import ArgumentTypeError
@@ -27,7 +28,7 @@ from dataflow.plan.node import Node, require_length, trunk
 from dataflow.plan.order.block_order import LANES
 from dataflow.plan.reader import Reader, Request
 from dataflow.runtime.error_log import with_cause
-from dataflow.runtime.options import ExecutorName, Options, default, takes_options
+from dataflow.runtime.options import ExecutorName, Options, default, given_arguments, takes_options
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
     from dataflow.runtime.prepare import Prepared
 
 
-class Dataset:
+class Dataset(Restorable):
     """A pipeline: a source, and the steps that follow it. Every source is a `Dataset`.
 
     A dataset never changes. Each step returns a new one, and reads no file. Loop over it, or over
@@ -401,7 +402,7 @@ class Dataset:
         """
         return self._then(plan.Zip(_nodes_of("zip", [self, *others]), strict))
 
-    @takes_options
+    @takes_options("a loader")
     def loader(
         self,
         seed: int = default(0),
@@ -445,7 +446,7 @@ class Dataset:
             ...     [len(batch["label"]) for batch in loader]
             [32, 16]
         """
-        options = {name: value for name, value in locals().items() if name != "self"}
+        options = given_arguments(locals())
         from dataflow.runtime.loader import Loader
 
         return Loader(self.node, loader_options(self, **options))
@@ -533,8 +534,27 @@ class Dataset:
     def __repr__(self) -> str:
         return f"Dataset:\n{indent(render(self.node), '  ')}"
 
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        reduced = super().__reduce_ex__(protocol)
+        return (*reduced[:2], self.__getstate__()) if self._loader_defaults else reduced
+
     def __getstate__(self) -> dict[str, Any]:
-        return {"node": self.node, "_loader_defaults": self._loader_defaults}
+        return {"node": self.node, "loader": self._loader_defaults}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.node = state["node"]
+        self._loader_defaults = state.get("loader", state.get("_loader_defaults", {}))
+
+    def _constructor_call(self) -> tuple[str, dict[str, Any]] | None:
+        if (call := super()._constructor_call()) is None:
+            return None
+        if isinstance(self.node, plan.Zip) and call[0] == "Zip":
+            return "Zip", {
+                "datasets": [*map(Dataset, self.node.inputs)],
+                "strict": self.node.strict,
+            }
+        source = self.node._constructor_call() if call[0] != "Dataset" else None
+        return call[0], source[1] if source else {"node": self.node}
 
     @cached_property
     def _reader(self) -> Reader:

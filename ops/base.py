@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 import numpy as np
 
+from dataflow.core.pickling import Restorable
 from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import OpError, PlanError, printable
@@ -48,7 +49,7 @@ class OpInput:
             )
 
 
-class Op(ABC):
+class Op(Restorable, ABC):
     """The type of everything that `.map` runs. An op is an immutable value that also runs alone.
 
     To write one, make a frozen dataclass of `ImageOp`, `PixelOp` or `GeometricOp`.
@@ -58,6 +59,7 @@ class Op(ABC):
         True
     """
 
+    _exporter = "ops"
     _parts: tuple[Op, ...] = ()  # The ops that this one runs, if any.
     _fusion_kind: ClassVar[Fusion] = Fusion()
 

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import ClassVar, TypeVar
 
 from dataflow.core import checks
+from dataflow.core.pickling import Restorable
 from dataflow.core.spec import RowSpec
 from dataflow.errors import ArgumentError, ArgumentTypeError
 from dataflow.plan.reader import Reader
@@ -18,7 +19,7 @@ Narrow = Callable[["Node", Iterable[str]], "Node"]
 
 
 @dataclass(frozen=True)
-class Node(ABC):
+class Node(Restorable, ABC):
     """A source or a step in a pipeline's tree. Nodes are immutable, and reading them is free.
 
     A step's fields are its input and the arguments of its `Dataset` method, under their names.
@@ -32,6 +33,7 @@ class Node(ABC):
         ('Shuffle', ['ImageFolder'])
     """
 
+    _exporter = "plan"
     method: ClassVar[str] = ""  # The `Dataset` method that adds this node.
     rowwise: ClassVar[bool] = False  # It works on each row alone, and keeps their order.
     random: ClassVar[bool] = False  # It gives rows in a new random order in each epoch.

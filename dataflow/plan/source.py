@@ -9,9 +9,11 @@ from functools import cached_property, partial
 from typing import Any, ClassVar
 
 from dataflow.core.arrays import Array
+from dataflow.core.pickling import Restorable, field_values
 from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec
 from dataflow.errors import printable
+from dataflow.old_names import find_class
 from dataflow.plan.node import Node
 from dataflow.plan.reader import Reader, Request, merge, readers
 
@@ -69,7 +71,7 @@ def gather(table: Callable[[SourceReader], Array], reader: Reader, request: Requ
 
 
 @dataclass(frozen=True)
-class SourceArgs(ABC):
+class SourceArgs(Restorable, ABC):
     """A source's arguments, as fields that are named as in its public class."""
 
     name: ClassVar[str]  # Of that class.
@@ -139,3 +141,8 @@ class Source(Node):
 
     def describe(self) -> str:
         return self.origin.describe()
+
+    def _constructor_call(self) -> tuple[str, dict[str, Any]] | None:
+        if find_class(self.name, "") is None:
+            return super()._constructor_call()
+        return f"{self.name}.node", {**field_values(self.origin), "workers": self.workers}

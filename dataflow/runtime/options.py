@@ -32,20 +32,30 @@ def default(value: T) -> T:
     return cast(T, _Default(value))
 
 
-def takes_options(method: Callable[P, T]) -> Callable[P, T]:
-    """Makes an unknown option, or one that is given twice, an error that lists the options."""
+def given_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a method's arguments, as `locals()` has them, that its caller gave."""
+    return {n: v for n, v in arguments.items() if n != "self" and not isinstance(v, _Default)}
 
-    @wraps(method)
-    def checked(*values: P.args, **named: P.kwargs) -> T:
-        signature = inspect.signature(method)
-        try:
-            signature.bind(*values, **named)
-        except TypeError as error:
-            known = ", ".join(list(signature.parameters)[1:])
-            raise ArgumentTypeError(f"loader: {error}", f"use {known}, each at most once") from None
-        return method(*values, **named)
 
-    return checked
+def takes_options(
+    owner: str, advice: str = "use one of", remedies: Mapping[str, str] = {}
+) -> Callable[[Callable[P, T]], Callable[P, T]]:
+    """Makes a method answer an unknown option, or one that is given twice, with a remedy."""
+
+    def decorate(method: Callable[P, T]) -> Callable[P, T]:
+        @wraps(method)
+        def checked(*values: P.args, **named: P.kwargs) -> T:
+            known = list(inspect.signature(method).parameters)[1:]
+            for name in sorted(named.keys() - known):
+                remedy = remedies.get(name, f"{advice} {', '.join(known)}")
+                raise ArgumentTypeError(f"{owner} has no option {name!r}", remedy)
+            for name in sorted(named.keys() & known[: len(values) - 1]):
+                raise ArgumentTypeError(f"{owner} got {name!r} both by position and by name")
+            return method(*values, **named)
+
+        return checked
+
+    return decorate
 
 
 @dataclass(frozen=True)
@@ -82,14 +92,13 @@ class Options:
     )
 
     @classmethod
-    def of(cls, defaults: Mapping[str, Any], given: Mapping[str, Any]) -> Options:
-        """The options that were `given`, over a dataset's own `defaults`."""
+    def of(cls, defaults: Mapping[str, Any], chosen: Mapping[str, Any]) -> Options:
+        """The options that were `chosen`, over a dataset's own `defaults`."""
         known = [option.name for option in fields(cls)]
-        if unknown := [name for name in given if name not in known]:
+        if unknown := [name for name in chosen if name not in known]:
             raise ArgumentTypeError(
                 f"a loader has no option {unknown[0]!r}", f"use one of {', '.join(known)}"
             )
-        chosen = {name: value for name, value in given.items() if not isinstance(value, _Default)}
         return cls(**{**defaults, **chosen})
 
     def __post_init__(self) -> None:

@@ -3,48 +3,34 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import fields
-from functools import wraps
-from typing import Any, ParamSpec
+from typing import Any
 
 from dataflow.dataset import Dataset, loader_options
 from dataflow.errors import ArgumentTypeError
 from dataflow.runtime.options import Options
 
-P = ParamSpec("P")
 
-
-def refuse_unknown(
-    advice: str, remedies: Mapping[str, str]
-) -> Callable[[Callable[P, None]], Callable[P, None]]:
-    """Makes a constructor answer an unknown keyword with its remedy, or else with `advice`
-    followed by the keywords that it does take."""
-
-    def decorate(init: Callable[P, None]) -> Callable[P, None]:
-        known = list(inspect.signature(init).parameters)[1:]
-
-        @wraps(init)
-        def checked(*values: P.args, **named: P.kwargs) -> None:
-            for name in sorted(named.keys() - known):
-                raise ArgumentTypeError(
-                    f"{type(values[0]).__name__} has no option {name!r}",
-                    remedies.get(name, f"{advice} {', '.join(known)}"),
-                )
-            init(*values, **named)
-
-        return checked
-
-    return decorate
-
-
-def read_options(arguments: Mapping[str, Any], **fixed: Any) -> Options:
-    """The loader's options among a constructor's `locals()`, over its dataset's defaults."""
+def read_options(owner: str, arguments: Mapping[str, Any], **fixed: Any) -> Options:
+    """The loader's options among a constructor's arguments, over its dataset's defaults."""
     if not isinstance(dataset := arguments["dataset"], Dataset):
         raise ArgumentTypeError(
-            f"{type(arguments['self']).__name__} takes a dataflow dataset, "
-            f"not {type(dataset).__name__}",
+            f"{owner} takes a dataflow dataset, not {type(dataset).__name__}",
             "use dataflow.ImageFolder, or wrap a torch dataset in dataflow.FromSequence",
         )
     names = arguments.keys() & {option.name for option in fields(Options)}
     return loader_options(dataset, **{name: arguments[name] for name in names}, **fixed)
+
+
+def arguments_of_version_1(kind: type, attributes: Mapping[str, Any]) -> dict[str, Any]:
+    """The constructor's arguments, from the attributes that the first pickles held."""
+    selection, finisher = attributes["_selection"], attributes.get("_finish")
+    found = vars(attributes["_options"]) | {
+        "dataset": attributes["_dataset"] if finisher is None else Dataset(attributes["_written"]),
+        "columns": selection._names[0] if selection._single else selection._names,
+        "device": attributes.get("_device"),
+        "dtype": finisher and finisher._dtype,
+        "channels_last": finisher and finisher._channels_last,
+    }
+    return {name: found[name] for name in inspect.signature(kind).parameters}

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import operator
 import os
 import pickle
 import warnings
 import weakref
 from collections.abc import Sequence
+from multiprocessing.context import get_spawning_popen
 from typing import Any
 
 import cloudpickle
@@ -24,12 +24,13 @@ from dataflow.plan.node import require_length
 from dataflow.plan.reader import Request, readers
 from dataflow.plan.selection.row_selection import is_random
 from dataflow.runtime.error_log import ErrorLog, with_cause
-from dataflow.runtime.options import default
+from dataflow.runtime.options import default, given_arguments, takes_options
 from dataflow.runtime.prepare import prepare
 from dataflow.runtime.seek_index import SharedSeekIndex
-from dataflow.torch.arguments import read_options, refuse_unknown
+from dataflow.torch.arguments import arguments_of_version_1, read_options
 from dataflow.torch.tensors import Selection, as_tensors
 
+_OPENED = ("_arguments", "_options", "_dataset", "_program", "_selection", "_log", "_seeking")
 _POSITIONS = 1 << 42  # Draws repeat too rarely to matter, and a batch's positions fit an int64.
 
 
@@ -65,7 +66,9 @@ class TorchDataset(torch.utils.data.Dataset[Any]):
         torch.Size([8, 3, 32, 32])
     """
 
-    @refuse_unknown("give it to the DataLoader, or use one of", {})
+    __module__ = "dataflow.torch"  # The path that pickles hold.
+
+    @takes_options("TorchDataset", "give it to the DataLoader, or use one of")
     def __init__(
         self,
         dataset: Dataset,
@@ -78,7 +81,8 @@ class TorchDataset(torch.utils.data.Dataset[Any]):
         seek_index: bool | int = default(True),
         cache_dir: str | os.PathLike[str] | None = default(None),
     ) -> None:
-        self._options = read_options(locals(), num_workers=0, timeout=None)
+        self._arguments = given_arguments(locals())
+        self._options = read_options("TorchDataset", self._arguments, num_workers=0, timeout=None)
         require_length(dataset.node)
         self._dataset = dataset
         self._program = prepare(dataset.node, self._options).program
@@ -132,11 +136,23 @@ class TorchDataset(torch.utils.data.Dataset[Any]):
             self._log.add(error)
         return items
 
-    def __getstate__(self) -> tuple[bytes, bytes]:
-        """With cloudpickle, lambdas reach spawned workers too."""
-        return cloudpickle.dumps({**vars(self), "_seeking": None}), pickle.dumps(self._seeking)
+    def __getstate__(self) -> bytes | tuple[bytes, bytes]:
+        """The arguments, and a subclass's attributes. With cloudpickle, lambdas work too.
 
-    def __setstate__(self, state: tuple[bytes, bytes]) -> None:
-        vars(self).update(pickle.loads(state[0]))
-        with contextlib.suppress(OSError):  # The index has gone with the process that made it.
-            self._seeking = pickle.loads(state[1])
+        A spawned worker gets the open dataset, and so shares its file list and its indexes.
+        """
+        if get_spawning_popen() is not None:
+            return cloudpickle.dumps({**vars(self), "_seeking": None}), pickle.dumps(self._seeking)
+        others = {name: value for name, value in vars(self).items() if name not in _OPENED}
+        return bytes(cloudpickle.dumps((others, self._arguments)))
+
+    def __setstate__(self, state: bytes | tuple[bytes, bytes]) -> None:
+        if isinstance(state, bytes):
+            attributes, arguments = pickle.loads(state)
+        elif "_arguments" in (attributes := pickle.loads(state[0])):
+            vars(self).update(attributes, _seeking=pickle.loads(state[1]))
+            return
+        else:
+            arguments = arguments_of_version_1(TorchDataset, attributes)
+        vars(self).update(attributes)
+        TorchDataset.__init__(self, **arguments)

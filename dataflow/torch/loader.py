@@ -17,9 +17,9 @@ from dataflow.dataset import Dataset
 from dataflow.errors import SampleError
 from dataflow.runtime import split_tail
 from dataflow.runtime.loader import Loader as CoreLoader
-from dataflow.runtime.options import ExecutorName, default
+from dataflow.runtime.options import ExecutorName, default, given_arguments, takes_options
 from dataflow.torch import ranks
-from dataflow.torch.arguments import read_options, refuse_unknown
+from dataflow.torch.arguments import arguments_of_version_1, read_options
 from dataflow.torch.device_ops import Finisher
 from dataflow.torch.iterator import DeviceIterator
 from dataflow.torch.tensors import Selection
@@ -36,6 +36,11 @@ _DATALOADER_REMEDIES = {
     "persistent_workers": "leave it out, since workers always stay up",
     "worker_init_fn": "leave it out, since generators are seeded for each sample",
     "generator": "pass seed",
+}
+
+_OPENED = {
+    *("_arguments", "_options", "_written", "_selection", "_device", "_split", "_finish"),
+    *("_transfer", "_loop", "_start_batch", "_core", "_shard", "_samples"),
 }
 
 
@@ -82,7 +87,9 @@ class Loader:
 
     batch_sampler = None  # Lightning reads it from a loader that has a sampler.
 
-    @refuse_unknown("use one of", _DATALOADER_REMEDIES)
+    __module__ = "dataflow.torch"  # The path that pickles hold.
+
+    @takes_options("Loader", "use one of", _DATALOADER_REMEDIES)
     def __init__(
         self,
         dataset: Dataset,
@@ -103,7 +110,8 @@ class Loader:
         seek_index: bool | int = default(True),
         cache_dir: str | os.PathLike[str] | None = default(None),
     ) -> None:
-        self._options = read_options(locals())
+        self._arguments = given_arguments(locals())
+        self._options = read_options("Loader", self._arguments)
         self._written = dataset.node
         self._selection = Selection(columns, dataset.spec)
         self._device = None if device is None else parse_device(device)
@@ -115,7 +123,7 @@ class Loader:
         self._loop: DeviceIterator | None = None  # The newest, until the position is set anew.
         # `set_epoch`'s arguments, to call it again if the world size changes: they count batches.
         self._start_batch: tuple[int, int] | None = None
-        self._open(None)
+        self._open()
 
     def __len__(self) -> int:
         """The batches that this rank gets in a whole epoch."""
@@ -237,17 +245,17 @@ class Loader:
         self._core.close()
 
     def __getstate__(self) -> bytes:
-        """The pipeline and the position. With cloudpickle, lambdas reach a spawned rank too."""
-        kept = {k: v for k, v in vars(self).items() if k not in ("_core", "_samples")}
-        data: bytes = cloudpickle.dumps(
-            ({**kept, "_transfer": None, "_loop": None}, self._next_position())
-        )
-        return data
+        """The arguments, the position and a subclass's attributes. Lambdas work too."""
+        others = {name: value for name, value in vars(self).items() if name not in _OPENED}
+        return bytes(cloudpickle.dumps((others, vars(self._next_position()), self._arguments)))
 
     def __setstate__(self, data: bytes) -> None:
-        kept, position = cloudpickle.loads(data)
-        vars(self).update(kept)
-        self._open(position)
+        attributes, position, *arguments = cloudpickle.loads(data)
+        if not arguments:
+            position, arguments = vars(position), [arguments_of_version_1(Loader, attributes)]
+        vars(self).update(attributes)
+        Loader.__init__(self, **arguments[0])
+        self._go_to(_Position(**position))
 
     @cached_property
     def _samples(self) -> Dataset:
@@ -259,24 +267,23 @@ class Loader:
             return ranks.detect()
         return self._options.rank or 0, self._options.world_size
 
-    def _open(self, position: _Position | None) -> None:
-        shard = self._find_shard()
-        core = CoreLoader(
-            self._split.head, replace(self._options, rank=shard[0], world_size=shard[1])
-        )
-        if position is not None:
-            core.load_state_dict(position.state)
-            if position.start is not None:
-                core.set_epoch(*position.start)
-        self._core, self._shard = core, shard
+    def _open(self) -> None:
+        rank, world_size = self._find_shard()
+        options = replace(self._options, rank=rank, world_size=world_size)
+        self._core, self._shard = CoreLoader(self._split.head, options), (rank, world_size)
+
+    def _go_to(self, position: _Position) -> None:
+        self.load_state_dict(position.state)
+        if position.start is not None:
+            self.set_epoch(*position.start)
 
     def _reshard(self) -> CoreLoader:
         """The core loader, made anew if the rank or world size has changed since it was made."""
         if self._find_shard() != self._shard:
             position = self._next_position()
             self.close()
-            self._open(position)
-            self._end_loop()
+            self._open()
+            self._go_to(position)
         return self._core
 
     def _next_position(self) -> _Position:

@@ -189,9 +189,6 @@ class _Spare(threading.local):
     array: Array | None = None
     idle_references = 0
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), ()
-
     def lease(self, like: Array) -> Array:
         """The thread's buffer, or a new one while an earlier result still refers to that."""
         if self.array is None or sys.getrefcount(self.array) > self.idle_references:

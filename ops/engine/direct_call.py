@@ -24,9 +24,6 @@ class DirectCall:
 
     _last: tuple[object, Callable[[Row], None]] | None = None
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), ()
-
     def run(self, name: str, bind: Bind, image: Any, seed: int | None) -> Any:
         key = random.getrandbits(64) if seed is None else checks.whole_number("seed", seed)
         given = read_only(image) if isinstance(image, np.ndarray) else image

@@ -146,7 +146,7 @@ def _function(function: FunctionType) -> Iterator[Any]:
     module = function.__globals__.get("__name__")
     yield function.__qualname__
     if _is_installed(module):
-        yield module, _version(module)
+        yield _library_name(module), _version(module)
         if "<" not in function.__qualname__:
             yield getattr(function, "__wrapped__", None)
             return
@@ -208,7 +208,7 @@ def _code(code: CodeType) -> Iterable[Any]:
 
 def _class(kind: type) -> Iterable[Any]:
     if _is_installed(kind.__module__):
-        return kind.__module__, kind.__qualname__, _version(kind.__module__)
+        return _library_name(kind.__module__), kind.__qualname__, _version(kind.__module__)
     members = {
         name: member
         for name, member in vars(kind).items()
@@ -217,6 +217,11 @@ def _class(kind: type) -> Iterable[Any]:
         and type(member).__name__ not in ("member_descriptor", "_tuplegetter")
     }
     return kind.__qualname__, kind.__bases__, members
+
+
+def _library_name(module: str | None) -> str | None:
+    """Our own modules count as one, so that moving code does not change a key."""
+    return "dataflow" if module and module.startswith("dataflow.") else module
 
 
 def _version(module: str | None) -> str:

@@ -36,9 +36,6 @@ class Stores:
     def __init__(self) -> None:
         self._kept: dict[str, _Kept] = {}  # One for each way in which the passes leave the tree.
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Stores, ()
-
     def open(
         self, tree: Node, reader: Reader, rows: int, folder: Path | None, max_bytes: int | None
     ) -> Store:
