@@ -22,7 +22,6 @@ from dataflow.ops.base import (
     with_inputs,
 )
 from dataflow.ops.function import Function, UserFunction
-from dataflow.ops.views import Views
 from dataflow.plan.node import Narrow, Node, UnaryNode
 from dataflow.plan.reader import Reader, Request, RowwiseReader
 
@@ -103,6 +102,8 @@ def random_ops(op: Op) -> Iterator[str]:
 
     Having a draw id does not show that: every function has one, and so has `Views`.
     """
+    from dataflow.ops.views import Views  # Few pipelines need it, and it is slow to import.
+
     if isinstance(op, Function):
         if UserFunction(op.fn)._takes_rng:
             yield op.name

@@ -94,6 +94,15 @@ def test_using_an_op_does_not_change_it():
     assert fingerprint([op]) == before
 
 
+def test_moving_one_of_our_classes_or_functions_changes_no_key(monkeypatch):
+    values = [ops.Resize(8), ops.modes, ops.Size(2, 3)]
+    before = fingerprint(values)
+    monkeypatch.setattr(ops.Resize, "__module__", "dataflow.ops.elsewhere")
+    monkeypatch.setattr(ops.Size, "__module__", "dataflow.elsewhere")
+    monkeypatch.setitem(ops.modes.__globals__, "__name__", "dataflow.elsewhere")
+    assert fingerprint(values) == before != fingerprint([ops.Resize(9), *values[1:]])
+
+
 def test_it_is_the_same_in_every_process(tmp_path):
     text = """
         from dataflow.plan.caching.fingerprint import fingerprint
