@@ -13,7 +13,7 @@ import click
 
 import dataflow as df
 from dataflow import ops
-from dataflow.cli.terminal import say
+from dataflow.cli.terminal import config_files, say
 from dataflow.config import ConfigError, catalog
 from dataflow.config.calls import Parameter
 from dataflow.config.document import Scalar
@@ -68,6 +68,7 @@ class PipelineArgs:
     def dataset(self, path: str | None) -> df.Dataset:
         """A config's pipeline, or the usual training recipe on a folder or on generated images."""
         if path is not None and not _is_folder(path):
+            config_files().append(os.path.expanduser(path))
             dataset = read_config(path, self.variables, self.allow_import, self.encoding, locator())
         elif self.variables:
             raise ArgumentError("--set is for a config, and a folder has no variables")
@@ -144,10 +145,8 @@ def _metavar(value_type: basic.ValueType) -> str:
         return "|".join(_metavar(f) for f in value_type.members if not isinstance(f, basic.Null))
     if isinstance(value_type, basic.Choice):
         return "|".join(value_type.options)
-    names = {basic.Bool: "true|false", basic.Int: "N", PathOrUrl: "PATH"}
-    return names.get(
-        type(value_type), "NUMBER" if isinstance(value_type, basic.Number) else "VALUE"
-    )
+    names = {basic.Bool: "true|false", basic.Int: "N", basic.Number: "NUMBER", PathOrUrl: "PATH"}
+    return names.get(type(value_type), "VALUE")
 
 
 def pipeline_flags(*only: str) -> Callable[[F], F]:

@@ -70,9 +70,18 @@ def progress(label: str, total: int | None, unit: str) -> tqdm[Any]:
     return tqdm(desc=label, total=total, unit=unit, leave=False, disable=None, dynamic_ncols=True)
 
 
+def config_files() -> list[str]:
+    """The configs that the running command has read."""
+    context = click.get_current_context(silent=True)  # A loader's threads have none.
+    return context.meta.setdefault("dataflow.configs", []) if context else []
+
+
 def _print_problem(kind: str, message: object) -> None:
-    """Print a warning or an error, with the loader's `on_error` spelled as the command's flag."""
+    """Print a warning or an error, with Python's arguments spelled as the command's flags."""
     text = re.sub(_ON_ERROR, "--on-error skip", str(message))
+    # The flag is only for a config. A manifest's encoding is an argument of its source.
+    if any(text.startswith((f"{file} ", f"{file}: ")) for file in config_files()):
+        text = re.sub(r"encoding='(\w+)'", r"--encoding \1", text)
     say(f"{kind}: {text}", err=True)
 
 

@@ -56,6 +56,16 @@ def test_the_encoding_flag_is_apart_from_a_variable_of_that_name(command, config
     assert "猫x" in result.json["after"]["columns"] and not result.err
 
 
+def test_a_guessed_encoding_names_the_flag_only_for_a_config(command, config, tmp_path):
+    path = config("")
+    path.write_bytes(path.read_bytes() + "# Le café est très bon".encode("cp1252"))
+    warning = command("explain", path).err
+    assert "Pass --encoding cp1252" in warning and "encoding=" not in warning
+    (tmp_path / "list.csv").write_bytes("path,label\na.jpg,café très\n".encode("cp1252"))
+    path.write_text("source: {Manifest: list.csv}")
+    assert "Pass encoding='cp1252'" in command("run", path, "--num-workers", 0).err
+
+
 def test_run_counts_samples_and_batches(command, config):
     path = config("steps: [batch: '${n}']\nloader: {num_workers: 1, executor: thread}")
     result = command("run", path, "--set", "n=5", "--epochs", 2, "--json").json
