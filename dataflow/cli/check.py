@@ -124,11 +124,9 @@ def survey(name: str, dataset: Dataset) -> Survey:
     decoders = (op._decoder for node in nodes if isinstance(node, Map) for op in node.ops)
     decode = replace(next(filter(None, decoders), Decode()), reduce=False)
     sources: list[Source] = []
-    for node in nodes:
-        if isinstance(node, Source) and not any(
-            node.origin is s.origin or node == s for s in sources
-        ):
-            sources.append(node)
+    for source in (node for node in nodes if isinstance(node, Source)):
+        if not any(source.origin is seen.origin or source == seen for seen in sources):
+            sources.append(source)
     options = loader_options(
         dataset, on_error="skip", max_errors=None, seek_index=False, rank=None, world_size=None
     )
@@ -235,14 +233,12 @@ def report(result: dict[str, Any], everything: bool) -> str:
     if "name" not in result:
         first, second = (printable(result[key]["name"]) for key in ("first", "second"))
         shifted = result["other_labels"].items()
+        shared = (files["first"] + files["second"] for files in result["in_both"])
         sections = [
             section(f"Classes only in {first}", zip(result["only_in_first"])),
             section(f"Classes only in {second}", zip(result["only_in_second"])),
             section("Classes whose labels differ", ((n, f"{a} and {b}") for n, (a, b) in shifted)),
-            section(
-                "Files in both",
-                ((" = ".join(f["first"] + f["second"]),) for f in result["in_both"]),
-            ),
+            section("Files in both", ((" = ".join(paths),) for paths in shared)),
         ]
         if shifted:
             sections.append("To fix the labels: give both sources the same `classes`.")

@@ -63,7 +63,7 @@ class Call:
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
-        """The parameters by name, with `**kwargs` under "**"."""
+        """The parameters by name, with `**kwargs` under "**". Private keywords are left out."""
         try:
             listed = list(inspect.signature(self.function).parameters.values())[self.method :]
         except (TypeError, ValueError):  # Some C functions have no signature.
@@ -75,7 +75,7 @@ class Call:
                 found[name] = Parameter(name, basic.ListOf(type_for(hint)), (), True)
             elif parameter.kind is parameter.VAR_KEYWORD:
                 found["**"] = Parameter(name, type_for(hint), None)
-            else:
+            elif not (name.startswith("_") and parameter.kind is parameter.KEYWORD_ONLY):
                 found[name] = Parameter(name, type_for(hint), parameter.default)
         return {**found, **{parameter.name: parameter for parameter in self.extra}}
 

@@ -84,9 +84,8 @@ def _write_call(call: Call, values: Mapping[str, Any]) -> Any:
         value = written[call.first.name]
         if value is not None and not (isinstance(value, dict) and value.keys() & call.named.keys()):
             return {call.name: value}
-    return {
-        call.name: _FlowMap(written) if all(map(_fits_on_a_line, written.values())) else written
-    }
+    one_line = all(map(_fits_on_a_line, written.values()))
+    return {call.name: _FlowMap(written) if one_line else written}
 
 
 def _is_default(parameter: Parameter, value: Any) -> bool:
@@ -103,9 +102,8 @@ def _write_argument(parameter: Parameter, value: Any) -> Any:
     if parameter.type.drawn and isinstance(value, list | tuple):
         return _FlowMap({"range" if isinstance(value, tuple) else "choice": _write_value(value)})
     if parameter.name == "buffer" and isinstance(value, np.ndarray):
-        return _FlowMap(
-            dtype=value.dtype.name, shape=_write_value(value.shape)
-        )  # Values do not matter.
+        # Its values do not matter.
+        return _FlowMap(dtype=value.dtype.name, shape=_write_value(value.shape))
     if parameter.name == "storage_options" and value:
         return _Secret("storage_options", _write_value(value))
     return _write_value(value)
@@ -236,6 +234,11 @@ class _Dumper(yaml.SafeDumper):
         name = f"{secret.name}_{number + 1}" if number else secret.name
         return self.represent_str(f"${{{name}}}")
 
+    def represent_flow(self, data: _FlowMap | _FlowList) -> yaml.Node:
+        node = self.represent_dict(data) if isinstance(data, dict) else self.represent_list(data)
+        node.flow_style = True
+        return node
+
     def ignore_aliases(self, data: Any) -> bool:
         return True
 
@@ -254,9 +257,5 @@ class _Dumper(yaml.SafeDumper):
 
 _Dumper.add_representer(_Secret, _Dumper.represent_secret)
 _Dumper.add_representer(str, _Dumper.represent_str)
-_Dumper.add_representer(
-    _FlowMap, lambda d, v: d.represent_mapping("tag:yaml.org,2002:map", v, True)
-)
-_Dumper.add_representer(
-    _FlowList, lambda d, v: d.represent_sequence("tag:yaml.org,2002:seq", v, True)
-)
+_Dumper.add_representer(_FlowMap, _Dumper.represent_flow)
+_Dumper.add_representer(_FlowList, _Dumper.represent_flow)

@@ -88,17 +88,15 @@ def _track_normalizers(value: Any, columns: list[str], found: dict[str, list[Nor
         before = found.get(columns[0], []) if columns else []
         for name, ops in value.views.items():
             found[name] = before
-            _track_normalizers(
-                ops[0] if ops and isinstance(ops[0], list | tuple) else ops, [name], found
-            )
+            first_chain = ops[0] if isinstance(ops[0], tuple) else ops
+            _track_normalizers(first_chain, [name], found)
         columns[:] = value.views
     elif isinstance(value, list | tuple):
         for part in value:
             _track_normalizers(part, columns, found)
     elif isinstance(value, Op) and dataclasses.is_dataclass(value):
-        _track_normalizers(
-            [getattr(value, f.name) for f in dataclasses.fields(value)], columns, found
-        )
+        for argument in dataclasses.fields(value):
+            _track_normalizers(getattr(value, argument.name), columns, found)
 
 
 class _TileMaker:
@@ -118,23 +116,16 @@ class _TileMaker:
     def tiles(self, sample: dict[str, Any]) -> list[Tile]:
         names = [name for name in sample if self.spec(name).role == "image"]
         names = names or [n for n in sample if n == "image" or _looks_like_image(sample[n])]
-        images = [
-            (name, image)
-            for name in names
-            for image in (
-                sample[name] if isinstance(sample[name], list | tuple) else [sample[name]]
-            )
-        ]
-        if not images:
+        caption, tiles = self._caption(sample), []
+        for name in names:
+            title = ": ".join(filter(None, (name, caption))) if len(names) > 1 else caption
+            images = sample[name] if isinstance(sample[name], list | tuple) else [sample[name]]
+            tiles += [Tile(self._pixels(name, image), title) for image in images]
+        if not tiles:
             raise PlanError(
                 f"there is no image to show among the columns {', '.join(map(repr, sample))}",
                 "name the column 'image', or give it that role",
             )
-        caption = self._caption(sample)
-        tiles = []
-        for name, image in images:
-            parts = (name, caption) if len(names) > 1 else (caption,)
-            tiles.append(Tile(self._pixels(name, image), ": ".join(filter(None, parts))))
         self._annotate(tiles[0], sample)
         return tiles
 
@@ -183,11 +174,8 @@ class _TileMaker:
             elif spec.role == "boxes":
                 boxes = to_corners(np.asarray(value, float).reshape(-1, 4), spec.format)
                 names = self._box_names(sample, len(boxes))
-                tile.boxes += [
-                    (box, label)
-                    for box, label in zip(boxes, names, strict=True)
-                    if np.isfinite(box).all()
-                ]
+                named = zip(boxes, names, strict=True)
+                tile.boxes += [(box, label) for box, label in named if np.isfinite(box).all()]
             elif spec.role == "keypoints" and np.size(value):
                 objects = np.asarray(value, float).reshape(-1, *np.shape(value)[-2:])
                 tile.points += [p[(p[:, 2:] > 0).all(axis=1), :2] for p in objects]

@@ -258,11 +258,8 @@ class Drawn(ValueType):
         return self._members[key].read(value, scope)
 
     def schema(self) -> Json:
-        members = [
-            object_schema({key: or_variable(member)}, [key])
-            for key, member in self._members.items()
-        ]
-        return {"anyOf": [Number().schema(), *members]}
+        forms = [object_schema({key: or_variable(t)}, [key]) for key, t in self._members.items()]
+        return {"anyOf": [Number().schema(), *forms]}
 
     def hint(self, raw: YamlValue) -> str | None:
         if isinstance(raw, YamlList):
