@@ -35,17 +35,7 @@ def decode_text(
     Without an `encoding`, it is detected among the UTFs and Windows-1252. Almost any bytes are
     valid Windows-1252, so that guess gives a warning, unless `name` is already in `warned`.
     """
-    detected = None
-    if check_encoding(encoding, name) is None:
-        import chardet
-
-        detected = chardet.detect(
-            data.rstrip(b"\x1a"),  # DOS tools end a file with Ctrl-Z, which looks binary.
-            max_bytes=len(data) + 1,  # The only accent may be on the last line.
-            include_encodings=_CANDIDATES,
-            compat_names=False,
-        )["encoding"]
-    # chardet names no encoding for text that starts like a binary format, as "BMW" does like BMP.
+    detected = _detect(data) if check_encoding(encoding, name) is None else None
     encoding = encoding or detected or "utf-8"
     try:
         text = data.decode(encoding, "replace" if detected == "cp1252" else "strict")
@@ -60,3 +50,22 @@ def decode_text(
         )
         warnings.warn(message, DataflowWarning, stacklevel=2)
     return text.removeprefix("\ufeff").rstrip("\x1a")
+
+
+def _detect(data: bytes) -> str | None:
+    import chardet
+
+    detected = chardet.detect(
+        data.rstrip(b"\x1a"),  # DOS tools end a file with Ctrl-Z, which looks binary.
+        max_bytes=len(data) + 1,  # The only accent may be on the last line.
+        include_encodings=_CANDIDATES,
+        compat_names=False,
+    )["encoding"]
+    # chardet names no encoding for text that starts like a binary format, as "BMW" does like BMP,
+    # and can take a last accent for UTF-8 that was cut short. It has no option against either.
+    if detected in (None, "utf-8") and 0 not in data:
+        try:
+            data.decode()
+        except UnicodeDecodeError:
+            return "cp1252"
+    return detected

@@ -29,6 +29,12 @@ def test_the_only_accent_may_be_at_the_end_of_a_long_file():
         assert decode_text(text.encode("cp1252"), "a.csv") == text
 
 
+@pytest.mark.parametrize("text", ["BMW\nCitroën\n", "ID3\ncafé", "cat\ncafé", "Ã©\ncafé", "é"])
+def test_windows_1252_may_start_like_a_binary_format_or_end_in_an_accent(text):
+    with pytest.warns(df.DataflowWarning, match="Windows-1252"):
+        assert decode_text(text.encode("cp1252"), "a.txt") == text
+
+
 def test_a_given_encoding_is_used_in_silence():
     assert decode_text(b"caf\xe9", "a.txt", "cp1252") == "café"
     assert decode_text("café".encode("utf-8-sig"), "a.txt", "utf-8") == "café"
