@@ -8,17 +8,17 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-from dataflow.core import checks
 from dataflow.core.rows import Row
 from dataflow.core.spec import ENCODED_IMAGE, RowSpec, Spec
 from dataflow.dataset import Dataset
 from dataflow.errors import PlanError, printable
 from dataflow.plan.reader import Reader, Request
-from dataflow.plan.source import Source, SourceArgs
+from dataflow.plan.source import SourceArgs
 from dataflow.sources.common.file_reader import FileReader
+from dataflow.sources.common.file_source import file_source
 from dataflow.sources.common.packed_strings import Strings
 from dataflow.storage import listing, locations
-from dataflow.storage.files import Options, Storage, checked_options
+from dataflow.storage.files import Options, Storage
 from dataflow.storage.locations import Location, shown
 
 
@@ -51,13 +51,9 @@ class ImageFiles(Dataset):
         workers: int = 0,
         storage_options: Options | None = None,
     ) -> None:
-        args = _FilesArgs(
-            locations.checked("ImageFiles' images", images),
-            None if masks is None else locations.checked("ImageFiles' masks", masks),
-            checks.flag("ImageFiles' with_path", with_path),
-            checked_options(storage_options),
-        )
-        super().__init__(Source(args, workers=workers))
+        images = locations.checked("ImageFiles' images", images)
+        masks = None if masks is None else locations.checked("ImageFiles' masks", masks)
+        super().__init__(file_source(_FilesArgs, locals()))
 
 
 @dataclass(frozen=True)
@@ -85,10 +81,8 @@ class _FilesArgs(SourceArgs):
                 f"every image at {shown(self.images)} is among the masks",
                 "tell them apart with globs, as in ImageFiles('x/*.jpg', masks='x/*.png')",
             )
-        found = {
-            "image": (root, images),
-            "mask": (mask_root, self._pair_masks(root, images, masks)),
-        }
+        masks = self._pair_masks(root, images, masks)
+        found = {"image": (root, images), "mask": (mask_root, masks)}
         return _FilesReader(storage, found, self.with_path, others)
 
     def _pair_masks(self, root: str, images: list[str], masks: list[str]) -> list[str]:

@@ -12,19 +12,19 @@ from typing import Any
 
 import numpy as np
 
-from dataflow.core import checks
 from dataflow.core.arrays import Array
 from dataflow.core.rows import Row
 from dataflow.core.spec import ENCODED_IMAGE, RowSpec, Spec
 from dataflow.dataset import Dataset
 from dataflow.errors import DataflowWarning, PlanError, printable
 from dataflow.plan.reader import Reader, Request
-from dataflow.plan.source import Source, SourceArgs
+from dataflow.plan.source import SourceArgs
 from dataflow.sources.common import classes as class_lists
 from dataflow.sources.common.file_reader import FileReader
+from dataflow.sources.common.file_source import file_source
 from dataflow.sources.common.packed_strings import Strings, digest
 from dataflow.storage import listing, locations
-from dataflow.storage.files import Options, Storage, checked_options
+from dataflow.storage.files import Options, Storage
 from dataflow.storage.text_encoding import check_encoding
 
 
@@ -63,14 +63,9 @@ class ImageFolder(Dataset):
         storage_options: Options | None = None,
         encoding: str | None = None,
     ) -> None:
-        args = _FolderArgs(
-            locations.checked("ImageFolder's root", root),
-            class_lists.checked(classes),
-            checks.flag("ImageFolder's with_path", with_path),
-            checked_options(storage_options),
-            check_encoding(encoding, "ImageFolder's class list"),
-        )
-        super().__init__(Source(args, workers=workers))
+        root = locations.checked("ImageFolder's root", root)
+        check_encoding(encoding, "ImageFolder's class list")
+        super().__init__(file_source(_FolderArgs, locals()))
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, TypeVar, cast
 
-from dataflow.errors import ArgumentTypeError, OpError, PlanError
+from dataflow.errors import OpError, PlanError
 from dataflow.storage import listing, locations
 from dataflow.storage.locations import is_url, shown
 from dataflow.storage.remote_file import RemoteFile
@@ -27,13 +27,6 @@ Options = Mapping[str, Any]
 class Stat(NamedTuple):
     size: int | None  # None where a server does not tell it.
     stamp: str  # Changes with the content. Empty where a server gives nothing that does.
-
-
-def checked_options(options: Options | None) -> Options | None:
-    """The `storage_options` argument. A field that holds it must have `repr=False`."""
-    if options is not None and not isinstance(options, Mapping):
-        raise ArgumentTypeError(f"storage_options must be a dict, not {type(options).__name__}")
-    return dict(options) if options else None
 
 
 class Storage:

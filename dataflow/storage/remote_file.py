@@ -30,9 +30,7 @@ class RemoteFile(io.RawIOBase):
         self.seek(0)
         self.read(1)  # Finds out whether the server knows ranges.
         if self._whole is None:
-            self._expected = {
-                byte_range: self._remote.read(self._url, byte_range) for byte_range in ranges
-            }
+            self._expected = {part: self._remote.read(self._url, part) for part in ranges}
 
     def readable(self) -> bool:
         return True
@@ -51,10 +49,8 @@ class RemoteFile(io.RawIOBase):
             return b""
         self._position = stop
         if self._whole is None:
-            byte_range = start, stop
-            data = (
-                self._expected.pop(byte_range, None) or self._remote.read(self._url, byte_range)
-            ).result()
+            started = self._expected.pop((start, stop), None)
+            data = (started or self._remote.read(self._url, (start, stop))).result()
             if len(data) == stop - start:
                 return data
             if len(data) != self._size:

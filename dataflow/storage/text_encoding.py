@@ -14,8 +14,8 @@ _CANDIDATES = (
 _REMEDY = "pass its encoding, as in encoding='gbk', or save it as UTF-8"
 
 
-def check_encoding(encoding: str | None, name: str) -> str | None:
-    """Check the `encoding` argument that a user gave for the file `name`, and return it."""
+def check_encoding(encoding: str | None, name: str) -> None:
+    """Check the `encoding` argument that a user gave for the file `name`."""
     if encoding is not None:
         try:
             "".encode(encoding)
@@ -24,7 +24,6 @@ def check_encoding(encoding: str | None, name: str) -> str | None:
                 f"{name} cannot be read as {encoding!r}, which is not a text encoding",
                 "give `encoding` a name that Python knows, such as 'utf-8', 'cp1252' or 'gbk'",
             ) from None
-    return encoding
 
 
 def decode_text(
@@ -35,7 +34,8 @@ def decode_text(
     Without an `encoding`, it is detected among the UTFs and Windows-1252. Almost any bytes are
     valid Windows-1252, so that guess gives a warning, unless `name` is already in `warned`.
     """
-    detected = _detect(data) if check_encoding(encoding, name) is None else None
+    check_encoding(encoding, name)
+    detected = None if encoding else _detect(data)
     encoding = encoding or detected or "utf-8"
     try:
         text = data.decode(encoding, "replace" if detected == "cp1252" else "strict")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import partial
-from typing import Any
 
 import torch
 
@@ -55,10 +54,6 @@ class Finisher:
             elif name in self._images and (self._dtype is not None or self._channels_last):
                 batch[name] = map_nested(value, torch.Tensor, partial(self._convert, name))
         return batch
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Leaves the tables out, since unpickling them would start CUDA on this process's GPU."""
-        return {**vars(self), "_tables": {}}
 
     def _convert(self, name: str, images: torch.Tensor) -> torch.Tensor:
         self._check_dtype(name, images.is_floating_point())

@@ -115,9 +115,8 @@ class Loader:
         self._written = dataset.node
         self._selection = Selection(columns, dataset.spec)
         self._device = None if device is None else parse_device(device)
-        self._split = (
-            split_tail.Split(dataset.node) if device is None else split_tail.split(dataset.node)
-        )
+        split = split_tail.Split if device is None else split_tail.split
+        self._split = split(dataset.node)
         self._finish = Finisher(dataset.spec, self._split.lookups, dtype, channels_last)
         self._transfer: Transfer | None = None
         self._loop: DeviceIterator | None = None  # The newest, until the position is set anew.

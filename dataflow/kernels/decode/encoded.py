@@ -76,9 +76,8 @@ class EncodedImage:
             top = rows - top - height
         if flip_columns:
             left = columns - left - width
-        return make_upright(
-            self._decode_stored((top, left, height, width), reduce), self._orientation
-        )
+        stored = self._decode_stored((top, left, height, width), reduce)
+        return make_upright(stored, self._orientation)
 
     def _decode_stored(self, region: Region, reduce: int) -> Array:
         """A region of the image as the file stores it."""

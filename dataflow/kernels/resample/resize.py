@@ -34,11 +34,8 @@ def resize(
     """
     check_interpolable(src)
     check_output(src, out, table)
-    module = native.extension("resample")
-    if module is None:
-        fallback.resize(src, out, rows, columns, filter, antialias, origin, table)
-    else:
-        module.resize(src, out, rows, columns, _FILTER_NUMBERS[filter], antialias, origin, table)
+    module = native.extension("resample") or fallback
+    module.resize(src, out, rows, columns, _FILTER_NUMBERS[filter], antialias, origin, table)
 
 
 def take(src: Array, out: Array, rows: Array, columns: Array, table: Array | None = None) -> None:

@@ -11,8 +11,6 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from functools import partial
 
-Job = Callable[[], None]
-
 _PATIENCE = 3  # Seconds that the interpreter's exit waits for loads under way.
 
 
@@ -21,7 +19,7 @@ class Fetcher:
 
     def __init__(self, threads: int) -> None:
         self._most = threads
-        self._jobs: deque[Job] = deque()
+        self._jobs: deque[Callable[[], None]] = deque()
         self._threads: set[threading.Thread] = set()
         self._lock = threading.Lock()
         _FETCHERS.add(self)
@@ -41,9 +39,8 @@ class Fetcher:
 
     def stop(self) -> None:
         self.cancel()
-        threads = list(self._threads)
         deadline = time.monotonic() + _PATIENCE
-        for thread in threads:
+        for thread in list(self._threads):
             thread.join(max(0, deadline - time.monotonic()))
 
     def _work(self) -> None:

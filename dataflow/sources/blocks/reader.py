@@ -45,7 +45,7 @@ class BlockReader(SourceReader):
         # Ids of its own, since a tree may hold two readers of one source that need other blocks.
         self.stored = Blocks.of_source(stored.counts, stored.sizes)
         self.columns = columns
-        self._distant = distant
+        self._ahead = 8 if distant else 1  # How many blocks are fetched at once.
         self._handle: Handle | None = None  # Set in a copy.
         self._made: SharedBlocks | None = None  # Set in the original, once it has been copied.
         self._state: _State | None = None
@@ -87,7 +87,7 @@ class BlockReader(SourceReader):
         if not len(request.indices):
             return
         if self._state is None or self._state.process != os.getpid():
-            self._state = _State(self._handle, self.stored.sizes, 8 if self._distant else 1)
+            self._state = _State(self._handle, self.stored.sizes, self._ahead)
         state = self._state
         columns = wanted(self.columns, request)
         memory = state.memory(columns)
@@ -122,10 +122,7 @@ class BlockReader(SourceReader):
             return list(dict.fromkeys(n for n in own if n in listed) | listed), spare
         if len(numbers) == 1 or (numbers[1:] < numbers[:-1]).any():
             return [], SPARE_UNORDERED
-        following = range(
-            own[-1] + 1, min(own[-1] + 1 + (8 if self._distant else 1), len(self.stored))
-        )
-        own += following
+        own += range(own[-1] + 1, min(own[-1] + 1 + self._ahead, len(self.stored)))
         fit = int(np.searchsorted(np.cumsum(self.stored.sizes[own]), _HELD_IN_ORDER))
         return own[: max(2, fit)], SPARE
 
@@ -137,11 +134,7 @@ class BlockReader(SourceReader):
         if failure is not None and time.monotonic() < when + _FAILURE_LASTS:
             raise OpError(*failure)
         rows = self.stored.rows_of(number)
-        if (
-            epoch is not None
-            and not state.warned
-            and state.count_load(epoch, number) >= _LOADS_TO_WARN
-        ):
+        if epoch is not None and not state.warned and state.is_reloaded_often(epoch, number):
             state.warned = True
             message = (
                 f"The block of {printable(self.path(rows[0]))} is read again and again, since rows "
@@ -196,9 +189,10 @@ class _State:
             self._memories.setdefault(columns, shared or PrivateBlocks(self._sizes))
         return self._memories[columns]
 
-    def count_load(self, epoch: int, number: int) -> int:
+    def is_reloaded_often(self, epoch: int, number: int) -> bool:
+        """Counts a load of a block, and says whether this epoch has had enough to warn of."""
         if epoch != self._loads[0]:
             self._loads = epoch, Counter()
         loads = self._loads[1]
         loads[number] += 1
-        return loads[number]
+        return loads[number] >= _LOADS_TO_WARN

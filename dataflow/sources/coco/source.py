@@ -15,15 +15,16 @@ from dataflow.core.spec import ENCODED_IMAGE, RowSpec, Spec
 from dataflow.dataset import Dataset
 from dataflow.errors import OpError
 from dataflow.plan.reader import Request
-from dataflow.plan.source import Source, SourceArgs
+from dataflow.plan.source import SourceArgs
 from dataflow.plan.steps.roles import with_role
 from dataflow.sources.coco import masks as coco_masks
 from dataflow.sources.coco.index import CocoIndex
 from dataflow.sources.common import classes as class_lists
+from dataflow.sources.common.file_source import file_source
 from dataflow.sources.common.listed_files import ListedFilesReader
 from dataflow.sources.common.packed_strings import digest
 from dataflow.storage import locations
-from dataflow.storage.files import Options, Storage, checked_options
+from dataflow.storage.files import Options, Storage
 from dataflow.storage.locations import Location
 from dataflow.storage.text_encoding import check_encoding
 
@@ -76,17 +77,12 @@ class Coco(Dataset):
         storage_options: Options | None = None,
         encoding: str | None = None,
     ) -> None:
-        args = _CocoArgs(
-            locations.checked("Coco's images", images),
-            locations.checked("Coco's annotations", annotations),
-            checks.flag("Coco's masks", masks),
-            checks.flag("Coco's keypoints", keypoints),
-            class_lists.checked(classes),
-            checks.flag("Coco's with_path", with_path),
-            checked_options(storage_options),
-            check_encoding(encoding, locations.shown(str(annotations))),
-        )
-        super().__init__(Source(args, workers=workers))
+        images = locations.checked("Coco's images", images)
+        annotations = locations.checked("Coco's annotations", annotations)
+        checks.flag("Coco's masks", masks)
+        checks.flag("Coco's keypoints", keypoints)
+        check_encoding(encoding, locations.shown(annotations))
+        super().__init__(file_source(_CocoArgs, locals()))
 
 
 @dataclass(frozen=True)

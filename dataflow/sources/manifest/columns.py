@@ -11,6 +11,7 @@ from array import array
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -85,14 +86,11 @@ def csv_column(name: str, cells: Cells, decimal_comma: bool, fault: Fault) -> Co
     if all(cell.lower() in ("true", "false") for cell in cells):
         return _numbers((cell.lower() == "true" for cell in cells), bool)
     for mark in ".," if decimal_comma else ".":
-        if all(map(_DECIMAL.fullmatch, _with_decimal_point(cells, mark))) and any(
-            _with_decimal_point(cells, mark)
-        ):
+        written = partial(_with_decimal_point, cells, mark)
+        if all(map(_DECIMAL.fullmatch, written())) and any(written()):
             if decimal_comma:
                 _refuse_grouping(name, cells, mark, fault)
-            return _numbers(
-                (float(cell or "nan") for cell in _with_decimal_point(cells, mark)), np.float64
-            )
+            return _numbers((float(cell or "nan") for cell in written()), np.float64)
     return _text(iter(cells))
 
 

@@ -17,14 +17,15 @@ from dataflow.core.spec import ENCODED_IMAGE, RowSpec, Spec, no_such_column
 from dataflow.dataset import Dataset
 from dataflow.errors import ArgumentError, ArgumentTypeError, PlanError
 from dataflow.plan.reader import Request
-from dataflow.plan.source import Source, SourceArgs
+from dataflow.plan.source import SourceArgs
 from dataflow.sources.common import classes as class_lists
+from dataflow.sources.common.file_source import file_source
 from dataflow.sources.common.listed_files import ListedFilesReader, normalize_path
 from dataflow.sources.common.packed_strings import Strings
 from dataflow.sources.manifest.columns import Cells, Column, Fault, Labels, csv_column, json_column
 from dataflow.sources.manifest.parse import TableText, key
 from dataflow.storage import locations
-from dataflow.storage.files import Options, Storage, checked_options
+from dataflow.storage.files import Options, Storage
 from dataflow.storage.locations import Location
 from dataflow.storage.text_encoding import check_encoding
 
@@ -86,19 +87,10 @@ class Manifest(Dataset):
             label = checks.names("Manifest's label", label)
         if columns is not None:
             columns = () if columns in ((), []) else checks.names("Manifest's columns", columns)
-        args = _ManifestArgs(
-            locations.checked("Manifest's file", file),
-            None if root is None else locations.checked("Manifest's root", root),
-            path,
-            label,
-            class_lists.checked(classes),
-            separator,
-            columns,
-            checks.flag("Manifest's with_path", with_path),
-            checked_options(storage_options),
-            check_encoding(encoding, locations.shown(str(file))),
-        )
-        super().__init__(Source(args, workers=workers))
+        file = locations.checked("Manifest's file", file)
+        root = None if root is None else locations.checked("Manifest's root", root)
+        check_encoding(encoding, locations.shown(file))
+        super().__init__(file_source(_ManifestArgs, locals()))
 
 
 @dataclass(frozen=True)
@@ -159,12 +151,9 @@ class _ManifestArgs(SourceArgs):
         label = self.label or ()
         classes = self.classes if self.classes is not None or isinstance(label, str) else label
         numbers = class_lists.labels_by_name(classes, storage, self.encoding)
-        given = (
-            iter(cells[key(label)])
-            if isinstance(label, str)
-            else _marked_classes(label, cells, fault)
-        )
-        return Labels(given, self.separator, numbers, fault)
+        if isinstance(label, str):
+            return Labels(iter(cells[key(label)]), self.separator, numbers, fault)
+        return Labels(_marked_classes(label, cells, fault), self.separator, numbers, fault)
 
 
 def _read_cells(table: TableText) -> tuple[Array, dict[str, Cells]]:

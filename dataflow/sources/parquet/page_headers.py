@@ -114,7 +114,7 @@ class _Thrift:
         """The fields by number. Only flags, integers and structs have their values."""
         fields: dict[int, Any] = {}
         number = 0
-        while tag := self._byte():
+        while tag := self.take(1)[0]:
             number += tag >> 4
             kind = tag & 15
             if tag < 16 or kind not in (1, 2, 5, 6, 8, 12):
@@ -136,12 +136,8 @@ class _Thrift:
             raise ValueError("cut short")
         return self.data[self.position - size : self.position]
 
-    def _byte(self) -> int:
-        self.position += 1
-        return self.data[self.position - 1]
-
     def varint(self) -> int:
         value, shift = 0, 0
-        while (byte := self._byte()) & 128:
+        while (byte := self.take(1)[0]) & 128:
             value, shift = value | (byte & 127) << shift, shift + 7
         return value | byte << shift

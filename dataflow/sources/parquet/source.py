@@ -15,9 +15,10 @@ from dataflow.core.spec import RowSpec
 from dataflow.dataset import Dataset
 from dataflow.errors import ArgumentTypeError, OpError, printable
 from dataflow.plan.reader import Reader, Request
-from dataflow.plan.source import Source, SourceArgs
+from dataflow.plan.source import SourceArgs
 from dataflow.sources.blocks.memory import BlockRow
 from dataflow.sources.blocks.reader import BlockReader, Columns, changed
+from dataflow.sources.common.file_source import file_source
 from dataflow.sources.common.packed_strings import digest
 from dataflow.sources.parquet import columns as parquet_columns
 from dataflow.sources.parquet import page_headers
@@ -26,7 +27,7 @@ from dataflow.sources.parquet.direct_read import InPlace
 from dataflow.sources.parquet.files import ParquetFiles
 from dataflow.sources.parquet.labels import StoredLabels, read_labels
 from dataflow.storage import locations
-from dataflow.storage.files import Options, Storage, checked_options, unreadable
+from dataflow.storage.files import Options, Storage, unreadable
 from dataflow.storage.locations import Location
 
 _BYTES_AT_ONCE = 1 << 20  # Of rows decoded together, so that they stay in the processor's cache.
@@ -69,14 +70,10 @@ class Parquet(Dataset):
     ) -> None:
         if not isinstance(image, str | None):
             raise ArgumentTypeError(f"Parquet's image must be a column's name, not {image!r}")
-        args = _ParquetArgs(
-            locations.checked_all("Parquet's paths", paths),
-            None if columns is None else checks.names("Parquet's columns", columns),
-            image,
-            None if masks is None else checks.names("Parquet's masks", masks),
-            checked_options(storage_options),
-        )
-        super().__init__(Source(args, workers=workers))
+        paths = locations.checked_all("Parquet's paths", paths)
+        columns = None if columns is None else checks.names("Parquet's columns", columns)
+        masks = None if masks is None else checks.names("Parquet's masks", masks)
+        super().__init__(file_source(_ParquetArgs, locals()))
 
 
 @dataclass(frozen=True)

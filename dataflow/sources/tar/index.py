@@ -115,8 +115,9 @@ def _make_index(storage: Storage, location: str, stat: Stat) -> ShardIndex:
     except OpError as error:
         reason = f"the shard {locations.shown(location)} cannot be read: {error.reason}"
         raise PlanError(reason, error.remedy) from None
-    if codec or size > _QUICK_TO_WALK or locations.is_url(location):
-        _save_index(cache_file(location, stat), index)
+    worth_saving = codec or size > _QUICK_TO_WALK or locations.is_url(location)
+    if worth_saving and (saved := cache_file(location, stat)):
+        _save_index(saved, index)
     return index
 
 
@@ -168,9 +169,7 @@ def cache_file(location: str, stat: Stat) -> Path | None:
     return Path(home, "dataflow", "shards", hashlib.sha256(identity.encode()).hexdigest() + ".json")
 
 
-def _save_index(file: Path | None, index: ShardIndex) -> None:
-    if file is None:
-        return
+def _save_index(file: Path, index: ShardIndex) -> None:
     with contextlib.suppress(OSError):  # Without it, the next run reads the shard again.
         file.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=file.parent) as folder:

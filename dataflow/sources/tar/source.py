@@ -15,13 +15,14 @@ from dataflow.core.spec import RowSpec
 from dataflow.dataset import Dataset
 from dataflow.plan.order.blocks import Blocks
 from dataflow.plan.reader import Reader, Request
-from dataflow.plan.source import Source, SourceArgs, SourceReader
+from dataflow.plan.source import SourceArgs, SourceReader
 from dataflow.sources.blocks.memory import BlockRow
 from dataflow.sources.blocks.reader import BlockReader, Columns, wanted
-from dataflow.sources.tar import index as tar_index
+from dataflow.sources.common.file_source import file_source
+from dataflow.sources.tar.index import open_buffered, open_tar
 from dataflow.sources.tar.table import TarTable
 from dataflow.storage import locations
-from dataflow.storage.files import Options, Storage, checked_options, unreadable
+from dataflow.storage.files import Options, Storage, unreadable
 from dataflow.storage.locations import Location
 from dataflow.storage.text_encoding import check_encoding
 
@@ -65,14 +66,10 @@ class TarShards(Dataset):
         storage_options: Options | None = None,
         encoding: str | None = None,
     ) -> None:
-        args = _TarArgs(
-            locations.checked_all("TarShards' pattern", pattern),
-            None if masks is None else checks.names("TarShards' masks", masks),
-            checks.flag("TarShards' with_path", with_path),
-            checked_options(storage_options),
-            check_encoding(encoding, "the text in TarShards' shards"),
-        )
-        super().__init__(Source(args, workers=workers))
+        pattern = locations.checked_all("TarShards' pattern", pattern)
+        masks = None if masks is None else checks.names("TarShards' masks", masks)
+        check_encoding(encoding, "the text in TarShards' shards")
+        super().__init__(file_source(_TarArgs, locals()))
 
 
 @dataclass(frozen=True)
@@ -157,12 +154,8 @@ class _BlockTarReader(_TarReader, BlockReader):
         with table.storage.open(location, table.sizes[shard]) as file:
             start, stop = (0, 0) if codec else map(int, table.byte_range(rows[0], rows[-1]))
             file.seek(start)
-            source = (
-                tar_index.open_buffered(file, location)
-                if codec
-                else io.BytesIO(file.read(stop - start))
-            )
-            with tar_index.open_tar(cast(BinaryIO, source), codec) as tar:
+            source = open_buffered(file, location) if codec else io.BytesIO(file.read(stop - start))
+            with open_tar(cast(BinaryIO, source), codec) as tar:
 
                 def read(size: int, offset: int) -> bytes:
                     tar.seek(offset - start)

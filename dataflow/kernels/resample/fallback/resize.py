@@ -8,7 +8,7 @@ import numpy as np
 
 from dataflow.core.arrays import Array
 from dataflow.kernels.pixels import UINT8
-from dataflow.kernels.resample.axis import Axis, reach, source_span
+from dataflow.kernels.resample.axis import RADII, Axis, reach, source_span
 from dataflow.kernels.resample.fallback.copy import copy
 
 # Weights of 14 bits fit the vector instructions, but are too coarse for a very wide filter.
@@ -97,11 +97,12 @@ def resize(
     out: Array,
     rows: Axis,
     columns: Axis,
-    filter: str,
+    filter_number: int,
     antialias: bool,
     origin: tuple[int, int],
     table: Array | None,
 ) -> None:
+    filter = list(RADII)[filter_number]
     for axis, start, held in zip((rows, columns), origin, src.shape, strict=False):
         if axis.length < 1 or not all(abs(number) <= LARGEST for number in axis):
             raise ValueError("an axis has a number that is out of range")
