@@ -21,7 +21,6 @@ from dataflow.core.rows import OnError
 from dataflow.core.spec import RowSpec
 from dataflow.errors import ArgumentTypeError
 from dataflow.ops.base import OpLike
-from dataflow.ops.function import as_op
 from dataflow.plan.classes import labels_of
 from dataflow.plan.explain import render
 from dataflow.plan.node import Node, require_length, trunk
@@ -84,6 +83,8 @@ class Dataset(Restorable):
             >>> int(images.map(lambda label: label + 10, columns="label")[0]["label"])
             10
         """
+        from dataflow.ops.control import as_op  # A worker may need none of the ops.
+
         listed = ops if isinstance(ops, list | tuple) else [ops]
         if any(name in sys.modules for name in ("torchvision", "albumentations")):
             from dataflow.ops.foreign.translate import translate

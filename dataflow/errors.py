@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 
@@ -123,6 +124,11 @@ class DataflowWarning(UserWarning):
         >>> with warnings.catch_warnings():
         ...     warnings.simplefilter("error", df.DataflowWarning)  # Make each one an error.
     """
+
+
+def warn(message: str, stacklevel: int = 2) -> None:
+    """Give a `DataflowWarning`. `stacklevel` counts from the caller, as in `warnings.warn`."""
+    warnings.warn(message, DataflowWarning, stacklevel=stacklevel + 1)
 
 
 def printable(text: object) -> str:

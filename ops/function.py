@@ -150,10 +150,3 @@ def _results(result: Any, names: tuple[str, ...]) -> Any:
             f"return a tuple with a value for each of {', '.join(map(repr, names))}",
         )
     return result
-
-
-def __getattr__(name: str) -> Any:
-    """`as_op` is defined beside `Compose`, which needs this module."""
-    if name != "as_op":
-        raise AttributeError(name)
-    return importlib.import_module("dataflow.ops.control").as_op

@@ -52,6 +52,16 @@ def derive_all(keys: int | Keys, counters: int | NDArray[np.integer[Any]]) -> Ke
     return mixed
 
 
+def unit_floats(keys: Keys) -> NDArray[np.float64]:
+    """A number in [0, 1) for each key."""
+    return (keys >> np.uint64(11)).astype(np.float64) * _UNIT
+
+
+def random_order(count: int, key: int) -> NDArray[np.int64]:
+    """The numbers below `count`, in the order that `key` chooses."""
+    return np.argsort(derive_all(key, np.arange(count))).astype(np.int64, copy=False)
+
+
 class Rng:
     """The random numbers of one op for one sample, which an op's `draw` is given.
 
@@ -103,7 +113,7 @@ class BulkRng:
 
     def random(self) -> NDArray[np.float64]:
         self._count += 1
-        return (derive_all(self._streams, self._count) >> np.uint64(11)).astype(np.float64) * _UNIT
+        return unit_floats(derive_all(self._streams, self._count))
 
     def uniform(self, low: float, high: float) -> NDArray[np.float64]:
         return low + (high - low) * self.random()

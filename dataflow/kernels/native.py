@@ -5,10 +5,9 @@ from __future__ import annotations
 import functools
 import importlib
 import os
-import warnings
 from typing import Any
 
-from dataflow.errors import ArgumentError, DataflowWarning
+from dataflow.errors import ArgumentError, warn
 
 VARIABLE = "DATAFLOW_KERNELS"
 PATHS = ("auto", "portable", "python")
@@ -54,9 +53,7 @@ def warn_if_missing() -> None:
     """Tell the user, once, which kernels were not built and how to get them."""
     missing = [f"_{name}" for name in ("jpeg", "resample", "color") if extension(name) is None]
     if missing and _chosen_path() != "python":
-        warnings.warn(
+        warn(
             f"dataflow was installed without its C kernels {', '.join(missing)}. The pixels are "
-            f"the same, but loading is slower.\nTo fix: {REINSTALL}.",
-            DataflowWarning,
-            stacklevel=2,
+            f"the same, but loading is slower.\nTo fix: {REINSTALL}."
         )

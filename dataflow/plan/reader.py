@@ -15,12 +15,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dataflow.core.arrays import Array
+from dataflow.core.arrays import Array, Indices
 from dataflow.core.rng import DRAW_STREAM, INPUT_STREAM, ORDER_STREAM, derive, derive_all
 from dataflow.core.rows import Context, Row
 from dataflow.plan.order.blocks import Blocks
-
-Indices = NDArray[np.int64]
 
 
 @dataclass(frozen=True)

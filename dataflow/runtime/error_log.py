@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import warnings
-
-from dataflow.errors import DataflowError, DataflowWarning, SampleError
+from dataflow.errors import DataflowError, SampleError, warn
 
 _MOST_WARNINGS = 20
 
@@ -56,8 +54,4 @@ class ErrorLog:
                 "see loader.errors for all of them, or raise max_errors",
             )
         if count <= _MOST_WARNINGS or count.bit_count() == 1:
-            warnings.warn(
-                f"Going past a failed sample ({count} so far, listed in loader.errors). {error}",
-                DataflowWarning,
-                stacklevel=2,
-            )
+            warn(f"Going past a failed sample ({count} so far, listed in loader.errors). {error}")

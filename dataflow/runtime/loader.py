@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import importlib
-import warnings
 import weakref
 from collections.abc import Iterator, Mapping
 from functools import cached_property, partial
 from typing import Any
 
 from dataflow.core import checks
-from dataflow.errors import ArgumentError, DataflowWarning, SampleError
+from dataflow.errors import ArgumentError, SampleError, warn
 from dataflow.kernels import native
 from dataflow.plan.batching.cuts import BatchCuts
 from dataflow.plan.node import Node, require_length
@@ -56,7 +55,7 @@ class Loader:
         for reader in self._readers:
             reader.acquire()
             for message in reader.warnings(prepared.schedule.cuts.world_size):
-                warnings.warn(message, DataflowWarning, stacklevel=3)
+                warn(message, stacklevel=3)
         start: Starter = partial(InlineExecutor, prepared.program)
         if prepared.workers:
             module = importlib.import_module(
@@ -173,12 +172,9 @@ class Loader:
 def _warn_of_odd_epoch(cuts: BatchCuts, position: int) -> None:
     samples = cuts.samples
     if samples and not cuts.rounds():
-        message = f"drop_last leaves no batch: a step takes {cuts.stride} of {samples} samples."
+        warn(f"drop_last leaves no batch: a step takes {cuts.stride} of {samples} samples.")
     elif position < samples and cuts.pads(position):  # An iterable counts no samples.
-        message = (
+        warn(
             f"{samples - position} samples cannot give {cuts.world_size} ranks equally many "
             f"batches, so the last is padded. The column {VALID!r} is False for the padding."
         )
-    else:
-        return
-    warnings.warn(message, DataflowWarning, stacklevel=2)

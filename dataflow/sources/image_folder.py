@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import unicodedata
-import warnings
 from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -16,7 +15,7 @@ from dataflow.core.arrays import Array
 from dataflow.core.rows import Row
 from dataflow.core.spec import ENCODED_IMAGE, RowSpec, Spec
 from dataflow.dataset import Dataset
-from dataflow.errors import DataflowWarning, PlanError, printable
+from dataflow.errors import PlanError, printable, warn
 from dataflow.plan.reader import Reader, Request
 from dataflow.plan.source import SourceArgs
 from dataflow.sources.common import classes as class_lists
@@ -106,8 +105,7 @@ class _FolderArgs(SourceArgs):
 def _warn(root: str, what: str, names: list[str]) -> None:
     if names:
         examples = ", ".join(map(printable, names[:3])) + ", ..." * (len(names) > 3)
-        message = f"{locations.shown(root)} has {what} ({len(names)}): {examples}"
-        warnings.warn(message, DataflowWarning, stacklevel=2)
+        warn(f"{locations.shown(root)} has {what} ({len(names)}): {examples}")
 
 
 class FolderReader(FileReader):

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import io
 import os
-import warnings
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
 
-from dataflow.errors import DataflowWarning
+from dataflow.errors import warn
 from dataflow.storage import locations
 
 if TYPE_CHECKING:
@@ -57,8 +56,7 @@ class RemoteFile(io.RawIOBase):
                 raise OSError(0, "its size has changed since the dataset was opened")
             self._whole = data
             host = "/".join(locations.shown(self._url).split("/")[:3])
-            message = f"{host} ignores ranges, so each read of a part fetches the whole file."
-            warnings.warn(message, DataflowWarning, stacklevel=1)
+            warn(f"{host} ignores ranges, so each read of a part fetches the whole file.")
         return self._whole[start:stop]
 
     def readall(self) -> bytes:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import warnings
-
-from dataflow.errors import ArgumentError, DataflowWarning, PlanError
+from dataflow.errors import ArgumentError, PlanError, warn
 
 # Given every encoding to choose from, a detector often misreads a file with few accents.
 _CANDIDATES = (
@@ -44,11 +42,10 @@ def decode_text(
     warned = set() if warned is None else warned
     if detected == "cp1252" and not text.isascii() and name not in warned:
         warned.add(name)
-        message = (
+        warn(
             f"{name} is not UTF-8, and is read as Windows-1252. Pass encoding='cp1252' if that is "
             "right, or else its real encoding, as in encoding='gbk'."
         )
-        warnings.warn(message, DataflowWarning, stacklevel=2)
     return text.removeprefix("\ufeff").rstrip("\x1a")
 
 

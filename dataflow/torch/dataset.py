@@ -5,7 +5,6 @@ from __future__ import annotations
 import operator
 import os
 import pickle
-import warnings
 import weakref
 from collections.abc import Sequence
 from multiprocessing.context import get_spawning_popen
@@ -18,7 +17,7 @@ import torch.utils.data
 
 from dataflow.core.rows import Context, Faults, OnError
 from dataflow.dataset import Dataset
-from dataflow.errors import DataflowWarning
+from dataflow.errors import warn
 from dataflow.kernels import native
 from dataflow.plan.node import require_length
 from dataflow.plan.reader import Request, readers
@@ -95,11 +94,10 @@ class TorchDataset(torch.utils.data.Dataset[Any]):
             weakref.finalize(self, self._seeking.save)
         native.warn_if_missing()
         if is_random(dataset.node):
-            warnings.warn(
+            warn(
                 "In a TorchDataset, shuffle, sample and mix give the same rows in the same order "
                 "in every epoch. Leave them out, and give the DataLoader shuffle=True or a "
                 "sampler.",
-                DataflowWarning,
                 stacklevel=3,
             )
 

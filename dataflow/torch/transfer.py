@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import mmap
 import os
-import warnings
 import weakref
 from collections import deque
 from collections.abc import Callable
@@ -14,7 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from dataflow.errors import ArgumentError, DataflowWarning
+from dataflow.errors import ArgumentError, warn
 from dataflow.torch.tensors import Values, as_tensor, as_tensors, map_nested
 
 Finish = Callable[[Values], Values]
@@ -149,11 +148,9 @@ class _HostMemory:
         # CUDA keeps the error pending. This throwaway kernel fails in place of the user's next.
         with contextlib.suppress(RuntimeError):
             torch.ones(1, device=self._stream.device)
-        warnings.warn(
+        warn(
             f"CUDA could not pin {size / 2**20:,.0f} MiB of batch memory (error {status}), "
-            "so each batch is copied once more on its way to the device.",
-            DataflowWarning,
-            stacklevel=2,
+            "so each batch is copied once more on its way to the device."
         )
 
 

@@ -12,10 +12,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from dataflow.core import layouts
-from dataflow.core.arrays import Array
+from dataflow.core.arrays import Array, Indices
 from dataflow.errors import PlanError
 from dataflow.kernels.decode.open_image import open_image
-from dataflow.plan.reader import Indices, OrderReader, Reader, Request
+from dataflow.plan.reader import OrderReader, Reader, Request
 from dataflow.plan.source import SourceReader, gather, source_readers
 
 ASPECT_EDGES = tuple(2 ** (step / 3) for step in range(-3, 4))

@@ -12,14 +12,13 @@ import os
 import shutil
 import stat
 import struct
-import warnings
 import weakref
 from pathlib import Path
 from typing import Any
 
 import xxhash
 
-from dataflow.errors import DataflowWarning, printable
+from dataflow.errors import printable, warn
 from dataflow.host.locks import locked
 from dataflow.plan.caching import record
 from dataflow.plan.caching.record import CachedRow, Parts
@@ -89,7 +88,7 @@ class DiskStore(Store):
 
     def _warn(self, what: str) -> None:
         message = f"The cache in {printable(self._file.parent)} {what}. "
-        warnings.warn(message + "Rows that it lacks are computed each time.", DataflowWarning, 1)
+        warn(message + "Rows that it lacks are computed each time.")
 
     def _entry(self, number: int) -> tuple[int, ...]:
         try:

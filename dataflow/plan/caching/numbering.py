@@ -6,9 +6,10 @@ from itertools import accumulate
 
 import numpy as np
 
+from dataflow.core.arrays import Indices
 from dataflow.errors import PlanError
 from dataflow.plan.order.runs import RunsReader
-from dataflow.plan.reader import Indices, Reader, Request, UnaryReader, merge
+from dataflow.plan.reader import Reader, Request, UnaryReader, merge
 
 _PROBED_ROWS, _PROBED_EPOCHS = 256, 24
 

@@ -14,8 +14,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from dataflow.core.rng import derive, derive_all
-from dataflow.plan.order.blocks import Blocks, Numbers
+from dataflow.core.arrays import Indices
+from dataflow.core.rng import derive, derive_all, random_order, unit_floats
+from dataflow.plan.order.blocks import Blocks
 
 LANES = 8
 WINDOW = 64 << 20
@@ -23,10 +24,6 @@ WINDOW = 64 << 20
 _MOST_BLOCKS = 64  # In a window. Each open block costs a little in every task.
 _MOST_WINDOWS = 3  # Of one lane, held by one task.
 _LEAD = 1 / 3  # The part of a window during which the next is fetched.
-
-
-def _shuffled(count: int, key: int) -> Numbers:
-    return np.argsort(derive_all(key, np.arange(count))).astype(np.int64, copy=False)
 
 
 class BlockOrder:
@@ -59,7 +56,7 @@ class BlockOrder:
         self._key = key
         self._rows = lru_cache(2 * lanes)(self._window_rows)
 
-    def locate(self, indices: Numbers) -> tuple[Numbers, Numbers | None]:
+    def locate(self, indices: Indices) -> tuple[Indices, Indices | None]:
         """The row at each position, and the ids of the blocks that are needed now and next.
 
         There are no ids for positions that are out of order: they tell nothing of what is next.
@@ -91,7 +88,7 @@ class BlockOrder:
             total += int(self._blocks.sizes[np.unique(np.concatenate(mine))].sum())
         return total * world_size // groups
 
-    def _window_rows(self, number: int, window: int) -> Numbers:
+    def _window_rows(self, number: int, window: int) -> Indices:
         lane, ends = self._lanes[number], self._blocks.ends
         chosen = lane.window(window)
         parts = []
@@ -101,16 +98,16 @@ class BlockOrder:
             start = ends[block - 1] if block else 0
             # A block may be sorted too, so lanes that share one get a random part each.
             parts.append(
-                start + _shuffled(ends[block] - start, derive(self._key, 1, block))[first:last]
+                start + random_order(ends[block] - start, derive(self._key, 1, block))[first:last]
             )
         rows = np.concatenate(parts)
-        return rows[_shuffled(len(rows), derive(self._key, 2, number, window))]
+        return rows[random_order(len(rows), derive(self._key, 2, number, window))]
 
 
 class _Lane:
     """Its blocks in order, the part of each that it takes, and the windows that they make."""
 
-    def __init__(self, blocks: Numbers, firsts: Numbers, lasts: Numbers, cuts: list[int]) -> None:
+    def __init__(self, blocks: Indices, firsts: Indices, lasts: Indices, cuts: list[int]) -> None:
         self.blocks, self.firsts, self.lasts, self._cuts = blocks, firsts, lasts, cuts
         self.starts = np.concatenate([[0], np.cumsum(lasts - firsts)])[cuts]
         self._starts: list[int] = self.starts.tolist()
@@ -118,7 +115,7 @@ class _Lane:
     def window(self, number: int) -> slice:
         return slice(self._cuts[number], self._cuts[number + 1])
 
-    def around(self, first: int, last: int) -> tuple[Numbers, Numbers]:
+    def around(self, first: int, last: int) -> tuple[Indices, Indices]:
         """The blocks that are open at these offsets, and those that it is time to fetch."""
         starts, cuts = self._starts, self._cuts
         windows = len(cuts) - 1
@@ -132,7 +129,7 @@ class _Lane:
         return self.blocks[cuts[low] : cuts[high]], self.blocks[cuts[high] : following]
 
 
-def _spread(count: int, strata: int, key: int) -> Numbers:
+def _spread(count: int, strata: int, key: int) -> Indices:
     """A random order of the blocks, in rounds that take one from each part of the stored order.
 
     The blocks that are open together then stand for the whole dataset, even one sorted by class.
@@ -140,7 +137,7 @@ def _spread(count: int, strata: int, key: int) -> Numbers:
     stratum = np.arange(count) * min(strata, count) // max(count, 1)
     within = np.lexsort((derive_all(derive(key, 0), np.arange(count)), stratum))
     turn = np.arange(count) - np.searchsorted(stratum, stratum)
-    chance = (derive_all(derive(key, 1), np.arange(count)) >> np.uint64(11)) * 2.0**-53
+    chance = unit_floats(derive_all(derive(key, 1), np.arange(count)))
     due = (turn + chance) / np.bincount(stratum)[stratum]
     return within[np.argsort(due, kind="stable")].astype(np.int64, copy=False)
 
@@ -151,7 +148,7 @@ def _neighbours_share_ranks(lanes: int) -> list[int]:
     return sorted(range(lanes), key=lambda lane: [lane % n for n in divisors])
 
 
-def _windows(costs: Numbers, window: int, first: int) -> list[int]:
+def _windows(costs: Indices, window: int, first: int) -> list[int]:
     """Where each window of a lane starts, and the last ends. One holds at least a block."""
     before = np.concatenate([[0], np.cumsum(costs)])
     cuts, room = [0], first if before[-1] > window else window

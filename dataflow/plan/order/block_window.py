@@ -6,9 +6,9 @@ import math
 
 import numpy as np
 
-from dataflow.core.arrays import Array
+from dataflow.core.arrays import Array, Indices
 from dataflow.plan.order.block_order import WINDOW, BlockOrder
-from dataflow.plan.order.blocks import Blocks, Numbers
+from dataflow.plan.order.blocks import Blocks
 from dataflow.plan.order.permutation import permute
 from dataflow.plan.reader import Reader, Request
 from dataflow.plan.source import SourceReader, gather
@@ -36,7 +36,7 @@ def fitting_window(child: Reader, blocks: Blocks, lanes: int) -> tuple[int, floa
     return window, mixing
 
 
-def _entropy(child: Reader, rows: Numbers) -> float:
+def _entropy(child: Reader, rows: Indices) -> float:
     batches = gather(_labels, child, Request(rows, rows)).reshape(-1, _BATCH)
     counts = (n for batch in batches for n in np.unique(batch, return_counts=True)[1].tolist())
     return math.fsum(n * math.log(_BATCH / n) for n in counts)

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-Numbers = NDArray[np.int64]
+from dataflow.core.arrays import Indices
 
 _SOURCE_BITS = 32
 _MOST_LOOSE = 1 << 14
@@ -19,12 +18,12 @@ _MOST_LOOSE = 1 << 14
 class Blocks:
     """How a reader's rows, in its own order, fall into blocks. None is empty."""
 
-    ends: Numbers  # The row after each block's last.
-    sizes: Numbers  # The bytes that each takes in memory.
-    ids: Numbers  # What its source knows each by, or -1 for rows that need no block.
+    ends: Indices  # The row after each block's last.
+    sizes: Indices  # The bytes that each takes in memory.
+    ids: Indices  # What its source knows each by, or -1 for rows that need no block.
 
     @classmethod
-    def of_source(cls, counts: Numbers, sizes: Numbers) -> Blocks:
+    def of_source(cls, counts: Indices, sizes: Indices) -> Blocks:
         # The random high bits only tell this source's ids from another's. No order depends on it.
         mark = secrets.randbits(30) << _SOURCE_BITS
         return cls(np.cumsum(counts, dtype=np.int64), sizes, mark + np.arange(len(counts)))
@@ -57,13 +56,13 @@ class Blocks:
         return int(self.ends[-1]) if len(self) else 0
 
     @property
-    def counts(self) -> Numbers:
+    def counts(self) -> Indices:
         return np.diff(self.ends, prepend=0)
 
     def rows_of(self, number: int) -> range:
         return range(self.ends[number - 1] if number else 0, self.ends[number])
 
-    def find(self, rows: Numbers) -> Numbers:
+    def find(self, rows: Indices) -> Indices:
         """The number of the block that holds each row."""
         return np.searchsorted(self.ends, rows, "right").astype(np.int64, copy=False)
 
@@ -71,18 +70,18 @@ class Blocks:
         """The blocks of the rows from `start` to `stop`."""
         return self._ending(np.clip(self.ends, start, max(start, stop)) - start)
 
-    def picked(self, rows: Numbers) -> Blocks | None:
+    def picked(self, rows: Indices) -> Blocks | None:
         """The blocks of some rows, which may repeat. None unless they are in ascending order."""
         if (rows[1:] < rows[:-1]).any():
             return None
         return self._ending(np.searchsorted(rows, self.ends).astype(np.int64, copy=False))
 
-    def numbers(self, ids: Numbers) -> Numbers:
+    def numbers(self, ids: Indices) -> Indices:
         """For a source's own blocks: the numbers of those among `ids`."""
         first = int(self.ids[0])
-        own: Numbers = ids[ids >> _SOURCE_BITS == first >> _SOURCE_BITS]
+        own: Indices = ids[ids >> _SOURCE_BITS == first >> _SOURCE_BITS]
         return own - first
 
-    def _ending(self, ends: Numbers) -> Blocks:
+    def _ending(self, ends: Indices) -> Blocks:
         kept = np.diff(ends, prepend=0) > 0
         return Blocks(ends[kept], self.sizes[kept], self.ids[kept])

@@ -6,12 +6,13 @@ from functools import lru_cache
 
 import numpy as np
 
-from dataflow.core.rng import Keys, derive, derive_all
-from dataflow.plan.reader import Indices
+from dataflow.core.arrays import Indices
+from dataflow.core.rng import Keys, derive, derive_all, random_order
 
 # A Feistel network over few bits is measurably uneven, and a table this short is cheap.
 _LONGEST_TABLE = 1 << 16
 _ROUNDS = 6
+_table = lru_cache(maxsize=8)(random_order)
 
 
 def permute(indices: Indices, length: int, key: int) -> Indices:
@@ -24,11 +25,6 @@ def permute(indices: Indices, length: int, key: int) -> Indices:
     while (outside := np.flatnonzero(values >= length)).size:
         values[outside] = _feistel(values[outside], bits, key)
     return values.astype(np.int64)
-
-
-@lru_cache(maxsize=8)
-def _table(length: int, key: int) -> Indices:
-    return np.argsort(derive_all(key, np.arange(length))).astype(np.int64, copy=False)
 
 
 def _feistel(values: Keys, bits: int, key: int) -> Keys:

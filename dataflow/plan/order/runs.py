@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from dataflow.core.arrays import Array
+from dataflow.core.arrays import Array, Indices
 from dataflow.core.rng import derive
 from dataflow.core.rows import Row
-from dataflow.plan.reader import Indices, Reader, Request, Route, merge
+from dataflow.plan.reader import Reader, Request, Route, merge
 
 
 class RunsReader(Reader):

@@ -14,11 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from dataflow.core.arrays import Array
+from dataflow.core.arrays import Array, Indices
 from dataflow.errors import PlanError
 from dataflow.plan.node import Node, OrderNode, UnaryNode, walk
 from dataflow.plan.order.blocks import Blocks
-from dataflow.plan.reader import Indices, OrderReader, Reader, Request
+from dataflow.plan.reader import OrderReader, Reader, Request
 from dataflow.plan.source import Source
 from dataflow.plan.steps.concat import Concat
 

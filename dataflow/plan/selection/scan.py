@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from dataflow.core.arrays import Array
+from dataflow.core.arrays import Array, Indices
 from dataflow.core.rows import Context
 from dataflow.errors import PlanError
 from dataflow.plan.node import Node
-from dataflow.plan.reader import Indices, Request, readers
+from dataflow.plan.reader import Request, readers
 from dataflow.plan.steps.select import Select
 
 _ROWS_AT_ONCE = 1 << 16

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from dataflow.core.arrays import Array
+from dataflow.core.arrays import Array, Indices
 from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import PlanError
@@ -17,7 +17,7 @@ from dataflow.plan.classes import labels_of
 from dataflow.plan.node import JoiningNode, walk
 from dataflow.plan.order.blocks import Blocks
 from dataflow.plan.order.runs import RunsReader
-from dataflow.plan.reader import Indices, Reader, Request, RowwiseReader
+from dataflow.plan.reader import Reader, Request, RowwiseReader
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from dataflow.core import checks
+from dataflow.core.arrays import Indices
 from dataflow.core.rng import derive_all
 from dataflow.errors import ArgumentError, PlanError
 from dataflow.plan.node import walk
 from dataflow.plan.order.shares import MOST_ROWS, apportion, checked_length
-from dataflow.plan.reader import Indices, OrderReader, Reader, Request
+from dataflow.plan.reader import OrderReader, Reader, Request
 from dataflow.plan.steps.concat import ConcatReader, Union
 from dataflow.plan.steps.repeat import RepeatReader
 from dataflow.plan.steps.shuffle import is_shuffled, lanes_of, shuffle_reader

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from dataflow.core import checks
+from dataflow.core.arrays import Indices
 from dataflow.errors import PlanError
 from dataflow.plan.node import OrderNode, walk
 from dataflow.plan.order.blocks import Blocks
 from dataflow.plan.order.runs import RunsReader
-from dataflow.plan.reader import Indices, Reader
+from dataflow.plan.reader import Reader
 
 _MOST_ROWS = 1 << 60
 _MOST_BLOCKS = 1 << 22

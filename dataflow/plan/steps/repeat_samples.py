@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from dataflow.core import checks
+from dataflow.core.arrays import Indices
 from dataflow.plan.node import OrderNode
-from dataflow.plan.reader import Indices, OrderReader, Reader, Request
+from dataflow.plan.reader import OrderReader, Reader, Request
 from dataflow.plan.steps.shuffle import lanes_of
 
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from dataflow.core import checks
-from dataflow.core.arrays import Array
-from dataflow.core.rng import derive, derive_all
+from dataflow.core.arrays import Array, Indices
+from dataflow.core.rng import derive, derive_all, unit_floats
 from dataflow.core.spec import RowSpec
 from dataflow.errors import ArgumentError, ArgumentTypeError, DataflowError, PlanError
 from dataflow.plan.node import Node
@@ -18,7 +18,7 @@ from dataflow.plan.order.block_order import LANES, BlockOrder
 from dataflow.plan.order.blocks import Blocks
 from dataflow.plan.order.permutation import permute
 from dataflow.plan.order.shares import checked_length
-from dataflow.plan.reader import Indices, OrderReader, Reader, Request
+from dataflow.plan.reader import OrderReader, Reader, Request
 from dataflow.plan.selection.row_selection import ScanningNode
 from dataflow.plan.selection.scan import group_numbers, scan
 
@@ -174,7 +174,7 @@ class _SampleReader(OrderReader):
         return replace(request, indices=self._rows(draws, key), blocks=needed)
 
     def _rows(self, draws: Indices, key: int) -> Indices:
-        within = (derive_all(derive(key, _SALT), draws) >> np.uint64(11)) * 2.0**-53
+        within = unit_floats(derive_all(derive(key, _SALT), draws))
         places = np.minimum((draws + within) / self.length, 1 - 2.0**-53)
         return np.searchsorted(self.ends, places, "right").astype(np.int64, copy=False)
 

@@ -11,6 +11,7 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from dataflow.core import checks
+from dataflow.core.arrays import Indices
 from dataflow.core.rng import Rng
 from dataflow.errors import ArgumentError
 from dataflow.host import machine
@@ -19,7 +20,7 @@ from dataflow.plan.order.block_order import LANES, BlockOrder
 from dataflow.plan.order.block_window import fitting_window
 from dataflow.plan.order.blocks import Blocks
 from dataflow.plan.order.permutation import permute
-from dataflow.plan.reader import Indices, OrderReader, Reader, Request, readers
+from dataflow.plan.reader import OrderReader, Reader, Request, readers
 
 T = TypeVar("T")
 

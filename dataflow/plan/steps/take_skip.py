@@ -8,9 +8,10 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from dataflow.core import checks
+from dataflow.core.arrays import Indices
 from dataflow.plan.node import OrderNode
 from dataflow.plan.order.blocks import Blocks
-from dataflow.plan.reader import Indices, OrderReader, Reader, Request
+from dataflow.plan.reader import OrderReader, Reader, Request
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from dataflow.plan.order.blocks import Numbers
+from dataflow.core.arrays import Indices
 
 BlockRow = dict[str, Any]  # A large value may be a memoryview when it is stored, and is then bytes.
 Load = Callable[[int], Iterable[BlockRow]]
@@ -35,7 +35,7 @@ class BlockMemory(ABC):
 
 
 class PrivateBlocks(BlockMemory):
-    def __init__(self, sizes: Numbers) -> None:
+    def __init__(self, sizes: Indices) -> None:
         self._sizes = sizes
         self._blocks: dict[int, list[BlockRow]] = {}
         self._total = 0

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import time
-import warnings
 import zlib
 from abc import abstractmethod
 from collections import Counter
@@ -14,9 +13,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from dataflow.core.arrays import Indices
 from dataflow.core.rows import Row
-from dataflow.errors import DataflowWarning, OpError, printable
-from dataflow.plan.order.blocks import Blocks, Numbers
+from dataflow.errors import OpError, printable, warn
+from dataflow.plan.order.blocks import Blocks
 from dataflow.plan.reader import Request
 from dataflow.plan.source import SourceReader
 from dataflow.sources.blocks.fetcher import Fetcher
@@ -112,7 +112,7 @@ class BlockReader(SourceReader):
             row.run("read", partial(fill, number))
             yield row
 
-    def _needed(self, request: Request, numbers: Numbers) -> tuple[list[int], int]:
+    def _needed(self, request: Request, numbers: Indices) -> tuple[list[int], int]:
         """The blocks to hold during a task, the most urgent first, and the spare bytes to keep."""
         own = list(dict.fromkeys(numbers.tolist()))
         if request.blocks is not None and (told := self.stored.numbers(request.blocks)).size:
@@ -136,12 +136,11 @@ class BlockReader(SourceReader):
         rows = self.stored.rows_of(number)
         if epoch is not None and not state.warned and state.is_reloaded_often(epoch, number):
             state.warned = True
-            message = (
+            warn(
                 f"The block of {printable(self.path(rows[0]))} is read again and again, since rows "
                 "are asked for in an order that jumps between blocks. Order them with one "
                 "shuffle(), and put steps that pick rows before it."
             )
-            warnings.warn(message, DataflowWarning, stacklevel=1)
         try:
             count = 0
             for row in self.load(number, columns):
@@ -168,7 +167,7 @@ def changed() -> OpError:
 class _State:
     """What one process has of a reader's blocks."""
 
-    def __init__(self, handle: Handle | None, sizes: Numbers, threads: int) -> None:
+    def __init__(self, handle: Handle | None, sizes: Indices, threads: int) -> None:
         self.process = os.getpid()
         self.fetcher = Fetcher(threads)
         self.failures: dict[int, tuple[float, tuple[str, str | None] | None]] = {}

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import json
 import pickle
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
 
 from dataflow.core.arrays import Array
-from dataflow.errors import DataflowWarning, PlanError
+from dataflow.errors import PlanError, warn
 from dataflow.sources.common.classes import names_by_label
 from dataflow.sources.common.listed_files import normalize_path
 from dataflow.sources.common.packed_strings import Strings
@@ -96,11 +95,10 @@ class CocoIndex:
         order = np.argsort(owners, kind="stable")
         ends = np.searchsorted(owners[order], np.arange(len(indices) + 1))
         if ends[0]:
-            message = (
+            warn(
                 f"{self.file} has annotations of images that it does not list ({ends[0]}), "
                 f"such as the image {annotations[order[0]]['image_id']!r}. They are left out."
             )
-            warnings.warn(message, DataflowWarning, stacklevel=2)
         self.ends = ends - ends[0]
         return [annotations[number] for number in order[ends[0] :].tolist()]
 
@@ -156,11 +154,10 @@ class CocoIndex:
             padded[: len(points)] = points
         pairs = {tuple(_mirrored(names)) for names in skeletons if names}
         if len(pairs) > 1:
-            message = (
+            warn(
                 f"The categories of {self.file} have different keypoints, so a flip will not "
                 "swap left and right ones. State the pairs with .roles()."
             )
-            warnings.warn(message, DataflowWarning, stacklevel=2)
         self.pairs = list(pairs.pop()) if len(pairs) == 1 else []
 
 

@@ -6,7 +6,6 @@ import ast
 import json
 import re
 import unicodedata
-import warnings
 from array import array
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -19,7 +18,7 @@ import numpy as np
 
 from dataflow.core.arrays import Array
 from dataflow.core.spec import Spec
-from dataflow.errors import DataflowWarning, PlanError
+from dataflow.errors import PlanError, warn
 from dataflow.sources.common.classes import names_by_label
 from dataflow.sources.common.packed_strings import Strings, digest
 
@@ -190,11 +189,10 @@ def _warn_of_lookalikes(names: list[str]) -> None:
             continue
         plain = unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
         if (other := spellings.setdefault(plain, name)) != name:
-            message = (
+            warn(
                 f"The labels {other!r} and {name!r} are counted as two classes. Spell them alike, "
                 "or list the classes as `classes` if they do differ."
             )
-            warnings.warn(message, DataflowWarning, stacklevel=2)
             return
 
 

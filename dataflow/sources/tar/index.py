@@ -8,13 +8,12 @@ import io
 import json
 import os
 import tempfile
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, cast
 
-from dataflow.errors import DataflowWarning, OpError, PlanError
+from dataflow.errors import OpError, PlanError, warn
 from dataflow.sources.tar import members as tar_members
 from dataflow.storage import locations
 from dataflow.storage.files import Stat, Storage, concurrently, opening
@@ -46,11 +45,10 @@ def read_indexes(storage: Storage, files: list[str]) -> Iterator[ShardIndex]:
         if _is_slow(file) and not ((saved := cache_file(file, stat)) and saved.exists()):
             unread += stat.size or 0
     if unread > _SLOW_TO_READ:
-        message = (
+        warn(
             f"Reading {unread / 2**30:,.0f} GiB of shards to count their samples. The result is "
             "kept under $XDG_CACHE_HOME or ~/.cache, so that later runs start at once."
         )
-        warnings.warn(message, DataflowWarning, stacklevel=2)
 
     def index(number: int) -> ShardIndex:
         file, stat = files[number], stats[number]

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from dataflow.core.arrays import Indices
 from dataflow.errors import PlanError
-from dataflow.plan.order.blocks import Blocks, Numbers
+from dataflow.plan.order.blocks import Blocks
 from dataflow.sources.blocks.memory import BlockRow
 from dataflow.sources.blocks.reader import Columns, changed
 from dataflow.sources.common.packed_strings import Strings
@@ -88,7 +89,7 @@ class TarTable:
     def shard(self, index: int) -> int:
         return int(self._samples[index, 0])
 
-    def byte_range(self, first: Numbers | int, last: Numbers | int) -> tuple[Any, Any]:
+    def byte_range(self, first: Indices | int, last: Indices | int) -> tuple[Any, Any]:
         """Where in their shard the samples from `first` to `last` start and stop."""
         final = self._members[self._firsts[last + 1] - 1]
         return self._members[self._firsts[first], 0] - RECORD, final.sum(-1)

@@ -241,7 +241,7 @@ def test_one_dataset_keeps_its_memory_though_its_function_has_state():
     cached = numbers(4).map(lambda x: calls.append(x) or x, "x").cache()
     assert flat(here(cached.batch(2)) + here(cached.batch(4))) == [0, 1, 2, 3] * 2
     assert calls == [0, 1, 2, 3]
-    other = plan.Map(cached.node.child.child, (ops.function.as_op(lambda x: -x),), ("x",))
+    other = plan.Map(cached.node.child.child, (ops.control.as_op(lambda x: -x),), ("x",))
     assert df.Dataset(cached.node.with_children((other,)))[1] == {"x": -1}
 
 
