@@ -178,7 +178,7 @@ OpLike: TypeAlias = Op | Callable[..., Any]
 class Translatable(Op):
     """An op that may stand for a warp of torchvision's, which must not be merged with another."""
 
-    from_torchvision: bool = field(default=False, kw_only=True, repr=False, compare=False)
+    _from_torchvision: bool = field(default=False, kw_only=True, repr=False, compare=False)
 
 
 def _show(value: object) -> str:

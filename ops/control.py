@@ -174,8 +174,6 @@ class Compose(Chain, Translatable):
 
     Args:
         transforms: The ops or functions.
-        from_torchvision: Set by `.map` on an op that it made of a torchvision transform. Later maps
-            then keep their warps from merging with this one.
 
     Example:
         >>> ops.Compose([ops.Resize(16), ops.CenterCrop(8)])(np.zeros((30, 60, 3), np.uint8)).shape
@@ -225,9 +223,7 @@ class Choice(Container):
         return [(p, replace(op_input, draw_id=first + n)) for p, n in self._numbered_parts]
 
     def _infer_row(self, op_input: OpInput) -> RowSpec:
-        return reduce(
-            _either_row, (infer(part, given) for part, given in self._with_inputs(op_input))
-        )
+        return reduce(_either_row, itertools.starmap(infer, self._with_inputs(op_input)))
 
     def _record(self, annotated: ImageWithTargets, draw_id: int) -> None:
         chosen = self._choose(Rng(annotated.key, draw_id))
@@ -312,8 +308,6 @@ class RandomChoice(Choice, Translatable):
     Args:
         transforms: The ops or functions to choose from.
         p: The relative probability of each. None makes them equal.
-        from_torchvision: Set by `.map` on an op that it made of a torchvision transform. Later maps
-            then keep their warps from merging with this one.
 
     Example:
         >>> op = ops.RandomChoice([ops.FlipX(), ops.FlipY()], p=[0, 1])
@@ -337,8 +331,6 @@ class RandomApply(Choice, Translatable):
     Args:
         transforms: The ops or functions.
         p: The probability that they run.
-        from_torchvision: Set by `.map` on an op that it made of a torchvision transform. Later maps
-            then keep their warps from merging with this one.
 
     Example:
         >>> ops.RandomApply([ops.FlipX(), ops.FlipY()], p=1)(np.array([[1, 2], [3, 4]])).tolist()
@@ -362,8 +354,6 @@ class RandomOrder(Choice, Translatable):
 
     Args:
         transforms: The ops or functions.
-        from_torchvision: Set by `.map` on an op that it made of a torchvision transform. Later maps
-            then keep their warps from merging with this one.
 
     Example:
         >>> ops.RandomOrder([ops.FlipX(), ops.FlipY()])(np.array([[1, 2], [3, 4]])).tolist()

@@ -199,8 +199,7 @@ class ImageOp(Op):
 
     def _infer_mask(self, spec: Spec, batched: bool) -> Spec:
         layout, lengths = _lengths(spec, batched)
-        size = _size(lengths)
-        size = self.infer(ImageSpec(size)).size if size else self.infer(ImageSpec()).size
+        size = self.infer(ImageSpec(_size(lengths))).size
         return _changed(spec, layout, lengths, ImageSpec(size, lengths.get("C"), spec.dtype))
 
     def _infer_column(self, spec: Spec, batched: bool) -> Spec:
@@ -394,10 +393,8 @@ class PixelOp(ImageOp):
 
     def _plan_bulk(self, bulk: BulkWindows, draw_id: int) -> bool:
         # An op that overrides these may look at the pixels, which a bulk plan does not hold.
-        plain = (
-            type(self)._record_params is PixelOp._record_params
-            and type(self)._record is ImageOp._record
-        )
+        kind = type(self)
+        plain = kind._record_params is PixelOp._record_params and kind._record is ImageOp._record
         image = bulk.shared.images[0]
         if self._draw_count or not plain or not image.tabled:
             return False

@@ -40,8 +40,6 @@ class LayoutPass(MapPass):
 
     Args:
         cancel: Join adjacent conversions, and drop those that change nothing. False only wraps.
-        _keeps_tracking: Set by the pass itself: keep a conversion that only starts to track an
-            array's layout, which matters if the tree has a `PermuteDims`.
 
     Example:
         >>> ds = df.ImageFolder("images").map([ops.ToLayout("CHW"), ops.FlipX()])
@@ -51,6 +49,7 @@ class LayoutPass(MapPass):
     """
 
     cancel: bool = True
+    # Keep conversions that only start to track a layout, which matters to a `PermuteDims`.
     _keeps_tracking: bool = True
 
     @classmethod
@@ -82,11 +81,8 @@ class LayoutPass(MapPass):
             if index + 1 in plain:
                 after = plain[index + 1][0]
                 last = after._conversion.target
-                if (
-                    source in layouts.PACKED
-                    and last in layouts.PACKED
-                    and not _specs(given)[0].layout
-                ):
+                repacks = source in layouts.PACKED and last in layouts.PACKED
+                if repacks and not _specs(given)[0].layout:
                     continue  # Packing it again zeroes the padding of an array from outside.
                 notes.append(f"joined {op.describe()} and {after.describe()}: they are adjacent")
                 one = ToLayout(last, source, channels=channels or after._conversion.channels)

@@ -96,7 +96,7 @@ def insert_barriers(added: Iterable[Op], earlier: Sequence[Op] = ()) -> list[Op]
     for op in added:
         if _is_mergeable_warp(op):
             warps = list(filter(_is_mergeable_warp, takewhile(_may_merge_across, reversed(result))))
-            if warps and any(getattr(warp, "from_torchvision", False) for warp in (op, *warps)):
+            if warps and any(getattr(warp, "_from_torchvision", False) for warp in (op, *warps)):
                 result.append(ops.CacheImage())
         result.append(op)
     return result[len(earlier) :]
@@ -125,10 +125,8 @@ def _parts(name: str, transforms: Iterable[Any], form: Form) -> list[Op] | None:
     parts = [part for part in found if part is not None]
     if len(parts) < len(found):
         return None
-    if (
-        name == "RandomOrder"
-        and sum(p._fusion.interpolations for p in parts if p._fusion.merges) > 1
-    ):
+    warps = sum(part._fusion.interpolations for part in parts if part._fusion.merges)
+    if name == "RandomOrder" and warps > 1:
         return None  # A barrier between two warps would be shuffled with them.
     return insert_barriers(parts) if name in ("Compose", "RandomApply") else parts
 
@@ -182,5 +180,5 @@ def _build(ours: type[Op], given: dict[str, Any], theirs: type) -> Op | None:
     except (DataflowError, TypeError):  # It is a form of an argument that we do not have.
         return None
     if isinstance(op, Translatable) and _is_mergeable_warp(op):
-        return replace(op, from_torchvision=True)
+        return replace(op, _from_torchvision=True)
     return op

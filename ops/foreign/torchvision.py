@@ -14,6 +14,7 @@ from dataflow.ops.foreign.wrapped import Gives, Torchvision, leaves
 
 _TO_TENSOR = ("ToTensor", "PILToTensor", "ToImage")
 _TO_DTYPE = ("ToDtype", "ConvertImageDtype")
+_OUR_DTYPES = ("torch.float32", "torch.uint8")
 _NEED_TENSORS = (*_TO_DTYPE, "Normalize", "RandomErasing", "GaussianNoise", "LinearTransformation")
 _PRESETS = ("ObjectDetection", "SemanticSegmentation", "ImageClassification")
 # These may give another type than they get, or several images. None is a user's own code.
@@ -82,8 +83,7 @@ class _Translation:
         elif name in _TO_DTYPE:
             self._to_dtype(transform)
         elif name != "Identity":
-            op = equivalent_op(transform, self.form)
-            if op is None:
+            if (op := equivalent_op(transform, self.form)) is None:
                 self._wrap([transform], "same")
             else:
                 self.result.append(op)
@@ -95,14 +95,11 @@ class _Translation:
 
     def _to_dtype(self, transform: Any) -> None:
         to_floats = str(transform.dtype) == "torch.float32"
+        converts_again = any(torchvision_name(later) in _TO_DTYPE for later in self.pending)
         if to_floats and getattr(transform, "scale", True):
             self._to_floats()
         # An early conversion to uint8 is left out, so that the decode and the crop still fuse.
-        elif (
-            to_floats
-            or self.floats
-            or not any(torchvision_name(t) in _TO_DTYPE for t in self.pending)
-        ):
+        elif to_floats or self.floats or not converts_again:
             self._wrap([transform], "same")
             self.floats = to_floats
 
@@ -140,9 +137,7 @@ def _is_foreseeable(transform: Any) -> bool:
         name = torchvision_name(leaf)
         if name in _UNFORESEEABLE:
             return False
-        if name in _TO_DTYPE and (
-            leaf is not transform or str(leaf.dtype) not in ("torch.float32", "torch.uint8")
-        ):
+        if name in _TO_DTYPE and (leaf is not transform or str(leaf.dtype) not in _OUR_DTYPES):
             return False
     return True
 

@@ -66,10 +66,8 @@ def _flatten(transforms: Iterable[Any], inside: bool = False) -> Iterator[tuple[
         elif (members := _members(transform)) is not None:
             yield from _flatten(members, inside=True)
         else:
-            yield (
-                transform,
-                not isinstance(transform, Op) and (inside or _is_torchvisions(transform)),
-            )
+            theirs = not isinstance(transform, Op) and (inside or _is_torchvisions(transform))
+            yield transform, theirs
 
 
 def _is_torchvisions(transform: Any) -> bool:

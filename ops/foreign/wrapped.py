@@ -45,9 +45,8 @@ def leaves(transforms: Iterable[Any]) -> Iterator[Any]:
     """The transforms, with torchvision's and Albumentations' containers opened."""
     for transform in transforms:
         theirs = type(transform).__module__.startswith("albumentations.")
-        if torchvision_name(transform) in CONTAINERS or (
-            theirs and hasattr(transform, "transforms")
-        ):
+        nests = theirs and hasattr(transform, "transforms")
+        if nests or torchvision_name(transform) in CONTAINERS:
             yield from leaves(transform.transforms)
         else:
             yield transform

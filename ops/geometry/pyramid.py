@@ -117,10 +117,8 @@ class GaussianPyramid(Op):
 
     def _bind(self, op_input: OpInput) -> RowFunction:
         down = PyramidDown(self.border, self.fill)
-        functions, names = (
-            [down._bind(level) for level in self._levels(op_input)[:-1]],
-            op_input.images,
-        )
+        functions = [down._bind(level) for level in self._levels(op_input)[:-1]]
+        names = op_input.images
 
         def run(row: Row) -> None:
             level = Row({name: row.values[name] for name in names}, 0, row.context)

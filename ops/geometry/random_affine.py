@@ -70,8 +70,6 @@ class RandomRotation(_SampledOp, Translatable):
             centre.
         fill: The colour of new pixels, in the image's units: one number, or one for each channel.
             Masks have a fill of their own.
-        from_torchvision: Set by `.map` on an op that it made of a torchvision transform. Later maps
-            then keep their warps from merging with this one.
 
     Example:
         >>> ops.RandomRotation(15, "bilinear")(np.zeros((30, 60, 3), np.uint8)).shape
@@ -128,8 +126,6 @@ class RandomAffine(_SampledOp, Translatable):
             Masks have a fill of their own.
         center: The (x, y) of the pivot, in pixels from the top-left corner. None is the image's
             centre.
-        from_torchvision: Set by `.map` on an op that it made of a torchvision transform. Later maps
-            then keep their warps from merging with this one.
 
     Example:
         >>> ops.RandomAffine(10, translate=(0.1, 0.1))(np.zeros((30, 60, 3), np.uint8)).shape

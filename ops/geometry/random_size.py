@@ -55,8 +55,6 @@ class RandomResize(_ResizeOp, Translatable):
         interpolation: "bilinear", "bicubic", "lanczos", "area" or "nearest", or the same as a
             constant of torchvision's or Pillow's.
         antialias: Widen the filter when shrinking, as Pillow does. "area" and "nearest" ignore it.
-        from_torchvision: Set by `.map` on an op that it made of a torchvision transform. Later maps
-            then keep their warps from merging with this one.
 
     Example:
         >>> ops.RandomResize(10, 11)(np.zeros((30, 60, 3), np.uint8)).shape
@@ -94,8 +92,6 @@ class RandomShortestSize(_ResizeOp, Translatable):
         interpolation: "bilinear", "bicubic", "lanczos", "area" or "nearest", or the same as a
             constant of torchvision's or Pillow's.
         antialias: Widen the filter when shrinking, as Pillow does. "area" and "nearest" ignore it.
-        from_torchvision: Set by `.map` on an op that it made of a torchvision transform. Later maps
-            then keep their warps from merging with this one.
 
     Example:
         >>> ops.RandomShortestSize([40, 50], max_size=60)(np.zeros((30, 60, 3), np.uint8)).shape
@@ -136,8 +132,6 @@ class ScaleJitter(_ResizeOp, Translatable):
         interpolation: "bilinear", "bicubic", "lanczos", "area" or "nearest", or the same as a
             constant of torchvision's or Pillow's.
         antialias: Widen the filter when shrinking, as Pillow does. "area" and "nearest" ignore it.
-        from_torchvision: Set by `.map` on an op that it made of a torchvision transform. Later maps
-            then keep their warps from merging with this one.
 
     Example:
         >>> ops.ScaleJitter(120, scale_range=(0.25, 0.25))(np.zeros((30, 60, 3), np.uint8)).shape

@@ -67,8 +67,6 @@ class Resize(GeometricOp, Translatable):
         half_pixel_centers: An older flag, used without `coordinates`. True is "half_pixel", unless
             the interpolation is "nearest". That case and False are "asymmetric".
         align_corners: An older flag for "align_corners", used without `coordinates`.
-        from_torchvision: Set by `.map` on an op that it made of a torchvision transform. Later maps
-            then keep their warps from merging with this one.
 
     Example:
         >>> ops.Resize(15)(np.zeros((30, 60, 3), np.uint8)).shape
