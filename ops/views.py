@@ -44,7 +44,7 @@ class Views(Op):
     """Make several augmented views of an image, which is decoded once.
 
     The image's column is replaced by one for each name, which holds a list of arrays. Every view
-    has its own draws.
+    has its own draws. Called alone, it returns that list, or for several names a dict of the lists.
 
     Args:
         views: For each name a list of ops, or several such lists that its views take in turn.

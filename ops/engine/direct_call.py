@@ -33,9 +33,8 @@ class DirectCall:
             if error.cause is not None and not isinstance(error.cause, DataflowError):
                 raise error.cause
             raise OpError(f"{error.op}: {error.reason}", error.remedy) from None
-        if len(row.values) > 1:
-            return {**row.values, "image": _make_writable(row.values["image"], given, image)}
-        return _make_writable(next(iter(row.values.values())), given, image)
+        results = {name: _make_writable(value, given, image) for name, value in row.values.items()}
+        return results if len(results) > 1 else next(iter(results.values()))
 
     def _bound(self, bind: Bind, image: Any) -> Callable[[Row], None]:
         is_array, is_file = isinstance(image, np.ndarray), isinstance(image, bytes)

@@ -124,3 +124,13 @@ def test_later_ops_leave_the_targets_of_the_whole_image_alone():
     assert dataset.map(ops.FlipX())[0]["points"].tolist() == row["points"]
     with pytest.raises(df.SampleError, match="lies on none of the views"):
         dataset.map(ops.FlipX(), columns=["v", "points"])[0]
+
+
+def test_called_alone_it_gives_the_views():
+    image = np.arange(6, dtype=np.uint8).reshape(2, 3, 1)
+    views = ops.Views({"a": [ops.FlipX()], "b": [ops.FlipY()]}, (1, 2))(image)
+    assert {name: np.array(made).tolist() for name, made in views.items()} == {
+        "a": [image[:, ::-1].tolist()],
+        "b": [image[::-1].tolist()] * 2,
+    }
+    assert np.array_equal(ops.Views({"a": [ops.FlipX()]})(image), [image[:, ::-1]])
