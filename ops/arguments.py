@@ -4,14 +4,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection
-from typing import Annotated, Any, Literal, TypeAlias, TypeVar, get_args
+from dataclasses import MISSING, Field, dataclass, field
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, TypeVar, get_args
 
 import numpy as np
 
 from dataflow.core import checks
 from dataflow.core.geometry import Fill, Size
 from dataflow.core.rng import Rng
-from dataflow.errors import ArgumentError, ArgumentTypeError
+from dataflow.errors import ArgumentError, ArgumentTypeError, DataflowError
+
+if TYPE_CHECKING:
+    from typing_extensions import dataclass_transform
+else:  # Python 3.10 lacks it, and only type checkers read it.
+
+    def dataclass_transform(**options):
+        return lambda decorator: decorator
+
 
 T = TypeVar("T")
 Check: TypeAlias = Callable[[str, Any], T]
@@ -38,7 +47,33 @@ class _Choices(list[float]):
 def validate_fields(op: Any, **checkers: Check[Any]) -> None:
     """Check the named fields of a frozen op, and store each in the form that its check returns."""
     for name, check in checkers.items():
-        object.__setattr__(op, name, check(f"{op.name}'s {name}", getattr(op, name)))
+        try:
+            object.__setattr__(op, name, check(f"{op.name}'s {name}", getattr(op, name)))
+        except DataflowError as error:
+            error.argument = error.argument or name
+            raise
+
+
+def checked(check: Check[Any], *, default: Any = MISSING) -> Any:
+    """Declare an argument of a `checked_op`, with its check."""
+    return field(default=default, metadata={"check": check})
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(checked,))
+def checked_op(cls: type[T]) -> type[T]:
+    """Make a frozen dataclass that validates its `checked` fields, then runs `__post_init__`.
+
+    A subclass keeps the checks, even of a field to which it gives another default.
+    """
+    checkers = {name: f.metadata["check"] for name, f in vars(cls).items() if isinstance(f, Field)}
+    post_init = getattr(cls, "__post_init__", lambda op: None)
+
+    def validate(op: Any) -> None:
+        validate_fields(op, **checkers)
+        post_init(op)
+
+    cls.__post_init__ = validate  # type: ignore[attr-defined]
+    return dataclass(frozen=True)(cls)
 
 
 def optional(check: Check[T]) -> Check[T | None]:
@@ -99,6 +134,9 @@ def interval(check: Check[T]) -> Check[tuple[T, T]]:
         return low, high
 
     return pair
+
+
+factors = interval(checks.positive)  # The range of a scale or of an aspect ratio.
 
 
 def side(what: str, value: Any, shortest: int = 1) -> int:

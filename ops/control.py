@@ -14,7 +14,8 @@ from dataflow.core.rng import Rng, shuffled
 from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import ArgumentError, ArgumentTypeError, OpError
-from dataflow.ops import arguments, fusion
+from dataflow.ops import fusion
+from dataflow.ops.arguments import between, checked, checked_op, probability, several
 from dataflow.ops.base import (
     Op,
     OpInput,
@@ -168,7 +169,7 @@ def _run_in_turn(functions: Sequence[tuple[str, RowFunction]], row: Row) -> None
             return
 
 
-@dataclass(frozen=True)
+@checked_op
 class Compose(Chain, Translatable):
     """Run ops one after the other. A list in a map means the same.
 
@@ -180,10 +181,9 @@ class Compose(Chain, Translatable):
         (8, 8, 3)
     """
 
-    transforms: Sequence[OpLike]
+    transforms: Sequence[OpLike] = checked(check_ops)
 
     def __post_init__(self) -> None:
-        arguments.validate_fields(self, transforms=check_ops)
         object.__setattr__(self, "_parts", self.transforms)
 
 
@@ -197,7 +197,7 @@ class Choice(Container):
         """Set the parts and their probabilities. Returns the checked weights."""
         object.__setattr__(self, "_parts", parts)
         if weights is not None:
-            weights = arguments.several(arguments.between(0), len(parts))(what, weights)
+            weights = several(between(0), len(parts))(what, weights)
             if not any(weights):
                 raise ArgumentError(f"{what} must not all be zero")
         relative = [weight / max(weights) for weight in weights] if weights else [1.0] * len(parts)
@@ -324,7 +324,7 @@ class RandomChoice(Choice, Translatable):
         object.__setattr__(self, "p", self._choose_from(parts, "RandomChoice's p", self.p))
 
 
-@dataclass(frozen=True)
+@checked_op
 class RandomApply(Choice, Translatable):
     """Run all of some ops, or none of them.
 
@@ -337,18 +337,17 @@ class RandomApply(Choice, Translatable):
         [[4, 3], [2, 1]]
     """
 
-    transforms: Sequence[OpLike]
-    p: float = 0.5
+    transforms: Sequence[OpLike] = checked(check_ops)
+    p: float = checked(probability, default=0.5)
 
     def __post_init__(self) -> None:
-        arguments.validate_fields(self, transforms=check_ops, p=arguments.probability)
         parts = (Compose(self.transforms), NoOp())
         self._choose_from(parts, "RandomApply's p", (self.p, 1 - self.p))
 
     describe = Op.describe
 
 
-@dataclass(frozen=True)
+@checked_op
 class RandomOrder(Choice, Translatable):
     """Run all of some ops, in an order that is drawn uniformly.
 
@@ -361,10 +360,9 @@ class RandomOrder(Choice, Translatable):
     """
 
     _runs_all = True
-    transforms: Sequence[OpLike]
+    transforms: Sequence[OpLike] = checked(check_ops)
 
     def __post_init__(self) -> None:
-        arguments.validate_fields(self, transforms=check_ops)
         object.__setattr__(self, "_parts", self.transforms)
 
     def _choose(self, rng: Rng) -> Sequence[int]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -14,7 +14,7 @@ from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import OpError
 from dataflow.kernels.decode.encoded import CHANNELS
 from dataflow.kernels.decode.open_image import MODES, EncodedImage, open_image
-from dataflow.ops import arguments
+from dataflow.ops.arguments import at_least, checked, checked_op, option
 from dataflow.ops.base import Op, OpInput, RowFunction
 from dataflow.ops.engine.image_with_targets import ImageWithTargets
 from dataflow.ops.engine.lazy_image import tag_failing_op
@@ -23,7 +23,7 @@ from dataflow.ops.engine.runner import Runner, through_lists
 _BYTES = ("encoded", "bytes")
 
 
-@dataclass(frozen=True)
+@checked_op
 class Decode(Op):
     """Decode an image file into an (H, W, C) array, or a mask into (H, W) class numbers.
 
@@ -45,21 +45,11 @@ class Decode(Op):
         1
     """
 
-    mode: Literal["RGB", "L", "RGBA", "unchanged"] = "RGB"
-    exif: bool = True
-    truncated: Literal["error", "fill"] = "error"
-    max_pixels: int = 256_000_000
-    reduce: bool = False
-
-    def __post_init__(self) -> None:
-        arguments.validate_fields(
-            self,
-            mode=arguments.option(MODES),
-            exif=checks.flag,
-            truncated=arguments.option(("error", "fill")),
-            max_pixels=arguments.at_least(1),
-            reduce=checks.flag,
-        )
+    mode: Literal["RGB", "L", "RGBA", "unchanged"] = checked(option(MODES), default="RGB")
+    exif: bool = checked(checks.flag, default=True)
+    truncated: Literal["error", "fill"] = checked(option(("error", "fill")), default="error")
+    max_pixels: int = checked(at_least(1), default=256_000_000)
+    reduce: bool = checked(checks.flag, default=False)
 
     def _infer_row(self, op_input: OpInput) -> RowSpec:
         op_input.require_columns()

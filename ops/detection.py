@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from dataflow.core.rng import Rng
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import ArgumentError, OpError
 from dataflow.ops import arguments, fusion
-from dataflow.ops.arguments import validate_fields
+from dataflow.ops.arguments import at_least, between, checked, checked_op, optional, probability
 from dataflow.ops.base import OpInput
 from dataflow.ops.engine.coordinates import BOX_FORMATS
 from dataflow.ops.engine.image_with_targets import ImageWithTargets
@@ -28,6 +28,7 @@ from dataflow.ops.image import ImageOp, ImageSpec
 _ROUNDING = 0.01
 # Bounds RandomIoUCrop's search, which is endless if no window fits and "no crop" is no option.
 _MOST_CHOICES = 50
+_check_overlaps = arguments.several(between(0))
 
 
 class _TargetOp(ImageOp):
@@ -59,7 +60,7 @@ def _boxes(annotated: ImageWithTargets) -> list[Boxes]:
     return [target for target in annotated.targets if isinstance(target, Boxes)]
 
 
-@dataclass(frozen=True)
+@checked_op
 class SanitizeBoundingBoxes(_TargetOp):
     """Drop the boxes that are too small or reach outside the image, with their labels and masks.
 
@@ -74,11 +75,8 @@ class SanitizeBoundingBoxes(_TargetOp):
         [[0.0, 0.0, 9.0, 9.0]]
     """
 
-    min_size: float = 1.0
-    min_area: float = 1.0
-
-    def __post_init__(self) -> None:
-        validate_fields(self, min_size=arguments.between(0), min_area=arguments.between(0))
+    min_size: float = checked(between(0), default=1.0)
+    min_area: float = checked(between(0), default=1.0)
 
     def _record_params(self, annotated: ImageWithTargets, params: None) -> None:
         for boxes in _boxes(annotated):
@@ -107,7 +105,13 @@ class ClampBoundingBoxes(_TargetOp):
             boxes.move(Window(0, 0, *annotated.size), annotated.size)
 
 
-@dataclass(frozen=True)
+def _box_format(what: str, value: Any) -> str:
+    """A name in either case, or a member of torchvision's `BoundingBoxFormat`."""
+    name = getattr(value, "value", value)
+    return checks.one_of(what, name.lower() if isinstance(name, str) else name, BOX_FORMATS)
+
+
+@checked_op
 class ConvertBoundingBoxFormat(_TargetOp):
     """Write the boxes in another format, in which later ops then read them.
 
@@ -122,12 +126,7 @@ class ConvertBoundingBoxFormat(_TargetOp):
         [[10.0, 10.0, 20.0, 10.0]]
     """
 
-    format: Literal["xyxy", "xywh", "cxcywh"]
-
-    def __post_init__(self) -> None:
-        name = getattr(self.format, "value", self.format)
-        object.__setattr__(self, "format", name.lower() if isinstance(name, str) else name)
-        validate_fields(self, format=arguments.option(BOX_FORMATS))
+    format: Literal["xyxy", "xywh", "cxcywh"] = checked(_box_format)
 
     def _infer_row(self, op_input: OpInput) -> RowSpec:
         return self._changed(op_input, self._converted)
@@ -140,7 +139,7 @@ class ConvertBoundingBoxFormat(_TargetOp):
             boxes.convert(self.format)
 
 
-@dataclass(frozen=True)
+@checked_op
 class ConvertMask(_TargetOp):
     """Give the masks another dtype, with their numbers unscaled. Put it after the geometry.
 
@@ -155,10 +154,9 @@ class ConvertMask(_TargetOp):
     """
 
     _roles = ("mask", "instances")
-    dtype: Literal["int64", "int32", "uint8", "float32", "bool"] = "int64"
-
-    def __post_init__(self) -> None:
-        validate_fields(self, dtype=arguments.dtype("int64", "int32", "uint8", "float32", "bool"))
+    dtype: Literal["int64", "int32", "uint8", "float32", "bool"] = checked(
+        arguments.dtype("int64", "int32", "uint8", "float32", "bool"), default="int64"
+    )
 
     def _infer_row(self, op_input: OpInput) -> RowSpec:
         def typed(spec: Spec, batched: bool) -> Spec:
@@ -198,7 +196,7 @@ def _best_overlap(corners: Array, window: Window) -> float:
     return float((shared / (areas + height * width - shared)).max())
 
 
-@dataclass(frozen=True)
+@checked_op
 class RandomIoUCrop(_TargetOp, WindowOp):
     """SSD's crop: a random window that overlaps some box enough.
 
@@ -222,23 +220,14 @@ class RandomIoUCrop(_TargetOp, WindowOp):
 
     _draw_count = 1
     _fusion_kind = fusion.CROP
-    min_scale: float = 0.3
-    max_scale: float = 1.0
-    min_aspect_ratio: float = 0.5
-    max_aspect_ratio: float = 2.0
-    sampler_options: tuple[float, ...] | None = None
-    trials: int = 40
+    min_scale: float = checked(probability, default=0.3)
+    max_scale: float = checked(probability, default=1.0)
+    min_aspect_ratio: float = checked(checks.positive, default=0.5)
+    max_aspect_ratio: float = checked(checks.positive, default=2.0)
+    sampler_options: tuple[float, ...] | None = checked(optional(_check_overlaps), default=None)
+    trials: int = checked(at_least(1), default=40)
 
     def __post_init__(self) -> None:
-        validate_fields(
-            self,
-            min_scale=arguments.probability,
-            max_scale=arguments.probability,
-            min_aspect_ratio=checks.positive,
-            max_aspect_ratio=checks.positive,
-            sampler_options=arguments.optional(arguments.several(arguments.between(0))),
-            trials=arguments.at_least(1),
-        )
         if self.min_scale > self.max_scale or self.min_aspect_ratio > self.max_aspect_ratio:
             raise ArgumentError("RandomIoUCrop's least scale and ratio must not pass the largest")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -17,7 +17,7 @@ from dataflow.core.spec import RowSpec, Spec, no_such_column
 from dataflow.errors import ArgumentTypeError, OpError
 from dataflow.kernels.color.mix import mix_reversed, mix_rolled
 from dataflow.kernels.pixels import FLOAT32, UINT8
-from dataflow.ops.arguments import at_least, option, optional, probability, validate_fields
+from dataflow.ops.arguments import at_least, checked, checked_op, option, optional, probability
 from dataflow.ops.base import Op, OpInput, RowFunction
 from dataflow.ops.image import ImageSpec
 
@@ -52,7 +52,7 @@ def _one_hot(name: str, labels: Array, classes: int, smoothing: float = 0.0) -> 
     return rows.reshape(*labels.shape, classes)
 
 
-@dataclass(frozen=True)
+@checked_op
 class OneHot(Op):
     """Turn class numbers into float32 one-hot rows, before or after the batch.
 
@@ -67,11 +67,8 @@ class OneHot(Op):
         [0.0, 1.0, 0.0]
     """
 
-    num_classes: int
-    label_smoothing: float = 0.0
-
-    def __post_init__(self) -> None:
-        validate_fields(self, num_classes=at_least(1), label_smoothing=probability)
+    num_classes: int = checked(at_least(1))
+    label_smoothing: float = checked(probability, default=0.0)
 
     def _names(self, op_input: OpInput) -> tuple[str, ...]:
         return op_input.columns if op_input.listed else ("label",)
@@ -118,19 +115,16 @@ def _own(array: Array, row: Row) -> Array:
     return copy
 
 
-@dataclass(frozen=True, kw_only=True)
+@checked_op
 class _Mix(Op):
     """Draws one share from Beta(alpha, alpha) for the batch, and mixes the labels to match."""
 
     _draw_count = 1
-    alpha: float = 1.0
-    num_classes: int | None = None
-    labels_getter: str = "default"
-    partner: Literal["rolled", "reversed"] = "rolled"
-
-    def __post_init__(self) -> None:
-        validate_fields(self, alpha=checks.positive, num_classes=optional(at_least(1)))
-        validate_fields(self, labels_getter=_column_name, partner=option(_BLENDS))
+    _: KW_ONLY
+    alpha: float = checked(checks.positive, default=1.0)
+    num_classes: int | None = checked(optional(at_least(1)), default=None)
+    labels_getter: str = checked(_column_name, default="default")
+    partner: Literal["rolled", "reversed"] = checked(option(_BLENDS), default="rolled")
 
     @abstractmethod
     def _mix(self, images: Array, layout: str | None, share: float, rng: Rng) -> float:

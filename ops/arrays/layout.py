@@ -11,7 +11,8 @@ from dataflow.core import layouts
 from dataflow.core.arrays import Array
 from dataflow.core.spec import Spec
 from dataflow.errors import ArgumentError, OpError
-from dataflow.ops import arguments, fusion
+from dataflow.ops import fusion
+from dataflow.ops.arguments import at_least, checked, checked_op, option, optional
 from dataflow.ops.arrays.reshape import ArrayOp
 from dataflow.ops.base import OpInput
 from dataflow.ops.decode import after_decoding
@@ -132,7 +133,7 @@ class LayoutOp(ArrayOp):
         return True
 
 
-@dataclass(frozen=True)
+@checked_op
 class ToLayout(LayoutOp):
     """Reorder the axes by their names. It cannot add or drop the batch's axis N.
 
@@ -147,18 +148,12 @@ class ToLayout(LayoutOp):
         (3, 30, 60)
     """
 
-    target: str
-    source: str | None = None
+    target: str = checked(layouts.check_layout)
+    source: str | None = checked(optional(layouts.check_layout), default=None)
     _: KW_ONLY
-    channels: int | None = None
+    channels: int | None = checked(optional(at_least(1)), default=None)
 
     def __post_init__(self) -> None:
-        arguments.validate_fields(
-            self,
-            target=layouts.check_layout,
-            source=arguments.optional(layouts.check_layout),
-            channels=arguments.optional(arguments.at_least(1)),
-        )
         if self.source and ("N" in self.source) != ("N" in self.target):
             raise ArgumentError(f"ToLayout cannot add or drop N: {self.source} to {self.target}")
 
@@ -179,7 +174,7 @@ class SplitChannels(LayoutOp):
     _conversion = Conversion("CHW", "HWC")
 
 
-@dataclass(frozen=True)
+@checked_op
 class CombineChannels(LayoutOp):
     """Turn (C, H, W) into (H, W, C).
 
@@ -191,10 +186,9 @@ class CombineChannels(LayoutOp):
         (30, 60, 3)
     """
 
-    color: Literal["gray", "rgb", "rgba"] | None = None
-
-    def __post_init__(self) -> None:
-        arguments.validate_fields(self, color=arguments.optional(arguments.option(_CHANNELS)))
+    color: Literal["gray", "rgb", "rgba"] | None = checked(
+        optional(option(_CHANNELS)), default=None
+    )
 
     @property
     def _conversion(self) -> Conversion:
@@ -217,7 +211,7 @@ class _FeatureOp(LayoutOp):
         return spec.dtype is not None and spec.shape is not None
 
 
-@dataclass(frozen=True)
+@checked_op
 class FeatureEncode(_FeatureOp):
     """Reorder a 4-D int32, float32 or uint8 array to NHWC.
 
@@ -229,17 +223,14 @@ class FeatureEncode(_FeatureOp):
         (1, 30, 60, 3)
     """
 
-    source: str
-
-    def __post_init__(self) -> None:
-        arguments.validate_fields(self, source=_check_feature_order)
+    source: str = checked(_check_feature_order)
 
     @property
     def _conversion(self) -> Conversion:
         return Conversion("NHWC", self.source)
 
 
-@dataclass(frozen=True)
+@checked_op
 class FeatureDecode(_FeatureOp):
     """Reorder a 4-D int32, float32 or uint8 array from NHWC: the inverse of `FeatureEncode`.
 
@@ -251,10 +242,7 @@ class FeatureDecode(_FeatureOp):
         (1, 3, 30, 60)
     """
 
-    target: str
-
-    def __post_init__(self) -> None:
-        arguments.validate_fields(self, target=_check_feature_order)
+    target: str = checked(_check_feature_order)
 
     @property
     def _conversion(self) -> Conversion:

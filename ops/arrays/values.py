@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -13,6 +13,7 @@ from dataflow.core.arrays import Array, read_only
 from dataflow.errors import ArgumentError
 from dataflow.kernels.color.adjust import grey
 from dataflow.ops import arguments
+from dataflow.ops.arguments import checked, checked_op, option, optional
 from dataflow.ops.engine.image_with_targets import ImageWithTargets
 from dataflow.ops.engine.lazy_image import apply_table
 from dataflow.ops.image import ImageSpec, PixelOp
@@ -28,7 +29,7 @@ def _unit_range(pixels: Array) -> Array:
     return scaled
 
 
-@dataclass(frozen=True)
+@checked_op
 class Normalize(PixelOp):
     """Compute `(x - mean) / std` for each channel, with uint8 and uint16 first scaled to 0 to 1.
 
@@ -46,20 +47,15 @@ class Normalize(PixelOp):
     """
 
     per_channel = True
-    mean: float | tuple[float, ...]
-    std: float | tuple[float, ...]
-    inplace: bool = False
+    mean: float | tuple[float, ...] = checked(arguments.one_or_several(checks.number))
+    std: float | tuple[float, ...] = checked(arguments.one_or_several(checks.positive))
+    inplace: bool = checked(checks.flag, default=False)
     _: KW_ONLY
-    dtype: Literal["float32", "float16"] = "float32"
+    dtype: Literal["float32", "float16"] = checked(
+        arguments.dtype("float32", "float16"), default="float32"
+    )
 
     def __post_init__(self) -> None:
-        arguments.validate_fields(
-            self,
-            mean=arguments.one_or_several(checks.number),
-            std=arguments.one_or_several(checks.positive),
-            inplace=checks.flag,
-            dtype=arguments.dtype("float32", "float16"),
-        )
         means, stds = np.size(self.mean), np.size(self.std)
         if means != stds and 1 not in (means, stds):
             raise ArgumentError(f"Normalize's mean has {means} values, but its std has {stds}")
@@ -89,7 +85,7 @@ class Normalize(PixelOp):
         return rows.reshape(pixels.shape).astype(self.dtype, copy=False)
 
 
-@dataclass(frozen=True)
+@checked_op
 class ConvertEltype(PixelOp):
     """Convert between uint8 (0 to 255) and float32 (0 to 1), and between grey and RGB.
 
@@ -103,15 +99,8 @@ class ConvertEltype(PixelOp):
         [[0.0, 1.0]]
     """
 
-    dtype: Literal["uint8", "float32"]
-    color: Literal["gray", "rgb"] | None = None
-
-    def __post_init__(self) -> None:
-        arguments.validate_fields(
-            self,
-            dtype=arguments.dtype("uint8", "float32"),
-            color=arguments.optional(arguments.option(("gray", "rgb"))),
-        )
+    dtype: Literal["uint8", "float32"] = checked(arguments.dtype("uint8", "float32"))
+    color: Literal["gray", "rgb"] | None = checked(optional(option(("gray", "rgb"))), default=None)
 
     @property
     def per_channel(self) -> bool:  # type: ignore[override]
@@ -135,7 +124,7 @@ class ConvertEltype(PixelOp):
         return image.repeat(3, axis=2) if self.color == "rgb" and image.shape[2] == 1 else image
 
 
-@dataclass(frozen=True)
+@checked_op
 class MapFun(PixelOp):
     """Apply a function to each pixel. Unlike a plain function, it fuses with its neighbours.
 
@@ -148,16 +137,13 @@ class MapFun(PixelOp):
         [[255, 155, 55]]
     """
 
-    fn: Callable[[Array], Array]
-
-    def __post_init__(self) -> None:
-        arguments.validate_fields(self, fn=arguments.function)
+    fn: Callable[[Array], Array] = checked(arguments.function)
 
     def apply(self, image: Array, params: None) -> Array:
         return self.fn(image.copy())
 
 
-@dataclass(frozen=True)
+@checked_op
 class AggregateThenMapFun(PixelOp):
     """Compute one value from the whole image, and then apply a function of it to each pixel.
 
@@ -171,11 +157,8 @@ class AggregateThenMapFun(PixelOp):
         [[200, 100, 0]]
     """
 
-    aggregate: Callable[[Array], Any]
-    fn: Callable[[Array, Any], Array]
-
-    def __post_init__(self) -> None:
-        arguments.validate_fields(self, aggregate=arguments.function, fn=arguments.function)
+    aggregate: Callable[[Array], Any] = checked(arguments.function)
+    fn: Callable[[Array, Any], Array] = checked(arguments.function)
 
     def _record_params(self, annotated: ImageWithTargets, params: None) -> None:
         for image in annotated.images:

@@ -10,8 +10,8 @@ from dataflow.core.geometry import Size
 from dataflow.core.rng import Rng
 from dataflow.errors import ArgumentError, OpError
 from dataflow.kernels.pixels import FLOAT32, UINT8
-from dataflow.ops import fusion
-from dataflow.ops.arguments import Check, at_least, between, probability, validate_fields
+from dataflow.ops import arguments, fusion
+from dataflow.ops.arguments import Check, at_least, between, checked, checked_op, probability
 from dataflow.ops.color import adjustments
 from dataflow.ops.engine.image_with_targets import ImageWithTargets
 from dataflow.ops.engine.lazy_image import LazyImage
@@ -51,7 +51,7 @@ class ChanceOp(ColorOp):
     p: float
 
     def __post_init__(self) -> None:
-        validate_fields(self, p=probability)
+        arguments.validate_fields(self, p=probability)
 
     def draw(self, rng: Rng, size: Size) -> Any:
         return rng.random() < self.p
@@ -69,7 +69,7 @@ def _whole_number_in(*options: int) -> Check[int]:
     return check
 
 
-@dataclass(frozen=True)
+@checked_op
 class Grayscale(ColorOp):
     """Turn the image grey, with Pillow's luma weights.
 
@@ -81,10 +81,7 @@ class Grayscale(ColorOp):
         [[[118]]]
     """
 
-    num_output_channels: int = 1
-
-    def __post_init__(self) -> None:
-        validate_fields(self, num_output_channels=_whole_number_in(1, 3))
+    num_output_channels: int = checked(_whole_number_in(1, 3), default=1)
 
     def infer(self, spec: ImageSpec) -> ImageSpec:
         return replace(super().infer(spec), channels=self.num_output_channels)
@@ -130,7 +127,7 @@ class RandomInvert(ChanceOp):
         adjustments.invert(image)
 
 
-@dataclass(frozen=True)
+@checked_op
 class RandomSolarize(ChanceOp):
     """Invert the bright values of some images.
 
@@ -145,11 +142,8 @@ class RandomSolarize(ChanceOp):
     """
 
     _channel_counts = ()
-    threshold: float
+    threshold: float = checked(between(0, 256))
     p: float = 0.5
-
-    def __post_init__(self) -> None:
-        validate_fields(self, threshold=between(0, 256), p=probability)
 
     def infer(self, spec: ImageSpec) -> ImageSpec:
         if spec.dtype == FLOAT32 and self.threshold > 1:
@@ -163,7 +157,7 @@ class RandomSolarize(ChanceOp):
         adjustments.solarize(image, self.threshold)
 
 
-@dataclass(frozen=True)
+@checked_op
 class RandomPosterize(ChanceOp):
     """Keep only the highest bits of each value in some images.
 
@@ -177,11 +171,8 @@ class RandomPosterize(ChanceOp):
     """
 
     _channel_counts = ()
-    bits: int
+    bits: int = checked(_whole_number_in(*range(9)))
     p: float = 0.5
-
-    def __post_init__(self) -> None:
-        validate_fields(self, bits=_whole_number_in(*range(9)), p=probability)
 
     def _adjust(self, image: LazyImage, params: bool) -> None:
         adjustments.posterize(image, self.bits)

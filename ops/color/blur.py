@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any, cast
 
 from dataflow.core import checks
@@ -11,7 +10,7 @@ from dataflow.core.rng import Rng
 from dataflow.errors import ArgumentError
 from dataflow.kernels.color.blur import box_blur, gaussian_blur
 from dataflow.ops import arguments
-from dataflow.ops.arguments import Check, between, probability, validate_fields
+from dataflow.ops.arguments import Check, between, checked, checked_op, interval, probability
 from dataflow.ops.color import adjustments
 from dataflow.ops.color.basic import ChanceOp, ColorOp
 from dataflow.ops.engine.lazy_image import LazyImage
@@ -33,12 +32,15 @@ def _range(check: Check[float]) -> Check[tuple[float, float]]:
     def either(what: str, value: Any) -> tuple[float, float]:
         given = arguments.one_or_several(check, 1, 2)(what, value)
         pair = (given[0], given[-1]) if isinstance(given, tuple) else (given, given)
-        return arguments.interval(check)(what, pair)
+        return interval(check)(what, pair)
 
     return either
 
 
-@dataclass(frozen=True)
+_check_radius = _range(between(0, _WIDEST // 2))
+
+
+@checked_op
 class GaussianBlur(ColorOp):
     """Blur as torchvision does, with a mirrored border.
 
@@ -52,11 +54,8 @@ class GaussianBlur(ColorOp):
     """
 
     _channel_counts = ()
-    kernel_size: int | tuple[int, int]
-    sigma: float | tuple[float, float] = (0.1, 2.0)
-
-    def __post_init__(self) -> None:
-        validate_fields(self, kernel_size=_kernel_size, sigma=_range(checks.positive))
+    kernel_size: int | tuple[int, int] = checked(_kernel_size)
+    sigma: float | tuple[float, float] = checked(_range(checks.positive), default=(0.1, 2.0))
 
     def draw(self, rng: Rng, size: Size) -> float:
         return rng.uniform(*cast("tuple[float, float]", self.sigma))
@@ -65,7 +64,7 @@ class GaussianBlur(ColorOp):
         adjustments.compute(image, gaussian_blur, self.kernel_size, params)
 
 
-@dataclass(frozen=True)
+@checked_op
 class PillowGaussianBlur(ColorOp):
     """Blur as Pillow's `ImageFilter.GaussianBlur` does, which DINO and MoCo use.
 
@@ -80,11 +79,8 @@ class PillowGaussianBlur(ColorOp):
     """
 
     _channel_counts = ()
-    radius: float | tuple[float, float] = (0.1, 2.0)
-    p: float = 1.0
-
-    def __post_init__(self) -> None:
-        validate_fields(self, radius=_range(between(0, _WIDEST // 2)), p=probability)
+    radius: float | tuple[float, float] = checked(_check_radius, default=(0.1, 2.0))
+    p: float = checked(probability, default=1.0)
 
     def draw(self, rng: Rng, size: Size) -> float | bool:
         return rng.random() < self.p and rng.uniform(*cast("tuple[float, float]", self.radius))
@@ -93,7 +89,7 @@ class PillowGaussianBlur(ColorOp):
         adjustments.compute(image, box_blur, params)
 
 
-@dataclass(frozen=True)
+@checked_op
 class RandomAdjustSharpness(ChanceOp):
     """Sharpen or smooth some images.
 
@@ -107,11 +103,8 @@ class RandomAdjustSharpness(ChanceOp):
         [0, 162, 0]
     """
 
-    sharpness_factor: float
+    sharpness_factor: float = checked(between(0))
     p: float = 0.5
-
-    def __post_init__(self) -> None:
-        validate_fields(self, sharpness_factor=between(0), p=probability)
 
     def _adjust(self, image: LazyImage, params: bool) -> None:
         adjustments.sharpness(image, self.sharpness_factor)

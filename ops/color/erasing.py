@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from dataflow.core.rng import Rng
 from dataflow.kernels.color.mix import normal_noise
 from dataflow.kernels.pixels import FLOAT32, UINT8, fill_pixel
 from dataflow.ops import arguments
+from dataflow.ops.arguments import checked, checked_op, interval, probability
 from dataflow.ops.color.basic import ColorOp
 from dataflow.ops.engine.lazy_image import LazyImage
 from dataflow.ops.image import ImageSpec
@@ -33,7 +33,7 @@ def _value(what: str, value: Any) -> Fill | str:
     return arguments.fill(what, value)
 
 
-@dataclass(frozen=True)
+@checked_op
 class RandomErasing(ColorOp):
     """Cover a random rectangle of some images. It usually follows `Normalize`.
 
@@ -50,21 +50,11 @@ class RandomErasing(ColorOp):
         9
     """
 
-    p: float = 0.5
-    scale: tuple[float, float] = (0.02, 0.33)
-    ratio: tuple[float, float] = (0.3, 3.3)
-    value: float | tuple[float, ...] | Literal["random"] = 0.0
-    inplace: bool = False
-
-    def __post_init__(self) -> None:
-        arguments.validate_fields(
-            self,
-            p=arguments.probability,
-            scale=arguments.interval(arguments.probability),
-            ratio=arguments.interval(checks.positive),
-            value=_value,
-            inplace=checks.flag,
-        )
+    p: float = checked(probability, default=0.5)
+    scale: tuple[float, float] = checked(interval(probability), default=(0.02, 0.33))
+    ratio: tuple[float, float] = checked(arguments.factors, default=(0.3, 3.3))
+    value: float | tuple[float, ...] | Literal["random"] = checked(_value, default=0.0)
+    inplace: bool = checked(checks.flag, default=False)
 
     def infer(self, spec: ImageSpec) -> ImageSpec:
         spec.require((UINT8, FLOAT32, np.float16))

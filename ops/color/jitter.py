@@ -13,7 +13,7 @@ from dataflow.core.geometry import Size
 from dataflow.core.rng import Rng, shuffled
 from dataflow.kernels.color import adjust
 from dataflow.ops import arguments
-from dataflow.ops.arguments import Check, between, interval, probability, validate_fields
+from dataflow.ops.arguments import Check, between, checked, checked_op, interval, probability
 from dataflow.ops.color import adjustments
 from dataflow.ops.color.basic import ColorOp
 from dataflow.ops.engine.lazy_image import LazyImage
@@ -42,6 +42,10 @@ def _spread(centre: float, most: float, check: Check[Range]) -> Check[Range | No
     return arguments.optional(either)
 
 
+_AROUND_ONE = _spread(1, float("inf"), _FACTORS)
+_AROUND_ZERO = _spread(0, 0.5, _TURNS)
+
+
 def _jitter(image: LazyImage, steps: Jitter) -> None:
     if all(name in _TABLES for name, _ in steps):
         for name, factor in steps:
@@ -62,7 +66,7 @@ def _jitter_pixels(pixels: Array, steps: Jitter) -> Array:
     return pixels
 
 
-@dataclass(frozen=True)
+@checked_op
 class ColorJitter(ColorOp):
     """Change brightness, contrast, saturation and hue by random amounts, in a random order.
 
@@ -78,15 +82,10 @@ class ColorJitter(ColorOp):
         [[[100, 50, 0]]]
     """
 
-    brightness: float | tuple[float, float] | None = None
-    contrast: float | tuple[float, float] | None = None
-    saturation: float | tuple[float, float] | None = None
-    hue: float | tuple[float, float] | None = None
-
-    def __post_init__(self) -> None:
-        factors = _spread(1, float("inf"), _FACTORS)
-        turns = _spread(0, 0.5, _TURNS)
-        validate_fields(self, brightness=factors, contrast=factors, saturation=factors, hue=turns)
+    brightness: float | tuple[float, float] | None = checked(_AROUND_ONE, default=None)
+    contrast: float | tuple[float, float] | None = checked(_AROUND_ONE, default=None)
+    saturation: float | tuple[float, float] | None = checked(_AROUND_ONE, default=None)
+    hue: float | tuple[float, float] | None = checked(_AROUND_ZERO, default=None)
 
     def draw(self, rng: Rng, size: Size) -> Jitter:
         names = _ORDERS[rng.integers(len(_ORDERS))]
@@ -124,7 +123,7 @@ class Distortion(NamedTuple):
     shuffle_key: int | None
 
 
-@dataclass(frozen=True)
+@checked_op
 class RandomPhotometricDistort(ColorOp):
     """SSD's colour distortion: four adjustments, and a shuffle of the channels.
 
@@ -142,15 +141,11 @@ class RandomPhotometricDistort(ColorOp):
         (30, 60, 3)
     """
 
-    brightness: tuple[float, float] = (0.875, 1.125)
-    contrast: tuple[float, float] = (0.5, 1.5)
-    saturation: tuple[float, float] = (0.5, 1.5)
-    hue: tuple[float, float] = (-0.05, 0.05)
-    p: float = 0.5
-
-    def __post_init__(self) -> None:
-        validate_fields(self, brightness=_FACTORS, contrast=_FACTORS, saturation=_FACTORS)
-        validate_fields(self, hue=_TURNS, p=probability)
+    brightness: tuple[float, float] = checked(_FACTORS, default=(0.875, 1.125))
+    contrast: tuple[float, float] = checked(_FACTORS, default=(0.5, 1.5))
+    saturation: tuple[float, float] = checked(_FACTORS, default=(0.5, 1.5))
+    hue: tuple[float, float] = checked(_TURNS, default=(-0.05, 0.05))
+    p: float = checked(probability, default=0.5)
 
     def draw(self, rng: Rng, size: Size) -> Distortion:
         order = _ADJUSTMENTS if rng.random() < 0.5 else _CONTRAST_LAST

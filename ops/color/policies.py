@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -14,14 +13,7 @@ from dataflow.core.rng import Rng
 from dataflow.errors import ArgumentError
 from dataflow.kernels.color.mix import normal_quantiles
 from dataflow.ops import arguments, fusion
-from dataflow.ops.arguments import (
-    WarpFilter,
-    at_least,
-    between,
-    optional,
-    probability,
-    validate_fields,
-)
+from dataflow.ops.arguments import WarpFilter, at_least, between, checked, checked_op, probability
 from dataflow.ops.color import adjustments
 from dataflow.ops.color.basic import ColorOp
 from dataflow.ops.color.policy_steps import LEARNED, RECOLORINGS, Action, learned_pairs, move_of
@@ -88,7 +80,8 @@ class _Policy(ColorOp):
     fill: Fill | None
 
     def __post_init__(self) -> None:
-        validate_fields(self, interpolation=arguments.warp_filter, fill=optional(arguments.fill))
+        fill = arguments.optional(arguments.fill)
+        arguments.validate_fields(self, interpolation=arguments.warp_filter, fill=fill)
 
     @abstractmethod
     def draw(self, rng: Rng, size: Size) -> list[Action]: ...
@@ -112,7 +105,7 @@ class _Policy(ColorOp):
                 self._adjust(annotated.images[0], action)
 
 
-@dataclass(frozen=True)
+@checked_op
 class RandAugment(_Policy):
     """torchvision's RandAugment: a few of 14 steps, all at one magnitude.
 
@@ -131,17 +124,14 @@ class RandAugment(_Policy):
         (30, 60, 3)
     """
 
-    num_ops: int = 2
-    magnitude: int = 9
-    num_magnitude_bins: int = 31
+    num_ops: int = checked(at_least(0), default=2)
+    magnitude: int = checked(at_least(0), default=9)
+    num_magnitude_bins: int = checked(at_least(2), default=31)
     interpolation: WarpFilter = "nearest"
     fill: Fill | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        validate_fields(
-            self, num_ops=at_least(0), magnitude=at_least(0), num_magnitude_bins=at_least(2)
-        )
         if self.magnitude >= self.num_magnitude_bins:
             raise ArgumentError(
                 f"RandAugment's magnitude must be below its num_magnitude_bins of "
@@ -154,7 +144,7 @@ class RandAugment(_Policy):
         return [_USUAL.action(name, self.magnitude, bins, _sign(rng), size) for name in names]
 
 
-@dataclass(frozen=True)
+@checked_op
 class TrivialAugmentWide(_Policy):
     """torchvision's TrivialAugment: one of 14 steps, at a magnitude drawn from a wide range.
 
@@ -169,13 +159,9 @@ class TrivialAugmentWide(_Policy):
         (30, 60, 3)
     """
 
-    num_magnitude_bins: int = 31
+    num_magnitude_bins: int = checked(at_least(2), default=31)
     interpolation: WarpFilter = "nearest"
     fill: Fill | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        validate_fields(self, num_magnitude_bins=at_least(2))
 
     def draw(self, rng: Rng, size: Size) -> list[Action]:
         name, bins = _TORCHVISION[rng.integers(len(_TORCHVISION))], self.num_magnitude_bins
@@ -187,7 +173,7 @@ def _policy_name(what: str, value: Any) -> str:
     return checks.one_of(what, getattr(value, "value", value), LEARNED)
 
 
-@dataclass(frozen=True)
+@checked_op
 class AutoAugment(_Policy):
     """torchvision's AutoAugment: one of 25 pairs of steps that were learned on a dataset.
 
@@ -202,13 +188,9 @@ class AutoAugment(_Policy):
         (30, 60, 3)
     """
 
-    policy: Literal["imagenet", "cifar10", "svhn"] = "imagenet"
+    policy: Literal["imagenet", "cifar10", "svhn"] = checked(_policy_name, default="imagenet")
     interpolation: WarpFilter = "nearest"
     fill: Fill | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        validate_fields(self, policy=_policy_name)
 
     def draw(self, rng: Rng, size: Size) -> list[Action]:
         pairs = learned_pairs(self.policy)
@@ -216,7 +198,7 @@ class AutoAugment(_Policy):
         return [_USUAL.action(rule.name, rule.magnitude, 10, _sign(rng), size) for rule in rules]
 
 
-@dataclass(frozen=True)
+@checked_op
 class TimmRandAugment(_Policy):
     """timm's RandAugment with increasing steps. The defaults are `rand-m9-mstd0.5-inc1`.
 
@@ -236,17 +218,12 @@ class TimmRandAugment(_Policy):
     """
 
     _default_fill = 128
-    num_ops: int = 2
-    magnitude: float = 9.0
-    magnitude_std: float = 0.5
-    p: float = 0.5
+    num_ops: int = checked(at_least(0), default=2)
+    magnitude: float = checked(between(0, 10), default=9.0)
+    magnitude_std: float = checked(between(0), default=0.5)
+    p: float = checked(probability, default=0.5)
     interpolation: WarpFilter = "bicubic"
     fill: Fill | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        validate_fields(self, num_ops=at_least(0), magnitude=between(0, 10))
-        validate_fields(self, magnitude_std=between(0), p=probability)
 
     def draw(self, rng: Rng, size: Size) -> list[Action]:
         actions = []

@@ -12,9 +12,11 @@ from dataflow.core.geometry import QUARTER_TURNS, Affine, Fill, Orientation, Res
 from dataflow.core.rng import Rng
 from dataflow.errors import ArgumentError, OpError
 from dataflow.ops import arguments, fusion
-from dataflow.ops.arguments import Drawn, Interpolation, validate_fields
+from dataflow.ops.arguments import Drawn, Interpolation, checked, checked_op, validate_fields
 from dataflow.ops.engine import samplers
 from dataflow.ops.image import FilteredOp, GeometricOp, ImageSpec
+
+_check_factor = arguments.drawn(checks.positive)
 
 
 def _grown(length: int, extent: float) -> int:
@@ -177,14 +179,12 @@ def _slope(degrees: float) -> float:
     return round(math.tan(math.radians(degrees)), 15)
 
 
-@dataclass(frozen=True)
+@checked_op
 class _FactorOp(GeometricOp):
-    factor: Drawn
-    factor_x: Drawn | None = None
+    factor: Drawn = checked(_check_factor)
+    factor_x: Drawn | None = checked(arguments.optional(_check_factor), default=None)
 
     def __post_init__(self) -> None:
-        factor = arguments.drawn(checks.positive)
-        validate_fields(self, factor=factor, factor_x=arguments.optional(factor))
         ys, xs = self.factor, self.factor_x
         if isinstance(ys, list) and isinstance(xs, list) and len(ys) != len(xs):
             raise ArgumentError(
@@ -234,7 +234,7 @@ class Zoom(_FactorOp, _WarpOp):
         return Warp(to_input, size, self.interpolation, self.border, self.fill, zoom=params)
 
 
-@dataclass(frozen=True)
+@checked_op
 class Scale(_FactorOp, FilteredOp):
     """Magnify the image and its canvas together: a `Resize` by a factor.
 
@@ -253,12 +253,8 @@ class Scale(_FactorOp, FilteredOp):
     """
 
     _: KW_ONLY
-    interpolation: Interpolation = "bilinear"
-    antialias: bool = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        validate_fields(self, interpolation=arguments.interpolation(), antialias=checks.flag)
+    interpolation: Interpolation = checked(arguments.interpolation(), default="bilinear")
+    antialias: bool = checked(checks.flag, default=True)
 
     def warp(self, size: Size, params: tuple[float, float]) -> Resample:
         lengths = [n * factor for n, factor in zip(size, params, strict=True)]

@@ -12,7 +12,7 @@ from dataflow.core.geometry import Fill, Region, Size, Window
 from dataflow.core.rng import BulkRng, Rng
 from dataflow.errors import OpError
 from dataflow.ops import arguments, fusion
-from dataflow.ops.arguments import SizeLike, validate_fields
+from dataflow.ops.arguments import SizeLike, checked, checked_op, option, optional, validate_fields
 from dataflow.ops.engine.bulk import BulkWindows
 from dataflow.ops.engine.image_with_targets import ImageWithTargets
 from dataflow.ops.image import GeometricOp, ImageSpec
@@ -21,7 +21,7 @@ Padding: TypeAlias = int | tuple[int, ...]
 PaddingMode: TypeAlias = Literal["constant", "edge", "reflect", "symmetric"]
 
 _check_padding = arguments.one_or_several(partial(arguments.side, shortest=0), 1, 2, 4)
-_check_padding_mode = arguments.option(("constant", "edge", "reflect", "symmetric"))
+_check_padding_mode = option(("constant", "edge", "reflect", "symmetric"))
 
 
 class WindowOp(GeometricOp):
@@ -128,7 +128,7 @@ class CropNative(Crop):
         self._record_params(annotated, annotated.origin)
 
 
-@dataclass(frozen=True)
+@checked_op
 class CropSize(WindowOp):
     """Cut out the centred window of a size. An axis that is too short is padded with zeros.
 
@@ -140,10 +140,7 @@ class CropSize(WindowOp):
         (10, 20, 3)
     """
 
-    size: SizeLike
-
-    def __post_init__(self) -> None:
-        validate_fields(self, size=arguments.size)
+    size: SizeLike = checked(arguments.size)
 
     def infer(self, spec: ImageSpec) -> ImageSpec:
         return replace(spec, size=arguments.as_size(self.size))
@@ -166,7 +163,7 @@ class CenterCrop(CropSize):
     """
 
 
-@dataclass(frozen=True)
+@checked_op
 class CropRatio(WindowOp):
     """Cut out the largest centred window of an aspect ratio.
 
@@ -178,10 +175,7 @@ class CropRatio(WindowOp):
         (30, 30, 3)
     """
 
-    ratio: float = 1.0
-
-    def __post_init__(self) -> None:
-        validate_fields(self, ratio=checks.positive)
+    ratio: float = checked(checks.positive, default=1.0)
 
     def _largest(self, size: Size) -> Size:
         height, width = size
@@ -223,7 +217,7 @@ def _padded(size: Size, padding: Padding | None) -> Region:
     return -top, -left, top + size.height + bottom, left + size.width + right
 
 
-@dataclass(frozen=True)
+@checked_op
 class Pad(PadOp):
     """Add a border.
 
@@ -240,20 +234,15 @@ class Pad(PadOp):
         [[9, 1, 2, 9], [9, 3, 4, 9]]
     """
 
-    padding: Padding
-    fill: Fill = 0
-    padding_mode: PaddingMode = "constant"
-
-    def __post_init__(self) -> None:
-        validate_fields(
-            self, padding=_check_padding, fill=arguments.fill, padding_mode=_check_padding_mode
-        )
+    padding: Padding = checked(_check_padding)
+    fill: Fill = checked(arguments.fill, default=0)
+    padding_mode: PaddingMode = checked(_check_padding_mode, default="constant")
 
     def warp(self, size: Size, params: None) -> Window:
         return Window(*_padded(size, self.padding), self.fill, self.padding_mode)
 
 
-@dataclass(frozen=True)
+@checked_op
 class RandomCrop(WindowOp):
     """Cut out a window at a random position, after any padding.
 
@@ -272,21 +261,11 @@ class RandomCrop(WindowOp):
         (32, 32, 3)
     """
 
-    size: SizeLike
-    padding: Padding | None = None
-    pad_if_needed: bool = False
-    fill: Fill = 0
-    padding_mode: PaddingMode = "constant"
-
-    def __post_init__(self) -> None:
-        validate_fields(
-            self,
-            size=arguments.size,
-            padding=arguments.optional(_check_padding),
-            pad_if_needed=checks.flag,
-            fill=arguments.fill,
-            padding_mode=_check_padding_mode,
-        )
+    size: SizeLike = checked(arguments.size)
+    padding: Padding | None = checked(optional(_check_padding), default=None)
+    pad_if_needed: bool = checked(checks.flag, default=False)
+    fill: Fill = checked(arguments.fill, default=0)
+    padding_mode: PaddingMode = checked(_check_padding_mode, default="constant")
 
     def _canvas(self, size: Size) -> Window:
         """The padded image, as a window on the image."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from functools import cached_property
 
 import numpy as np
@@ -12,12 +12,13 @@ from dataflow.core import checks
 from dataflow.core.arrays import Array
 from dataflow.core.geometry import Positions, Remap, Size
 from dataflow.core.rng import Rng
-from dataflow.ops import arguments, fusion
+from dataflow.ops import fusion
+from dataflow.ops.arguments import at_least, between, checked, checked_op, optional
 from dataflow.ops.engine import samplers
 from dataflow.ops.image import GeometricOp, ImageSpec
 
 
-@dataclass(frozen=True)
+@checked_op
 class ElasticDistortion(GeometricOp):
     """Deform the image by a coarse grid of random shifts, which is blurred and stretched over it.
 
@@ -36,26 +37,14 @@ class ElasticDistortion(GeometricOp):
     """
 
     _fusion_kind = fusion.LAZY._replace(interpolations=1)
-    grid_height: int
-    grid_width: int | None = None
+    grid_height: int = checked(at_least(3))
+    grid_width: int | None = checked(optional(at_least(3)), default=None)
     _: KW_ONLY
-    scale: float = 0.2
-    sigma: float = 2.0
-    iterations: int = 1
-    pin_edges: bool = True
-    normalize: bool = True
-
-    def __post_init__(self) -> None:
-        arguments.validate_fields(
-            self,
-            grid_height=arguments.at_least(3),
-            grid_width=arguments.optional(arguments.at_least(3)),
-            scale=arguments.between(0),
-            sigma=checks.positive,
-            iterations=arguments.at_least(1),
-            pin_edges=checks.flag,
-            normalize=checks.flag,
-        )
+    scale: float = checked(between(0), default=0.2)
+    sigma: float = checked(checks.positive, default=2.0)
+    iterations: int = checked(at_least(1), default=1)
+    pin_edges: bool = checked(checks.flag, default=True)
+    normalize: bool = checked(checks.flag, default=True)
 
     @cached_property
     def _weights(self) -> list[float]:

@@ -8,22 +8,20 @@ from typing import ClassVar
 
 from dataflow.core.geometry import QUARTER_TURNS, Orientation, Size
 from dataflow.core.rng import BulkRng, Rng
-from dataflow.ops import arguments, fusion
+from dataflow.ops import fusion
+from dataflow.ops.arguments import checked, checked_op, probability
 from dataflow.ops.engine.bulk import BulkWindows
 from dataflow.ops.engine.image_with_targets import ImageWithTargets
 from dataflow.ops.image import GeometricOp, ImageSpec
 
 
-@dataclass(frozen=True)
+@checked_op
 class OrientationOp(GeometricOp):
     """Applies the class's `_orientation` with probability `p`."""
 
     _fusion_kind = fusion.FLIP
     _orientation: ClassVar[Orientation]
-    p: float = 1.0
-
-    def __post_init__(self) -> None:
-        arguments.validate_fields(self, p=arguments.probability)
+    p: float = checked(probability, default=1.0)
 
     @cached_property
     def _draw_count(self) -> int:

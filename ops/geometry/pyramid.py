@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -14,20 +14,20 @@ from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec
 from dataflow.errors import OpError
 from dataflow.kernels.resample.pyramid import pyramid_down
-from dataflow.ops import arguments
+from dataflow.ops.arguments import at_least, checked, checked_op, option
 from dataflow.ops.base import Op, OpInput, RowFunction
 from dataflow.ops.decode import after_decoding, decoding_first
 from dataflow.ops.engine.image_with_targets import ImageWithTargets
 from dataflow.ops.image import ImageOp, ImageSpec
 
-_check_border = arguments.option(("replicate", "constant"))
+_check_border = option(("replicate", "constant"))
 
 
 def _halved(size: Size) -> Size:
     return Size((size.height + 1) // 2, (size.width + 1) // 2)
 
 
-@dataclass(frozen=True)
+@checked_op
 class PyramidDown(ImageOp):
     """Halve a uint8 or float32 image: blur with the taps 1 4 6 4 1, and keep every second pixel.
 
@@ -42,11 +42,8 @@ class PyramidDown(ImageOp):
         (15, 30, 3)
     """
 
-    border: Literal["replicate", "constant"] = "replicate"
-    fill: float = 0
-
-    def __post_init__(self) -> None:
-        arguments.validate_fields(self, border=_check_border, fill=checks.number)
+    border: Literal["replicate", "constant"] = checked(_check_border, default="replicate")
+    fill: float = checked(checks.number, default=0)
 
     def infer(self, spec: ImageSpec) -> ImageSpec:
         spec.require(dtype=(np.uint8, np.float32))
@@ -69,7 +66,7 @@ class PyramidDown(ImageOp):
         super()._record_params(annotated, params)
 
 
-@dataclass(frozen=True)
+@checked_op
 class GaussianPyramid(Op):
     """Add the columns `image_1` to `image_{levels - 1}`, each `PyramidDown` of the one before.
 
@@ -86,14 +83,11 @@ class GaussianPyramid(Op):
     """
 
     _wants_pixels = True
-    levels: int
-    border: Literal["replicate", "constant"] = "replicate"
-    fill: float = 0
+    levels: int = checked(at_least(1))
+    border: Literal["replicate", "constant"] = checked(_check_border, default="replicate")
+    fill: float = checked(checks.number, default=0)
 
     def __post_init__(self) -> None:
-        arguments.validate_fields(
-            self, levels=arguments.at_least(1), border=_check_border, fill=checks.number
-        )
         checks.number(f"{self.name}'s levels", self.levels, 1, 64)
 
     def _levels(self, op_input: OpInput) -> list[OpInput]:

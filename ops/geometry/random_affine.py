@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
 from dataflow.core import checks
 from dataflow.core.geometry import Affine, Fill, Orientation, Size, Warp
 from dataflow.core.rng import Rng
 from dataflow.ops import arguments, fusion
-from dataflow.ops.arguments import WarpFilter, validate_fields
+from dataflow.ops.arguments import WarpFilter, checked, checked_op, optional, validate_fields
 from dataflow.ops.base import Translatable
 from dataflow.ops.engine.image_with_targets import ImageWithTargets
 from dataflow.ops.geometry.affine import rotation
@@ -18,7 +18,8 @@ from dataflow.ops.image import FilteredOp, ImageSpec
 
 Corners: TypeAlias = list[tuple[int, int]]  # (x, y), clockwise from the top left.
 
-_check_point = arguments.optional(arguments.several(checks.number, 2))
+_check_point = optional(arguments.several(checks.number, 2))
+_check_shares = optional(arguments.several(arguments.probability, 2))
 _ATTEMPTS = 100
 
 
@@ -58,7 +59,7 @@ def _about(matrix: Affine, x: float, y: float) -> Affine:
     return Affine.translation(x, y) @ matrix @ Affine.translation(-x, -y)
 
 
-@dataclass(frozen=True)
+@checked_op
 class RandomRotation(_SampledOp, Translatable):
     """Rotate the image counter-clockwise by a random angle, as torchvision does.
 
@@ -76,15 +77,11 @@ class RandomRotation(_SampledOp, Translatable):
         (30, 60, 3)
     """
 
-    degrees: float | tuple[float, float]
+    degrees: float | tuple[float, float] = checked(_angles(2))
     interpolation: WarpFilter = "nearest"
-    expand: bool = False
-    center: tuple[float, float] | None = None
+    expand: bool = checked(checks.flag, default=False)
+    center: tuple[float, float] | None = checked(_check_point, default=None)
     fill: Fill = 0
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        validate_fields(self, degrees=_angles(2), expand=checks.flag, center=_check_point)
 
     def infer(self, spec: ImageSpec) -> ImageSpec:
         return replace(super().infer(spec), size=None if self.expand else spec.size)
@@ -111,7 +108,7 @@ class AffineDraw(NamedTuple):
     shear: tuple[float, float]
 
 
-@dataclass(frozen=True)
+@checked_op
 class RandomAffine(_SampledOp, Translatable):
     """Shear, rotate, scale and shift the image inside its canvas, as torchvision does.
 
@@ -132,24 +129,13 @@ class RandomAffine(_SampledOp, Translatable):
         (30, 60, 3)
     """
 
-    degrees: float | tuple[float, float]
-    translate: tuple[float, float] | None = None
-    scale: tuple[float, float] | None = None
-    shear: float | tuple[float, ...] | None = None
+    degrees: float | tuple[float, float] = checked(_angles(2))
+    translate: tuple[float, float] | None = checked(_check_shares, default=None)
+    scale: tuple[float, float] | None = checked(optional(arguments.factors), default=None)
+    shear: float | tuple[float, ...] | None = checked(optional(_angles(2, 4)), default=None)
     interpolation: WarpFilter = "nearest"
     fill: Fill = 0
-    center: tuple[float, float] | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        validate_fields(
-            self,
-            degrees=_angles(2),
-            translate=arguments.optional(arguments.several(arguments.probability, 2)),
-            scale=arguments.optional(arguments.interval(checks.positive)),
-            shear=arguments.optional(_angles(2, 4)),
-            center=_check_point,
-        )
+    center: tuple[float, float] | None = checked(_check_point, default=None)
 
     def draw(self, rng: Rng, size: Size) -> AffineDraw:
         angle = arguments.draw_from(self.degrees, rng)
@@ -193,7 +179,7 @@ def _tears(corners: Corners, size: Size) -> bool:
     return 1 + across + down <= 0
 
 
-@dataclass(frozen=True)
+@checked_op
 class RandomPerspective(_SampledOp):
     """Pull the corners of some images inwards by random amounts, as torchvision does.
 
@@ -210,14 +196,10 @@ class RandomPerspective(_SampledOp):
     """
 
     _fusion_kind = fusion.WARP._replace(merges=False)
-    distortion_scale: float = 0.5
-    p: float = 0.5
+    distortion_scale: float = checked(arguments.probability, default=0.5)
+    p: float = checked(arguments.probability, default=0.5)
     interpolation: WarpFilter = "bilinear"
     fill: Fill = 0
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        validate_fields(self, distortion_scale=arguments.probability, p=arguments.probability)
 
     def draw(self, rng: Rng, size: Size, whole: bool = False) -> Corners | None:
         if rng.random() >= self.p or min(size) < 2:

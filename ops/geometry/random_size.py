@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, replace
 from typing import Any
 
 from dataflow.core import checks
@@ -11,13 +11,15 @@ from dataflow.core.geometry import Fill, Resample, Size, Window
 from dataflow.core.rng import Rng
 from dataflow.errors import ArgumentError
 from dataflow.ops import arguments, fusion
-from dataflow.ops.arguments import Interpolation, SizeLike, validate_fields
+from dataflow.ops.arguments import Interpolation, SizeLike, checked, checked_op, validate_fields
 from dataflow.ops.base import Translatable
 from dataflow.ops.engine import samplers
 from dataflow.ops.engine.check_warp import MovePair
 from dataflow.ops.geometry.crop import PadOp
 from dataflow.ops.geometry.resize import fitted
 from dataflow.ops.image import FilteredOp, ImageSpec
+
+_check_growth = arguments.interval(arguments.between(1))
 
 
 class _ResizeOp(FilteredOp):
@@ -41,11 +43,16 @@ class _ResizeOp(FilteredOp):
         return Resample(self._resized(size, params), self.interpolation, self.antialias)
 
 
+def _lengths(what: str, value: Any) -> int | tuple[int, ...]:
+    listed = tuple(value) if isinstance(value, range) else value
+    return arguments.one_or_several(arguments.side)(what, listed)
+
+
 def _times(size: Size, factor: float) -> Size:
     return Size(max(1, int(size.height * factor)), max(1, int(size.width * factor)))
 
 
-@dataclass(frozen=True)
+@checked_op
 class RandomResize(_ResizeOp, Translatable):
     """Resize the shorter side to a random length, with the aspect ratio kept.
 
@@ -61,14 +68,13 @@ class RandomResize(_ResizeOp, Translatable):
         (10, 20, 3)
     """
 
-    min_size: int
-    max_size: int
+    min_size: int = checked(arguments.side)
+    max_size: int = checked(arguments.side)
     interpolation: Interpolation = "bilinear"
     antialias: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        validate_fields(self, min_size=arguments.side, max_size=arguments.side)
         if self.max_size < self.min_size:
             raise ArgumentError(
                 f"RandomResize's max_size must be at least {self.min_size}, not {self.max_size}"
@@ -81,7 +87,7 @@ class RandomResize(_ResizeOp, Translatable):
         return fitted(size, params, None)
 
 
-@dataclass(frozen=True)
+@checked_op
 class RandomShortestSize(_ResizeOp, Translatable):
     """Resize the shorter side to one of several lengths, with the aspect ratio kept.
 
@@ -98,19 +104,10 @@ class RandomShortestSize(_ResizeOp, Translatable):
         (30, 60, 3)
     """
 
-    min_size: int | tuple[int, ...]
-    max_size: int | None = None
+    min_size: int | tuple[int, ...] = checked(_lengths)
+    max_size: int | None = checked(arguments.optional(arguments.side), default=None)
     interpolation: Interpolation = "bilinear"
     antialias: bool = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if isinstance(sizes := self.min_size, range):
-            object.__setattr__(self, "min_size", tuple(sizes))
-        side = arguments.side
-        validate_fields(
-            self, min_size=arguments.one_or_several(side), max_size=arguments.optional(side)
-        )
 
     def draw(self, rng: Rng, size: Size) -> int:
         sizes = self.min_size
@@ -121,7 +118,7 @@ class RandomShortestSize(_ResizeOp, Translatable):
         return _times(size, min(factor, self.max_size / max(size)) if self.max_size else factor)
 
 
-@dataclass(frozen=True)
+@checked_op
 class ScaleJitter(_ResizeOp, Translatable):
     """Resize by the factor that fits a size, times a random number: large-scale jitter.
 
@@ -138,16 +135,10 @@ class ScaleJitter(_ResizeOp, Translatable):
         (15, 30, 3)
     """
 
-    target_size: SizeLike
-    scale_range: tuple[float, float] = (0.1, 2.0)
+    target_size: SizeLike = checked(arguments.size)
+    scale_range: tuple[float, float] = checked(arguments.factors, default=(0.1, 2.0))
     interpolation: Interpolation = "bilinear"
     antialias: bool = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        validate_fields(
-            self, target_size=arguments.size, scale_range=arguments.interval(checks.positive)
-        )
 
     def draw(self, rng: Rng, size: Size) -> float:
         return rng.uniform(*self.scale_range)
@@ -157,7 +148,7 @@ class ScaleJitter(_ResizeOp, Translatable):
         return _times(size, min(height / size.height, width / size.width) * params)
 
 
-@dataclass(frozen=True)
+@checked_op
 class Letterbox(_ResizeOp):
     """Resize to fit inside a size with the aspect ratio kept, and pad the rest.
 
@@ -177,18 +168,13 @@ class Letterbox(_ResizeOp):
     """
 
     _fusion_kind = fusion.RESIZE._replace(merges=False)
-    size: SizeLike
-    fill: Fill = 114
+    size: SizeLike = checked(arguments.size)
+    fill: Fill = checked(arguments.fill, default=114)
     interpolation: Interpolation = "bilinear"
     _: KW_ONLY
-    center: bool = True
-    scale_up: bool = True
+    center: bool = checked(checks.flag, default=True)
+    scale_up: bool = checked(checks.flag, default=True)
     antialias: bool = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        flag = checks.flag
-        validate_fields(self, size=arguments.size, fill=arguments.fill, center=flag, scale_up=flag)
 
     def infer(self, spec: ImageSpec) -> ImageSpec:
         spec = super().infer(spec.require_fill(self.fill))
@@ -207,7 +193,7 @@ class Letterbox(_ResizeOp):
         return MovePair(resize, Window(-top, -left, height, width, self.fill))
 
 
-@dataclass(frozen=True)
+@checked_op
 class PadToSize(PadOp):
     """Pad on the right and at the bottom, up to a size. A longer side is left as it is.
 
@@ -221,18 +207,15 @@ class PadToSize(PadOp):
         (40, 60, 3)
     """
 
-    size: SizeLike
-    fill: Fill = 0
-
-    def __post_init__(self) -> None:
-        validate_fields(self, size=arguments.size, fill=arguments.fill)
+    size: SizeLike = checked(arguments.size)
+    fill: Fill = checked(arguments.fill, default=0)
 
     def warp(self, size: Size, params: None) -> Window:
         height, width = arguments.as_size(self.size)
         return Window(0, 0, max(height, size.height), max(width, size.width), self.fill)
 
 
-@dataclass(frozen=True)
+@checked_op
 class RandomZoomOut(PadOp):
     """Put some images at a random position on a larger canvas, as SSD does.
 
@@ -247,17 +230,9 @@ class RandomZoomOut(PadOp):
         (60, 120, 3)
     """
 
-    fill: Fill = 0
-    side_range: tuple[float, float] = (1.0, 4.0)
-    p: float = 0.5
-
-    def __post_init__(self) -> None:
-        validate_fields(
-            self,
-            fill=arguments.fill,
-            side_range=arguments.interval(arguments.between(1)),
-            p=arguments.probability,
-        )
+    fill: Fill = checked(arguments.fill, default=0)
+    side_range: tuple[float, float] = checked(_check_growth, default=(1.0, 4.0))
+    p: float = checked(arguments.probability, default=0.5)
 
     def draw(self, rng: Rng, size: Size) -> Window:
         if rng.random() >= self.p:

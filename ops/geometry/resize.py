@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, replace
 from functools import cached_property
 from typing import Any, Literal, TypeAlias, get_args
 
@@ -12,7 +12,7 @@ from dataflow.core.geometry import Resample, Size, Window
 from dataflow.core.rng import Rng
 from dataflow.errors import ArgumentError, ArgumentTypeError
 from dataflow.ops import arguments, fusion
-from dataflow.ops.arguments import Interpolation, SizeLike, validate_fields
+from dataflow.ops.arguments import Interpolation, SizeLike, checked, checked_op, optional
 from dataflow.ops.base import Translatable
 from dataflow.ops.engine import merge_warps, samplers
 from dataflow.ops.engine.check_warp import MovePair
@@ -27,6 +27,11 @@ Coordinates: TypeAlias = Literal[
     "tf_crop_and_resize",
 ]
 NearestMode: TypeAlias = Literal["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"]
+
+_check_coordinates = arguments.option(get_args(Coordinates))
+_check_nearest_mode = arguments.option(get_args(NearestMode))
+_check_roi = arguments.several(arguments.between(-1e4, 1e4), 4)
+_check_scale = arguments.interval(arguments.between(0))
 
 
 def _size_or_side(what: str, value: Any) -> SizeLike:
@@ -45,7 +50,7 @@ def fitted(size: Size, shorter: int, max_size: int | None) -> Size:
     return Size(long, short) if size.width <= size.height else Size(short, long)
 
 
-@dataclass(frozen=True)
+@checked_op
 class Resize(GeometricOp, Translatable):
     """Resize the image. The defaults give what Pillow and torchvision give.
 
@@ -76,33 +81,19 @@ class Resize(GeometricOp, Translatable):
     """
 
     _fusion_kind = fusion.RESIZE
-    size: SizeLike
-    interpolation: Interpolation = "bilinear"
+    size: SizeLike = checked(_size_or_side)
+    interpolation: Interpolation = checked(arguments.interpolation(), default="bilinear")
     _: KW_ONLY
-    antialias: bool = True
-    coordinates: Coordinates | None = None
-    roi: tuple[float, float, float, float] | None = None
-    nearest_mode: NearestMode | None = None
-    extrapolation_value: float = 0
-    max_size: int | None = None
-    half_pixel_centers: bool | None = None
-    align_corners: bool = False
+    antialias: bool = checked(checks.flag, default=True)
+    coordinates: Coordinates | None = checked(optional(_check_coordinates), default=None)
+    roi: tuple[float, float, float, float] | None = checked(optional(_check_roi), default=None)
+    nearest_mode: NearestMode | None = checked(optional(_check_nearest_mode), default=None)
+    extrapolation_value: float = checked(checks.number, default=0)
+    max_size: int | None = checked(optional(arguments.side), default=None)
+    half_pixel_centers: bool | None = checked(optional(checks.flag), default=None)
+    align_corners: bool = checked(checks.flag, default=False)
 
     def __post_init__(self) -> None:
-        optional = arguments.optional
-        validate_fields(
-            self,
-            size=_size_or_side,
-            interpolation=arguments.interpolation(),
-            antialias=checks.flag,
-            coordinates=optional(arguments.option(get_args(Coordinates))),
-            roi=optional(arguments.several(arguments.between(-1e4, 1e4), 4)),
-            nearest_mode=optional(arguments.option(get_args(NearestMode))),
-            extrapolation_value=checks.number,
-            max_size=optional(arguments.side),
-            half_pixel_centers=optional(checks.flag),
-            align_corners=checks.flag,
-        )
         coordinates = self._resample.coordinates
         if (coordinates == "tf_crop_and_resize") != (self.roi is not None):
             raise ArgumentError("Resize's roi and coordinates='tf_crop_and_resize' go together")
@@ -154,7 +145,7 @@ class Resize(GeometricOp, Translatable):
         return super()._fusion._replace(merges=merge_warps.may_merge(self._resample))
 
 
-@dataclass(frozen=True)
+@checked_op
 class RandomResizedCrop(FilteredOp):
     """Crop a random window and resize it, with torchvision's distribution.
 
@@ -176,13 +167,13 @@ class RandomResizedCrop(FilteredOp):
     """
 
     _fusion_kind = fusion.RESIZE._replace(merges=False)  # Models were trained on these pixels.
-    size: SizeLike
-    scale: tuple[float, float] = (0.08, 1.0)
-    ratio: tuple[float, float] = (3 / 4, 4 / 3)
-    interpolation: Interpolation = "bilinear"
+    size: SizeLike = checked(arguments.size)
+    scale: tuple[float, float] = checked(_check_scale, default=(0.08, 1.0))
+    ratio: tuple[float, float] = checked(arguments.factors, default=(3 / 4, 4 / 3))
+    interpolation: Interpolation = checked(arguments.interpolation(), default="bilinear")
     max_attempts: int = 10
     _: KW_ONLY
-    antialias: bool = True
+    antialias: bool = checked(checks.flag, default=True)
 
     def __post_init__(self) -> None:
         if isinstance(self.max_attempts, bool):  # Where torchvision has `antialias`.
@@ -190,15 +181,7 @@ class RandomResizedCrop(FilteredOp):
                 f"{self.name}'s fifth argument is max_attempts, a whole number",
                 f"write antialias={self.max_attempts}",
             )
-        validate_fields(
-            self,
-            size=arguments.size,
-            scale=arguments.interval(arguments.between(0)),
-            ratio=arguments.interval(checks.positive),
-            interpolation=arguments.interpolation(),
-            max_attempts=arguments.at_least(1),
-            antialias=checks.flag,
-        )
+        arguments.validate_fields(self, max_attempts=arguments.at_least(1))
         checks.positive(f"the upper end of {self.name}'s scale", self.scale[1])
 
     @cached_property

@@ -236,3 +236,21 @@ def test_importing_dataflow_loads_neither_yaml_nor_the_command_line(tmp_path):
     code = "import sys, dataflow; print(*sys.modules)"
     loaded = set(run_script(tmp_path, code).stdout.split())
     assert not loaded & {"yaml", "click", "tqdm", "dataflow.cli", "dataflow.config.reading"}
+
+
+@pytest.mark.parametrize(
+    ("op", "culprit"),
+    [
+        ("Crop: {top: 0, left: 0, height: 1, width: 20000000}", "width"),
+        ("Normalize: {std: 1, mean: []}", "mean"),
+    ],
+)
+def test_an_error_of_any_check_lands_on_its_argument(refusal, op, culprit):
+    error = refusal(f"{SOURCE}steps: [map: [{op}]]")
+    assert error.key == f"{OP}.{op.partition(':')[0]}.{culprit}"
+
+
+def test_private_keywords_are_not_part_of_a_config(refusal):
+    assert "from_torchvision" not in str(json_schema())
+    error = refusal(SOURCE + "steps: [map: [Resize: {size: 8, _from_torchvision: true}]]")
+    assert error.reason == "Resize has no argument '_from_torchvision'"
