@@ -33,6 +33,7 @@ PRIVATE_CLASSES = {
     "_SequenceOrigin": "sources.from_sequence",
     "_TarOrigin": "sources.tar.source",
 }
+OLD_FIELDS = {"origin": "args", "memo": "discarded"}
 # By old package: the module that exports its public classes, and its modules that are gone.
 _PACKAGES = {
     "": ("ops", "caching rng shm spec warp"),

@@ -48,7 +48,7 @@ def diagnose(result: dict[str, Any], tree: Node) -> tuple[str, list[str]]:
 
 def _reads_files(node: Node) -> bool:
     """Every source that reads files takes `storage_options`, and no other does."""
-    return isinstance(node, Source) and hasattr(node.origin, "storage_options")
+    return isinstance(node, Source) and hasattr(node.args, "storage_options")
 
 
 def _for_reading(reads_files: bool) -> list[str]:

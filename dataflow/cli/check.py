@@ -125,7 +125,7 @@ def survey(name: str, dataset: Dataset) -> Survey:
     decode = replace(next(filter(None, decoders), Decode()), reduce=False)
     sources: list[Source] = []
     for source in (node for node in nodes if isinstance(node, Source)):
-        if not any(source.origin is seen.origin or source == seen for seen in sources):
+        if not any(source.args is seen.args or source == seen for seen in sources):
             sources.append(source)
     options = loader_options(
         dataset, on_error="skip", max_errors=None, seek_index=False, rank=None, world_size=None

@@ -47,7 +47,7 @@ def _write_pipeline(node: Node) -> dict[str, Any]:
     if (call := catalog.sources().get(node.name)) is None:
         raise _unwritable(f"the source {node.name}", "use one of dataflow's sources")
     if isinstance(node, Source):
-        values = _arguments_of(call, node.origin, [])
+        values = _arguments_of(call, node.args, [])
         if "workers" in call.named:
             values["workers"] = node.workers
     else:

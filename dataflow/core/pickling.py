@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, ClassVar, SupportsIndex
 
 from dataflow.errors import DataflowError
-from dataflow.old_names import Discarded, find_class
+from dataflow.old_names import OLD_FIELDS, Discarded, find_class
 
 VERSION = 2  # Version 1 held module paths and attributes; see `old_names.py`.
 
@@ -68,7 +68,7 @@ class Restorable:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if type(self).__module__.startswith("dataflow.") and dataclasses.is_dataclass(self):
-            _initialise(self, {name.lstrip("_"): value for name, value in state.items()})
+            _initialise(self, {OLD_FIELDS.get(n, n.lstrip("_")): v for n, v in state.items()})
             return
         vars(self).update({n: v for n, v in state.items() if not isinstance(v, Discarded)})
         if "parts" in state and state["parts"] is state.get("transforms", state.get("ops")):

@@ -116,11 +116,11 @@ def _brief(value: object) -> str:
 class Source(Node):
     """A leaf of a tree, such as `ImageFolder(path).node`. Its `name` is its source's."""
 
-    origin: SourceArgs
+    args: SourceArgs
 
     @property
     def name(self) -> str:
-        return self.origin.name
+        return self.args.name
 
     @property
     def children(self) -> tuple[Node, ...]:
@@ -128,21 +128,21 @@ class Source(Node):
 
     @property
     def sized(self) -> bool:
-        return self.origin.sized
+        return self.args.sized
 
     def with_children(self, children: tuple[Node, ...]) -> Node:
         return self
 
     def infer(self) -> RowSpec:
-        return self.origin.infer()
+        return self.args.infer()
 
     def open(self) -> Reader:
-        return self.origin.reader
+        return self.args.reader
 
     def describe(self) -> str:
-        return self.origin.describe()
+        return self.args.describe()
 
     def _constructor_call(self) -> tuple[str, dict[str, Any]] | None:
         if find_class(self.name, "") is None:
             return super()._constructor_call()
-        return f"{self.name}.node", {**field_values(self.origin), "workers": self.workers}
+        return f"{self.name}.node", {**field_values(self.args), "workers": self.workers}

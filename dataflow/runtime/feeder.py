@@ -53,7 +53,7 @@ class Feeder:
 
 def split_feeder(tree: Node) -> tuple[Node, Feeder | None]:
     """Checks the steps after a node without a length, and takes an iterable's ordering out."""
-    sources = (node.origin for node in walk(tree) if isinstance(node, Source))
+    sources = (node.args for node in walk(tree) if isinstance(node, Source))
     source = next((args for args in sources if isinstance(args, StreamArgs)), None)
     steps = []
 

@@ -49,13 +49,13 @@ def test_python_objects_pass_through(load):
 
 def test_the_environment(load, refusal, monkeypatch):
     monkeypatch.setenv("PHOTO_ROOT", "/photos")
-    assert load("source: {ImageFolder: '${env:PHOTO_ROOT}/a'}").node.origin.root == "/photos/a"
+    assert load("source: {ImageFolder: '${env:PHOTO_ROOT}/a'}").node.args.root == "/photos/a"
     error = refusal("source: {ImageFolder: '${env:PHOTO_ROT}'}")
     assert "no variable 'PHOTO_ROT'" in str(error) and "'PHOTO_ROOT'" in error.remedy
 
 
 def test_an_escaped_variable_is_text(load):
-    assert load("source: {ImageFolder: '/$${a}/$b'}").node.origin.root == "/${a}/$b"
+    assert load("source: {ImageFolder: '/$${a}/$b'}").node.args.root == "/${a}/$b"
 
 
 @pytest.mark.parametrize(

@@ -24,9 +24,9 @@ def refuse_among_data(name: str, folder: str | os.PathLike[str], tree: Node) -> 
     """A new folder in an ImageFolder's root would be a class in the next run, and move labels."""
     real = Path(os.path.realpath(folder))
     for node in walk(tree):
-        if not isinstance(node, Source) or node.origin.class_folder is None:
+        if not isinstance(node, Source) or node.args.class_folder is None:
             continue
-        root = os.path.realpath(node.origin.class_folder)
+        root = os.path.realpath(node.args.class_folder)
         if real.is_relative_to(root) and not any(
             part.startswith(".") for part in real.relative_to(root).parts[:1]
         ):

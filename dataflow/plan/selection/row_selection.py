@@ -44,7 +44,7 @@ class ScanningNode(OrderNode):
 
     def once(self, tree: Node, compute: Callable[[], Array], rule: object = None) -> Array:
         """`compute()`, unless it has been done for the rows of `tree` and the same `rule`."""
-        origins = [node.origin for node in walk(tree) if isinstance(node, Source)]
+        origins = [node.args for node in walk(tree) if isinstance(node, Source)]
         key = [origins, tree.open().identity(), self.reads]
         if not self._memo or self._memo[0] != key or self._memo[1] is not rule:
             self._memo[:] = key, rule, compute()

@@ -71,9 +71,9 @@ def test_class_names_stay_as_typed(load):
     names = ("no", "on", "010", "1e3", "null", "1.10", "2024-01-01", "~")
     origin = load(
         f"source: {{ImageFolder: {{root: 007, classes: [{', '.join(names)}]}}}}"
-    ).node.origin
+    ).node.args
     assert origin.classes == names and origin.root.endswith("/007")
-    origin = load("source: {ImageFolder: {root: x, classes: {no: 1, 010: '0'}}}").node.origin
+    origin = load("source: {ImageFolder: {root: x, classes: {no: 1, 010: '0'}}}").node.args
     assert origin.classes == {"no": 1, "010": 0}
 
 
@@ -84,7 +84,7 @@ def test_values_without_a_type_are_what_they_look_like(load):
 
 def test_paths(load, tmp_path, monkeypatch):
     def root(path):
-        return load(f"source:\n  ImageFolder: {path}").node.origin.root
+        return load(f"source:\n  ImageFolder: {path}").node.args.root
 
     monkeypatch.setenv("HOME", "/home/me")
     monkeypatch.chdir("/")
@@ -96,7 +96,7 @@ def test_paths(load, tmp_path, monkeypatch):
     assert root("s3://bucket/train") == "s3://bucket/train"
     (tmp_path / "crème").mkdir()
     assert root(unicodedata.normalize("NFD", "crème")) == f"{tmp_path}/crème"
-    classes = load("source: {ImageFolder: {root: x, classes: names.txt}}").node.origin.classes
+    classes = load("source: {ImageFolder: {root: x, classes: names.txt}}").node.args.classes
     assert classes == f"{tmp_path}/names.txt"
 
 
@@ -104,7 +104,7 @@ def test_a_path_that_the_caller_starts_is_looked_for_where_the_caller_is(
     load, tmp_path, monkeypatch
 ):
     def root(data):
-        return load("source: {ImageFolder: '${data}/train'}", data=data).node.origin.root
+        return load("source: {ImageFolder: '${data}/train'}", data=data).node.args.root
 
     for name in ("work/both", "both", "beside"):
         (tmp_path / name).mkdir(parents=True)
