@@ -18,7 +18,8 @@ PRIVATE_CLASSES = {
     **dict.fromkeys(
         ("Fused", "MergedWarps", "DecodeResize", "RandomCropDecodeResize"), "ops.fused"
     ),
-    **dict.fromkeys(("Torchvision", "Albumentations"), "ops.foreign.wrapped"),
+    "Torchvision": "ops.foreign.wrapped",
+    "Albumentations": "ops.foreign.albumentations.op",
     **dict.fromkeys(("RowSpec", "Spec"), "core.spec"),
     "Function": "ops.function",
     "Url": "storage.locations",

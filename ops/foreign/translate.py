@@ -15,8 +15,9 @@ from dataflow.errors import ArgumentTypeError
 from dataflow.ops.arrays.layout import LayoutOp
 from dataflow.ops.base import Op
 from dataflow.ops.foreign import torchvision
+from dataflow.ops.foreign.albumentations.op import Albumentations
 from dataflow.ops.foreign.equivalents import inherits_from, insert_barriers, torchvision_name
-from dataflow.ops.foreign.wrapped import Albumentations, WrappedTransform
+from dataflow.ops.foreign.wrapped import WrappedTransform
 
 # How far an object's attributes are searched for transforms. It may hold a whole dataset.
 _DEEPEST, _WIDEST = 4, 64

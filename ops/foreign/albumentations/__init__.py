@@ -1,0 +1,1 @@
+"""Albumentations' transforms as ops."""
