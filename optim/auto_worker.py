@@ -61,10 +61,12 @@ class AutoWorkerPass(Pass):
                 f"the cluster has {self.cluster_cpus} free CPUs for {self.world_size} "
                 f"rank{'s' * (self.world_size > 1)}, and an epoch {self.tasks or 'many'} tasks"
             )
-        # Without word from a launcher, assume that ranks fill hosts of eight GPUs.
-        ranks = machine.local_ranks() or min(self.world_size, 8)
-        cores, memory = machine.usable_cores(), machine.free_memory()
-        share = cores // ranks
+        ranks = machine.likely_ranks(self.world_size)
+        sharing = machine.ranks_on_these_cores(ranks)
+        quota, memory = machine.cpu_quota(), machine.free_memory()
+        share = machine.affinity() // sharing
+        if quota is not None:  # It is the whole job's, however the ranks are bound.
+            share = min(share, round(quota) // ranks)
         limits = {
             "the cores": share - (share > _CORES_TO_SPARE_ONE),
             "memory": memory // 2 // ranks // (_WORKER_BYTES + 2 * self.task_bytes),
@@ -74,9 +76,9 @@ class AutoWorkerPass(Pass):
         if files := machine.most_open_files():
             limits["ulimit -n"] = files // _FILES_A_WORKER
         limit = min(limits, key=limits.__getitem__)
-        quota = machine.cpu_quota()
+        bound = f" for {sharing} of the ranks" * (sharing < ranks)
         return max(1, limits[limit]), (
-            f"limited by {limit} (affinity {machine.affinity()}, "
+            f"limited by {limit} (affinity {machine.affinity()}{bound}, "
             f"CPU quota {'none' if quota is None else f'{quota:g}'}, "
             f"{memory / 2**30:.1f} GiB free, {ranks} rank{'s' * (ranks > 1)} on this host)"
         )

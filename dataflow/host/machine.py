@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 import sys
@@ -10,12 +11,7 @@ from pathlib import Path
 
 CGROUP_ROOT = Path("/sys/fs/cgroup")
 CGROUP_MEMBERSHIP = Path("/proc/self/cgroup")
-_RANK_VARIABLES = (
-    "LOCAL_WORLD_SIZE",  # torchrun, Accelerate
-    "OMPI_COMM_WORLD_LOCAL_SIZE",
-    "MPI_LOCALNRANKS",
-    "SLURM_STEP_TASKS_PER_NODE",
-)
+_GPUS_A_HOST = 8
 
 
 def affinity() -> int:
@@ -48,32 +44,97 @@ def free_memory() -> int:
 
     free = [psutil.virtual_memory().available]
     for folder in _cgroups("memory"):
-        limit = _words(folder / "memory.max") or _words(folder / "memory.limit_in_bytes")
-        if limit and limit[0].isdigit():
+        # Above `memory.high` a group is not killed, but slowed to a crawl.
+        files = "memory.max", "memory.high", "memory.limit_in_bytes"
+        if limits := [int(w) for file in files for w in _words(folder / file) if w.isdigit()]:
             words = _words(folder / "memory.stat")
             use = dict(zip(words[::2], words[1::2], strict=False))
             # Cached files count towards a group's use, but give way when memory is asked for.
             held = sum(int(use.get(k, 0)) for k in ("anon", "shmem"))
             held_v1 = sum(int(use.get(k, 0)) for k in ("total_rss", "total_shmem"))
-            free.append(max(0, int(limit[0]) - max(held, held_v1)))
+            free.append(max(0, min(limits) - max(held, held_v1)))
     return min(free)
 
 
 def most_open_files() -> int | None:
-    if sys.platform == "win32":
-        return None
-    import resource
+    return _ulimit("RLIMIT_NOFILE")
 
-    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-    return None if limit == resource.RLIM_INFINITY else limit
+
+def largest_mapping() -> int:
+    """What one user of shared memory may map. `ulimit -v` counts it in full, written or not."""
+    limit = _ulimit("RLIMIT_AS")
+    return sys.maxsize if limit is None else limit // 8
+
+
+def largest_file() -> int:
+    """`ulimit -f`, which holds for shared memory too."""
+    limit = _ulimit("RLIMIT_FSIZE")
+    return sys.maxsize if limit is None else limit
 
 
 def local_ranks() -> int | None:
     """How many ranks the launcher says run on this host."""
-    for name in _RANK_VARIABLES:
-        if count := re.match(r"[1-9]\d*", os.environ.get(name, "")):
-            return int(count[0])
+    return _count("LOCAL_WORLD_SIZE") or _local_tasks()  # The first is torchrun's and Accelerate's.
+
+
+def likely_ranks(world_size: int) -> int:
+    """`local_ranks`, or without word from a launcher, a guess that ranks fill their hosts."""
+    return local_ranks() or min(world_size, _GPUS_A_HOST)
+
+
+def ranks_on_these_cores(ranks: int) -> int:
+    """How many of this host's `ranks` share this process's affinity.
+
+    Slurm and MPI may bind each task to its own part of the job's cores. The ranks that torchrun
+    starts within a task all inherit that part.
+    """
+    tasks = _local_tasks()
+    if tasks is None:
+        return ranks
+    sharing = min(tasks, math.ceil(tasks * affinity() / _job_cores(tasks)))
+    # Scripts also copy the number of tasks into torchrun's variable.
+    nested = ranks != tasks or "TORCHELASTIC_RUN_ID" in os.environ
+    return min(ranks, sharing * ranks if nested else sharing)
+
+
+def _local_tasks() -> int | None:
+    """How many processes MPI or Slurm has started on this host."""
+    if count := _count("OMPI_COMM_WORLD_LOCAL_SIZE") or _count("MPI_LOCALNRANKS"):
+        return count
+    # "2(x3),1" is three nodes with two tasks, and then a node with one.
+    runs = re.findall(r"([1-9]\d*)(?:\(x(\d+)\))?", os.environ.get("SLURM_STEP_TASKS_PER_NODE", ""))
+    node = _count("SLURM_NODEID") or 0
+    for tasks, nodes in runs:
+        if (node := node - int(nodes or 1)) < 0:
+            return int(tasks)
     return None
+
+
+def _job_cores(tasks: int) -> int:
+    """The cores that all the tasks on this host have between them."""
+    if cores := _count("SLURM_CPUS_ON_NODE"):
+        return cores
+    if each := _count("SLURM_CPUS_PER_TASK"):
+        return each * tasks
+    for folder in _cgroups("cpuset"):
+        words = _words(folder / "cpuset.cpus.effective") or _words(folder / "cpuset.cpus")
+        if spans := re.findall(r"(\d+)(?:-(\d+))?", "".join(words)):
+            return sum(int(last or first) - int(first) + 1 for first, last in spans)
+    return os.cpu_count() or 1
+
+
+def _count(variable: str) -> int | None:
+    found = re.match(r"[1-9]\d*", os.environ.get(variable, ""))
+    return int(found[0]) if found else None
+
+
+def _ulimit(name: str) -> int | None:
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    limit = resource.getrlimit(getattr(resource, name))[0]
+    return None if limit == resource.RLIM_INFINITY else limit
 
 
 def _cgroups(controller: str) -> Iterator[Path]:

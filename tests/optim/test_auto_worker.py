@@ -100,3 +100,42 @@ def test_two_loaders_fit_within_256_open_files(host, monkeypatch):
     count, why = chosen()
     assert count == 16
     assert "limited by ulimit -n" in why
+
+
+SLURM = {"SLURM_STEP_TASKS_PER_NODE": "8(x2)", "SLURM_CPUS_ON_NODE": "48"}
+MPI = {"OMPI_COMM_WORLD_LOCAL_SIZE": "8"}
+TORCHRUN = {"LOCAL_WORLD_SIZE": "4", "TORCHELASTIC_RUN_ID": "none"}
+
+
+@pytest.mark.parametrize(
+    ("variables", "affinity", "files", "expected"),
+    [
+        (SLURM, 6, {}, 6),
+        (SLURM, 48, {}, 6),  # Not bound, on a part of the node.
+        ({**SLURM, "LOCAL_WORLD_SIZE": "8"}, 6, {}, 6),
+        ({**SLURM, "SLURM_STEP_TASKS_PER_NODE": "8(x2),6", "SLURM_NODEID": "2"}, 48, {}, 8),
+        ({"SLURM_STEP_TASKS_PER_NODE": "8", "SLURM_CPUS_PER_TASK": "3"}, 24, {}, 3),
+        ({**SLURM, **TORCHRUN, "SLURM_STEP_TASKS_PER_NODE": "1"}, 24, {}, 6),
+        ({**SLURM, **TORCHRUN, "SLURM_STEP_TASKS_PER_NODE": "4"}, 12, {}, 3),
+        (TORCHRUN, 16, {}, 4),
+        (MPI, 8, {}, 8),
+        (MPI, 32, {}, 8),  # Bound to one of two sockets.
+        (MPI, 16, {"self": "0::/", "cpuset.cpus.effective": "0-14,32"}, 2),
+        (MPI, 8, {"self": "0::/", "cpu.max": "1600000 100000"}, 2),
+    ],
+)
+def test_cores_are_divided_among_the_ranks_that_share_them(
+    host, monkeypatch, variables, affinity, files, expected
+):
+    host(files)
+    monkeypatch.setattr(machine, "affinity", lambda: affinity)
+    monkeypatch.setattr("os.cpu_count", lambda: 64)
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    assert chosen()[0] == expected
+
+
+@pytest.mark.parametrize(("most", "high"), [("max", "900"), ("5000", "900"), ("900", "max")])
+def test_the_lower_of_a_groups_two_memory_limits_counts(host, most, high):
+    host({"self": "0::/", "memory.max": most, "memory.high": high, "memory.stat": "anon 100"})
+    assert machine.free_memory() == 800
