@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import glob
 import hashlib
 import mmap
 import os
@@ -41,14 +42,19 @@ class Segment:
         self.descriptor = descriptor  # Open while the segment lives, unless it was attached.
 
     @classmethod
-    def create(cls, size: int, purpose: str, remedy: str, reserve: bool = True) -> Segment:
-        """With `reserve`, a shortage is an error now, and not a bus error at the first write."""
+    def create(
+        cls, size: int, purpose: str, remedy: str, reserve: bool = True, label: str = "dataflow"
+    ) -> Segment:
+        """With `reserve`, a shortage is an error now, and not a bus error at the first write.
+
+        `bytes_taken` finds it by its `label`.
+        """
         size = max(size, 1)
         if reserve:
             require_memory(size, purpose, remedy)
         with contextlib.ExitStack() as cleanup:
             try:
-                name, descriptor = _new_file(size, cleanup)
+                name, descriptor = _new_file(size, label, cleanup)
                 handle = Handle(name, size, os.fstat(descriptor).st_ino)
                 segment = cls(handle, mmap.mmap(descriptor, size), descriptor)
             except OSError as error:
@@ -66,6 +72,12 @@ class Segment:
         except OSError as error:
             raise _refused(_need(self.handle.size, purpose), error, remedy) from None
 
+    def discard(self, offset: int, size: int) -> None:
+        """Give back the pages of a part, in every process, where the system can do that."""
+        if sys.platform == "linux":
+            with contextlib.suppress(OSError):
+                self.memory.madvise(mmap.MADV_REMOVE, offset, size)
+
     @classmethod
     def attach(cls, handle: Handle, private: bool = False) -> Segment:
         """With `private`, this process's writes go to copies of the pages and are not shared."""
@@ -80,12 +92,18 @@ class Segment:
 
     @classmethod
     def of_host(
-        cls, name: str, size: Callable[[], int], purpose: str, known: Handle | None = None
+        cls,
+        name: str,
+        size: Callable[[], int],
+        purpose: str,
+        known: Handle | None = None,
+        mapped: int = 0,
     ) -> Segment:
         """The one segment of that name among this user's processes on this host. Needs memfd.
 
         The first to ask makes it, with pages that are taken as they are written, and it lasts
         until the last has let go or died. `known` may be where another process has it.
+        With `mapped`, `memory` is only so many bytes from its start.
 
         Each holder binds an abstract socket, never listened on, whose address says where its
         descriptor is. The kernel lists those, drops them with their owners, and lets only the
@@ -107,10 +125,10 @@ class Segment:
                     os.ftruncate(descriptor, max(size(), 1))
                 status, place = os.fstat(descriptor), f"{os.getpid()}/fd/{descriptor}"
                 handle = Handle(f"/proc/{place}", status.st_size, status.st_ino)
-                segment = cls(handle, mmap.mmap(descriptor, handle.size), descriptor)
+                segment = cls(handle, mmap.mmap(descriptor, mapped), descriptor)
             except OSError as error:
-                shortage = f"{purpose} need shared memory"
-                raise _refused(shortage, error, "set a smaller budget") from None
+                need = f"{purpose} need shared memory"
+                raise _refused(need, error, "set a smaller budget") from None
             with contextlib.suppress(OSError):  # Then others make their own.
                 _bind(f"{label}/{place}", cleanup)
             weakref.finalize(segment, cleanup.pop_all().close)
@@ -120,14 +138,36 @@ class Segment:
         return Segment.attach, (self.handle,)
 
 
-def require_memory(size: int, purpose: str, remedy: str) -> None:
-    """Under a control group's limit, asking for too much would kill the process instead."""
-    if size > (free := machine.free_memory()):
-        raise DataflowError(f"{_need(size, purpose)}, but {free / 2**20:,.0f} MiB are free", remedy)
+def require_memory(size: int, purpose: str, remedy: str, taken: int = 0) -> None:
+    """Under a control group's limit, asking for too much would kill the process instead.
+
+    `taken` is memory that is in use, and counts towards `size`.
+    """
+    if size > (free := machine.free_memory() + taken):
+        raise DataflowError(shortage(size, purpose, free), remedy)
+
+
+def shortage(size: int, purpose: str, free: int) -> str:
+    return f"{_need(size, purpose)}, but {free / 2**20:,.0f} MiB are free"
 
 
 def _need(size: int, purpose: str) -> str:
     return f"{purpose} need {size / 2**20:,.0f} MiB of shared memory"
+
+
+def bytes_taken(label: str, process: str = "[0-9]*") -> int:
+    """The pages of the segments with that label which this user's processes hold, or just one."""
+    sizes = {}
+    for path in glob.iglob(f"/proc/{process}/fd/*"):
+        with contextlib.suppress(OSError):
+            if os.readlink(path) == _link(label):
+                status = os.stat(path)
+                sizes[status.st_ino] = status.st_blocks * 512
+    return sum(sizes.values())
+
+
+def _link(label: str) -> str:
+    return f"/memfd:{label} (deleted)"
 
 
 def has_memfd() -> bool:
@@ -138,10 +178,12 @@ def has_memfd() -> bool:
         return False
 
 
-def _refused(shortage: str, error: OSError, remedy: str) -> DataflowError:
+def _refused(need: str, error: OSError, remedy: str) -> DataflowError:
     if error.errno == errno.EMFILE:
         remedy = "raise `ulimit -n`, or use fewer workers"
-    return DataflowError(f"{shortage}: {error.strerror}", remedy)
+    elif error.errno in (errno.ENOMEM, errno.EFBIG):
+        remedy += f", or check `ulimit -{'v' if error.errno == errno.ENOMEM else 'f'}`"
+    return DataflowError(f"{need}: {error.strerror}", remedy)
 
 
 def _bind(address: str, cleanup: contextlib.ExitStack) -> None:
@@ -171,7 +213,7 @@ def _holders(label: str) -> Iterator[str]:
 
 def _open_labelled(path: str, label: str) -> int | None:
     """Anyone can bind an address, and descriptors' numbers are reused, so neither is trusted."""
-    link = f"/memfd:{label} (deleted)"
+    link = _link(label)
     with contextlib.suppress(OSError):
         if os.readlink(path) == link:
             descriptor = os.open(path, os.O_RDWR | os.O_NONBLOCK)
@@ -183,9 +225,9 @@ def _open_labelled(path: str, label: str) -> int | None:
     return None
 
 
-def _new_file(size: int, cleanup: contextlib.ExitStack) -> tuple[str, int]:
+def _new_file(size: int, label: str, cleanup: contextlib.ExitStack) -> tuple[str, int]:
     if sys.platform == "linux" and has_memfd():
-        descriptor = os.memfd_create("dataflow")
+        descriptor = os.memfd_create(label)
         cleanup.callback(os.close, descriptor)
         os.ftruncate(descriptor, size)
         return f"/proc/{os.getpid()}/fd/{descriptor}", descriptor

@@ -107,6 +107,9 @@ class WorkerSupervisor(threading.Thread):
                 heard, warned = activity.since, warned and activity.since < heard + _TICK
             stalled = time.monotonic() - heard
             if self._timeout is not None and stalled > self._timeout:
+                if activity is None:  # No sample is to blame, so the task can simply run again.
+                    how = f"was silent for longer than the timeout of {self._timeout:g} s"
+                    raise WorkerLost(f"{how}\n{worker.stack()}".strip())
                 reason = f"it took longer than the timeout of {self._timeout:g} s"
                 jobs[0].blame(activity, reason, "raise the timeout", worker.stack())
                 raise _TimedOut

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import mmap
 import os
@@ -13,11 +14,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dataflow.core.arrays import Array
-from dataflow.host.shared_memory import Handle, Segment, require_memory
+from dataflow.host.shared_memory import Handle, Segment
+from dataflow.runtime.transport.memory_check import REMEDY, arena_label, check_memory
 
 SMALL = 32 << 10  # Arrays below this are copied, so that keeping labels holds no slot.
 _USER_SLOTS = 3  # A loop holds two batches as it asks for the next, and one may be on its way.
 _ALIGNMENT = 64
+_RECENT = 16  # Slots grow once two of so many results in a row have not fitted.
+_PATIENCE = 32  # They shrink once at least so many in a row would have fitted in half the size.
 
 
 class SlotRef(NamedTuple):
@@ -33,70 +37,123 @@ class Lease(NamedTuple):
 
     slot: SlotRef
     memory: Array
-    arena: Segment
+    arena: _Arena
     slots: Slots
 
     def hand_out(self) -> bool:
         return self.slots.hand_out(self)
 
 
-class Slots:
-    """Equal slots in one arena. When a result outgrows them, a larger arena takes its place."""
+class _Arena:
+    """Equal slots in one segment. Each takes its pages when it is first used.
 
-    _forks = 0  # Of this process.
+    Garbage collection frees slots, on any thread and at any time, so nothing here takes a lock.
+    """
+
+    forks = 0  # Changes whenever this process forks.
 
     @classmethod
-    def count_fork(cls) -> None:
-        cls._forks += 1
+    def note_fork(cls) -> None:
+        cls.forks += 1
 
-    def __init__(self, tasks_ahead: int, size: int) -> None:
+    def __init__(self, count: int, size: int, purpose: str) -> None:
+        self.size = size
+        self.segment = Segment.create(count * size, purpose, REMEDY, False, arena_label())
+        self.free = deque(size * n for n in reversed(range(count)))
+        self.reserved: set[int] = set()  # The slots that have their pages.
+        self.inherited: set[int] = set()  # The slots that are left to forked children.
+        self.lent: dict[int, int] = {}  # The user's slots, with `forks` when each was handed out.
+        self._owner = os.getpid()
+        self._retired = False
+
+    def release(self, offset: int) -> None:
+        if os.getpid() != self._owner:
+            return
+        if self.lent.pop(offset, self.forks) != self.forks:
+            # A child may be reading the batch, and we cannot tell when it is done.
+            self.inherited.add(offset)
+            return
+        self.free.append(offset)
+        if self._retired:
+            self.retire()
+
+    def retire(self) -> None:
+        """Give back each slot's pages as it comes free, so that the next arena can have them.
+
+        No slot is used again after that: a GPU that has pinned it would read the old pages.
+        """
+        self._retired = True
+        with contextlib.suppress(IndexError):
+            while True:
+                self.segment.discard(self.free.pop(), self.size)
+
+
+# Twice, for a batch that another thread hands out during the fork.
+os.register_at_fork(before=_Arena.note_fork, after_in_parent=_Arena.note_fork)
+
+
+class _SlotSize:
+    """The size that suits the recent results. A lone large one is copied, and changes nothing."""
+
+    def __init__(self, expected: int, slots: int) -> None:
+        self.bytes = _round_up(expected + expected // 256, mmap.PAGESIZE) * (expected >= SMALL)
+        self._recent: deque[int] = deque(maxlen=_RECENT)
+        self._patience = max(_PATIENCE, 2 * slots)
+        self._small = self._largest_small = 0  # How many results in a row were, and their most.
+
+    def note(self, needed: int) -> None:
+        self._recent.append(needed)
+        if needed > self.bytes:
+            usual = sorted(self._recent)[-2:][0]  # The second largest, unless it is the first.
+            if usual > self.bytes:
+                self.bytes = _with_room(usual)
+        if 2 * needed >= self.bytes:
+            self._small = self._largest_small = 0
+            return
+        self._small += 1
+        self._largest_small = max(self._largest_small, needed)
+        if self._small >= self._patience:
+            self.bytes = _with_room(self._largest_small)
+            self._small = self._largest_small = 0
+            self._patience *= 2  # Sizes that come and go must not keep replacing the arena.
+
+
+class Slots:
+    """A loader's slots. When they no longer suit, a new arena takes over the old one's memory."""
+
+    def __init__(self, tasks_ahead: int, size: int, world_size: int = 1) -> None:
         self._count = tasks_ahead + _USER_SLOTS
+        self._purpose = f"{self._count} batches in flight"
+        self._world_size = world_size
         self._lock = threading.Lock()
         self._held: list[weakref.ref[Array]] = []
-        self._arena: Segment | None = None
-        self._free: deque[int] = deque()
-        self._reserved: set[int] = set()  # The slots that have their pages.
-        self._shortage = (
-            f"{self._count} batches in flight",
-            "use fewer workers or smaller batches, or leave images as uint8",
-        )
-        self._size = 0
-        self._lent_at: int | None = None  # `_forks` when a slot of this arena was first lent.
-        self._wanted = size + size // 256 if size >= SMALL else 0
+        self._arena: _Arena | None = None
+        self._size = _SlotSize(size, self._count)
 
-    def grow(self, needed: int) -> None:
-        """Make later slots hold `needed` bytes, with room for results that vary."""
-        if needed > self._wanted:
-            self._wanted = needed + needed // 4
+    def note_result(self, needed: int) -> None:
+        """Tell of a result that took, or would have taken, `needed` bytes of a slot."""
+        with self._lock:
+            self._size.note(needed)
 
     def prepare(self) -> None:
+        """Make the arena now, so that a shortage shows before any worker starts."""
         with self._lock:
-            # A forked child may be reading a batch, and we cannot tell when it is done.
-            if self._wanted > self._size or self._lent_at not in (None, self._forks):
-                size = _round_up(self._wanted, mmap.PAGESIZE)
-                require_memory(size * self._count, *self._shortage)
-                self._arena = Segment.create(size * self._count, *self._shortage, reserve=False)
-                self._reserved = set()
-                self._size, self._lent_at = size, None
-                self._free = deque(size * n for n in reversed(range(self._count)))
+            self._suitable_arena()
 
     def lease(self) -> Lease | None:
         """The slot that was freed last, whose pages are warm. Without one, results are copied."""
-        self.prepare()
         with self._lock:
-            if self._arena is None or not self._free:
+            arena = self._suitable_arena()
+            if arena is None or not arena.free:
                 return None
-            offset = self._free.pop()
-            memory = np.frombuffer(self._arena.memory, np.uint8, self._size, offset)
-            weakref.finalize(memory, self._free.append, offset).atexit = False
-            lease = Lease(
-                SlotRef(self._arena.handle, offset, self._size), memory, self._arena, self
-            )
-            new = offset not in self._reserved
-            self._reserved.add(offset)
+            offset = arena.free.pop()
+            memory = np.frombuffer(arena.segment.memory, np.uint8, arena.size, offset)
+            weakref.finalize(memory, arena.release, offset).atexit = False
+            new = offset not in arena.reserved
+            arena.reserved.add(offset)
         if new:  # Taking every slot's pages at the start would delay the first batch.
-            lease.arena.reserve(offset, lease.slot.size, *self._shortage)
-        return lease
+            arena.segment.reserve(offset, arena.size, self._purpose, REMEDY)
+        return Lease(SlotRef(arena.segment.handle, offset, arena.size), memory, arena, self)
 
     def hand_out(self, lease: Lease) -> bool:
         """Whether the user may keep this slot. One who holds `_USER_SLOTS` already gets a copy."""
@@ -104,13 +161,22 @@ class Slots:
         if len(self._held) >= _USER_SLOTS:
             return False
         self._held.append(weakref.ref(lease.memory))
-        with self._lock:
-            if lease.arena is self._arena and self._lent_at is None:
-                self._lent_at = self._forks
+        lease.arena.lent[lease.slot.offset] = _Arena.forks
         return True
 
-
-os.register_at_fork(before=Slots.count_fork)
+    def _suitable_arena(self) -> _Arena | None:
+        old, size = self._arena, self._size.bytes
+        if old is not None and old.size == size and (old.free or not old.inherited):
+            return old
+        if size > (old.size if old else 0):
+            replaced = old.size * len(old.reserved) if old else None
+            check_memory(size * self._count, self._purpose, self._world_size, replaced)
+        if old is not None:
+            old.retire()
+        self._arena = old = None  # Under `ulimit -v`, its mapping may be in the way.
+        if size:
+            self._arena = _Arena(self._count, size, self._purpose)
+        return self._arena
 
 
 class SlotWriter:
@@ -150,6 +216,11 @@ class SlotWriter:
     def _offset(self, array: Array) -> int | None:
         offset: int = array.ctypes.data - self._address
         return offset if 0 <= offset < len(self._memory) else None
+
+
+def _with_room(size: int) -> int:
+    """A slot's size for results that vary around `size`."""
+    return _round_up(size + size // 4, mmap.PAGESIZE)
 
 
 def _round_up(size: int, unit: int) -> int:

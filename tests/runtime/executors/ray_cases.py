@@ -151,6 +151,31 @@ def test_a_cpu_that_was_taken_meanwhile_is_not_waited_for(cluster, monkeypatch):
         ray.util.remove_placement_group(taken)
 
 
+def test_workers_without_a_claim_keep_off_a_node_that_has_no_cpus(cluster, monkeypatch):
+    def where(row):
+        import ray
+
+        return {"x": [ray.get_runtime_context().get_node_id()]}
+
+    monkeypatch.setattr("dataflow.runtime.executors.ray.driver.free_cpus", lambda: 0)
+    connect()
+    spared = cluster.add_node(num_cpus=0, object_store_memory=100 << 20)
+    try:
+        with numbers(6).map_samples(where).loader(executor="ray", num_workers=4) as loader:
+            assert next(iter(loader))["x"] != [spared.node_id]
+
+            def nodes():
+                alive = (
+                    a for a in connect()._private.state.actors().values() if a["State"] == "ALIVE"
+                )
+                return sorted(actor["Address"]["NodeID"] for actor in alive)
+
+            expected = sorted([cluster.head_node.node_id, cluster.second.node_id] * 2)
+            assert eventually(lambda: nodes() == expected, 60)
+    finally:
+        cluster.remove_node(spared)
+
+
 def test_a_node_that_is_killed_mid_epoch_changes_nothing(cluster, folder):
     import ray
 

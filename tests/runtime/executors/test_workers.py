@@ -151,6 +151,36 @@ def test_a_stuck_sample_is_warned_of_and_then_times_out(monkeypatch, executor):
         epochs(misbehaving(lambda: time.sleep(4)), num_workers=1, executor=executor, timeout=2)
 
 
+def test_a_worker_that_freezes_between_tasks_is_replaced():
+    others, threads = set(workers()), threading.enumerate()
+    with numbers(40).batch(2).loader(num_workers=1, timeout=1) as loader:
+        loop = iter(loader)
+        first = next(loop)
+        (worker,) = set(workers()) - others
+        (thread,) = [
+            t
+            for t in threading.enumerate()
+            if isinstance(t, supervisor.WorkerSupervisor) and t not in threads
+        ]
+        assert eventually(lambda: not thread._queue._jobs and not thread._jobs)
+        worker.suspend()
+        with pytest.warns(df.DataflowWarning, match="silent for longer than the timeout"):
+            assert flat([first, *loop]) == list(range(40))
+        assert (loader.stats()["worker_restarts"], loader.errors) == (1, [])
+
+
+def test_a_worker_that_freezes_halfway_through_an_answer_is_replaced(tmp_path):
+    def freeze_once(row):
+        if not (tmp_path / "frozen").exists():
+            (tmp_path / "frozen").touch()
+            os.write = lambda *_: os.kill(os.getpid(), signal.SIGSTOP)
+        return {"x": np.ones(100_000)}  # Of unknown size, so it follows as bare bytes.
+
+    with pytest.warns(df.DataflowWarning, match="froze while it sent"):
+        (row,) = epochs(numbers(1).map_samples(freeze_once), num_workers=1, timeout=1)
+    assert row["x"].sum() == 100_000
+
+
 def test_a_slow_sample_holds_up_no_other_worker():
     released = threading.Event()
 

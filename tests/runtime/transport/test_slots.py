@@ -1,5 +1,6 @@
 """A batch is the user's."""
 
+import os
 from itertools import islice
 from pathlib import Path
 
@@ -8,6 +9,8 @@ import pytest
 
 import dataflow as df
 from dataflow.host import machine, shared_memory
+from dataflow.runtime.transport.memory_check import arena_label
+from dataflow.runtime.transport.slots import Slots
 from tests.support.pipelines import assert_same, epochs, numbers, run_script, workers
 
 LARGE = df.RandomData(40, {"image": ("uint8", (100, 100, 3)), "label": ("int64", ())}).batch(2)
@@ -49,6 +52,103 @@ def test_results_of_unknown_and_growing_size_come_to_travel_in_slots():
             assert row["a"].shape == (100 * (1 + index // 20), 200)
             assert (row["a"] == index).all()
         assert in_shared_memory(row["a"])
+
+
+def sized(sizes):
+    sizes = np.array(sizes)
+    return (
+        numbers(len(sizes)).map_samples(lambda row: {"a": np.ones(sizes[row["x"]], "u1")}).batch(1)
+    )
+
+
+def taken():
+    return shared_memory.bytes_taken(arena_label(), "self")
+
+
+@pytest.mark.parametrize("place", [0, 20])
+def test_one_large_batch_does_not_enlarge_the_slots_for_good(place):
+    sizes = [100_000] * 70
+    sizes[place] = 8 << 20
+    before = taken()
+    with sized(sizes).loader(num_workers=1) as loader:
+        for batch, size in zip(islice(loader, 60), sizes, strict=False):
+            assert batch["a"].sum() == size
+        assert in_shared_memory(batch["a"])
+        assert taken() - before < 1 << 20
+
+
+def test_slots_follow_lasting_changes_of_size_up_and_down():
+    sizes = [100_000] * 20 + [2 << 20] * 20 + [200_000] * 60
+    before = taken()
+    with sized(sizes).loader(num_workers=1) as loader:
+        shared = [in_shared_memory(batch["a"]) for batch in loader]
+        assert all(shared[5:20] + shared[26:])
+        assert taken() - before < 2 << 20
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_sizes_that_vary_seldom_replace_the_arena_or_miss_their_slot(seed):
+    rng, slots = np.random.default_rng(seed), Slots(3, 0)
+    sizes = rng.integers(40_000, 160_000, 3000) * np.where(np.arange(3000) % 200 < 2, 10, 1)
+    arenas, misses = set(), 0
+    for size in sizes.tolist():
+        lease = slots.lease()
+        arenas.add(lease and lease.slot.arena.inode)
+        misses += lease is None or size > lease.slot.size
+        slots.note_result(size)
+    assert len(arenas) < 15 and misses < 60
+
+
+def test_forks_keep_their_batches_and_take_no_second_arena(tmp_path):
+    run_script(
+        tmp_path,
+        """
+        import mmap, os, warnings
+        import numpy as np
+        import dataflow as df
+        from dataflow.host.shared_memory import bytes_taken
+        from dataflow.runtime.transport.memory_check import arena_label
+        warnings.simplefilter("ignore", DeprecationWarning)
+        size = 1 << 20
+        rows = df.FromArrays(x=np.arange(1, 100))
+        dataset = rows.map_samples(lambda row: {"x": np.full(size, row["x"], "u1")}).batch(1)
+        wait, go = os.pipe()
+        children, copied = [], 0
+        loader = dataset.loader(num_workers=1)
+        for step, batch in enumerate(loader, 1):
+            assert (batch["x"] == step).all()
+            copied += batch["x"].ctypes.data % mmap.PAGESIZE != 0
+            # Six slots, a quarter too large, and those that children hold in an earlier arena.
+            assert bytes_taken(arena_label(), "self") < 9.1 * 1.25 * size
+            if step % 10 == 0:
+                if (child := os.fork()) == 0:
+                    os.close(go)
+                    os.read(wait, 1)
+                    loader.close()
+                    os._exit(int((batch["x"] != step).any()))
+                children.append(child)
+        os.close(go)
+        assert [os.waitpid(child, 0)[1] for child in children] == [0] * 9
+        assert copied <= 3  # Until the size is known.
+        """,
+    )
+
+
+def test_an_arena_that_is_replaced_gives_back_all_but_the_slots_in_use():
+    before, slots = taken(), Slots(3, 1 << 20)
+    leases = [slots.lease() for _ in range(6)]
+    kept, inherited = leases[0].memory, leases[1]
+    size, segment = inherited.slot.size, inherited.arena.segment
+    kept[:] = 7
+    assert inherited.hand_out()
+    inherited.arena.note_fork()
+    del leases, inherited
+    slots.note_result(2 << 20)
+    slots.prepare()
+    assert taken() - before == 2 * size
+    assert (kept == 7).all()
+    del kept
+    assert os.fstat(segment.descriptor).st_blocks * 512 == size
 
 
 def test_a_shortage_of_memory_is_an_error_with_the_size_and_the_remedy(monkeypatch):

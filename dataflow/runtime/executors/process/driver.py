@@ -8,12 +8,15 @@ import os
 import pickle
 import select
 import signal
+import socket
+import struct
 import subprocess
 import sys
 import time
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from multiprocessing.connection import Pipe
 from typing import Any
 
@@ -47,24 +50,37 @@ def starter(prepared: Prepared, options: Options) -> Starter:
     program = SharedPickle(pack_program(prepared.program, prepared.written))
 
     def start() -> Pool:
-        slots = Slots(tasks_ahead(prepared.workers), prepared.task_bytes)
+        slots = Slots(tasks_ahead(prepared.workers), prepared.task_bytes, options.world_size or 1)
         slots.prepare()
-        return Pool(lambda: _new_worker(program, slots), prepared.workers, options.timeout)
+        return Pool(
+            partial(_new_worker, program, slots, options.timeout), prepared.workers, options.timeout
+        )
 
     return start
 
 
-def _new_worker(program: SharedPickle, slots: Slots) -> _ProcessWorker:
+def _new_worker(program: SharedPickle, slots: Slots, timeout: float | None) -> _ProcessWorker:
     try:
-        return _ProcessWorker(program, slots)
+        return _ProcessWorker(program, slots, timeout)
     except OSError as error:
         raise DataflowError(
             f"a worker could not be started: {error}", "use fewer workers, or raise that ulimit"
         ) from None
 
 
+def _limit_reads(descriptor: int, timeout: float) -> None:
+    """Otherwise a worker that freezes in the middle of an answer is waited for without end."""
+    seconds = struct.pack("ll", int(min(timeout, 1e6)) + 1, 0)
+    end = socket.socket(fileno=descriptor)
+    try:
+        end.setblocking(True)  # Undoes the program's `socket.setdefaulttimeout`.
+        end.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, seconds)
+    finally:
+        end.detach()
+
+
 class _ProcessWorker:
-    def __init__(self, program: SharedPickle, slots: Slots) -> None:
+    def __init__(self, program: SharedPickle, slots: Slots, timeout: float | None) -> None:
         self._program = program
         self._slots = slots
         self._sent: deque[tuple[Lease | None, SharedPickle | None]] = deque()
@@ -73,6 +89,8 @@ class _ProcessWorker:
         )
         self._heartbeat = heartbeat.Heartbeat(memoryview(self._heartbeat_memory.memory))
         self._connection, their_connection = Pipe()
+        if timeout is not None:
+            _limit_reads(self._connection.fileno(), timeout)
         self._stack_pipe, their_pipe = os.pipe()
         os.set_blocking(self._stack_pipe, False)
         ends = [their_connection.fileno(), their_pipe]
@@ -129,7 +147,7 @@ class _ProcessWorker:
         result: TaskResult = pickle.loads(answer.data, buffers=buffers)
         result.lease = lease if buffers else None
         self._sent.popleft()
-        self._slots.grow(answer.needed)
+        self._slots.note_result(answer.needed)
         return result
 
     def activity(self) -> heartbeat.Activity | None:
@@ -188,6 +206,8 @@ class _ProcessWorker:
     def _talking(self) -> Iterator[None]:
         try:
             yield
+        except BlockingIOError:
+            raise WorkerLost("froze while it sent a result") from None
         except (EOFError, OSError):
             raise self._lost() from None
 

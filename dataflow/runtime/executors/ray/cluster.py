@@ -57,6 +57,12 @@ def free_cpus() -> int:
     return int(connect().available_resources().get("CPU", 0))
 
 
+def node_cpus(ray: Any) -> dict[str, float]:
+    """The CPUs, free or not, of each living node that has any, by the node's id."""
+    alive = (node for node in ray.nodes() if node["Alive"])
+    return {node["NodeID"]: cpus for node in alive if (cpus := node["Resources"].get("CPU"))}
+
+
 @functools.cache
 def actor_classes(ray: Any) -> tuple[Any, Any]:
     """The worker's class and its heartbeat's. Ray sends classes that are defined in a function as

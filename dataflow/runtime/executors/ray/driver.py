@@ -8,7 +8,7 @@ import pickle
 import time
 import uuid
 import weakref
-from collections import deque
+from collections import Counter, deque
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -25,7 +25,7 @@ from dataflow.runtime.executors.base import (
 )
 from dataflow.runtime.executors.heartbeat import Activity
 from dataflow.runtime.executors.pool import Pool, tasks_ahead
-from dataflow.runtime.executors.ray.cluster import actor_classes, connect, free_cpus
+from dataflow.runtime.executors.ray.cluster import actor_classes, connect, free_cpus, node_cpus
 from dataflow.runtime.executors.ray.worker import Shipment, first_rows, shipment
 from dataflow.runtime.options import Options
 from dataflow.runtime.prepare import Prepared, prepare
@@ -51,7 +51,7 @@ def starter(prepared: Prepared, options: Options) -> Starter:
 
     def start() -> Pool:
         ray = connect()
-        slots = Slots(tasks_ahead(prepared.workers), prepared.task_bytes)
+        slots = Slots(tasks_ahead(prepared.workers), prepared.task_bytes, options.world_size or 1)
         shared = _Shared(ray, program, ray.put(packed), lookups, slots, seek_bytes, free_cpus())
         # The last to register runs first, and our threads must leave Ray before it shuts down.
         atexit.unregister(_close_pools)
@@ -79,6 +79,7 @@ class _Shared:
     seek_bytes: int
     unclaimed_cpus: int
     name: str = field(default_factory=lambda: uuid.uuid4().hex)
+    guests: Counter[str] = field(default_factory=Counter)  # Workers without a claim, by node.
 
     @property
     def ray(self) -> Any:
@@ -95,24 +96,37 @@ class _Shared:
         self.unclaimed_cpus -= 1
         return self.unclaimed_cpus >= 0
 
+    def node_for_guest(self) -> str | None:
+        """Where a worker that claims no CPU may run, if anywhere. Left to itself, Ray would also
+        use a node that was given no CPUs in order to keep work off it, as head nodes are."""
+        cpus = node_cpus(self.ray)
+        node = min(cpus, key=lambda node: (self.guests[node] + 1) / cpus[node], default=None)
+        if node is not None:
+            self.guests[node] += 1
+        return node
+
 
 class _RayWorker:
     def __init__(self, shared: _Shared) -> None:
         self._shared = shared
         self._candidates: dict[Any, Any] = {}  # Actors that Ray is placing, by their first call.
-        claims = shared.claim_cpu()
-        self._actor = self._new_actor(claims)
-        self._claim_ends = time.monotonic() + _CLAIM_SECONDS if claims else float("inf")
+        # Where no node has CPUs yet, a claim is what makes an autoscaler add one.
+        node = None if shared.claim_cpu() else shared.node_for_guest()
+        self._actor = self._new_actor(node)
+        self._claim_ends = float("inf") if node else time.monotonic() + _CLAIM_SECONDS
         self._node: str | None = None
         self._loading: Any = None
         self._heartbeat_actor: Any = None
         self._sent: deque[tuple[Task, Any]] = deque()
         self._lost = False
 
-    def _new_actor(self, claims: bool) -> Any:
-        options = actor_classes(self._shared.ray)[0].options(
-            num_cpus=int(claims),
-            scheduling_strategy="SPREAD",
+    def _new_actor(self, node: str | None) -> Any:
+        """An actor that claims a CPU anywhere, or one that runs on `node` without a claim."""
+        ray = self._shared.ray
+        on_node = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy
+        options = actor_classes(ray)[0].options(
+            num_cpus=0 if node else 1,
+            scheduling_strategy=on_node(node, soft=False) if node else "SPREAD",
             runtime_env={"env_vars": {**WORKER_ENVIRONMENT, **ONE_THREAD}},
         )
         actor = options.remote()
@@ -151,9 +165,9 @@ class _RayWorker:
         ray = self._shared.ray
         done, others = ray.wait(list(self._candidates), timeout=timeout)
         if not done:
-            if time.monotonic() > self._claim_ends:
+            if time.monotonic() > self._claim_ends and (node := self._shared.node_for_guest()):
                 self._claim_ends = float("inf")
-                self._new_actor(claims=False)
+                self._new_actor(node)
             return False
         self._actor = self._candidates[done[0]]
         for other in others:
@@ -196,6 +210,7 @@ class _RayWorker:
                 row.values[name] = lookup.apply(row.values[name], writer.allocate)
             # What is left in Ray's memory is read-only, and a kept batch would fill its store.
             row.values = writable_copy(row.values)
+        self._shared.slots.note_result(writer.needed)
         result.lease = lease
         return result
 
@@ -211,6 +226,8 @@ class _RayWorker:
         return activity
 
     def stack(self) -> str:
+        if self._node is None and not node_cpus(self._shared.ray):
+            return "No node of the Ray cluster has CPUs; add one that has."
         if self._node is None:
             return "Ray has not placed it yet; `ray status` shows what it is waiting for."
         if not self._sent:
