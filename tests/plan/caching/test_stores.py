@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 from dataflow.errors import DataflowWarning
@@ -17,7 +18,7 @@ from dataflow.host import machine
 from dataflow.plan.caching import memory, record
 from dataflow.plan.caching.disk import DiskStore
 from dataflow.plan.caching.memory import MemoryStore
-from tests.support.pipelines import fingerprint, script
+from tests.support.pipelines import fingerprint, run_script, script
 
 SAMPLE = Path(__file__).with_name("version-1.cache")
 
@@ -126,6 +127,37 @@ def test_memory_stops_growing_when_the_host_runs_short(monkeypatch):
     for number in range(2, 8):
         store.put(number, row(number))
     assert [holds(store, number) for number in range(8)] == [True] * 3 + [False] * 5
+
+
+def test_memory_is_mapped_as_it_is_used():
+    process = psutil.Process()
+    before, descriptors = process.memory_info().vms, process.num_fds()
+    store = MemoryStore(uuid.uuid4().hex, 40, None)
+    for number in range(40):
+        store.put(number, ({"x": np.full(1 << 20, number, "u1")}, None, 0))
+        assert (store.get(number)[0]["x"] == number).all()
+    assert np.shares_memory(store.get(0)[0]["x"], store.get(0)[0]["x"])
+    assert process.memory_info().vms - before < 100 << 20
+    assert process.num_fds() - descriptors <= 4
+
+
+@pytest.mark.parametrize(("limit", "kept"), [("AS", 64), ("FSIZE", 31)])
+def test_memory_works_within_a_ulimit(tmp_path, limit, kept):
+    text = f"""
+        import resource, uuid
+        import numpy as np, psutil
+        from dataflow.plan.caching.memory import MemoryStore
+        mapped = psutil.Process().memory_info().vms if {limit == "AS"} else 0
+        resource.setrlimit(resource.RLIMIT_{limit}, (mapped + (32 << 20), -1))
+        store = MemoryStore(uuid.uuid4().hex, 64, None)
+        for number in range(64):
+            store.put(number, ({{"x": np.full(1 << 20, number, "u1")}}, None, 0))
+        assert sum(map(store.has, range(64))) == {kept}
+        for number in range({kept}):
+            array = store.get(number)[0]["x"]
+            assert (array == number).all() and not array.flags.writeable
+    """
+    run_script(tmp_path, text)
 
 
 def test_a_handle_from_another_host_gives_memory_of_this_one():
