@@ -142,11 +142,12 @@ class Loader:
 
     def stats(self) -> dict[str, Any]:
         """The rate, the time spent waiting for batches, and the time in each op, so far."""
-        return self._stats.report(self._prepared.workers, self._prefetcher.restarts)
+        seek = self._seek_index.usage() if self._seek_index else None
+        return self._stats.report(self._prepared.workers, self._prefetcher.restarts, seek)
 
     def explain(self) -> str:
         """The tree before and after the passes, each rewrite, the shapes and the workers."""
-        return self._prepared.explain()
+        return self._prepared.explain() + (self._seek_index.explain() if self._seek_index else "")
 
     def close(self) -> None:
         """Stop the workers. Batches stay valid, and a later loop starts new workers."""

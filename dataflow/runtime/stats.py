@@ -7,6 +7,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
+from dataflow.runtime.seek_index import SeekUsage
 from dataflow.runtime.task import TaskResult
 
 # A worker, an op, its start and its length. The user's waits for batches count as worker -1.
@@ -46,7 +47,7 @@ class Stats:
         if self.events is not None:
             self.events.append((-1, "wait", asked, now - asked))
 
-    def report(self, workers: int, restarts: int) -> dict[str, Any]:
+    def report(self, workers: int, restarts: int, seek: SeekUsage | None) -> dict[str, Any]:
         return {
             "samples": self.samples,
             "batches": self.batches,
@@ -57,4 +58,7 @@ class Stats:
             "worker_seconds": self.busy,
             "workers": workers,
             "worker_restarts": restarts,
+            "seek_index_entries": seek and seek.entries,
+            "seek_index_bytes": seek and seek.bytes,
+            "seek_index_full": seek and seek.full,
         }

@@ -1,8 +1,11 @@
+import gc
 import os
+from itertools import islice
 
 import pytest
 
 import dataflow as df
+from dataflow.kernels.decode.seek_index import SeekIndex
 from tests.support.images import encode, picture
 from tests.support.pipelines import assert_same, epochs, run_script, training_ops, write_folder
 
@@ -40,7 +43,62 @@ def test_only_a_budget_keeps_large_photographs_out(tmp_path, budget, expected):
     data = encode(picture(8, 8).repeat(378, 0).repeat(200, 1), subsampling=1)  # A 57 KB entry.
     with write_copies(tmp_path, data, 10).loader(num_workers=0, seek_index=budget) as loader:
         list(loader)
-        assert entries(loader) == expected
+        stats, full = loader.stats(), expected < 10
+        assert (stats["seek_index_entries"], stats["seek_index_full"]) == (expected, full)
+        assert ("Seek index:\n  full" in loader.explain()) == full
+
+
+@pytest.mark.parametrize("side", [16, 300])
+@pytest.mark.parametrize("budget", [1 << 16, 100_000, 1 << 20])
+def test_it_is_called_full_when_it_has_turned_files_away(tmp_path, side, budget):
+    dataset = write_copies(tmp_path, encode(picture(side, side)), 160)
+    with dataset.loader(num_workers=0, seek_index=budget) as loader:
+        list(loader)
+        assert loader.stats()["seek_index_full"] == (entries(loader) < 160)
+    assert dataset.loader(seek_index=False).stats()["seek_index_full"] is None
+
+
+def test_one_rank_of_a_host_loads_and_saves_it(tmp_path, monkeypatch):
+    dataset = write_copies(tmp_path, encode(picture(32, 32)), 200)
+    calls = []
+    for method in SeekIndex.save, SeekIndex.load:
+        monkeypatch.setattr(
+            SeekIndex, method.__name__, lambda *a, m=method: calls.append(m.__name__) or m(*a)
+        )
+
+    def ranks():
+        options = {"num_workers": 0, "world_size": 4, "cache_dir": tmp_path / ".index"}
+        return [dataset.loader(rank=rank, **options) for rank in range(4)]
+
+    loaders = ranks()
+    loops = [iter(loader) for loader in loaders]
+    assert len(list(islice(zip(*loops, strict=True), 48))) == 48
+    for loader, loop in zip(loaders, loops, strict=True):  # Each ends a little after the last.
+        list(loop)
+        loader.close()
+    assert calls.count("save") == 2  # The first to end, and the last for what came since.
+    del loaders, loops, loader, loop
+    gc.collect()
+    calls.clear()
+    loaders = ranks()
+    assert [entries(loader) for loader in loaders] == [200] * 4
+    for loader in loaders:
+        loader.close()
+    assert calls == ["load"]
+
+
+def test_a_failed_save_is_one_warning(tmp_path, monkeypatch):
+    def full_disk(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(SeekIndex, "save", full_disk)
+    dataset = write_copies(tmp_path, encode(picture(32, 32)), 2)
+    loader = dataset.loader(num_workers=0, cache_dir=tmp_path / ".index")
+    list(loader)
+    with pytest.warns(df.DataflowWarning, match="cannot be kept.*No space") as warned:
+        loader.close()
+        loader.close()
+    assert len(warned) == 1
 
 
 def test_a_running_loader_sees_a_rewrite_of_the_same_size_and_time(tmp_path):

@@ -62,7 +62,8 @@ class MemoryStore(Store):
         return self._places[number] != 0
 
     def get(self, number: int) -> CachedRow | None:
-        end, size = (units * record.ALIGNMENT for units in divmod(self._places[number], _SIZES))
+        end, size = divmod(self._places[number], _SIZES)
+        end, size = end * record.ALIGNMENT, size * record.ALIGNMENT
         if end <= len(memory := self._readable) or end <= len(memory := self._map(end)):
             return record.decode(memory, end - size)
         data = os.pread(self._segment.descriptor, size, end - size)
