@@ -1,0 +1,53 @@
+"""Pillow images whose pixels are computed by our kernels, and only when they are needed.
+
+Importing this package does not load Pillow.
+"""
+
+from __future__ import annotations
+
+import io
+from typing import TYPE_CHECKING, Any
+
+from dataflow.core.arrays import Array
+from dataflow.kernels.decode.seek_index import SeekIndex
+from dataflow.ops.deferred.scope import Scope
+
+if TYPE_CHECKING:
+    from PIL import Image
+
+__all__ = ["defer_pixels", "deferring_open", "is_deferred", "open_deferred"]
+
+
+def deferring_open(seek_index: SeekIndex | None = None) -> Scope:
+    """A context manager, inside which `PIL.Image.open` defers RGB and grey JPEGs.
+
+    It holds for the thread that enters it, under whatever name that calls Pillow's `open`.
+    It may be nested, entered again, or entered and never left. The images outlive it.
+    """
+    from dataflow.ops.deferred import plugin
+
+    plugin.register()
+    return Scope(seek_index)
+
+
+def open_deferred(data: bytes, seek_index: SeekIndex | None = None) -> Image.Image:
+    """What `Image.open(io.BytesIO(data))` gives, deferred if it is an RGB or grey JPEG."""
+    from PIL import Image
+
+    with deferring_open(seek_index):
+        return Image.open(io.BytesIO(data))
+
+
+def defer_pixels(array: Array) -> Image.Image:
+    """What `Image.fromarray(array)` gives, deferred if it is RGB or grey.
+
+    One channel may have an axis of its own. The array is not copied, so do not write to it later.
+    """
+    from dataflow.ops.deferred import image
+
+    return image.from_array(array)
+
+
+def is_deferred(value: Any) -> bool:
+    """Whether `value` is a deferred image whose pixels Pillow does not hold yet."""
+    return hasattr(type(value), "_lazy_image")

@@ -1,0 +1,30 @@
+"""Takes the place of Pillow's JPEG reader in its table of formats.
+
+So `Image.open` itself stays Pillow's, with its paths, errors and limit on pixels, and so does
+any wrapper around it. Outside a `Scope` every file is passed on to Pillow's reader.
+"""
+
+from __future__ import annotations
+
+from typing import IO, Any
+
+from PIL import Image, JpegImagePlugin
+
+from dataflow.ops.deferred.file import open_file
+from dataflow.ops.deferred.image import DeferredJpeg
+from dataflow.ops.deferred.scope import ENTERED
+
+
+def register() -> None:
+    """A JPEG reader that another library has registered is left in place."""
+    reader, accept = Image.OPEN["JPEG"]
+    if reader is JpegImagePlugin.jpeg_factory:
+        Image.register_open("JPEG", _read_jpeg, accept)
+
+
+def _read_jpeg(stream: IO[bytes], filename: Any = None) -> Any:
+    if entered := ENTERED.get():
+        if file := open_file(stream.read(), entered[-1]):
+            return DeferredJpeg(file, stream, filename or "")
+        stream.seek(0)
+    return JpegImagePlugin.jpeg_factory(stream, filename)

@@ -1,0 +1,119 @@
+"""Pillow's calls as steps on a lazy image.
+
+Each function takes an image and a method's arguments. It gives None for arguments that are left
+to Pillow, whether they are wrong or only rare.
+"""
+
+from __future__ import annotations
+
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+from PIL import Image, ImageFilter
+
+from dataflow.core.geometry import QUARTER_TURNS, Move, Orientation, Resample, Size, Window
+from dataflow.kernels.color.adjust import grey
+from dataflow.kernels.color.blur import box_blur
+from dataflow.ops.deferred.pixels import Step
+
+CHANNELS = {"L": 1, "RGB": 3}
+# The other filters place or weigh their pixels otherwise than ours do.
+_FILTERS = {
+    None: "bicubic",
+    Image.Resampling.BILINEAR: "bilinear",
+    Image.Resampling.BICUBIC: "bicubic",
+    Image.Resampling.LANCZOS: "lanczos",
+}
+_ORIENTATIONS = {
+    Image.Transpose.FLIP_LEFT_RIGHT: Orientation(flip_x=True),
+    Image.Transpose.FLIP_TOP_BOTTOM: Orientation(flip_y=True),
+    Image.Transpose.ROTATE_90: QUARTER_TURNS[1],
+    Image.Transpose.ROTATE_180: QUARTER_TURNS[2],
+    Image.Transpose.ROTATE_270: QUARTER_TURNS[3],
+    Image.Transpose.TRANSPOSE: Orientation(transpose=True),
+    Image.Transpose.TRANSVERSE: Orientation(True, True, True),
+}
+_WHOLE, _NUMBER = (int, Integral), (int, float, Real)  # The abstract classes are slow to check.
+_LONGEST = 1 << 16  # Beyond any JPEG's side.
+_TALLEST = 100  # Pillow resizes an image with more rows for each column in another order.
+_WIDEST_BLUR = 100
+
+
+class Call(NamedTuple):
+    """A step, with the mode and the (width, height) of its result. No step means a copy."""
+
+    step: Step | None
+    mode: str
+    size: tuple[int, int]
+    costly: bool = False
+
+
+def copy(image: Image.Image) -> Call:
+    return Call(None, image.mode, image.size)
+
+
+def convert(
+    image: Image.Image, mode: Any = None, matrix: Any = None, *others: Any, **named: Any
+) -> Call | None:
+    if matrix is not None or others or named:
+        return None
+    if mode is None or mode == image.mode:
+        return copy(image)
+    if mode not in ("L", "RGB") or "transparency" in vars(image).get("info", ()):
+        return None
+    channels = CHANNELS[mode]
+    return Call(lambda lazy: lazy.map(lambda pixels: grey(pixels, channels)), mode, image.size)
+
+
+def crop(image: Image.Image, box: Any = None) -> Call | None:
+    if box is None:
+        return copy(image)
+    if not _are_numbers(box, 4, _NUMBER):
+        return None
+    left, top, right, bottom = map(int, map(round, box))
+    width, height = right - left, bottom - top
+    limit = Image.MAX_IMAGE_PIXELS
+    if width <= 0 or height <= 0 or (limit is not None and width * height > limit):
+        return None
+    return _moved(image, Window(top, left, height, width))
+
+
+def resize(
+    image: Image.Image, size: Any, resample: Any = None, box: Any = None, reducing_gap: Any = None
+) -> Call | None:
+    known = (resample is None or isinstance(resample, int)) and resample in _FILTERS
+    if not (known and _are_numbers(size, 2, _WHOLE) and min(size) > 0):
+        return None
+    width, height = map(int, size)
+    if image.height > _TALLEST * image.width:
+        return None
+    if box is not None or reducing_gap is not None:
+        return None
+    if (width, height) == image.size:
+        return copy(image)
+    return _moved(image, Resample(Size(height, width), _FILTERS[resample]), costly=True)
+
+
+def transpose(image: Image.Image, method: Any) -> Call | None:
+    known = isinstance(method, int) and method in _ORIENTATIONS
+    return _moved(image, _ORIENTATIONS[method]) if known else None
+
+
+def blur(image: Image.Image, filter: Any) -> Call | None:
+    radius = filter.radius if type(filter) is ImageFilter.GaussianBlur else None
+    if not isinstance(radius, int | float) or not 0 < radius <= _WIDEST_BLUR:
+        return None
+    return Call(
+        lambda lazy: lazy.replace(box_blur(lazy.array(), radius)), image.mode, image.size, True
+    )
+
+
+def _moved(image: Image.Image, move: Move, costly: bool = False) -> Call:
+    height, width = move.output(Size(image.height, image.width))
+    return Call(lambda lazy: lazy.move(move), image.mode, (width, height), costly)
+
+
+def _are_numbers(values: Any, count: int, kinds: Any) -> bool:
+    if not isinstance(values, tuple | list) or len(values) != count:
+        return False
+    return all(isinstance(value, kinds) and -_LONGEST < value < _LONGEST for value in values)
