@@ -76,6 +76,10 @@ class DeferredImage(Image.Image):
             return Image.Image.tobytes(self, *arguments, **named)
         return pixels.array().tobytes()
 
+    def close(self) -> None:
+        _hand_over(self, with_pixels=False)
+        self.close()
+
     @property
     def im(self) -> Any:
         _hand_over(self)
@@ -148,10 +152,6 @@ class DeferredJpeg(DeferredImage, JpegImagePlugin.JpegImageFile):
     def verify(self) -> None:
         """Pillow checks nothing in a JPEG."""
 
-    def close(self) -> None:
-        _hand_over(self, with_pixels=False)
-        self.close()
-
     def __exit__(self, *exception: object) -> None:
         """No file is open."""
 
@@ -169,10 +169,10 @@ class DeferredJpeg(DeferredImage, JpegImagePlugin.JpegImageFile):
 
     def _in_pillow(self, pixels: Pixels, with_pixels: bool) -> Image.Image:
         image = self._file.open_in_pillow()
-        if with_pixels and self._file.whole is None:
+        if with_pixels and not self._file.is_intact:
             image.load()
             return image
-        image.tile, image.readonly = [], 0
+        image.tile, image.readonly, image.fp = [], 0, None
         if with_pixels:
             image.im = _to_pillow(pixels.array(), self.mode).im
         return image
@@ -213,10 +213,11 @@ def from_array(array: Array) -> Image.Image:
 
 
 def _derive(parent: DeferredImage, pixels: Pixels, call: steps.Call) -> DeferredImage:
-    step, mode, size, costly = call
+    step, mode, size, costly, recolors = call
     info = vars(parent).get("info")
     file = vars(parent).get("_file") if info is None else None
-    image = DeferredImage(pixels if step is None else pixels.then(step, costly), mode, size, file)
+    pixels = pixels if step is None else pixels.then(step, costly, recolors)
+    image = DeferredImage(pixels, mode, size, file)
     if info is not None:
         image.info = info.copy()
     if size[0] * size[1] < parent.width * parent.height:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dataflow.core.arrays import Array, read_only
+from dataflow.core.arrays import Array
 from dataflow.kernels.color.adjust import packed
 from dataflow.kernels.decode.encoded import EncodedImage
 from dataflow.ops.engine.lazy_image import LazyImage
@@ -19,21 +19,24 @@ _MOST_STEPS = 32  # A longer chain is computed, since it is followed by recursio
 class Pixels:
     """Their values never change, so images share them freely.
 
-    A `costly` step runs once more at most: when a second image needs it, its result is kept.
+    A `costly` step is fused with what follows it. When a second image needs it, it is computed
+    whole and kept.
     """
 
-    __slots__ = ("_costly", "_depth", "_origin", "_was_used")
+    __slots__ = ("_costly", "_depth", "_origin", "_owes", "_was_used")
 
-    def __init__(
-        self, origin: Array | EncodedImage | tuple[Pixels, Step], costly: bool = False
-    ) -> None:
-        self._origin, self._costly, self._was_used = origin, costly, False
-        self._depth: int = origin[0]._depth + 1 if isinstance(origin, tuple) else 0
+    def __init__(self, origin: Array | EncodedImage | tuple[Pixels, Step]) -> None:
+        self._origin, self._depth = origin, 0
+        self._costly = self._was_used = False
+        self._owes = False  # Whether this or an earlier pending step is costly.
 
-    def then(self, step: Step, costly: bool = False) -> Pixels:
-        if self._depth >= _MOST_STEPS:
+    def then(self, step: Step, costly: bool, recolors: bool) -> Pixels:
+        # `ImageEnhance` blends an image with its grey, and would have it resized for each.
+        if self._depth >= _MOST_STEPS or (recolors and self._owes):
             self.array()
-        return Pixels((self, step), costly)
+        after = Pixels((self, step))
+        after._depth, after._costly, after._owes = self._depth + 1, costly, costly or self._owes
+        return after
 
     def lazy(self) -> LazyImage:
         """A new lazy image of these pixels, on which more may be recorded."""
@@ -50,7 +53,7 @@ class Pixels:
         array = packed(self._replay().array())
         array.flags.writeable = False
         if isinstance(self._origin, tuple):  # A file keeps its own, and counts its views.
-            self._origin, self._depth = read_only(array), 0
+            self._origin, self._depth, self._owes = array, 0, False
         return array
 
     def _replay(self) -> LazyImage:

@@ -9,8 +9,10 @@ from __future__ import annotations
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
+import numpy as np
 from PIL import Image, ImageFilter
 
+from dataflow.core.arrays import Array
 from dataflow.core.geometry import QUARTER_TURNS, Move, Orientation, Resample, Size, Window
 from dataflow.kernels.color.adjust import grey
 from dataflow.kernels.color.blur import box_blur
@@ -46,6 +48,7 @@ class Call(NamedTuple):
     mode: str
     size: tuple[int, int]
     costly: bool = False
+    recolors: bool = False
 
 
 def copy(image: Image.Image) -> Call:
@@ -61,8 +64,12 @@ def convert(
         return copy(image)
     if mode not in ("L", "RGB") or "transparency" in vars(image).get("info", ()):
         return None
-    channels = CHANNELS[mode]
-    return Call(lambda lazy: lazy.map(lambda pixels: grey(pixels, channels)), mode, image.size)
+    function = grey if mode == "L" else _repeat_grey
+    return Call(lambda lazy: lazy.map(function), mode, image.size, recolors=True)
+
+
+def _repeat_grey(pixels: Array) -> Array:
+    return np.broadcast_to(pixels, (*pixels.shape[:2], 3))
 
 
 def crop(image: Image.Image, box: Any = None) -> Call | None:
