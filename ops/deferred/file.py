@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from PIL import JpegImagePlugin
@@ -30,11 +30,11 @@ class SharedFile(EncodedImage):
 
     _last_had_views: ClassVar[bool] = False
 
-    def __init__(self, data: bytes, jpeg: NativeJpeg) -> None:
+    def __init__(self, data: bytes, jpeg: NativeJpeg, must_decode: bool) -> None:
         super().__init__(jpeg.height, jpeg.width, None, _OPTIONS)
         self.data, self.channels, self._jpeg = data, jpeg.channels, jpeg
         self.whole: Array | None = None
-        self._was_read = False
+        self._must_decode, self._was_read = must_decode, False
 
     def open_in_pillow(self) -> JpegImagePlugin.JpegImageFile:
         return JpegImagePlugin.JpegImageFile(io.BytesIO(self.data))
@@ -44,33 +44,45 @@ class SharedFile(EncodedImage):
         """Pillow's reading of the header, which is never loaded."""
         return self.open_in_pillow()
 
-    @cached_property
     def is_intact(self) -> bool:
-        """Whether Pillow is sure to decode the file without an error."""
-        return self.data.endswith(b"\xff\xd9")
+        """Whether Pillow is sure to decode the file without an error.
+
+        A file of several scans is decoded to find out. A region of it would save little anyway.
+        """
+        if self._must_decode and self.whole is None:
+            try:
+                self._keep(self._jpeg.decode())
+            except OpError:
+                return False
+        return True
 
     def _decode_stored(self, region: Region, reduce: int) -> Array:
         has_views = self._was_read or SharedFile._last_had_views
         SharedFile._last_had_views, self._was_read = self._was_read, True
-        if self.whole is None:
-            everything = (0, 0, self.height, self.width)
-            try:
-                if not has_views and region != everything:
-                    return self._jpeg._decode_stored(region, 1)
-                whole = self._jpeg._decode_stored(everything, 1)
-            except OpError:  # Pillow passes over damaged blocks, which we refuse.
-                whole = np.atleast_3d(np.asarray(self.open_in_pillow()))
-            whole.flags.writeable = False
-            self.whole = whole
-        return cut(self.whole, region)
+        if self.whole is not None:
+            return cut(self.whole, region)
+        try:
+            if not has_views and region[2:] != (self.height, self.width):
+                return self._jpeg._decode_stored(region, 1)
+            whole = self._jpeg.decode()
+        except OpError:  # Pillow passes over missing blocks, which we refuse.
+            whole = np.atleast_3d(np.asarray(self.open_in_pillow())).copy()
+        return cut(self._keep(whole), region)
+
+    def _keep(self, whole: Array) -> Array:
+        whole.flags.writeable = False
+        self.whole = whole
+        return whole
 
 
 def open_file(data: bytes, seek_index: SeekIndex | None) -> SharedFile | None:
-    """None for a file that is left to Pillow."""
-    kernel: Any = native.extension("jpeg")
-    if kernel is None or not (header := kernel.header(data)) or header[2] == 4:
+    """None for a file that is left to Pillow: one that is CMYK, unusual or visibly damaged."""
+    kernel = native.extension("jpeg")
+    if kernel is None or not (scans := kernel.count_sound_scans(data)):
         return None
-    if b"MPF\0" in data[:70000]:
+    header = kernel.header(data)
+    if header[2] == 4:
         return None
     index = None if seek_index is None else seek_index.memory
-    return SharedFile(data, NativeJpeg(data, header, _OPTIONS, kernel, index))
+    jpeg = NativeJpeg(data, header, _OPTIONS, kernel, index)
+    return SharedFile(data, jpeg, must_decode=scans > 1)

@@ -109,11 +109,8 @@ class DeferredImage(Image.Image):
 
     def _lazy_image(self) -> LazyImage | None:
         """What an op starts from. None if the image turns out to be left to Pillow."""
-        if (pixels := self._loaded_pixels()) is None:
-            return None
-        image = pixels.lazy()
-        image.layout = "HW" if self.mode == "L" else "HWC"
-        return image
+        pixels = self._loaded_pixels()
+        return None if pixels is None else pixels.lazy()
 
     def _loaded_pixels(self) -> Pixels | None:
         """Called wherever Pillow would load. None means that the image is Pillow's own by now."""
@@ -161,7 +158,7 @@ class DeferredJpeg(DeferredImage, JpegImagePlugin.JpegImageFile):
         return DeferredImage.__getattr__(self, name)
 
     def _loaded_pixels(self) -> Pixels | None:
-        if not self._file.is_intact:
+        if not self._file.is_intact():
             _become(self, self._file.open_in_pillow())
             return None
         self._was_loaded = True
@@ -169,7 +166,7 @@ class DeferredJpeg(DeferredImage, JpegImagePlugin.JpegImageFile):
 
     def _in_pillow(self, pixels: Pixels, with_pixels: bool) -> Image.Image:
         image = self._file.open_in_pillow()
-        if with_pixels and not self._file.is_intact:
+        if with_pixels and not self._file.is_intact():
             image.load()
             return image
         image.tile, image.readonly, image.fp = [], 0, None

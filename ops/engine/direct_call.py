@@ -15,6 +15,7 @@ from dataflow.core.rng import DRAW_STREAM, derive
 from dataflow.core.rows import Context, Row
 from dataflow.core.spec import ENCODED_IMAGE, Spec
 from dataflow.errors import DataflowError, OpError
+from dataflow.ops.deferred import is_deferred
 
 Bind = Callable[[Spec], Callable[[Row], None]]
 
@@ -54,6 +55,8 @@ def _make_writable(result: Any, given: Any, image: Any) -> Any:
     if result is given:
         return image
     if isinstance(result, np.ndarray) and not result.flags.writeable:
+        if is_deferred(image):  # Its other views share this memory.
+            return result.copy()
         source = image if isinstance(image, np.ndarray) else None
         if source is None or source.flags.writeable or not np.may_share_memory(result, source):
             with suppress(ValueError):

@@ -164,6 +164,19 @@ class LazyImage:
         if self.history:
             self.history.append((move, size))
 
+    def sample_with(self, sampler: samplers.Sampler, size: Size) -> None:
+        """Record an interpolation that no `Move` describes. It is merged with no other."""
+        self._begin_sampling()
+        self._sampler, self.size, self._frame = sampler, size, Frame(*size)
+        self._moved = True
+
+    def _begin_sampling(self) -> None:
+        """Run whatever cannot wait until after an interpolation."""
+        recolored = self._maps or self._patches or self.table is not None
+        if recolored or self._sampler is not None or self._frame.shown is not None:
+            self.array()
+        self._inner = self._frame
+
     def _pad(self, window: Window) -> bool:
         """Prepare for a window that leaves the image. False if it had to be applied at once."""
         if window.mode != "constant":
@@ -184,9 +197,7 @@ class LazyImage:
         if self.history and not recolored and merge_warps.can_merge([*self.history, (move, size)]):
             sampler = [*self.history, (move, size)]  # Multiplied out once no more moves come.
         else:
-            if recolored or self._sampler is not None or self._frame.shown is not None:
-                self.array()
-            self._inner = self._frame
+            self._begin_sampling()
             sampler = samplers.sampler(move, size)
             if self.reducible and not isinstance(self._source, np.ndarray):
                 self._reduce = sampler.reduce(self._inner, self._source.max_reduce)

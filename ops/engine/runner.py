@@ -16,6 +16,7 @@ from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import OpError
 from dataflow.ops.base import Op, OpInput
+from dataflow.ops.deferred import is_deferred
 from dataflow.ops.engine.image_with_targets import ImageWithTargets
 from dataflow.ops.engine.lazy_image import LazyImage, tag_failing_op
 from dataflow.ops.engine.targets import Annotations, rank_of
@@ -91,12 +92,24 @@ class Runner:
             row.fail(tag_failing_op(error, self.name), error)
 
     def _open_quickly(self, row: Row, value: Any) -> LazyImage | None:
-        """The common case: a file, or one (H, W, C) array. None for anything else."""
+        """The common cases: a file, one (H, W, C) array, a deferred image. Otherwise None."""
         if type(value) is bytes:
             return LazyImage(self.open_file(value, row.context.seek_index))
         if self.is_hwc and type(value) is np.ndarray and value.ndim == 3 and value.size:
             return LazyImage(value)
-        return None
+        return self._open_deferred(value, self.specs[self.first]) if is_deferred(value) else None
+
+    def _open_deferred(self, value: Any, spec: Spec) -> LazyImage | None:
+        """Continue a deferred Pillow image's pending work. None if it must be read as an array."""
+        decoder = self.op._decoder if spec.kind != "array" else None
+        mode = "unchanged" if decoder is None else decoder.mode
+        if mode == "RGBA" or spec.layout not in (None, "HWC"):
+            return None
+        value = value if mode in ("unchanged", value.mode) else value.convert(mode)
+        image: LazyImage | None = value._lazy_image() if is_deferred(value) else None
+        if image is not None and decoder is None and value.mode == "L":
+            image.layout = "HW"
+        return image
 
     def _descend(
         self, row: Row, values: Values, key: int, outputs: Outputs, batched: bool
@@ -188,6 +201,8 @@ class Runner:
         return results
 
     def _open(self, row: Row, value: Any, spec: Spec, indices: bool = False) -> LazyImage:
+        if is_deferred(value) and not indices and (image := self._open_deferred(value, spec)):
+            return image
         decodes = self.decodes and spec.kind != "array" and not indices
         if decodes or isinstance(value, bytes | bytearray | memoryview):
             source = self.open_file(value, row.context.seek_index, indices)

@@ -31,6 +31,15 @@ static PyObject *header(PyObject *Py_UNUSED(module), PyObject *data) {
     return Py_BuildValue("iiii", jpeg.height, jpeg.width, jpeg.components, jpeg.orientation);
 }
 
+static PyObject *sound_scans(PyObject *Py_UNUSED(module), PyObject *data) {
+    Py_buffer file;
+    if (PyObject_GetBuffer(data, &file, PyBUF_SIMPLE) < 0) return NULL;
+    Jpeg jpeg;
+    int scans = read_header(file.buf, file.len, &jpeg) ? count_sound_scans(&jpeg) : 0;
+    PyBuffer_Release(&file);
+    return PyLong_FromLong(scans);
+}
+
 static int fits(int first, ptrdiff_t count, int size, int reduce) {
     return first >= 0 && count <= (size + reduce - 1) / reduce - first;
 }
@@ -124,6 +133,8 @@ static PyObject *use_vectors(PyObject *Py_UNUSED(module), PyObject *allowed) {
 static PyMethodDef methods[] = {
     {"header", header, METH_O,
      "header(data): (height, width, components, orientation), or None if we cannot read it."},
+    {"count_sound_scans", sound_scans, METH_O,
+     "count_sound_scans(data): 0 if the file is unusual, or shows damage without being decoded."},
     {"decode", decode, METH_VARARGS,
      "decode(data, out, top, left, reduce, fill, index_memory, seek=True): None, or the fault.\n"
      "Without `seek`, libjpeg does all the work."},

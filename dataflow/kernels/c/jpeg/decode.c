@@ -103,3 +103,17 @@ Outcome decode_jpeg(const Jpeg *jpeg, Request *request, int seek, Index index) {
     trim_scratch();
     return outcome;
 }
+
+static int accepts_tables(const Jpeg *jpeg) {
+    Library library;
+    Request request = {.channels = jpeg->components, .reduce = 1};
+    if (setjmp(library.on_error)) return library_failure(&library, &request), 0;
+    start_library(&library, jpeg, jpeg->scan_offset, jpeg->height, jpeg->width, &request);
+    jpeg_destroy_decompress(&library.info);
+    return 1;
+}
+
+int count_sound_scans(const Jpeg *jpeg) {
+    int scans = count_ordinary_scans(jpeg);
+    return scans == 1 ? jpeg->baseline && accepts_tables(jpeg) : scans;
+}

@@ -5,7 +5,8 @@
 #include "orientation.h"
 
 enum { SOF0 = 0xC0, SOF1, SOF2, DHT = 0xC4, SOF9 = 0xC9, SOF10, DAC = 0xCC, SOF15 = 0xCF };
-enum { RST0 = 0xD0, SOI = 0xD8, EOI, SOS, APP1 = 0xE1 };
+enum { RST0 = 0xD0, SOI = 0xD8, EOI, SOS, DQT, DRI = 0xDD, COM = 0xFE };
+enum { APP0 = 0xE0, APP1, APP2, APP13 = 0xED, APP14, APP15 };
 
 typedef struct {
     int marker;
@@ -102,4 +103,54 @@ Walk walk_markers(const Jpeg *jpeg) {
     walk.all_scans = finished >= 64 * jpeg->components;
     walk.usable = segment.start;
     return walk;
+}
+
+static int begins_with(const Segment *segment, const char *text) {
+    return segment->length >= strlen(text) && !memcmp(segment->body, text, strlen(text));
+}
+
+/* Whether Pillow's own parser reads the segment without complaint, and as part of a plain JPEG. */
+static int is_ordinary(const Segment *segment) {
+    size_t length = segment->length, at = 0;
+    switch (segment->marker) {
+    case APP0: return length >= 14 || !begins_with(segment, "JFIF");
+    case APP14: return length >= 12 || !begins_with(segment, "Adobe");
+    case APP2: return length >= 14 && !begins_with(segment, "MPF"); /* Several pictures. */
+    case APP13:
+        if (!begins_with(segment, "Photoshop 3.0")) return 1;
+        /* Each resource: "8BIM", a code, a name and its data, both padded to even lengths. */
+        for (at = 14; at + 4 <= length && !memcmp(segment->body + at, "8BIM", 4);) {
+            if (at + 7 > length) return 0;
+            at += 6 + ((segment->body[at + 6] + 2) & ~1);
+            if (at + 4 > length || big16(segment->body + at)) return 0;
+            at += 4 + ((big16(segment->body + at + 2) + 1) & ~1);
+        }
+        return 1;
+    case DQT:
+        while (at < length) at += segment->body[at] >> 4 ? 129 : 65;
+        return at == length;
+    case SOF0: case SOF1: case SOF2: case DHT: case DRI: case SOS: case COM: return 1;
+    default: return segment->marker >= APP0 && segment->marker <= APP15;
+    }
+}
+
+/* Where the marker after a scan's coded data begins, or else the file's size. */
+static size_t end_of_scan(const Jpeg *jpeg, size_t offset) {
+    const uint8_t *at = jpeg->data + offset, *end = jpeg->data + jpeg->size;
+    for (; (at = memchr(at, 0xFF, end - at)) && end - at >= 2; at += 2)
+        if (at[1] && (at[1] < RST0 || at[1] >= SOI)) return at - jpeg->data;
+    return jpeg->size;
+}
+
+int count_ordinary_scans(const Jpeg *jpeg) {
+    Segment segment;
+    int scans = 0;
+    for (size_t offset = 2, expected = 2; next_segment(jpeg, &offset, &segment); expected = offset) {
+        if (segment.start != expected) return 0;
+        if (segment.marker == EOI) return scans;
+        /* After the one scan of a baseline file, only a decoder would find a segment's faults. */
+        if ((scans && jpeg->baseline) || !segment.length || !is_ordinary(&segment)) return 0;
+        if (segment.marker == SOS) scans++, offset = end_of_scan(jpeg, offset);
+    }
+    return 0;
 }

@@ -29,4 +29,8 @@ int read_header(const uint8_t *data, size_t size, Jpeg *jpeg);
 
 Walk walk_markers(const Jpeg *jpeg);
 
+/* The number of scans, if ordinary segments follow each other without a gap up to the end marker.
+ * Otherwise 0. */
+int count_ordinary_scans(const Jpeg *jpeg);
+
 #endif
