@@ -86,12 +86,12 @@ class Dataset(Restorable):
         from dataflow.ops.control import as_op  # A worker may need none of the ops.
 
         listed = ops if isinstance(ops, list | tuple) else [ops]
-        if any(name in sys.modules for name in ("torchvision", "albumentations")):
-            from dataflow.ops.foreign.translate import translate
+        if any(name in sys.modules for name in ("torchvision", "albumentations", "transformers")):
+            from dataflow.ops.foreign.translate import translate_map
 
             below = list(trunk(self.node))[::-1]
             earlier = [op for node in below if isinstance(node, plan.Map) for op in node.ops]
-            listed = translate(listed, earlier, any(isinstance(n, plan.Batch) for n in below))
+            listed = translate_map(listed, earlier, any(isinstance(n, plan.Batch) for n in below))
         names: Any = columns  # The node checks this.
         return self._then(plan.Map(self.node, tuple(map(as_op, listed)), names, workers=workers))
 

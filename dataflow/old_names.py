@@ -18,7 +18,20 @@ PRIVATE_CLASSES = {
     **dict.fromkeys(
         ("Fused", "MergedWarps", "DecodeResize", "RandomCropDecodeResize"), "ops.fused"
     ),
-    "Torchvision": "ops.foreign.wrapped",
+    "Torchvision": "ops.foreign.as_it_is",
+    **dict.fromkeys(("Identity", "ToRgb"), "ops.foreign.libraries.conversions"),
+    **dict.fromkeys(
+        ("ResizeKeepRatio", "RandomResizeKeepRatio", "ResizeWithin", "ResizeEdges"),
+        "ops.foreign.libraries.sizing",
+    ),
+    **dict.fromkeys(
+        ("CenterCropOrPad", "RandomCropOrPad", "PadAtEnds", "TrimBorder"),
+        "ops.foreign.libraries.sizing",
+    ),
+    **dict.fromkeys(
+        ("TimmRandomSteps", "TimmAutoAugment", "TimmAugMix", "TimmErasing"),
+        "ops.foreign.libraries.timm_ops",
+    ),
     "Albumentations": "ops.foreign.albumentations.op",
     **dict.fromkeys(("RowSpec", "Spec"), "core.spec"),
     "Function": "ops.function",

@@ -16,7 +16,14 @@ from dataflow.ops import arguments, fusion
 from dataflow.ops.arguments import WarpFilter, at_least, between, checked, checked_op, probability
 from dataflow.ops.color import adjustments
 from dataflow.ops.color.basic import ColorOp
-from dataflow.ops.color.policy_steps import LEARNED, RECOLORINGS, Action, learned_pairs, move_of
+from dataflow.ops.color.policy_steps import (
+    LEARNED,
+    RECOLORINGS,
+    Action,
+    learned_pairs,
+    move_of,
+    timm_action,
+)
 from dataflow.ops.engine.image_with_targets import ImageWithTargets
 from dataflow.ops.engine.lazy_image import LazyImage
 from dataflow.ops.image import ImageSpec
@@ -27,11 +34,19 @@ _SHARED = (
     *("Posterize", "Solarize", "AutoContrast", "Equalize"),
 )
 _TORCHVISION = ("Identity", *_SHARED)
-_TIMM = (*_SHARED, "Invert", "SolarizeAdd")
+_INCREASING = (*_FACTORS, "Posterize", "Solarize")
+_TIMM = tuple(
+    name + "Increasing" * (name in _INCREASING) + "Rel" * name.startswith("Translate")
+    for name in (*_SHARED, "Invert", "SolarizeAdd")
+)
 
 
-def _sign(rng: Rng) -> int:
+def random_sign(rng: Rng) -> int:
     return 1 if rng.random() < 0.5 else -1
+
+
+def normal(rng: Rng) -> float:
+    return float(normal_quantiles()[rng.bits() >> 48])
 
 
 def _linspace(start: float, end: float, count: int, index: int) -> float:
@@ -71,7 +86,7 @@ _USUAL = _Limits(shear=0.3, degrees=30, factor=0.9, bits_lost=4)
 _WIDE = _Limits(shear=0.99, degrees=135, factor=0.99, bits_lost=6, pixels=32)
 
 
-class _Policy(ColorOp):
+class Policy(ColorOp):
     """An op that draws a list of steps. The geometric ones move masks, boxes and keypoints too."""
 
     _fusion_kind = fusion.LAZY._replace(interpolations=1)
@@ -100,13 +115,14 @@ class _Policy(ColorOp):
                 fill = self._default_fill * adjustments.white(image) / 255
         for action in params:
             if action.name not in RECOLORINGS:
-                annotated.move(move_of(action, annotated.size, self.interpolation, fill or 0))
+                interpolation = action.interpolation or self.interpolation
+                annotated.move(move_of(action, annotated.size, interpolation, fill or 0))
             elif annotated.images:
                 self._adjust(annotated.images[0], action)
 
 
 @checked_op
-class RandAugment(_Policy):
+class RandAugment(Policy):
     """torchvision's RandAugment: a few of 14 steps, all at one magnitude.
 
     Its shears, shifts and rotations move masks, boxes and keypoints too.
@@ -141,11 +157,11 @@ class RandAugment(_Policy):
     def draw(self, rng: Rng, size: Size) -> list[Action]:
         names = [_TORCHVISION[rng.integers(len(_TORCHVISION))] for _ in range(self.num_ops)]
         bins = self.num_magnitude_bins
-        return [_USUAL.action(name, self.magnitude, bins, _sign(rng), size) for name in names]
+        return [_USUAL.action(name, self.magnitude, bins, random_sign(rng), size) for name in names]
 
 
 @checked_op
-class TrivialAugmentWide(_Policy):
+class TrivialAugmentWide(Policy):
     """torchvision's TrivialAugment: one of 14 steps, at a magnitude drawn from a wide range.
 
     Args:
@@ -165,7 +181,7 @@ class TrivialAugmentWide(_Policy):
 
     def draw(self, rng: Rng, size: Size) -> list[Action]:
         name, bins = _TORCHVISION[rng.integers(len(_TORCHVISION))], self.num_magnitude_bins
-        return [_WIDE.action(name, rng.integers(bins), bins, _sign(rng), size)]
+        return [_WIDE.action(name, rng.integers(bins), bins, random_sign(rng), size)]
 
 
 def _policy_name(what: str, value: Any) -> str:
@@ -174,7 +190,7 @@ def _policy_name(what: str, value: Any) -> str:
 
 
 @checked_op
-class AutoAugment(_Policy):
+class AutoAugment(Policy):
     """torchvision's AutoAugment: one of 25 pairs of steps that were learned on a dataset.
 
     Args:
@@ -195,11 +211,13 @@ class AutoAugment(_Policy):
     def draw(self, rng: Rng, size: Size) -> list[Action]:
         pairs = learned_pairs(self.policy)
         rules = [rule for rule in pairs[rng.integers(len(pairs))] if rng.random() < rule.p]
-        return [_USUAL.action(rule.name, rule.magnitude, 10, _sign(rng), size) for rule in rules]
+        return [
+            _USUAL.action(rule.name, rule.magnitude, 10, random_sign(rng), size) for rule in rules
+        ]
 
 
 @checked_op
-class TimmRandAugment(_Policy):
+class TimmRandAugment(Policy):
     """timm's RandAugment with increasing steps. The defaults are `rand-m9-mstd0.5-inc1`.
 
     Args:
@@ -230,23 +248,7 @@ class TimmRandAugment(_Policy):
         for _ in range(self.num_ops):
             if rng.random() < self.p:
                 name = _TIMM[rng.integers(len(_TIMM))]
-                deviation = self.magnitude_std * float(normal_quantiles()[rng.bits() >> 48])
+                deviation = self.magnitude_std * normal(rng)
                 strength = min(max(self.magnitude + deviation, 0), 10) / 10
-                actions.append(_timm_action(name, strength, _sign(rng), size))
+                actions.append(timm_action(name, strength, random_sign(rng), size))
         return actions
-
-
-def _timm_action(name: str, strength: float, sign: int, size: Size) -> Action:
-    if name in _FACTORS:
-        return Action(name, max(0.1, 1 + sign * strength * 0.9))
-    amounts = {
-        "ShearX": sign * strength * 0.3,
-        "ShearY": sign * strength * 0.3,
-        "TranslateX": sign * strength * 0.45 * size.width,
-        "TranslateY": sign * strength * 0.45 * size.height,
-        "Rotate": sign * strength * 30,
-        "Posterize": 4 - int(strength * 4),
-        "Solarize": 256 - int(strength * 256),
-        "SolarizeAdd": int(strength * 110),
-    }
-    return Action(name, amounts.get(name, 0))

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from dataflow.core.geometry import Affine, Fill, Move, Size, Warp, Window
+from dataflow.kernels.color.blur import box_blur
 from dataflow.ops.color import adjustments
 from dataflow.ops.engine.lazy_image import LazyImage
 from dataflow.ops.geometry.affine import rotation
@@ -17,6 +18,7 @@ class Action(NamedTuple):
 
     name: str
     amount: float = 0.0
+    interpolation: str | None = None  # None is the policy's.
 
 
 def _solarize(image: LazyImage, levels: float) -> None:
@@ -35,6 +37,7 @@ RECOLORINGS: dict[str, adjustments.Adjust] = {
     "AutoContrast": adjustments.autocontrast,
     "Equalize": adjustments.equalize,
     "Invert": adjustments.invert,
+    "Blur": lambda image, radius: adjustments.compute(image, box_blur, radius),
 }
 
 # The shears keep the image's top-left corner in place, which is half a pixel from the origin.
@@ -54,6 +57,41 @@ def move_of(action: Action, size: Size, interpolation: str, fill: Fill) -> Move:
     if not (matrix.xy or matrix.yx or matrix.x0 % 1 or matrix.y0 % 1):
         return Window(int(matrix.y0), int(matrix.x0), *size, fill)
     return Warp(matrix, size, interpolation, "constant", fill)
+
+
+_FACTORS = ("Brightness", "Color", "Contrast", "Sharpness")
+# timm's steps by its names, given the strength from 0 to 1 and a sign.
+_TIMM_ACTIONS: dict[str, Callable[[float, int], Action]] = {
+    "Rotate": lambda x, sign: Action("Rotate", sign * x * 30),
+    "ShearX": lambda x, sign: Action("ShearX", sign * x * 0.3),
+    "ShearY": lambda x, sign: Action("ShearY", sign * x * 0.3),
+    "Posterize": lambda x, _: Action("Posterize", min(8, int(x * 4))),
+    "PosterizeIncreasing": lambda x, _: Action("Posterize", max(0, 4 - int(x * 4))),
+    "PosterizeOriginal": lambda x, _: Action("Posterize", min(8, 4 + int(x * 4))),
+    "Solarize": lambda x, _: Action("Solarize", min(256, int(x * 256))),
+    "SolarizeIncreasing": lambda x, _: Action("Solarize", max(0, 256 - int(x * 256))),
+    "SolarizeAdd": lambda x, _: Action("SolarizeAdd", min(128, int(x * 110))),
+    "Desaturate": lambda x, _: Action("Color", 1 - min(1, 0.5 + 0.5 * x)),
+    "GaussianBlur": lambda x, _: Action("Blur", min(2, 0.1 + 1.9 * x)),
+}
+TIMM_STEPS = {
+    *_TIMM_ACTIONS,
+    *(name + kind for name in _FACTORS for kind in ("", "Increasing")),
+    *(name + kind for name in ("TranslateX", "TranslateY") for kind in ("", "Rel")),
+    *("AutoContrast", "Equalize", "Invert", "GaussianBlurRand"),
+}
+
+
+def timm_action(name: str, strength: float, sign: int, size: Size, reach: float = 0.45) -> Action:
+    """One of timm's steps. `reach` is the full shift: a share of the side for "Rel", or pixels."""
+    if name in _TIMM_ACTIONS:
+        return _TIMM_ACTIONS[name](strength, sign)
+    if name.startswith("Translate"):
+        side = size[name == "TranslateXRel"] if name.endswith("Rel") else 1
+        return Action(name.removesuffix("Rel"), sign * strength * reach * side)
+    if name.endswith("Increasing"):
+        return Action(name.removesuffix("Increasing"), max(0.1, 1 + sign * strength * 0.9))
+    return Action(name, strength * 1.8 + 0.1 if name in _FACTORS else 0)
 
 
 class Rule(NamedTuple):

@@ -1,21 +1,23 @@
-"""The op of ours that computes what one torchvision transform does, if there is one."""
+"""The op of ours that computes what one transform does, if there is one.
+
+The transforms are torchvision's, and those that timm and open_clip put into its `Compose`.
+"""
 
 from __future__ import annotations
 
 import enum
 import inspect
 import warnings
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from itertools import takewhile
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
-from dataflow import ops
-from dataflow.errors import DataflowError
+from dataflow.errors import DataflowError, printable
 from dataflow.ops.arguments import PILLOW_FILTERS
-from dataflow.ops.arrays.layout import LayoutOp
-from dataflow.ops.base import Op, Translatable
+from dataflow.ops.base import Op
 from dataflow.ops.catalog import builtin_ops
+from dataflow.ops.foreign.barriers import insert_barriers, kept_apart
+from dataflow.ops.foreign.libraries import open_clip, timm
+from dataflow.ops.foreign.recognition import inherits_from
 
 # What torchvision would hold: a Pillow image, a plain tensor, or a `tv_tensors.Image`.
 Form = Literal["PIL", "Tensor", "Image"]
@@ -48,6 +50,9 @@ _ALIKE_ON_TENSORS = (
     "SanitizeBoundingBoxes",
 )
 _FORMS = {("PIL", "Image"): "PIL", ("torch", "Tensor"): "Tensor", ("torchvision", "Image"): "Image"}
+# Libraries with steps of their own. Each module has `MODULE`, `name_of` and `op_for`.
+_EXTENSIONS: dict[str, Any] = {"timm": timm, "open_clip": open_clip}
+STEP_MODULES = ("torchvision.transforms.", *(each.MODULE for each in _EXTENSIONS.values()))
 
 
 def torchvision_name(transform: object) -> str | None:
@@ -56,9 +61,55 @@ def torchvision_name(transform: object) -> str | None:
     return kind.__name__ if kind.__module__.startswith("torchvision.transforms.") else None
 
 
-def inherits_from(thing: object, module: str) -> bool:
-    """Whether the class of `thing`, or a base of it, is from a module whose name starts so."""
-    return any(base.__module__.startswith(module) for base in type(thing).__mro__)
+def step_name(transform: object) -> str | None:
+    """`torchvision_name`, or a name such as "timm.RandAugment" for another step that we know."""
+    for library, extension in _EXTENSIONS.items():
+        if (name := extension.name_of(transform)) is not None:
+            return f"{library}.{name}"
+    return torchvision_name(transform)
+
+
+def label(transform: object) -> str:
+    return printable(getattr(transform, "__name__", type(transform).__name__))
+
+
+def members(thing: Any) -> list[Any] | None:
+    """What a plain sequence of torchvision's transforms holds."""
+    if torchvision_name(thing) == "Compose":
+        return list(thing.transforms)
+    if type(thing).__name__ == "Sequential" and inherits_from(thing, "torch."):
+        holds = any(inherits_from(part, "torchvision.") for part in thing.modules())
+        return list(thing) if holds else None
+    return None
+
+
+def leaves(transforms: Iterable[Any]) -> Iterator[Any]:
+    """The transforms, with torchvision's and Albumentations' containers opened."""
+    for transform in transforms:
+        theirs = type(transform).__module__.startswith("albumentations.")
+        nests = theirs and hasattr(transform, "transforms")
+        if nests or torchvision_name(transform) in CONTAINERS:
+            yield from leaves(transform.transforms)
+        else:
+            yield transform
+
+
+def unpack_preset(transform: Any) -> list[Any]:
+    """The transforms inside a classification model's `weights.transforms()`."""
+    if torchvision_name(transform) != "ImageClassification":
+        return [transform]
+    import torch
+    from torchvision import transforms
+
+    return [
+        transforms.Resize(
+            transform.resize_size, transform.interpolation, None, transform.antialias
+        ),
+        transforms.CenterCrop(transform.crop_size),
+        transforms.PILToTensor(),
+        transforms.ConvertImageDtype(torch.float32),
+        transforms.Normalize(transform.mean, transform.std),
+    ]
 
 
 def is_v2(transform: object) -> bool:
@@ -66,8 +117,14 @@ def is_v2(transform: object) -> bool:
 
 
 def equivalent_op(transform: Any, form: Form) -> Op | None:
-    """Our op of the same name, with the transform's arguments, if it gives the same pixels."""
-    name, on_tensor = torchvision_name(transform) or "", form != "PIL"
+    """Our op with the transform's arguments, if it gives the same pixels."""
+    name, on_tensor = step_name(transform) or "", form != "PIL"
+    if (extension := _EXTENSIONS.get(name.partition(".")[0])) is not None:
+        try:
+            op: Op | None = extension.op_for(transform, on_tensor, lambda t: equivalent_op(t, form))
+        except DataflowError:  # It has a form of an argument that we do not have.
+            return None
+        return op
     ours = builtin_ops().get(name)
     if ours is None or (on_tensor and name not in _ALIKE_ON_TENSORS):
         return None
@@ -77,6 +134,8 @@ def equivalent_op(transform: Any, form: Form) -> Op | None:
         if (parts := _parts(name, given["transforms"], form)) is None:
             return None
         given["transforms"] = parts
+    if name == "Normalize":  # timm gives it tensors.
+        given |= {k: given[k].tolist() for k in ("mean", "std") if hasattr(given[k], "tolist")}
     if isinstance(given.get("fill"), dict):
         given["fill"] = _fill_of(form, given["fill"])
     if "interpolation" in given:
@@ -88,26 +147,6 @@ def equivalent_op(transform: Any, form: Form) -> Op | None:
             return None
         given["antialias"] = True  # Pillow does it whatever the argument says.
     return _build(ours, given, type(transform))
-
-
-def insert_barriers(added: Iterable[Op], earlier: Sequence[Op] = ()) -> list[Op]:
-    """`added`, with `CacheImage` wherever a translated warp would be merged with another warp."""
-    result = list(earlier)
-    for op in added:
-        if _is_mergeable_warp(op):
-            warps = list(filter(_is_mergeable_warp, takewhile(_may_merge_across, reversed(result))))
-            if warps and any(getattr(warp, "_from_torchvision", False) for warp in (op, *warps)):
-                result.append(ops.CacheImage())
-        result.append(op)
-    return result[len(earlier) :]
-
-
-def _is_mergeable_warp(op: Op) -> bool:
-    return op._fusion.merges and op._fusion.interpolations > 0
-
-
-def _may_merge_across(op: Op) -> bool:
-    return op._fusion.merges or isinstance(op, LayoutOp)  # Passes move conversions out of the way.
 
 
 def _fill_of(form: Form, fills: dict[Any, Any]) -> Any:
@@ -179,6 +218,4 @@ def _build(ours: type[Op], given: dict[str, Any], theirs: type) -> Op | None:
         op = ours(**kept)
     except (DataflowError, TypeError):  # It is a form of an argument that we do not have.
         return None
-    if isinstance(op, Translatable) and _is_mergeable_warp(op):
-        return replace(op, _from_torchvision=True)
-    return op
+    return kept_apart(op)

@@ -1,6 +1,6 @@
-"""Finds torchvision's and Albumentations' transforms among a map's ops, and makes ops of them.
+"""Finds other libraries' transforms among a map's ops, and makes ops of them.
 
-Neither library is imported here: their objects are known by the modules of their classes.
+None of the libraries is imported here: their objects are known by the modules of their classes.
 """
 
 from __future__ import annotations
@@ -8,15 +8,23 @@ from __future__ import annotations
 import inspect
 import itertools
 from collections.abc import Iterable, Iterator, Sequence, ValuesView
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from dataflow import ops
 from dataflow.errors import ArgumentTypeError
 from dataflow.ops.arrays.layout import LayoutOp
 from dataflow.ops.base import Op
-from dataflow.ops.foreign import torchvision
+from dataflow.ops.foreign import held, torchvision
 from dataflow.ops.foreign.albumentations.op import Albumentations
-from dataflow.ops.foreign.equivalents import inherits_from, insert_barriers, torchvision_name
+from dataflow.ops.foreign.as_it_is import Torchvision
+from dataflow.ops.foreign.barriers import insert_barriers, kept_apart
+from dataflow.ops.foreign.drop_in import original
+from dataflow.ops.foreign.equivalents import STEP_MODULES, Form, members, step_name, unpack_preset
+from dataflow.ops.foreign.forms import FormTracker
+from dataflow.ops.foreign.libraries import hugging_face
+from dataflow.ops.foreign.libraries.conversions import Identity
+from dataflow.ops.foreign.recognition import inherits_from
 from dataflow.ops.foreign.wrapped import WrappedTransform
 
 # How far an object's attributes are searched for transforms. It may hold a whole dataset.
@@ -33,9 +41,51 @@ def translate(
         if is_vision:
             result += torchvision.translate(items, _channels_first([*earlier, *result]), batched)
         else:
-            items = [Albumentations(i) if _from(i, "albumentations") else i for i in items]
+            items = [op for item in items for op in _of_other_library(item, batched)]
             result += ops.Compose(items)._parts  # It checks them, and wraps lists and functions.
     return insert_barriers(result, earlier) or [ops.NoOp() for _ in transforms[:1]]
+
+
+def translate_map(transforms: Sequence[Any], earlier: Sequence[Op], batched: bool) -> list[Op]:
+    """`translate`, for all that one map runs: its first op may meet a file."""
+    found = translate(transforms, earlier, batched)
+    if found and type(first := found[0]) is Torchvision:
+        found[0] = replace(first, opens_files=True)
+    elif found == [ops.NoOp()] and not any(isinstance(t, Op) for t, _ in _flatten(transforms)):
+        return [Identity()]
+    return found
+
+
+class Whole(NamedTuple):
+    """A transform in which nothing runs as it is."""
+
+    ops: list[Op]
+    form: Form  # Of the transform's result. The ops give (H, W, C) for "PIL", else (C, H, W).
+
+
+def translate_whole(transform: Any) -> Whole | None:
+    """The ops that give what `transform` gives for an RGB Pillow image, if they do all of it."""
+    tracker = FormTracker("PIL")
+    for item, is_vision in _flatten([transform]):
+        for step in unpack_preset(item):
+            if not (is_vision and tracker.is_valid(step, on_array=False)):
+                return None
+            if tracker.ops_for(step, converts_again=True) is None:
+                return None
+    found = translate_map([transform], (), False)
+    if any(isinstance(op, WrappedTransform) for op in found) or not held.accepts(found, 3):
+        return None
+    return Whole(found, tracker.form)
+
+
+def _of_other_library(item: Any, batched: bool) -> list[Any]:
+    if _from(item, "albumentations"):
+        return [Albumentations(item)]
+    if not hugging_face.is_processor(item):
+        return [item]
+    if (found := hugging_face.ops_for(item)) is None:
+        return [Torchvision((hugging_face.PixelValues(item),), "PIL", "any")]
+    return [*map(kept_apart, found), ops.ToLayout("NCHW" if batched else "CHW")]
 
 
 def _from(thing: object, package: str) -> bool:
@@ -49,23 +99,20 @@ def _from(thing: object, package: str) -> bool:
     return found and callable(thing)
 
 
-def _members(thing: Any) -> Iterable[Any] | None:
-    """What a plain sequence of torchvision's transforms holds."""
-    if torchvision_name(thing) == "Compose":
-        return list(thing.transforms)
-    if type(thing).__name__ == "Sequential" and _from(thing, "torch"):
-        return list(thing) if any(_from(part, "torchvision") for part in thing.modules()) else None
-    return None
-
-
 def _flatten(transforms: Iterable[Any], inside: bool = False) -> Iterator[tuple[Any, bool]]:
     """Each transform, and whether it is torchvision's, as any function in its `Compose` is."""
-    for transform in transforms:
+    for transform in map(original, transforms):
         if isinstance(transform, list | tuple) and transform:
             nested = list(_flatten(transform, inside))
-            yield from nested if any(mark for _, mark in nested) else [(transform, False)]
-        elif (members := _members(transform)) is not None:
-            yield from _flatten(members, inside=True)
+            yield from (
+                nested
+                if any(m or hugging_face.is_processor(t) for t, m in nested)
+                else [(transform, False)]
+            )
+        elif (parts := members(transform)) is not None:
+            yield from _flatten(parts, inside=True)
+        elif hugging_face.is_processor(transform) and not inside:
+            yield transform, False
         else:
             theirs = not isinstance(transform, Op) and (inside or _is_torchvisions(transform))
             yield transform, theirs
@@ -76,9 +123,20 @@ def _is_torchvisions(transform: Any) -> bool:
     module = getattr(getattr(transform, "func", transform), "__module__", None) or ""
     if _from(transform, "torchvision") or module.startswith("torchvision.transforms."):
         return True
+    if step_name(transform) or _is_image_step(transform):
+        return True
     if inspect.isroutine(transform) or isinstance(transform, type) or not callable(transform):
         return False
     return _holds_transforms(transform, _DEEPEST) and _takes_one_image(transform)
+
+
+def _is_image_step(transform: Any) -> bool:
+    """One of timm's or open_clip's transforms, or a subclass, that takes one image."""
+    return (
+        inherits_from(transform, STEP_MODULES)
+        and callable(transform)
+        and _takes_one_image(transform)
+    )
 
 
 def _holds_transforms(thing: Any, depth: int) -> bool:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -13,41 +13,20 @@ from dataflow.core import layouts
 from dataflow.core.arrays import Array
 from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, Spec
-from dataflow.errors import OpError, printable
+from dataflow.errors import OpError
 from dataflow.ops.base import Op, OpInput, RowFunction
 from dataflow.ops.decode import after_decoding, decoding_first
+from dataflow.ops.deferred import is_deferred
 from dataflow.ops.engine.runner import as_array, through_lists
-from dataflow.ops.foreign.equivalents import CONTAINERS, RESIZES, Form, is_v2, torchvision_name
+from dataflow.ops.foreign.equivalents import leaves
 from dataflow.ops.function import UserFunction
+
+__all__ = ["Apply", "Gives", "WrappedTransform", "leaves"]
 
 # The result's layout: the input's, a named one, or whatever the transforms return.
 Gives = Literal["same", "HWC", "CHW", "any"]
 # Takes an (H, W, C) image, its masks, the image's layout and a generator. Gives image and masks.
 Apply = Callable[[Array, list[Array], str, np.random.Generator], tuple[Any, list[Any]]]
-
-_MOVE_PIXELS = (
-    *RESIZES,
-    *("AugMix", "AutoAugment", "RandAugment", "TrivialAugmentWide"),
-    *("CenterCrop", "FiveCrop", "TenCrop", "RandomCrop", "RandomIoUCrop", "Pad", "RandomZoomOut"),
-    *("RandomHorizontalFlip", "RandomVerticalFlip", "RandomRotation", "RandomAffine"),
-    *("RandomPerspective", "ElasticTransform"),
-)
-# Given the image alone, these would fail or do nothing.
-_NEED_TARGETS = (
-    *("MixUp", "CutMix", "RandomIoUCrop", "ConvertBoundingBoxFormat"),
-    *("SanitizeBoundingBoxes", "SanitizeKeyPoints", "ClampBoundingBoxes", "ClampKeyPoints"),
-)
-
-
-def leaves(transforms: Iterable[Any]) -> Iterator[Any]:
-    """The transforms, with torchvision's and Albumentations' containers opened."""
-    for transform in transforms:
-        theirs = type(transform).__module__.startswith("albumentations.")
-        nests = theirs and hasattr(transform, "transforms")
-        if nests or torchvision_name(transform) in CONTAINERS:
-            yield from leaves(transform.transforms)
-        else:
-            yield transform
 
 
 class WrappedTransform(Op):
@@ -109,7 +88,7 @@ class WrappedTransform(Op):
 
         def each_image(image: Any, labels: list[Any], spec: Spec, batched: bool, rng: Any) -> Any:
             if not (batched or isinstance(image, list)):
-                return self._one(apply, as_array(image), labels, spec, rng)
+                return self._one(apply, image, labels, spec, rng)
             batched = batched and spec.kind == "views"
             items = zip(image, *labels, strict=True)
             done = [each_image(one, rest, spec.leaf, batched, rng) for one, *rest in items]
@@ -125,14 +104,21 @@ class WrappedTransform(Op):
                 results = function.call(row, op_input.draw_id, *given)
                 row.values.update(zip((name, *masks), results, strict=True))
 
+        return self._opening(op_input, run)
+
+    def _opening(self, op_input: OpInput, run: RowFunction) -> RowFunction:
+        """`run`, after files have become what `apply` takes."""
         return decoding_first(op_input, run)
 
-    def _one(self, apply: Apply, image: Array, masks: list[Any], spec: Spec, rng: Any) -> list[Any]:
-        layout = spec.layout or layouts.assumed_layout(image.ndim)
-        if spec.kind == "unknown" and spec.layout is None:
-            layout = layouts.layout_from_shape(image.shape)
-        layout = layout.replace("N", "")
-        image = layouts.convert(image, layout, "HWC", spec.channels)
+    def _one(self, apply: Apply, image: Any, masks: list[Any], spec: Spec, rng: Any) -> list[Any]:
+        layout = "HWC"
+        if self._wants_pixels or not is_deferred(image):
+            image = as_array(image)
+            layout = spec.layout or layouts.assumed_layout(image.ndim)
+            if spec.kind == "unknown" and spec.layout is None:
+                layout = layouts.layout_from_shape(image.shape)
+            layout = layout.replace("N", "")
+            image = layouts.convert(image, layout, "HWC", spec.channels)
         result, masks = apply(image, masks, layout, rng)
         is_tensor = hasattr(result, "detach")
         if is_tensor and str(result.dtype) == "torch.bfloat16":
@@ -159,70 +145,3 @@ class WrappedTransform(Op):
 
 def _infer_mask(spec: Spec, batched: bool) -> Spec:
     return replace(spec, dtype=None, shape=spec.shape and (None,) * len(spec.shape))
-
-
-@dataclass(frozen=True)
-class Torchvision(WrappedTransform):
-    """Transforms that have no op of ours. What Pillow cannot hold is passed as a tensor."""
-
-    transforms: tuple[Any, ...]
-    form: Form = "PIL"
-    gives: Gives = "same"
-
-    @property
-    def name(self) -> str:
-        names = (getattr(t, "__name__", type(t).__name__) for t in self.transforms)
-        return printable("+".join(names))
-
-    def describe(self) -> str:
-        given = "PIL" if self.form == "PIL" else "a tensor"
-        return f"{self.name} [torchvision, as it is, on {given}]"
-
-    def _infer_row(self, op_input: OpInput) -> RowSpec:
-        for transform in self._of_kinds(_NEED_TARGETS):
-            raise OpError(
-                f"{type(transform).__name__} would run as it is here, without labels or boxes",
-                "use the op of that name in dataflow.ops, or call the transform in .map_samples",
-            )
-        return super()._infer_row(op_input)
-
-    def _of_kinds(self, names: tuple[str, ...]) -> Iterator[Any]:
-        """The transforms that are of those classes of torchvision's, or of subclasses."""
-        for transform in leaves(self.transforms):
-            bases = (c for c in type(transform).__mro__ if c.__module__.startswith("torchvision."))
-            if any(base.__name__ in names for base in bases):
-                yield transform
-
-    def _leaves_behind(self, role: str) -> Any:
-        moving = self._of_kinds(_MOVE_PIXELS)
-        return next((t for t in moving if role != "mask" or not is_v2(t)), None)
-
-    def _infer_result(self, spec: Spec) -> tuple[np.dtype[Any] | None, bool]:
-        names = {torchvision_name(transform) for transform in leaves(self.transforms)}
-        if self.gives != "same" or names & {"ToDtype", "ConvertImageDtype"}:
-            return None, False
-        return spec.dtype, not names & {"Grayscale", "RGB"}
-
-    def _make_apply(self) -> Apply:
-        import torch
-        from PIL import Image
-        from torchvision import tv_tensors
-
-        def apply(pixels: Array, masks: list[Array], layout: str, rng: Any) -> Any:
-            image: Any
-            fits_pillow = layout != "CHW" and pixels.dtype == np.uint8 and pixels.shape[2] <= 4
-            if self.form != "PIL" or not fits_pillow:
-                image = torch.from_numpy(np.ascontiguousarray(pixels.transpose(2, 0, 1)))
-                image = tv_tensors.Image(image) if self.form == "Image" else image
-            else:
-                image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-            labels = [tv_tensors.Mask(torch.from_numpy(mask)) for mask in masks]
-            for transform in self.transforms:
-                if labels and is_v2(transform):
-                    wrapped = tv_tensors.Image(image) if torch.is_tensor(image) else image
-                    image, *labels = transform(wrapped, *labels)
-                else:
-                    image = transform(image)
-            return image, [label.numpy() for label in labels]
-
-        return apply

@@ -7,7 +7,7 @@ from PIL import Image, ImageEnhance, ImageOps
 from torchvision.transforms import v2
 
 from dataflow import ops
-from dataflow.ops.color.policy_steps import Action, learned_pairs
+from dataflow.ops.color.policy_steps import learned_pairs
 from tests.support.colors import (
     assert_same_distribution,
     assert_shares,
@@ -113,7 +113,7 @@ def test_the_learned_pairs_are_the_published_ones(policy):
 
 def timm_step(image, action):
     """What timm asks of Pillow."""
-    name, amount = action
+    name, amount, _ = action
     options = {"resample": Image.Resampling.BICUBIC, "fillcolor": FILL}
     matrices = {
         "ShearX": (1, amount, 0, 0, 1, 0),
@@ -151,7 +151,7 @@ def test_timms_steps_at_full_strength():
     expected = dict.fromkeys([*unsigned.items(), ("SolarizeAdd", 110)], 1 / 15)
     expected |= {(name, sign * most): 1 / 30 for name, most in signed.items() for sign in (1, -1)}
     expected |= {(name, factor): 1 / 30 for name in FACTORS for factor in (0.1, 1.9)}
-    assert_shares([Action(name, round(amount, 9)) for name, amount in drawn], expected)
+    assert_shares([(name, round(amount, 9)) for name, amount, _ in drawn], expected)
 
 
 def test_timms_defaults_apply_half_of_two_steps_at_a_clipped_normal_magnitude():

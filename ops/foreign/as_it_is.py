@@ -1,0 +1,155 @@
+"""The op for transforms of Pillow images or tensors that have no op of ours."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dataflow.core.arrays import Array
+from dataflow.core.rows import Row
+from dataflow.core.spec import RowSpec, Spec
+from dataflow.errors import OpError
+from dataflow.ops.base import OpInput, RowFunction
+from dataflow.ops.decode import Decode, decoding_first
+from dataflow.ops.deferred import defer_pixels, is_deferred, open_deferred
+from dataflow.ops.foreign.drop_in import InTurn, drop_in
+from dataflow.ops.foreign.equivalents import (
+    RESIZES,
+    STEP_MODULES,
+    Form,
+    is_v2,
+    label,
+    leaves,
+    torchvision_name,
+)
+from dataflow.ops.foreign.stages import Stages
+from dataflow.ops.foreign.wrapped import Apply, Gives, WrappedTransform
+
+_MOST_DEFERRED_PIXELS = 1 << 26  # Pillow warns of a larger image, where `Decode` does not.
+_MOVE_PIXELS = (
+    *RESIZES,
+    *("AugMix", "AutoAugment", "RandAugment", "TrivialAugmentWide"),
+    *("CenterCrop", "FiveCrop", "TenCrop", "RandomCrop", "RandomIoUCrop", "Pad", "RandomZoomOut"),
+    *("RandomHorizontalFlip", "RandomVerticalFlip", "RandomRotation", "RandomAffine"),
+    *("RandomPerspective", "ElasticTransform"),
+    *("RandomResizedCropAndInterpolation", "ResizeKeepRatio", "CenterCropOrPad", "RandomCropOrPad"),
+)
+# Given the image alone, these would fail or do nothing.
+_NEED_TARGETS = (
+    *("MixUp", "CutMix", "RandomIoUCrop", "ConvertBoundingBoxFormat"),
+    *("SanitizeBoundingBoxes", "SanitizeKeyPoints", "ClampBoundingBoxes", "ClampKeyPoints"),
+)
+
+
+@dataclass(frozen=True)
+class Torchvision(WrappedTransform):
+    """Transforms that have no op of ours. What Pillow cannot hold is passed as a tensor."""
+
+    transforms: tuple[Any, ...]
+    form: Form = "PIL"
+    gives: Gives = "same"
+    opens_files: bool = False  # It is first in its map, and may leave a file undecoded.
+
+    @property
+    def _wants_pixels(self) -> bool:  # type: ignore[override]
+        return not self.opens_files
+
+    @property
+    def name(self) -> str:
+        return "+".join(map(label, self.transforms))
+
+    def describe(self) -> str:
+        given = "PIL" if self.form == "PIL" else "a tensor"
+        stretches = Stages(self.transforms, ()).stretches() if self.gives != "same" else []
+        later = ", ".join(name for fused, name in stretches[1:] if fused)
+        note = f"; {later} translated once the type is seen" if later else ""
+        return f"{self.name} [torchvision, as it is, on {given}{note}]"
+
+    def _infer_row(self, op_input: OpInput) -> RowSpec:
+        for transform in self._of_kinds(_NEED_TARGETS):
+            raise OpError(
+                f"{type(transform).__name__} would run as it is here, without labels or boxes",
+                "use the op of that name in dataflow.ops, or call the transform in .map_samples",
+            )
+        return super()._infer_row(op_input)
+
+    def _of_kinds(self, names: tuple[str, ...]) -> Iterator[Any]:
+        """The transforms that are of those classes of the libraries', or of subclasses."""
+        for transform in leaves(self.transforms):
+            bases = (c for c in type(transform).__mro__ if c.__module__.startswith(STEP_MODULES))
+            if any(base.__name__ in names for base in bases):
+                yield transform
+
+    def _leaves_behind(self, role: str) -> Any:
+        moving = self._of_kinds(_MOVE_PIXELS)
+        return next((t for t in moving if role != "mask" or not is_v2(t)), None)
+
+    def _infer_result(self, spec: Spec) -> tuple[np.dtype[Any] | None, bool]:
+        names = {torchvision_name(transform) for transform in leaves(self.transforms)}
+        if self.gives != "same" or names & {"ToDtype", "ConvertImageDtype"}:
+            return None, False
+        return spec.dtype, not names & {"Grayscale", "RGB"}
+
+    def _opening(self, op_input: OpInput, run: RowFunction) -> RowFunction:
+        decode_and_run, name = decoding_first(op_input, run), op_input.columns[0]
+        if not self.opens_files or op_input.columns != (name,) or self.form != "PIL":
+            return decode_and_run
+
+        def defer_and_run(row: Row) -> None:
+            try:
+                image = _deferred(row.values[name], row.context.seek_index)
+            except (OpError, OSError):  # `Decode` says what is wrong with the file.
+                image = None
+            if image is None:
+                return decode_and_run(row)
+            row.values[name] = image
+            return run(row)
+
+        return defer_and_run
+
+    def _make_apply(self) -> Apply:
+        import torch
+
+        in_turn = InTurn(self.transforms)
+        run_all = drop_in(in_turn) or in_turn
+
+        def apply(pixels: Array, masks: list[Array], layout: str, rng: Any) -> Any:
+            if is_deferred(pixels):
+                return run_all(pixels), []
+            image: Any
+            fits_pillow = layout != "CHW" and pixels.dtype == np.uint8 and pixels.shape[2] <= 4
+            if self.form != "PIL" or not fits_pillow:
+                image = torch.from_numpy(np.ascontiguousarray(pixels.transpose(2, 0, 1)))
+            else:
+                image = defer_pixels(pixels)
+            if not masks and self.form != "Image":
+                return run_all(image), []
+            from torchvision import tv_tensors
+
+            image = tv_tensors.Image(image) if self.form == "Image" else image
+            if not masks:
+                return run_all(image), []
+            labels = [tv_tensors.Mask(torch.from_numpy(mask)) for mask in masks]
+            for transform in self.transforms:
+                if is_v2(transform):
+                    wrapped = tv_tensors.Image(image) if torch.is_tensor(image) else image
+                    image, *labels = transform(wrapped, *labels)
+                else:
+                    image = transform(image)
+            return image, [mask.numpy() for mask in labels]
+
+        return apply
+
+
+def _deferred(data: Any, seek_index: Any) -> Any:
+    """A deferred image with the pixels of `Decode()`, or None if the file cannot give one."""
+    if type(data) is not bytes or not (data.startswith(b"\xff\xd8") and data.endswith(b"\xff\xd9")):
+        return None
+    header: Any = Decode().open(data, seek_index)
+    if header._orientation != 1 or header.height * header.width > _MOST_DEFERRED_PIXELS:
+        return None
+    image = open_deferred(data, seek_index)
+    return image.convert("RGB") if is_deferred(image) else None
