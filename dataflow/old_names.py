@@ -32,7 +32,7 @@ PRIVATE_CLASSES = {
         ("TimmRandomSteps", "TimmAutoAugment", "TimmAugMix", "TimmErasing"),
         "ops.foreign.libraries.timm_ops",
     ),
-    "Albumentations": "ops.foreign.albumentations.op",
+    **dict.fromkeys(("Albumentations", "FusedAlbumentations"), "ops.foreign.albumentations.op"),
     **dict.fromkeys(("RowSpec", "Spec"), "core.spec"),
     "Function": "ops.function",
     "Url": "storage.locations",

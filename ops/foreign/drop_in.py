@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from dataflow.ops.foreign.albumentations import call as albumentations
 from dataflow.ops.foreign.attributes import Swapper
 from dataflow.ops.foreign.equivalents import members, step_name, unpack_preset
 from dataflow.ops.foreign.libraries import hugging_face
@@ -46,6 +47,7 @@ def _staged(transform: Any) -> Replacement | None:
 
 # By the package of a transform's class: what makes its replacement, or gives None.
 _LIBRARIES: dict[str, Callable[[Any], Replacement | None]] = {
+    "albumentations": albumentations.replacement,
     "dataflow": _staged,
     "open_clip": _staged,
     "timm": _staged,

@@ -16,7 +16,7 @@ from dataflow.errors import ArgumentTypeError
 from dataflow.ops.arrays.layout import LayoutOp
 from dataflow.ops.base import Op
 from dataflow.ops.foreign import held, torchvision
-from dataflow.ops.foreign.albumentations.op import Albumentations
+from dataflow.ops.foreign.albumentations import op as albumentations
 from dataflow.ops.foreign.as_it_is import Torchvision
 from dataflow.ops.foreign.barriers import insert_barriers, kept_apart
 from dataflow.ops.foreign.drop_in import original
@@ -80,7 +80,7 @@ def translate_whole(transform: Any) -> Whole | None:
 
 def _of_other_library(item: Any, batched: bool) -> list[Any]:
     if _from(item, "albumentations"):
-        return [Albumentations(item)]
+        return [albumentations.as_op(item)]
     if not hugging_face.is_processor(item):
         return [item]
     if (found := hugging_face.ops_for(item)) is None:

@@ -1,17 +1,43 @@
-"""The op that runs an Albumentations transform or pipeline."""
+"""The ops that run an Albumentations transform or pipeline in a map."""
 
 from __future__ import annotations
 
 import copy
+import random
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from dataflow.core import layouts
 from dataflow.core.arrays import Array
+from dataflow.core.rng import Rng
+from dataflow.core.spec import Spec
 from dataflow.errors import printable
-from dataflow.ops.foreign.wrapped import Apply, WrappedTransform, leaves
+from dataflow.kernels.pixels import UINT8
+from dataflow.ops import fusion
+from dataflow.ops.base import Op, OpInput, RowFunction
+from dataflow.ops.decode import after_decoding, bind_image_op
+from dataflow.ops.engine.image_with_targets import ImageWithTargets
+from dataflow.ops.foreign.albumentations import classes
+from dataflow.ops.foreign.albumentations.classes import leaves
+from dataflow.ops.foreign.albumentations.outcome import (
+    certain_result,
+    ends_in_tensor,
+    needs_exact_resize,
+)
+from dataflow.ops.foreign.albumentations.run import Run, can_fuse, summary
+from dataflow.ops.foreign.wrapped import Apply, WrappedTransform
+from dataflow.ops.function import UserFunction
+
+
+def as_op(pipeline: Any) -> Op:
+    """The op for an Albumentations transform or pipeline, or for a user's subclass of one."""
+    if can_fuse(pipeline):
+        return FusedAlbumentations(pipeline)
+    return Albumentations(pipeline, independent_steps=True)
 
 
 @dataclass(frozen=True)
@@ -19,22 +45,34 @@ class Albumentations(WrappedTransform):
     """An Albumentations transform or pipeline, whose own generators are seeded for each row."""
 
     pipeline: Any
+    # False gives all steps one seed, so that two flips always happen together. Pickles of release
+    # 0.1.0 hold no value, and keep their bytes.
+    independent_steps: bool = False
 
     def __post_init__(self) -> None:
-        makes_tensors = any(type(t).__name__ == "ToTensorV2" for t in leaves([self.pipeline]))
+        makes_tensors = any(type(t).__name__ == "ToTensorV2" for t in leaves(self.pipeline))
         object.__setattr__(self, "gives", "CHW" if makes_tensors else "same")
 
     @property
     def name(self) -> str:
-        return printable("+".join(type(t).__name__ for t in leaves([self.pipeline])) or "Compose")
+        return printable("+".join(type(t).__name__ for t in leaves(self.pipeline)) or "Compose")
 
     def describe(self) -> str:
         return f"{self.name} [Albumentations, as it is]"
 
     def _leaves_behind(self, role: str) -> Any:
-        kinds = ((t, {base.__name__ for base in type(t).__mro__}) for t in leaves([self.pipeline]))
-        moving = (transform for transform, bases in kinds if "DualTransform" in bases)
+        moving = (t for t in leaves(self.pipeline) if classes.derives_from(t, "DualTransform"))
         return None if role == "mask" else next(moving, None)
+
+    def _seed(self, pipeline: Any, rng: np.random.Generator) -> None:
+        if not hasattr(pipeline, "set_random_seed"):  # Older releases use the global generators.
+            return
+        pipeline.set_random_seed(int(rng.integers(1 << 63)))
+        if self.independent_steps and hasattr(pipeline, "set_random_state"):
+            pipeline.set_random_state(pipeline.random_generator, pipeline.py_random)
+
+    def _call(self, pipeline: Any, data: dict[str, Any]) -> Any:
+        return pipeline(**data)
 
     def _make_apply(self) -> Apply:
         own = threading.local()  # Seeding changes the pipeline, so each thread has a copy.
@@ -45,9 +83,101 @@ class Albumentations(WrappedTransform):
                 own.pipeline = copy.deepcopy(self.pipeline)
                 if len(named) > 1:
                     own.pipeline.add_targets(dict.fromkeys(list(named)[1:], "mask"))
-            if hasattr(own.pipeline, "set_random_seed"):  # Older releases use the global ones.
-                own.pipeline.set_random_seed(int(rng.integers(1 << 63)))
-            done = own.pipeline(image=np.ascontiguousarray(pixels), **named)
+            self._seed(own.pipeline, rng)
+            done = self._call(
+                own.pipeline, {"image": np.atleast_3d(np.ascontiguousarray(pixels)), **named}
+            )
             return done["image"], [np.asarray(done[name]) for name in named]
 
         return apply
+
+
+@dataclass(frozen=True)
+class FusedAlbumentations(Albumentations):
+    """A pipeline whose known steps are recorded on a lazy image.
+
+    With images alone it is recorded as our ops are, so a file is decoded only under the crop.
+    Masks, batches and other layouts reach it as they reach any wrapped transform.
+    """
+
+    independent_steps: bool = True
+
+    def describe(self) -> str:
+        return f"{self.name} [Albumentations, {summary(self.pipeline)}]"
+
+    @cached_property
+    def _exact(self) -> bool:
+        return needs_exact_resize(self.pipeline)
+
+    @cached_property
+    def _holds_user_code(self) -> bool:
+        return classes.holds_user_code(self.pipeline)
+
+    @cached_property
+    def _own(self) -> threading.local:
+        return threading.local()
+
+    def _seed(self, pipeline: Any, rng: np.random.Generator) -> None:
+        pipeline.set_random_state(rng, random.Random(rng.bit_generator.random_raw()))
+
+    def _call(self, pipeline: Any, data: dict[str, Any]) -> Any:
+        run = Run(data, self._exact)
+        run.step(pipeline)
+        return run.result()
+
+    # A user's code needs the global generators seeded, which no fused op does. So such a pipeline
+    # fuses with no neighbour, not even with a Decode, and opens the files itself.
+
+    @property
+    def _wants_pixels(self) -> bool:  # type: ignore[override]
+        return not self._holds_user_code
+
+    @property
+    def _fusion(self) -> fusion.Fusion:
+        if self._holds_user_code:
+            return fusion.Fusion()
+        return fusion.LAZY._replace(recordable=self._is_recordable)
+
+    def _is_recordable(self, op_input: OpInput) -> bool:
+        """Whether the columns are single (H, W, C) images, and the result's layout is certain."""
+        specs = [after_decoding(op_input).spec[name] for name in op_input.columns]
+        plain = all(spec.kind == "array" and spec.layout == "HWC" for spec in specs)
+        alone = op_input.images == op_input.columns and not op_input.spec.batched
+        return plain and alone and (self.gives == "same" or ends_in_tensor(self.pipeline))
+
+    def _infer_image(self, spec: Spec, batched: bool) -> Spec:
+        """With its shape and dtype known, the result is written straight into the batch."""
+        result = super()._infer_image(spec, batched)
+        is_rgb = spec.layout == "HWC" and spec.dtype == UINT8 and (spec.shape or ())[2:] == (3,)
+        if not is_rgb or (certain := certain_result(self.pipeline)) is None:
+            return result
+        (height, width), dtype = certain
+        shape = layouts.shape_of({"H": height, "W": width, "C": 3}, result.layout or "HWC")
+        return replace(result, dtype=dtype, shape=shape)
+
+    def _bind(self, op_input: OpInput) -> RowFunction:
+        if not self._is_recordable(op_input):
+            return super()._bind(op_input)
+        run = bind_image_op(self, op_input)
+        if not self._holds_user_code:
+            return run
+        seeded = UserFunction(run)
+        return lambda row: seeded.call(row, op_input.draw_id, row)
+
+    def _record(self, annotated: ImageWithTargets, draw_id: int) -> None:
+        if not hasattr(own := self._own, "pipeline"):
+            own.pipeline = copy.deepcopy(self.pipeline)
+        self._seed(own.pipeline, Rng(annotated.key, draw_id).generator())
+        (image,) = annotated.images
+        run = Run({"image": image}, self._exact)
+        run.step(own.pipeline)
+        if run.image is not image:
+            image.replace(_as_hwc(run.image))
+        if self.gives == "CHW":
+            image.layout = "CHW"
+
+
+def _as_hwc(result: Any) -> Array:
+    if hasattr(result, "detach") and result.ndim == 3:
+        return layouts.convert(result.detach().numpy(), "CHW", "HWC")
+    return np.atleast_3d(result)
