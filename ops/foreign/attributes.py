@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
+from types import SimpleNamespace
 from typing import Any
 
 # A dataset may hold millions of rows, so a longer container is not looked into.
@@ -60,8 +61,9 @@ class Swapper:
     def _copy(self, thing: Any) -> Any:
         if _is_container(thing):
             return thing.copy()
+        base: Any = SimpleNamespace if isinstance(thing, SimpleNamespace) else object
         try:
-            made = object.__new__(type(thing))  # `copy.copy` would run the class's own pickling.
+            made = base.__new__(type(thing))  # `copy.copy` would run the class's own pickling.
         except TypeError:  # It derives from a type that is written in C.
             return None
         vars(made).update(vars(thing))

@@ -6,12 +6,14 @@ geometry takes the very numbers that the original takes. Other ops take one numb
 
 from __future__ import annotations
 
+import math
 import random
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from dataflow.core.geometry import Orientation, Size, Window
+from dataflow.core.geometry import Orientation
 from dataflow.ops.base import Op
 from dataflow.ops.engine.image_with_targets import ImageWithTargets
 from dataflow.ops.foreign.equivalents import is_v2, step_name, torchvision_name
@@ -33,8 +35,12 @@ def recorder(transform: Any, op: Op) -> Record | None:
         return partial(op._record, draw_id=0)
     if name in _FLIPS:
         return partial(_flip, transform.p, _FLIPS[name])
-    if name in ("RandomResizedCrop", "timm.RandomResizedCropAndInterpolation"):
-        return partial(_resized_crop, transform, op._parts or (op,))
+    if name == "RandomResizedCrop":
+        log_ratio = sys.modules["torch"].tensor(transform.ratio).log().tolist()
+        return partial(_resized_crop, (op,), False, partial(_TorchCropDraws, log_ratio))
+    if name == "timm.RandomResizedCropAndInterpolation":
+        chooses = isinstance(transform.interpolation, list | tuple)
+        return partial(_resized_crop, op._parts or (op,), chooses, _TimmCropDraws)
     if is_geometric(op):
         return None
     from_torch = torchvision_name(transform) and (is_v2(transform) or name not in _V1_FROM_PYTHON)
@@ -63,15 +69,32 @@ def _flip(p: float, flip: Orientation, annotated: ImageWithTargets) -> None:
         annotated.move(flip)
 
 
-def _resized_crop(transform: Any, crops: tuple[Any, ...], annotated: ImageWithTargets) -> None:
+def _resized_crop(
+    crops: tuple[Any, ...], chooses: bool, draws: Callable[[], Any], annotated: ImageWithTargets
+) -> None:
     """`crops` has an op for each filter that the transform chooses from."""
-    window = Window(*transform.get_params(_sized(annotated.size), transform.scale, transform.ratio))
-    chooses = isinstance(transform.interpolation, list | tuple)
+    window = crops[0].draw(draws(), annotated.size)
     (random.choice(crops) if chooses else crops[0])._record_params(annotated, window)
 
 
-def _sized(size: Size) -> Any:
-    """A tensor of that size, without pixels."""
-    import torch
+class _TimmCropDraws:
+    """In place of an `Rng`. Our crop asks for its numbers in the order in which timm's does."""
 
-    return torch.empty((0, *size))
+    uniform, integers = staticmethod(random.uniform), staticmethod(random.randrange)
+
+
+class _TorchCropDraws:
+    """The same for torchvision, whose own `get_params` can take as long as the decoding."""
+
+    def __init__(self, log_ratio: list[float]) -> None:
+        self._torch = sys.modules["torch"]
+        self._cell, self._log_ratio, self._ratio_is_next = self._torch.empty(1), log_ratio, False
+
+    def uniform(self, low: float, high: float) -> float:
+        is_ratio, self._ratio_is_next = self._ratio_is_next, not self._ratio_is_next
+        if is_ratio:  # torchvision takes the logarithms and the power in float32.
+            return math.log(self._cell.uniform_(*self._log_ratio).exp_().item())
+        return float(self._cell.uniform_(low, high).item())
+
+    def integers(self, count: int) -> int:
+        return int(self._torch.randint(count, (1,)).item())

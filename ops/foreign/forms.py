@@ -86,6 +86,11 @@ class FormTracker:
         return self.tensor or names.isdisjoint(_NEED_TENSORS)
 
 
+def scales_itself(op: Op, before: Sequence[Op]) -> bool:
+    """Whether the last of `before` can go. `Normalize` alone is a table that is made only once."""
+    return type(op) is ops.Normalize and list(before[-1:]) == [ops.ConvertEltype("float32")]
+
+
 def is_foreseeable(transform: Any) -> bool:
     """Whether it gives one image of a type that we can tell, in a dtype that our ops keep."""
     name = step_name(transform)

@@ -15,7 +15,7 @@ from dataflow.ops.deferred import defer_pixels, is_deferred
 from dataflow.ops.engine.image_with_targets import ImageWithTargets
 from dataflow.ops.foreign import draws, held
 from dataflow.ops.foreign.equivalents import Form, label
-from dataflow.ops.foreign.forms import FormTracker
+from dataflow.ops.foreign.forms import FormTracker, scales_itself
 from dataflow.ops.foreign.held import Kind
 from dataflow.ops.foreign.replacement import Replacement
 from dataflow.ops.image import ImageOp
@@ -105,6 +105,8 @@ def _plan(steps: Sequence[Any], start: int, kind: Kind) -> _Stage | None:
             break
         if not held.accepts(ops + found, kind.channels):
             break
+        if found and scales_itself(found[0], ops):
+            ops, records = ops[:-1], records[:-1]
         ops, records, end, form = ops + found, records + added, end + 1, tracker.form
     converts = form != "PIL" and kind.form in ("PIL", "Array")
     if not (converts or any(op._fusion.interpolations or not op._fusion.geometric for op in ops)):

@@ -47,6 +47,8 @@ class _Translation(forms.FormTracker):
         converts_again = any(step_name(later) in forms.TO_DTYPE for later in self.pending)
         name = step_name(transform)
         if (found := self.ops_for(transform, converts_again)) is not None:
+            if found and forms.scales_itself(found[0], self.result):
+                self.result.pop()
             self.result += found
             return
         self._wrap([transform], "HWC" if name == "ToPILImage" else "same")

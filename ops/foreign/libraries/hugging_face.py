@@ -137,7 +137,7 @@ class _Processor(Replacement):
         self.ops, self.watched = found, [processor]
         self.gives_tensors, self.pads = processor.backend != "pil", processor.do_pad
         self.channels = [count for count in (1, 3) if held.accepts(found, count)]
-        self.features = sys.modules["transformers"].BatchFeature
+        self.features = sys.modules[f"{MODULE}base"].BatchFeature
 
     def describe(self) -> str:
         return f"fused {'+'.join(op.name for op in self.ops)}"
