@@ -17,6 +17,7 @@ PROPERTIES = property | functools.cached_property
 # Classes whose methods users call. Those of ops, nodes and passes are explained on their bases.
 WITH_METHODS = [
     *(df.Dataset, df.Loader, dataflow.torch.Loader, dataflow.torch.TorchDataset, optim.Pass),
+    dataflow.torch.DataLoader,
     *(ops.Op, ops.ImageOp, ops.GeometricOp, ops.PixelOp, ops.ImageSpec, ops.Affine, ops.Rng),
 ]
 # Users catch or receive these, and never call them.

@@ -18,6 +18,19 @@ def worker_megabytes() -> float:
     return max(size.rss - size.shared for size in sizes) / 1e6
 
 
+def forked_worker_megabytes() -> float:
+    """The most memory that a forked child has to itself, apart from batches in shared memory.
+
+    Its resident memory would count all the pages that it still shares with this process.
+    """
+
+    def private(child: psutil.Process) -> int:
+        parts = child.memory_maps()
+        return sum(p.private_dirty for p in parts if not p.path.startswith(("/memfd:", "/dev/shm")))
+
+    return max(map(private, psutil.Process().children())) / 1e6
+
+
 def total_megabytes() -> float:
     """The private memory of this process and its workers, and all that they share."""
     driver, private, shared = psutil.Process(), 0, {}

@@ -1,4 +1,8 @@
-"""PyTorch adapters: `Loader` replaces a `DataLoader`, and `TorchDataset` goes inside one."""
+"""PyTorch adapters.
+
+`DataLoader` runs a torch dataset faster, `Loader` runs a pipeline, and `TorchDataset` puts a
+pipeline inside torch's own loader.
+"""
 
 import lazy_loader
 

@@ -1,0 +1,1 @@
+"""`DataLoader`: torch samples, seeds, starts the workers and pins, and we fetch the batches."""

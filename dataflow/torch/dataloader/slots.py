@@ -1,0 +1,109 @@
+"""Shared memory that a worker fills with one batch after another.
+
+torch takes new shared memory for each tensor, and its page faults cost about as much as decoding
+the images. Here a worker writes to a slot again once the driver has dropped the slot's batch.
+"""
+
+from __future__ import annotations
+
+import os
+import weakref
+from typing import Any
+
+import numpy as np
+import torch
+
+from dataflow.core.arrays import Array
+from dataflow.errors import DataflowError
+from dataflow.host.shared_memory import Handle, Segment, has_memfd
+
+# A slot's first byte. The worker sets the second state, and the driver the others.
+_FREE, _SENT, _RETIRED = range(3)
+_ALIGNMENT = 64
+_MOST_SLOTS = 16  # For each worker. While the user keeps more batches, they travel as torch's do.
+
+_forks = 0
+
+
+def _count_fork() -> None:
+    global _forks
+    _forks += 1
+
+
+os.register_at_fork(before=_count_fork)
+
+
+def aligned(size: int) -> int:
+    return -(-size // _ALIGNMENT) * _ALIGNMENT
+
+
+class Slots:
+    """One worker's slots."""
+
+    def __init__(self) -> None:
+        self._segments: list[Segment] = []
+        self._most = _MOST_SLOTS if has_memfd() else 0
+
+    def take(self, size: int) -> Slot | None:
+        """A free slot for tensors whose `aligned` sizes add up to `size`, if there can be one."""
+        size += _ALIGNMENT
+        for segment in list(self._segments):
+            state = segment.memory[0]
+            if state == _FREE and segment.handle.size >= size:
+                return Slot(segment)
+            if state != _SENT:
+                self._segments.remove(segment)
+        if len(self._segments) >= self._most:
+            return None
+        try:
+            self._segments.append(Segment.create(size, "batches", "use smaller batches"))
+        except DataflowError:
+            return None
+        return Slot(self._segments[-1])
+
+
+class Slot:
+    """The room of one batch. It unpickles as an array, whose end frees the slot."""
+
+    def __init__(self, segment: Segment) -> None:
+        self._segment = segment
+        self._used = _ALIGNMENT
+
+    def allocate(self, dtype: torch.dtype, shape: tuple[int, ...]) -> Column:
+        column = Column(self, self._used, _view(self._segment.memory, self._used, dtype, shape))
+        self._used += aligned(column.tensor.nbytes)
+        return column
+
+    def mark_sent(self) -> None:
+        self._segment.memory[0] = _SENT
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _receive, (self._segment.handle,)
+
+
+class Column:
+    """A tensor in a slot. It unpickles as that tensor."""
+
+    def __init__(self, slot: Slot, offset: int, tensor: torch.Tensor) -> None:
+        self.slot, self._offset, self.tensor = slot, offset, tensor
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _view, (self.slot, self._offset, self.tensor.dtype, tuple(self.tensor.shape))
+
+
+def _view(memory: Any, offset: int, dtype: torch.dtype, shape: tuple[int, ...]) -> torch.Tensor:
+    flat = torch.frombuffer(memory, dtype=dtype, count=torch.Size(shape).numel(), offset=offset)
+    # Not `view`, whose result autograd would treat as part of another tensor.
+    return flat.resize_(shape)
+
+
+def _receive(handle: Handle) -> Array:
+    memory = Segment.attach(handle).memory
+    array = np.frombuffer(memory, np.uint8)
+    weakref.finalize(array, _release, memory, _forks).atexit = False
+    return array
+
+
+def _release(memory: Any, forks: int) -> None:
+    # After a fork, another process may hold the batch too.
+    memory[0] = _FREE if forks == _forks else _RETIRED
