@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import replace
 from functools import cached_property
 from textwrap import indent
@@ -19,13 +19,12 @@ from dataflow.core.display import with_short_repr
 from dataflow.core.pickling import Restorable
 from dataflow.core.rows import OnError
 from dataflow.core.spec import RowSpec
-from dataflow.errors import ArgumentTypeError
+from dataflow.errors import ArgumentTypeError, PlanError
 from dataflow.ops.base import OpLike
 from dataflow.plan.classes import labels_of
 from dataflow.plan.explain import render
 from dataflow.plan.node import Node, require_length, trunk
 from dataflow.plan.order.block_order import LANES
-from dataflow.plan.reader import Reader, Request
 from dataflow.runtime.error_log import with_cause
 from dataflow.runtime.options import ExecutorName, Options, default, given_arguments, takes_options
 
@@ -203,14 +202,59 @@ class Dataset(Restorable):
         """
         return self._then(plan.Skip(self.node, n))
 
+    def subset(
+        self,
+        indices: Sequence[int] | Sequence[bool] | np.ndarray[Any, Any] | None = None,
+        *,
+        start: int | None = None,
+        stop: int | None = None,
+        step: int | None = None,
+    ) -> Dataset:
+        """Keep the rows at some indices, in that order. `dataset[indices]` is short for it.
+
+        After a `shuffle`, the indices count that epoch's order.
+
+        Args:
+            indices: Whole numbers, which may repeat and count from the end if negative. Or a bool
+                for each row.
+            start, stop, step: A slice instead, as in `dataset[start:stop:step]`.
+
+        Example:
+            >>> rows = df.FromArrays(x=np.arange(10) * 10)
+            >>> rows[[7, 2, -1]].column("x").tolist(), rows[::4].column("x").tolist()
+            ([70, 20, 90], [0, 40, 80])
+        """
+        given: Any = indices  # The node checks this.
+        return self._then(plan.Subset(self.node, given, start, stop, step))
+
+    def with_index(self) -> Dataset:
+        """Add the column `index`: each row's number in this dataset, before any shuffle or repeat.
+
+        So a row has the same index in every epoch, and later steps do not change it.
+
+        Example:
+            >>> rows = df.FromArrays(x=np.array([5, 6, 7])).with_index()
+            >>> rows.filter(lambda x: x > 5, "x").column("index").tolist()
+            [1, 2]
+        """
+        return self._then(plan.WithIndex(self.node))
+
     @overload
     def split(
-        self, fractions: Sequence[float], seed: int = 0, stratify: str | None = None
+        self,
+        fractions: Sequence[float],
+        seed: int = 0,
+        stratify: str | None = None,
+        group: str | None = None,
     ) -> list[Dataset]: ...
 
     @overload
     def split(
-        self, fractions: Mapping[str, float], seed: int = 0, stratify: str | None = None
+        self,
+        fractions: Mapping[str, float],
+        seed: int = 0,
+        stratify: str | None = None,
+        group: str | None = None,
     ) -> dict[str, Dataset]: ...
 
     def split(
@@ -218,6 +262,7 @@ class Dataset(Restorable):
         fractions: Sequence[float] | Mapping[str, float],
         seed: int = 0,
         stratify: str | None = None,
+        group: str | None = None,
     ) -> list[Dataset] | dict[str, Dataset]:
         """Divide the rows at random into parts that share no row, and are the same in every epoch.
 
@@ -226,6 +271,8 @@ class Dataset(Restorable):
                 dict gives a dict.
             seed: Decides the parts. The loader's seed and an earlier `shuffle` do not.
             stratify: A column, each of whose values is divided in these fractions.
+            group: A column, such as a patient's id. Rows with one value of it stay together, so
+                the sizes are only as close as whole groups allow.
 
         Example:
             >>> train, val = df.ImageFolder("images").split([0.75, 0.25], stratify="label")
@@ -234,9 +281,32 @@ class Dataset(Restorable):
         """
         given: Any = fractions  # The node checks this.
         named = isinstance(fractions, Mapping)
-        first = plan.Split(self.node, given, seed, stratify, next(iter(given), 0) if named else 0)
+        first = plan.Split(
+            self.node, given, seed, stratify, next(iter(given), 0) if named else 0, group
+        )
         parts: dict[Any, Dataset] = {p: self._then(replace(first, part=p)) for p in first.parts}
         return parts if named else list(parts.values())
+
+    def kfold(
+        self, k: int, seed: int = 0, stratify: str | None = None, group: str | None = None
+    ) -> list[tuple[Dataset, Dataset]]:
+        """Pairs `(train, val)` for cross-validation. Each row is in the `val` of exactly one.
+
+        Args:
+            k: The number of folds, and so of pairs.
+            seed: Decides the folds. The loader's seed and an earlier `shuffle` do not.
+            stratify: A column, each of whose values is spread evenly over the folds.
+            group: A column, such as a patient's id. Rows with one value of it stay together, so
+                the sizes are only as close as whole groups allow.
+
+        Example:
+            >>> folds = df.ImageFolder("images").kfold(4, stratify="label")
+            >>> [(len(train), len(val)) for train, val in folds]
+            [(36, 12), (36, 12), (36, 12), (36, 12)]
+        """
+        first = plan.KFold(self.node, k, seed, stratify, group)
+        sides = [[replace(first, part=f"{n}.{s}") for s in ("train", "val")] for n in range(k)]
+        return [(self._then(train), self._then(val)) for train, val in sides]
 
     def sample(
         self,
@@ -244,7 +314,9 @@ class Dataset(Restorable):
         balanced: bool | str = False,
         length: int | None = None,
     ) -> Dataset:
-        """Draw rows by weight, anew in each epoch and in random order. A row may come often.
+        """Draw rows anew in each epoch, in random order: by weight, or else uniformly.
+
+        A row may come several times. With `length` alone, none does unless there are too few.
 
         Args:
             weights: A number for each row, in the order before any shuffle or repeat. Or the name
@@ -356,7 +428,7 @@ class Dataset(Restorable):
 
     def batch(
         self,
-        n: int,
+        n: int | None = None,
         drop_last: bool = False,
         workers: int = 0,
         *,
@@ -364,12 +436,15 @@ class Dataset(Restorable):
         lists: str | Sequence[str] | None = None,
         collate: Callable[..., Mapping[str, Any]] | None = None,
         group_by: Literal["aspect_ratio"] | Sequence[float] | None = None,
+        per_class: int | None = None,
+        sampler: Iterable[Sequence[int]] | None = None,
     ) -> Dataset:
         """Stack samples along a new first axis. Text, bytes and what belongs to boxes become lists.
 
         Args:
-            n: The samples in a batch, on one rank.
-            drop_last: Leave out a last batch that is short.
+            n: The samples in a batch, on one rank. Leave it out with a `sampler`.
+            drop_last: Leave out a last batch that is short. With `per_class` or `sampler`, leave
+                out the last batches if they are too few for every rank to get one.
             workers: The most calls that may run at once, which limits the loader's pool. 0 sets
                 no limit.
             pad: Fill images with this value, at the right and bottom, up to the batch's largest,
@@ -379,6 +454,11 @@ class Dataset(Restorable):
             collate: A function that makes the batch's dict from the list of rows, instead.
             group_by: "aspect_ratio" puts images of similar width / height in one batch, so that
                 less is padded. A list of such ratios sets the edges of the groups.
+            per_class: Give each batch so many rows of each of `n / per_class` values of `label`,
+                drawn anew in each epoch, as metric learning needs.
+            sampler: A batch sampler, such as torch's, or a list of lists of indices. It is asked
+                at the start of each epoch, after its `set_epoch` if it has one. Give every rank
+                the same one: the loader deals the batches.
 
         Example:
             >>> images = df.ImageFolder("images")
@@ -387,7 +467,7 @@ class Dataset(Restorable):
             >>> images.map(ops.Decode()).batch(8, pad=0)[0]["image_size"].shape
             (8, 2)
         """
-        more: Any = pad, lists, collate, group_by  # The node checks them.
+        more: Any = pad, lists, collate, group_by, per_class, sampler  # The node checks them.
         return self._then(plan.Batch(self.node, n, drop_last, *more, workers=workers))
 
     def zip(self, *others: Dataset, strict: bool = False) -> Dataset:
@@ -452,6 +532,26 @@ class Dataset(Restorable):
 
         return Loader(self.node, loader_options(self, **options))
 
+    def column(self, name: str) -> np.ndarray[Any, Any]:
+        """One column of every row as an array, with entry `i` as `dataset[i]` has it.
+
+        No image is read, unless the column is computed from one.
+
+        Args:
+            name: The column. If its values differ in shape, the array holds them as objects.
+
+        Example:
+            >>> np.bincount(df.ImageFolder("images").column("label")).tolist()
+            [16, 16, 16]
+        """
+        from dataflow.plan.selection.scan import read_column
+
+        self.spec.having(checks.names("column's name", [name]))
+        if self.spec.batched:
+            raise PlanError("column needs single samples", "call it on the dataset before .batch")
+        require_length(self.node)
+        return read_column(self.node, name, loader_options(self).seed)
+
     def explain(self, **options: Any) -> str:
         """Say how the pipeline would run: its tree before and after the passes, each rewrite and
         its reason, the columns' shapes, and the workers.
@@ -513,21 +613,39 @@ class Dataset(Restorable):
 
     def __len__(self) -> int:
         require_length(self.node)
-        return len(self._reader)
+        return self._lookup.length(loader_options(self).seed)
 
     def __bool__(self) -> bool:
         return not self.node.sized or len(self) > 0
 
-    def __getitem__(self, position: int) -> dict[str, Any]:
-        """The row at that position of epoch 0, computed here and now."""
+    @overload
+    def __getitem__(self, position: int | np.integer[Any]) -> dict[str, Any]: ...
+
+    @overload
+    def __getitem__(self, position: slice | Sequence[int] | np.ndarray[Any, Any]) -> Dataset: ...
+
+    def __getitem__(self, position: Any) -> dict[str, Any] | Dataset:
+        """The row at a position of epoch 0, computed here and now. A slice, a list of indices or
+        a mask gives a dataset instead; see `subset`."""
+        if isinstance(position, slice):
+            return self._slice(position.start, position.stop, position.step)
+        if isinstance(position, Sized) and getattr(position, "ndim", None) != 0:
+            return self.subset(position)  # type: ignore[arg-type]
         length, position = len(self), operator.index(position)
         if not -length <= position < length:
             raise IndexError(f"position {position} is outside a dataset of {length} rows")
-        positions = np.array([position % length], np.int64)
-        row = next(self._reader.read(Request(positions, positions, loader_options(self).seed)))
+        row = self._lookup.row(position % length, loader_options(self).seed)
         if row.error is not None:
             raise with_cause(row.error)
         return with_short_repr(row.values)
+
+    def _slice(self, start: Any, stop: Any, step: Any) -> Dataset:
+        """As `skip` and `take` where it can be, since those also work on an iterable."""
+        subset = self.subset(start=start, stop=stop, step=step)
+        if step not in (None, 1) or min(start or 0, stop or 0) < 0:
+            return subset
+        rows = self if stop is None else self.take(stop)
+        return rows.skip(start) if start else rows
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return iter(self._default_loader)
@@ -558,8 +676,8 @@ class Dataset(Restorable):
         return call[0], source[1] if source else {"node": self.node}
 
     @cached_property
-    def _reader(self) -> Reader:
-        return self._prepared(num_workers=0, timeout=None).program.reader
+    def _lookup(self) -> Prepared:
+        return self._prepared(num_workers=0, timeout=None)
 
     def _prepared(self, **options: Any) -> Prepared:
         from dataflow.runtime.prepare import prepare

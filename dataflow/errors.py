@@ -46,6 +46,10 @@ class PlanError(DataflowError):
     """The pipeline cannot run: a wrong path, column, dtype or layout."""
 
 
+class RowIndexError(PlanError, IndexError):
+    """An index or a mask does not fit the dataset's length."""
+
+
 class OpError(DataflowError):
     """An op cannot work on its input. Raise it from your own ops.
 
@@ -88,6 +92,8 @@ class SampleError(DataflowError):
         ...     print(error.index, error.path)
         3 /.../images/bird/...jpg
     """
+
+    source = 0  # Tells apart samples of several sources that have one index and no path.
 
     def __init__(
         self,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -177,8 +177,7 @@ class _Builder(basic.Scope):
         values = call.read(arguments, self)
         part = str(values.pop(catalog.PART.name))
         parts = call.invoke(values, arguments, dataset)
-        if not isinstance(parts, Mapping):
-            parts = {str(number): each for number, each in enumerate(parts)}
+        parts = dict(_named_parts(parts))
         if part not in parts:
             where = call.entries(arguments)[catalog.PART.name].where
             raise where.unknown(f"{name} has no part", part, parts)
@@ -224,3 +223,12 @@ def _unknown(what: str, name: str, where: FilePosition, known: list[str]) -> Con
         return where.error(f"there is no op {name!r}", _TORCHVISION_HINTS[name])
     otherwise = "`dataflow info --names` lists them" if what == "op" else ""
     return where.unknown(f"there is no {what}", name, known, otherwise)
+
+
+def _named_parts(parts: Any) -> Iterator[tuple[str, Dataset]]:
+    """The datasets that a step gave, by name or number. A fold's are "0.train" and "0.val"."""
+    for name, part in parts.items() if isinstance(parts, Mapping) else enumerate(parts):
+        if isinstance(part, tuple):
+            yield from zip((f"{name}.train", f"{name}.val"), part, strict=True)
+        else:
+            yield str(name), part

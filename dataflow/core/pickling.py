@@ -79,7 +79,9 @@ def field_values(value: Any) -> dict[str, Any]:
     """A dataclass's arguments. Those of a private name drop its underscore."""
     fields = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
     return {
-        f.name.lstrip("_"): getattr(value, f.name) for f in fields if f.init and f.name != "_memo"
+        f.name.lstrip("_"): getattr(value, f.name)
+        for f in fields
+        if f.init and f.metadata.get("pickled", True)
     }
 
 
@@ -88,7 +90,7 @@ def _initialise(made: Any, arguments: Mapping[str, Any]) -> None:
     values: list[Any] = []
     named: dict[str, Any] = {}
     for name, parameter in inspect.signature(type(made)).parameters.items():
-        if (stored := name.lstrip("_")) not in arguments or name == "_memo":
+        if (stored := name.lstrip("_")) not in arguments:
             continue
         if parameter.kind is parameter.VAR_POSITIONAL:
             values += arguments[stored]

@@ -19,6 +19,7 @@ ORDER_STREAM = 1  # Shuffles, samples, mixes, and the choice of a failed sample'
 INPUT_STREAM = 2  # The seed of each further input of a step.
 ITERABLE_STREAM = 3  # The shuffle of an iterable.
 SPLIT_STREAM = 4
+SAMPLER_STREAM = 5  # The global generators, while a user's batch sampler is asked.
 
 _MASK = (1 << 64) - 1
 _STEP = 0x9E3779B97F4A7C15

@@ -6,6 +6,7 @@ from .steps.batch import Batch as Batch
 from .steps.cache import Cache as Cache
 from .steps.concat import Concat as Concat
 from .steps.filter import Filter as Filter
+from .steps.kfold import KFold as KFold
 from .steps.map import Map as Map
 from .steps.map_samples import MapSamples as MapSamples
 from .steps.mix import Mix as Mix
@@ -17,8 +18,10 @@ from .steps.sample import Sample as Sample
 from .steps.select import Select as Select
 from .steps.shuffle import Shuffle as Shuffle
 from .steps.split import Split as Split
+from .steps.subset import Subset as Subset
 from .steps.take_skip import Skip as Skip
 from .steps.take_skip import Take as Take
+from .steps.with_index import WithIndex as WithIndex
 from .steps.zip import Zip as Zip
 
 __all__: list[str]

@@ -37,10 +37,13 @@ class Node(Restorable, ABC):
     method: ClassVar[str] = ""  # The `Dataset` method that adds this node.
     rowwise: ClassVar[bool] = False  # It works on each row alone, and keeps their order.
     random: ClassVar[bool] = False  # It gives rows in a new random order in each epoch.
-    reorders: ClassVar[bool] = False  # It only shuffles or repeats its input's rows.
     joins_rows: ClassVar[bool] = False  # Each of its rows comes from one of its inputs.
 
     workers: int = field(default=0, kw_only=True)
+    # 1 orders rows as release 0.1.0 did, to finish an epoch of which that saved a state.
+    _order_version: int = field(
+        default=2, kw_only=True, compare=False, repr=False, metadata={"pickled": False}
+    )
 
     def __post_init__(self) -> None:
         checks.whole_number(f"{self.name}'s workers", self.workers, 0)
@@ -79,6 +82,20 @@ class Node(Restorable, ABC):
     def drops(self) -> bool:
         """Whether this node rejects rows as they pass, so that its reader's length is a bound."""
         return False
+
+    @property
+    def reorders(self) -> bool:
+        """Whether it only shuffles or repeats its input's rows."""
+        return False
+
+    @property
+    def salt(self) -> int:
+        """What keeps this step's random orders apart from those of the steps below it.
+
+        It is the step's place among the sources and the steps that pick or order rows, so that no
+        pass and no map can change it. Version 1 counted every node.
+        """
+        return sum(self._order_version == 1 or not n.rowwise or bool(n.reads) for n in walk(self))
 
     @property
     def sized(self) -> bool:

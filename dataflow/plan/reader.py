@@ -66,7 +66,9 @@ class Route(NamedTuple):
 
     reader: Reader
     request: Request
-    rows: NDArray[np.intp] | None = None  # The rows of the first request that it serves, or all.
+    # For each of its rows, the row of the first request that it serves. None: the same row.
+    rows: NDArray[np.intp] | None = None
+    input: int = 0  # The number of `reader` among the inputs.
 
 
 class Reader(ABC):
@@ -78,6 +80,10 @@ class Reader(ABC):
 
     inputs: tuple[Reader, ...] = ()
     lanes: int | None = None  # How many streams of stored blocks this reader's order interleaves.
+    # These three are read by `Numbering`.
+    reorders = False  # It shuffles, draws or repeats rows.
+    numbers_rows = False  # It is that of `with_index`.
+    hidden_from = 0  # It picks rows for a step that follows so many `with_index` steps above it.
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -96,6 +102,10 @@ class Reader(ABC):
         A loader state holds their hash, so changing them makes saved states unusable.
         """
 
+    def order_parameters(self) -> Any:
+        """What decides this reader's order besides `identity`, such as its salt. JSON-safe."""
+        return None
+
     def routes(self, request: Request) -> list[Route]:
         """What `read` asks of the inputs. It lets others follow rows without reading them."""
         return []
@@ -111,6 +121,10 @@ class Reader(ABC):
 
     def blocks(self) -> Blocks | None:
         """How the rows fall into stored blocks, such as Parquet's row groups, if they do."""
+        return None
+
+    def stored_order(self) -> tuple[Blocks, Indices] | None:
+        """If the rows are merely out of order: their blocks once sorted, and that order."""
         return None
 
     def warnings(self, world_size: int) -> list[str]:
@@ -150,6 +164,9 @@ class UnaryReader(Reader):
 
     def blocks(self) -> Blocks | None:
         return self.child.blocks()
+
+    def stored_order(self) -> tuple[Blocks, Indices] | None:
+        return self.child.stored_order()
 
 
 class RowwiseReader(UnaryReader):
@@ -198,6 +215,25 @@ class OrderReader(UnaryReader):
     def blocks(self) -> Blocks | None:
         return None
 
+    def stored_order(self) -> tuple[Blocks, Indices] | None:
+        return None
+
+
+class EpochOrderReader(OrderReader):
+    """An order that must be worked out whole. Each process does that once for an epoch."""
+
+    _last: tuple[tuple[int, int], Indices] | None = None
+
+    @abstractmethod
+    def epoch_order(self, request: Request) -> Indices:
+        """The input's index for every position, under the request's seed and epoch."""
+
+    def locate(self, request: Request) -> Indices:
+        last, key = self._last, (request.seed, request.epoch)
+        if last is None or last[0] != key:
+            last = self._last = key, self.epoch_order(request)
+        return last[1][request.indices]
+
 
 def readers(reader: Reader) -> Iterator[Reader]:
     """`reader` and every reader below it."""
@@ -206,14 +242,14 @@ def readers(reader: Reader) -> Iterator[Reader]:
         yield from readers(below)
 
 
-def merge(routes: list[Route], look_up: Callable[[Reader, Request], Any]) -> Any:
+def merge(routes: list[Route], look_up: Callable[[Route], Any]) -> Any:
     """An entry for each row, from the array that `look_up` gives for the route that serves it.
 
     Where several serve every row, as in a zip, the first counts. None if any look-up gives None.
     """
     if routes[0].rows is None:
-        return look_up(*routes[0][:2])
-    found = [look_up(route.reader, route.request) for route in routes]
+        return look_up(routes[0])
+    found = list(map(look_up, routes))
     if any(entries is None for entries in found):
         return None
     merged = np.concatenate(found)

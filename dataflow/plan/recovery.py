@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +11,7 @@ from dataflow.core.rng import derive
 from dataflow.core.rows import Row
 from dataflow.errors import SampleError
 from dataflow.plan.reader import Reader, Request
+from dataflow.plan.source import SourceReader, source_rows
 
 _MOST_ATTEMPTS = 100
 _REPLACEMENT_SALT = -1
@@ -33,8 +34,11 @@ def read_rows(reader: Reader, request: Request) -> Iterator[Row]:
         yield _keep_in_step(row, reader, request, number) if isinstance(row.error, Skipped) else row
 
 
-def read_members(reader: Reader, request: Request) -> Iterator[Row]:
-    """The rows of one batch, without those that are left out. If all are, one `Skipped` row."""
+def read_members(reader: Reader, request: Request, nested: bool) -> Iterator[Row]:
+    """The rows of one batch, without those that are left out. If all are, one `Skipped` row.
+
+    No rank waits for a batch that is `nested` in another.
+    """
     skipped = []
     for row in _apply_on_error(reader, request):
         if isinstance(row.error, Skipped):
@@ -42,7 +46,7 @@ def read_members(reader: Reader, request: Request) -> Iterator[Row]:
         else:
             yield row
     if len(skipped) == len(request.indices):
-        yield _keep_in_step(skipped[0], reader, request, 0)
+        yield skipped[0] if nested else _keep_in_step(skipped[0], reader, request, 0)
 
 
 def _apply_on_error(reader: Reader, request: Request) -> Iterator[Row]:
@@ -53,40 +57,65 @@ def _apply_on_error(reader: Reader, request: Request) -> Iterator[Row]:
             or isinstance(row.error, Skipped | BatchError)
             or faults.on_error == "raise"
         ):
-            faults.handled.append(row.error)
+            _note(row.error, reader, request.part(np.array([number])))
             row.error = Skipped()
             if faults.on_error == "replace":
                 row = _read_another(reader, request, number)
         yield row
 
 
+def _note(error: SampleError, reader: Reader, single: Request) -> None:
+    """Records an error that the run goes past. Without a path, it is known by its source."""
+    if error.path is None:
+        source, _, _ = next(source_rows(reader, single, single.indices))
+        error.source = source.serial if isinstance(source, SourceReader) else 0
+    single.context.faults.handled.append(error)
+
+
 def _keep_in_step(skipped: Row, reader: Reader, request: Request, number: int) -> Row:
-    """Where other ranks wait for this one, another row stands in for one that was left out."""
+    """Where other ranks wait for this one, another row stands in for one that was left out.
+
+    If none is found here, the driver finds one; see `Pipeline.stand_in`.
+    """
     if not request.context.faults.never_empty:
         return skipped
-    request.context.faults.padded = True
-    return _read_another(reader, request, number)
+    row = _read_another(reader, request, number)
+    if row.error is None:
+        request.context.faults.padded = True
+    else:
+        row.error = Skipped(str(row.error))
+    return row
 
 
 def _read_another(reader: Reader, request: Request, number: int) -> Row:
     """Another row for a position of the request. It has an error only if every attempt failed."""
-    context = request.context
     single = replace(request.part(np.array([number])), sinks=None)
-    choices = list(context.stream_rows) or range(len(reader))  # An iterable has only the task's.
-    length, attempts = len(choices), min(len(choices), _MOST_ATTEMPTS)
-    start = derive(request.order_key(_REPLACEMENT_SALT), int(single.positions[0])) % length
-    for attempt in range(attempts):
-        index = choices[(start + attempt * (length // attempts)) % length]
-        row = next(reader.read(single.at(np.array([index], np.int64))))
+    start = derive(request.order_key(_REPLACEMENT_SALT), int(single.positions[0]))
+    # An iterable has only the task's rows. The spare ones among them are the same in every task.
+    sent = request.context.stream_rows
+    choices = [[n for n in sent if n < 0], [n for n in sent if n >= 0]]
+    attempts = [
+        n for rows in (choices if sent else [range(len(reader))]) for n in _spread(rows, start)
+    ]
+    last: object = "a filter left them out"
+    for index in attempts:
+        row = next(reader.read(attempt := single.at(np.array([index], np.int64))))
         if row.error is None:
             return row
         if not isinstance(row.error, Skipped):
-            context.faults.handled.append(row.error)
-    last = context.faults.handled[-1] if context.faults.handled else "a filter left them out"
+            last = row.error
+            if request.context.faults.on_error != "raise":  # Or else it is raised in its own turn.
+                _note(row.error, reader, attempt)
     row.error = SampleError(
-        f"none of {attempts} other samples could take its place. The last: {last}",
+        f"none of {len(attempts)} other samples could take its place. The last: {last}",
         path=row.path,
         index=row.index,
         op="replacing a sample",
     )
     return row
+
+
+def _spread(rows: Sequence[int], start: int) -> list[int]:
+    """Up to `_MOST_ATTEMPTS` of `rows`, at even steps from a random `start`."""
+    count = min(len(rows), _MOST_ATTEMPTS)
+    return [rows[(start + n * (len(rows) // count)) % len(rows)] for n in range(count)]

@@ -5,10 +5,11 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import MISSING, dataclass, fields
-from functools import cached_property, partial
+from functools import cached_property
+from itertools import count
 from typing import Any, ClassVar
 
-from dataflow.core.arrays import Array
+from dataflow.core.arrays import Array, Indices
 from dataflow.core.pickling import Restorable, field_values
 from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec
@@ -16,6 +17,8 @@ from dataflow.errors import printable
 from dataflow.old_names import find_class
 from dataflow.plan.node import Node
 from dataflow.plan.reader import Reader, Request, merge, readers
+
+_SERIALS = count()
 
 
 class SourceReader(Reader):
@@ -25,6 +28,7 @@ class SourceReader(Reader):
     remote = False  # It downloads, and so gains from `prefetch`.
     classes: list[str] | None = None  # The name of each label.
     label_column: str | None = "label"  # The column that holds those labels.
+    serial = 0  # Tells it from the other sources of a tree, in errors of rows without a path.
 
     def path(self, index: int) -> str | None:
         """The file that messages name for a row."""
@@ -66,8 +70,22 @@ def gather(table: Callable[[SourceReader], Array], reader: Reader, request: Requ
     if isinstance(reader, SourceReader):
         entries: Array = table(reader)[request.indices]
     else:
-        entries = merge(reader.routes(request), partial(gather, table))
+        entries = merge(reader.routes(request), lambda r: gather(table, r.reader, r.request))
     return entries
+
+
+def source_rows(
+    reader: Reader, request: Request, served: Indices
+) -> Iterator[tuple[Reader, Indices, Indices]]:
+    """Each source that a request reaches, the entries of `served` for its rows, and their indices.
+
+    `served` has an entry for each requested row.
+    """
+    if not reader.inputs:
+        yield reader, served, request.indices
+    for route in reader.routes(request):
+        entries = served if route.rows is None else served[route.rows]
+        yield from source_rows(route.reader, route.request, entries)
 
 
 @dataclass(frozen=True)
@@ -76,6 +94,7 @@ class SourceArgs(Restorable, ABC):
 
     name: ClassVar[str]  # Of that class.
     sized: ClassVar[bool] = True
+    runs_user_code: ClassVar[bool] = False  # So a row may differ each time that it is read.
 
     @abstractmethod
     def infer(self) -> RowSpec:
@@ -88,7 +107,10 @@ class SourceArgs(Restorable, ABC):
     @cached_property
     def reader(self) -> Reader:
         """The one reader of every tree that is built on this source."""
-        return self.open()
+        reader = self.open()
+        if isinstance(reader, SourceReader):
+            reader.serial = next(_SERIALS)
+        return reader
 
     @property
     def class_folder(self) -> str | None:

@@ -36,16 +36,16 @@ class ErrorLog:
 
     def __init__(self, limit: int | None) -> None:
         self._limit = limit
-        self._errors: dict[tuple[str | None, int], SampleError] = {}
+        self._errors: dict[tuple[str | None, int, int], SampleError] = {}
 
     def errors(self) -> list[SampleError]:
         return list(self._errors.values())
 
     def add(self, error: SampleError) -> None:
-        if (error.path, error.index) in self._errors:
+        if (key := (error.path, error.source, error.index)) in self._errors:
             return
         _drop_frames(error.cause)
-        self._errors[error.path, error.index] = error
+        self._errors[key] = error
         count = len(self._errors)
         if self._limit is not None and count > self._limit:
             raise DataflowError(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, islice
 
 from dataflow.core.rng import ITERABLE_STREAM, derive
 from dataflow.core.rows import StreamRow
@@ -17,6 +17,8 @@ from dataflow.plan.stream_source import StreamArgs
 from dataflow.runtime.schedule import Schedule
 from dataflow.runtime.task import Task
 
+_SPARES = 8
+
 
 @dataclass(frozen=True)
 class Feeder:
@@ -24,6 +26,7 @@ class Feeder:
 
     source: StreamArgs
     steps: tuple[UnaryNode, ...]
+    spares: int = 0  # So many of the epoch's first rows go with every task, to replace others.
 
     def tasks(self, schedule: Schedule, seed: int, epoch: int, cursor: int) -> Iterator[Task]:
         """`schedule.tasks`, reading just far enough ahead to see the end coming."""
@@ -32,26 +35,24 @@ class Feeder:
         )
         for number, step in enumerate(self.steps):
             rows = step.stream(rows, derive(seed, ITERABLE_STREAM, epoch, number))
-        rows, cuts = islice(rows, cursor, None), schedule.cuts
+        first = list(islice(rows, self.spares))
+        spares = {-1 - number: row for number, row in enumerate(first)}
+        rows, cuts = islice(chain(first, rows), cursor, None), schedule.cuts
         ahead: list[StreamRow] = []
-        # Single rows always get `_valid`: whether they need padding is not known before the end.
-        flagged = cuts.world_size > 1 and cuts.size == 1
         while True:
             ahead += islice(rows, (schedule.rows_per_task + 1) * cuts.stride - len(ahead))
             so_far = replace(schedule, cuts=replace(cuts, samples=cursor + len(ahead)))
             if (task := next(so_far.tasks(seed, epoch, cursor), None)) is None:
                 return
-            if task.valid is False:
-                yield replace(task, stream_rows={task.positions[0]: ahead[0]})
-            else:
-                mine = {position: ahead[position - cursor] for position in task.positions}
-                yield replace(task, stream_rows=mine, valid=True if flagged else task.valid)
+            padding = task.valid is False
+            mine = {n: ahead[0 if padding else n - cursor] for n in task.positions}
+            yield replace(task, stream_rows=mine | spares)
             if (after := task.cursors[-1]) is None:
                 return
             ahead, cursor = ahead[after - cursor :], after
 
 
-def split_feeder(tree: Node) -> tuple[Node, Feeder | None]:
+def split_feeder(tree: Node, replaces: bool) -> tuple[Node, Feeder | None]:
     """Checks the steps after a node without a length, and takes an iterable's ordering out."""
     sources = (node.args for node in walk(tree) if isinstance(node, Source))
     source = next((args for args in sources if isinstance(args, StreamArgs)), None)
@@ -76,7 +77,7 @@ def split_feeder(tree: Node) -> tuple[Node, Feeder | None]:
         return tree, None
     if sum(isinstance(node, Batch) for node in walk(tree)) > 1:
         raise PlanError("an iterable can be batched only once", "use one .batch")
-    return tree, Feeder(source, tuple(steps))
+    return tree, Feeder(source, tuple(steps), _SPARES * replaces)
 
 
 def _only_maps(node: Node) -> bool:

@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dataflow.core.display import with_short_repr
-from dataflow.errors import DataflowError
+from dataflow.errors import DataflowError, warn
 from dataflow.runtime.cursor import Cursor
 from dataflow.runtime.error_log import ErrorLog, with_cause
-from dataflow.runtime.prefetch import Prefetcher
+from dataflow.runtime.pipeline import Pipeline
 from dataflow.runtime.regrouper import Regrouper
 from dataflow.runtime.stats import Stats
-from dataflow.runtime.task import RowResult
+from dataflow.runtime.task import VALID, RowResult
 
 
 @dataclass(eq=False, repr=False)
@@ -27,14 +27,15 @@ class EpochIterator:
     """
 
     cursor: Cursor
-    prefetcher: Prefetcher
-    regrouper: Regrouper | None
+    pipeline: Pipeline
     log: ErrorLog
     stats: Stats
-    on_start: Callable[[int], None]  # Is told the position at which the loop is about to begin.
+    # Is told the epoch and the position at which the loop begins, and gives the pipeline for it.
+    on_start: Callable[[int, int], Pipeline]
     _begun: bool = False
     _ended: bool = False
     _all_failed: bool = False  # So far in an epoch that this loop has seen from its start.
+    _padded: bool = False
     _prefetcher_in_place: bool = False
     _token: object = field(default_factory=object)  # See `Cursor.loop`.
     _ready: deque[RowResult] = field(default_factory=deque)
@@ -59,7 +60,7 @@ class EpochIterator:
                 return values
         except BaseException:
             self._prefetcher_in_place = False
-            self.prefetcher.close()
+            self.pipeline.prefetcher.close()
             raise
         if result is not None:
             raise _take_error(result)
@@ -70,12 +71,15 @@ class EpochIterator:
 
     def _next_result(self) -> RowResult | None:
         """A batch or an error, or None at the end. The cursor stays before it."""
-        if not self._ended and not (self._prefetcher_in_place and self.prefetcher.running):
+        if not self._ended and not (self._prefetcher_in_place and self.pipeline.prefetcher.running):
             self._start_prefetcher()
         while not self._ended:
             result = self._take()
-            if result.error is None and self.regrouper is not None:
-                result = self._regroup(self.regrouper, result)
+            prepared = self.pipeline.prepared
+            if result.error is None and prepared.regrouper is not None:
+                result = self._regroup(prepared.regrouper, result)
+            elif result.error is None and prepared.schedule.cuts.world_size > 1:
+                result = self._keep_in_step(result)
             if result.error is not None or result.values is not None:
                 self._all_failed = False
                 return result
@@ -89,11 +93,11 @@ class EpochIterator:
         epoch, position = (cursor.epoch, cursor.position) if self._begun else cursor.upcoming()
         if not self._begun:
             self.stats.begin_loop()
-            self.on_start(position)
+            self.pipeline = self.on_start(epoch, position)
             self._all_failed = position == 0
         self._ready.clear()
         self._unbatched = []
-        more = self.prefetcher.go_to(cursor.seed, epoch, position)
+        more = self.pipeline.prefetcher.go_to(cursor.seed, epoch, position)
         cursor.begin(epoch, position, self._token)
         self._begun = self._prefetcher_in_place = True
         if not more:
@@ -102,7 +106,7 @@ class EpochIterator:
     def _take(self) -> RowResult:
         """The next result. One with an error stays first, for a further `next` to move past."""
         if not self._ready:
-            task_result = self.prefetcher.next()
+            task_result = self.pipeline.prefetcher.next()
             self.stats.add_task(task_result)
             self._ready.extend(task_result.rows)
         result = self._ready[0]
@@ -121,6 +125,18 @@ class EpochIterator:
         if batch.error is not None:
             self._ready.appendleft(batch)
         return batch
+
+    def _keep_in_step(self, result: RowResult) -> RowResult:
+        """Ranks must get equally many batches, so none may be left out."""
+        if result.values is None:
+            result = self.pipeline.stand_in(result, self.cursor.seed, self.cursor.epoch)
+        if result.stands_in and not self._padded:
+            self._padded = True
+            warn(
+                "All rows of a batch were filtered out or skipped, while other ranks wait for it. "
+                f"Other rows stand in, with False in the column {VALID!r}."
+            )
+        return result
 
     def _move_cursor(self, position: int | None) -> None:
         if position is None:

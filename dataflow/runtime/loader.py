@@ -2,30 +2,32 @@
 
 from __future__ import annotations
 
-import importlib
+import copy
 import weakref
 from collections.abc import Iterator, Mapping
-from functools import cached_property, partial
 from typing import Any
 
 from dataflow.core import checks
 from dataflow.errors import ArgumentError, SampleError, warn
 from dataflow.kernels import native
-from dataflow.plan.batching.cuts import BatchCuts
-from dataflow.plan.node import Node, require_length
-from dataflow.plan.reader import readers
-from dataflow.runtime.cursor import Cursor, Identity
+from dataflow.plan.node import Node, require_length, walk
+from dataflow.plan.steps.batch import Batch
+from dataflow.runtime.advice import warn_of_odd_epoch, warnings_of
+from dataflow.runtime.cursor import Cursor
 from dataflow.runtime.error_log import ErrorLog
-from dataflow.runtime.executors.base import InlineExecutor, Starter
 from dataflow.runtime.iterator import EpochIterator
 from dataflow.runtime.options import Options
-from dataflow.runtime.prefetch import Prefetcher
-from dataflow.runtime.prepare import prepare
+from dataflow.runtime.pipeline import Pipeline
+from dataflow.runtime.prepare import Prepared, prepare
 from dataflow.runtime.seek_index import SharedSeekIndex
+from dataflow.runtime.state import (
+    STATE_VERSION,
+    check_order,
+    describe_order,
+    read_position,
+    tree_for,
+)
 from dataflow.runtime.stats import Event, Stats
-from dataflow.runtime.task import VALID
-
-_DRIVERS = {"process": "process.driver", "thread": "thread", "ray": "ray.driver"}
 
 
 class Loader:
@@ -45,44 +47,39 @@ class Loader:
 
     def __init__(self, tree: Node, options: Options, trace: list[Event] | None = None) -> None:
         """`trace` is filled with every step on every sample."""
-        self._prepared = prepared = prepare(tree, options)
-        prepared.program.trace = trace is not None
-        self._seek_index = prepared.program.seek_index = SharedSeekIndex.create(tree, options)
+        self._options, self._trace = options, trace
+        self._prepared = prepare(tree, options)
+        self._seek_index = SharedSeekIndex.create(tree, options)
         if self._seek_index is not None:
             weakref.finalize(self, self._seek_index.save)
         native.warn_if_missing()
-        self._readers = list(readers(prepared.program.reader))
-        for reader in self._readers:
-            reader.acquire()
-            for message in reader.warnings(prepared.schedule.cuts.world_size):
-                warn(message, stacklevel=3)
-        start: Starter = partial(InlineExecutor, prepared.program)
-        if prepared.workers:
-            module = importlib.import_module(
-                f"dataflow.runtime.executors.{_DRIVERS[options.executor]}"
-            )
-            start = module.starter(prepared, options)
-        self._cuts = prepared.schedule.cuts
+        self._pipeline = self._open(self._prepared)
+        for message in warnings_of(self._prepared):
+            warn(message, stacklevel=3)
         self._cursor = Cursor(options.seed)
         self._log = ErrorLog(options.max_errors)
         self._stats = Stats(events=trace)
-        self._prefetcher = Prefetcher(start, prepared.tasks)
+
+    def _open(self, prepared: Prepared) -> Pipeline:
+        prepared.program.trace = self._trace is not None
+        prepared.program.seek_index = self._seek_index
+        return Pipeline(prepared, self._options)
 
     def __len__(self) -> int:
         """The batches that this rank gets in a whole epoch."""
         require_length(self._prepared.written)
-        return self._cuts.rounds()
+        return self._prepared.cuts(self._cursor.seed, self._cursor.epoch).rounds()
 
     def __bool__(self) -> bool:
         return True
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        shared = self._cursor, self._prefetcher, self._prepared.regrouper, self._log, self._stats
-        return EpochIterator(*shared, on_start=self._before_loop)
+        return EpochIterator(self._cursor, self._pipeline, self._log, self._stats, self._begin_loop)
 
     def __repr__(self) -> str:
-        cursor, cuts, rank = self._cursor, self._cuts, self._prepared.schedule.rank
-        total = f" of {cuts.samples:,}" if self._prepared.feeder is None else ""
+        cursor, prepared = self._cursor, (self._cursor.resumed or self._pipeline).prepared
+        cuts, rank = prepared.schedule.cuts, prepared.schedule.rank
+        total = "" if prepared.feeder or prepared.sampler else f" of {cuts.samples:,}"
         shard = f", rank {rank} of {cuts.world_size}" * (cuts.world_size > 1)
         place = f"epoch {cursor.epoch}, position {cursor.position:,}{total}"
         return f"<Loader at {place}, seed {cursor.seed}{shard}>"
@@ -108,11 +105,13 @@ class Loader:
         epoch = checks.whole_number("epoch", epoch, 0)
         cursor = self._cursor
         if start_batch is not None:
-            if checks.whole_number("start_batch", start_batch, 0) > len(self):
+            require_length(self._prepared.written)
+            cuts = self._prepared.cuts(cursor.seed, epoch)
+            if checks.whole_number("start_batch", start_batch, 0) > cuts.rounds():
                 raise ArgumentError(
-                    f"start_batch is {start_batch}, but an epoch has {len(self)} batches"
+                    f"start_batch is {start_batch}, but an epoch has {cuts.rounds()} batches"
                 )
-            cursor.move(epoch, self._cuts.cursor_after(start_batch), restored=True)
+            cursor.move(epoch, cuts.cursor_after(start_batch), restored=True)
         elif not (cursor.restored and epoch == cursor.epoch):
             cursor.move(epoch)
 
@@ -129,7 +128,12 @@ class Loader:
             >>> [batch["x"].tolist() for batch in second]
             [[2, 3], [4, 5]]
         """
-        return self._cursor.save(self._identity)
+        cursor, pipeline = self._cursor, self._cursor.resumed or self._pipeline
+        position = {"seed": cursor.seed, "epoch": cursor.epoch, "position": cursor.position}
+        state = {"version": STATE_VERSION, **position, **copy.deepcopy(pipeline.order)}
+        if cursor.position and (sampler := pipeline.prepared.sampler) is not None:
+            state["batches"] = sampler.epoch(cursor.seed, cursor.epoch).digest
+        return state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next loop go on from a saved position, with the seed that it had.
@@ -138,12 +142,27 @@ class Loader:
             state: What `state_dict` returned, at any number of workers or ranks. It is refused if
                 the rows, or the steps that order them, have changed.
         """
-        self._cursor.load(state, self._identity)
+        seed, epoch, position = read_position(state)
+        tree = tree_for(state, written := self._prepared.written)
+        prepared = self._prepared if tree is written else prepare(tree, self._options)
+        check_order(state, prepared)
+        same_order = describe_order(prepared)["fingerprint"] == self._pipeline.order["fingerprint"]
+        # An epoch that has not begun can take other batch sizes. One of version 1 keeps its order.
+        resumes = not same_order and (position > 0 or tree._order_version == 1)
+        resumed = self._open(prepared) if resumes else None
+        if resumes and _batch_sizes(tree) != _batch_sizes(written):
+            warn(
+                f"Steps that order whole batches tie epoch {epoch} to the state's batch sizes, "
+                f"{_batch_sizes(tree)}. This pipeline's own apply from the next epoch."
+            )
+        self._cursor.seed = seed
+        self._cursor.move(epoch, position, restored=True)
+        self._cursor.resumed = resumed
 
     def stats(self) -> dict[str, Any]:
         """The rate, the time spent waiting for batches, and the time in each op, so far."""
         seek = self._seek_index.usage() if self._seek_index else None
-        return self._stats.report(self._prepared.workers, self._prefetcher.restarts, seek)
+        return self._stats.report(self._prepared.workers, self._pipeline.prefetcher.restarts, seek)
 
     def explain(self) -> str:
         """The tree before and after the passes, each rewrite, the shapes and the workers."""
@@ -152,30 +171,26 @@ class Loader:
     def close(self) -> None:
         """Stop the workers. Batches stay valid, and a later loop starts new workers."""
         self._cursor.loop = None
-        self._prefetcher.close()
-        for reader in self._readers:
-            reader.release()
+        for pipeline in filter(None, (self._pipeline, self._cursor.resumed)):
+            pipeline.close()
         if self._seek_index is not None:
             self._seek_index.save()
 
-    @cached_property
-    def _identity(self) -> Identity:
-        feeder = self._prepared.feeder
-        streamed = [step.describe() for step in feeder.steps] if feeder else []
-        return Identity.of(self._prepared.program.reader, self._cuts.samples, streamed)
-
-    def _before_loop(self, position: int) -> None:
+    def _begin_loop(self, epoch: int, position: int) -> Pipeline:
+        """The pipeline that runs the loop which is about to begin."""
+        cursor = self._cursor
+        pipeline = (cursor.resumed if epoch == cursor.epoch else None) or self._pipeline
+        for other in filter(None, (self._pipeline, cursor.resumed)):
+            if other is not pipeline:
+                other.prefetcher.close()
         if self._seek_index is not None:
             self._seek_index.save_soon()
-        _warn_of_odd_epoch(self._cuts, position)
+        if (sampler := pipeline.prepared.sampler) is not None:
+            sampler.begin_loop(position)
+            sampler.epoch(cursor.seed, epoch)
+        warn_of_odd_epoch(pipeline.prepared.cuts(cursor.seed, epoch), position)
+        return pipeline
 
 
-def _warn_of_odd_epoch(cuts: BatchCuts, position: int) -> None:
-    samples = cuts.samples
-    if samples and not cuts.rounds():
-        warn(f"drop_last leaves no batch: a step takes {cuts.stride} of {samples} samples.")
-    elif position < samples and cuts.pads(position):  # An iterable counts no samples.
-        warn(
-            f"{samples - position} samples cannot give {cuts.world_size} ranks equally many "
-            f"batches, so the last is padded. The column {VALID!r} is False for the padding."
-        )
+def _batch_sizes(tree: Node) -> list[int]:
+    return [node.size for node in walk(tree) if isinstance(node, Batch)]

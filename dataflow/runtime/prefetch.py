@@ -7,6 +7,7 @@ import os
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from dataflow.runtime.executors.base import Executor, Starter, Ticket
 from dataflow.runtime.task import Task, TaskResult
@@ -18,7 +19,8 @@ Tasks = Callable[[int, int, int], Iterator[Task]]
 class Prefetcher:
     """Starts an executor when it needs one, and closes it when it is collected, or at exit."""
 
-    def __init__(self, start: Starter, tasks: Tasks) -> None:
+    def __init__(self, start: Starter, tasks: Tasks, across_epochs: bool) -> None:
+        self._across_epochs = across_epochs
         self._start = start
         self._tasks = tasks
         self._run: _Run | None = None
@@ -41,7 +43,8 @@ class Prefetcher:
         while tickets and _start(tickets[0].task) != (seed, epoch, cursor):
             tickets.popleft().cancel()
         if not tickets:
-            run.upcoming, run.failure = _onwards(self._tasks, seed, epoch, cursor), None
+            tasks = partial(_onwards, self._tasks) if self._across_epochs else self._tasks
+            run.upcoming, run.failure = tasks(seed, epoch, cursor), None
             run.fill(1)
         return bool(tickets) and tickets[0].task.epoch == epoch
 
@@ -54,6 +57,11 @@ class Prefetcher:
         run.tickets.popleft()
         run.fill(run.executor.tasks_ahead, due=False)
         return result
+
+    def run_now(self, task: Task) -> TaskResult:
+        """Run a task out of turn, while a loop is under way."""
+        assert self._run is not None
+        return self._run.executor.submit(task).result()
 
     def close(self) -> None:
         """Stop the executor, and forget all that was under way."""

@@ -7,6 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from textwrap import indent
 
+import numpy as np
+
+from dataflow.core.rows import Context, Row
 from dataflow.core.spec import Spec
 from dataflow.errors import printable
 from dataflow.kernels import native
@@ -17,12 +20,14 @@ from dataflow.optim.base import Pass
 from dataflow.plan.batching.cuts import BatchCuts
 from dataflow.plan.batching.reader import batch_reader_of
 from dataflow.plan.explain import render
-from dataflow.plan.node import Node, walk
+from dataflow.plan.node import Node, trunk, walk
+from dataflow.plan.reader import Request
 from dataflow.plan.steps.batch import Batch
 from dataflow.runtime.executors.ray.cluster import free_cpus
 from dataflow.runtime.feeder import Feeder, split_feeder
 from dataflow.runtime.options import Options
 from dataflow.runtime.regrouper import Regrouper, split_regrouper
+from dataflow.runtime.sampler import Sampler, batch_with_sampler
 from dataflow.runtime.schedule import Schedule
 from dataflow.runtime.task import Program, Task
 
@@ -42,10 +47,32 @@ class Prepared:
     task_bytes: int  # The output of one task, as far as the specs tell.
     feeder: Feeder | None
     regrouper: Regrouper | None
+    sampler: Sampler | None
+
+    def cuts(self, seed: int, epoch: int) -> BatchCuts:
+        """How an epoch is cut. Only with a sampler can that differ between epochs."""
+        if self.sampler is None:
+            return self.schedule.cuts
+        return replace(self.schedule.cuts, samples=self.sampler.length(seed, epoch))
+
+    def row(self, position: int, seed: int) -> Row:
+        """The row at a position of epoch 0, before `on_error`."""
+        if self.sampler is None:
+            positions = np.array([position], np.int64)
+            return next(self.program.reader.read(Request(positions, positions, seed)))
+        alone = Schedule(BatchCuts(0))
+        task = next(self.sampler.tasks(alone, seed, 0, position))
+        return next(self.program.read(task.request(Context())))
+
+    def length(self, seed: int) -> int:
+        """The rows of epoch 0, over all ranks."""
+        return len(self.program.reader) if self.sampler is None else self.sampler.length(seed, 0)
 
     def tasks(self, seed: int, epoch: int, cursor: int) -> Iterator[Task]:
         if self.feeder is not None:
             return self.feeder.tasks(self.schedule, seed, epoch, cursor)
+        if self.sampler is not None:
+            return self.sampler.tasks(self.schedule, seed, epoch, cursor)
         return self.schedule.tasks(seed, epoch, cursor)
 
     def explain(self) -> str:
@@ -76,15 +103,25 @@ def prepare(written: Node, options: Options) -> Prepared:
     for rewrite in passes(options.optimize):
         tree = run(rewrite, tree)
     world_size = options.world_size or 1
-    work, feeder = split_feeder(tree)
+    work, feeder = split_feeder(tree, replaces=options.on_error == "replace")
     work, regrouper = (work, None) if world_size > 1 else split_regrouper(work)
+    sampled = batch_with_sampler(work)
     reader, batched = work.open(), work.spec.batched
-    batch_reader = batch_reader_of(reader)
-    cuts = BatchCuts(len(reader)) if batch_reader is None else batch_reader.cuts
+    cuts, sampler = BatchCuts(len(reader)), None
+    if (batch_reader := batch_reader_of(reader)) is not None:
+        cuts = batch_reader.cuts
+    if sampled is not None and sampled.sampler is not None:
+        sampler = Sampler(sampled.sampler, cuts.samples)
+    last = next(node for node in trunk(work) if not node.rowwise)
+    if isinstance(last, Batch) and (sampler or last.per_class):  # Whole batches are dealt.
+        cuts = BatchCuts(cuts.samples, 1, last.drop_last)
     cuts = replace(cuts, world_size=world_size)
     # A short epoch gets small tasks, so that all workers have some.
     rows_per_task = _MOST_ROWS if feeder else min(_MOST_ROWS, 1 + cuts.rounds() // 64)
-    schedule = Schedule(cuts, options.rank or 0, 1 if batched else rows_per_task)
+    unforeseen = any(node.drops for node in walk(work)) or bool(feeder and cuts.size == 1)
+    schedule = Schedule(
+        cuts, options.rank or 0, 1 if batched else rows_per_task, world_size > 1 and unforeseen
+    )
 
     task_bytes = _task_bytes(work, schedule.rows_per_task)
     requested = None if options.num_workers == "auto" else options.num_workers
@@ -94,12 +131,14 @@ def prepare(written: Node, options: Options) -> Prepared:
     workers = min(node.workers for node in walk(tree))
     workers = workers if requested is None else min(workers, requested)
     program = Program(reader, batched, options.on_error)
-    return Prepared(written, tree, notes, program, schedule, workers, task_bytes, feeder, regrouper)
+    return Prepared(
+        written, tree, notes, program, schedule, workers, task_bytes, feeder, regrouper, sampler
+    )
 
 
 def _task_bytes(tree: Node, rows_per_task: int) -> int:
     batches = [node for node in walk(tree) if isinstance(node, Batch)]
-    rows = [(node.n, node.child.spec) for node in batches] or [(rows_per_task, tree.spec)]
+    rows = [(node.size, node.child.spec) for node in batches] or [(rows_per_task, tree.spec)]
     return sum(count * _known_bytes(spec) for count, row in rows for spec in row.values())
 
 

@@ -21,7 +21,7 @@ class Regrouper:
     def __init__(self, tree: Node, batch: Batch) -> None:
         rows = Source(_ReceivedRows(batch.child.spec))
         upper = rewrite(tree, lambda node: node.with_children((rows,)) if node is batch else node)
-        self.cuts = BatchCuts(0, batch.n, batch.drop_last)
+        self.cuts = BatchCuts(0, batch.size, batch.drop_last)
         self._program = Program(upper.open(), batched=True)
 
     def batch(self, rows: list[RowResult], seed: int, epoch: int, cursor: int | None) -> RowResult:
@@ -37,7 +37,9 @@ class Regrouper:
 def split_regrouper(tree: Node) -> tuple[Node, Regrouper | None]:
     """The workers' part of `tree`, which ends before a batch that a filter would shorten."""
     node = next(node for node in trunk(tree) if node.drops or not node.rowwise)
-    if isinstance(node, Batch) and any(below.drops for below in walk(node)):
+    if not isinstance(node, Batch) or node.chooses_rows_by is not None:
+        return tree, None
+    if any(below.drops for below in walk(node)):
         return node.child, Regrouper(tree, node)
     return tree, None
 

@@ -14,11 +14,12 @@ class Schedule:
     cuts: BatchCuts
     rank: int = 0
     rows_per_task: int = 1  # Above 1 only for single rows, which are too cheap for a task each.
+    may_pad: bool = False  # Whether an epoch needs padding is not known in advance.
 
     def tasks(self, seed: int, epoch: int, cursor: int = 0) -> Iterator[Task]:
         """This rank's tasks from `cursor` to the end of the epoch."""
         cuts, world = self.cuts, self.cuts.world_size
-        end, padded = cuts.end(cursor), cuts.pads(cursor)
+        end, padded = cuts.end(cursor), self.may_pad or cuts.pads(cursor)
         while cursor < end:
             ends = [cuts.round_end(cursor)]
             while len(ends) < self.rows_per_task and end - ends[-1] >= world:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from dataflow.core.arrays import writable_copy
+from dataflow.core.arrays import Indices, writable_copy
 from dataflow.core.rows import Context, Faults, OnError, Row, StreamRow
 from dataflow.errors import SampleError
 from dataflow.plan.batching.reader import batch_reader_of, read_batch
@@ -36,6 +36,7 @@ class Task:
     cursors: Sequence[int | None]  # The cursor after each of its results. None ends the epoch.
     valid: bool | None = None  # In a padded epoch, whether these are real samples.
     never_empty: bool = False  # See `Faults`.
+    indices: Indices | None = None  # The rows, if a sampler chose them. Or else the positions.
     # These three are handed on to the `Context`, which explains them.
     stream_rows: Mapping[int, StreamRow] = field(default_factory=dict)
     one_at_a_time: bool = False
@@ -43,7 +44,8 @@ class Task:
 
     def request(self, context: Context) -> Request:
         positions = np.array(self.positions, np.int64)
-        return Request(positions, positions, self.seed, self.epoch, context)
+        indices = positions if self.indices is None else self.indices
+        return Request(indices, positions, self.seed, self.epoch, context)
 
 
 @dataclass
@@ -58,6 +60,7 @@ class RowResult:
     position: int = 0
     path: str | None = None
     index: int = 0
+    stands_in: bool = False  # It is padding for a batch whose rows were all left out.
 
 
 @dataclass
@@ -112,16 +115,18 @@ class Program:
         context.seek_index = self.seek_index and self.seek_index.index
         context.stream_rows, context.known_failures = task.stream_rows, task.known_failures
         context.one_at_a_time = task.one_at_a_time or bool(task.known_failures)
-        context.faults = faults = Faults(self.on_error, task.never_empty)
+        # Batches that are the rows of a zip or a concat cannot be padded one by one.
+        can_pad = not self.batched or batch_reader_of(self.reader) is not None
+        context.faults = faults = Faults(self.on_error, task.never_empty and can_pad)
         results = []
         for row, cursor in zip(self.read(task.request(context)), task.cursors, strict=True):
             result = RowResult(None, cursor, row.count, faults.handled)
             result.position, result.path, result.index = row.position, row.path, row.index
-            valid = bool(task.valid) and not faults.padded
+            result.stands_in, valid = faults.padded, bool(task.valid) and not faults.padded
             faults.handled, faults.padded = [], False
             if row.error is None:
                 result.values = writable_copy(row.values)
-                if task.valid is not None:
+                if task.valid is not None or result.stands_in:
                     result.values[VALID] = np.full(row.count, valid) if self.batched else valid
             elif not isinstance(row.error, Skipped):
                 result.error = row.error

@@ -66,6 +66,7 @@ def as_row(item: Any) -> dict[str, Any]:
 @dataclass(frozen=True, eq=False)
 class _SequenceArgs(SourceArgs):
     name = "FromSequence"
+    runs_user_code = True
     rows: Any
 
     def __eq__(self, other: object) -> bool:

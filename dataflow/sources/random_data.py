@@ -78,7 +78,7 @@ class _RandomArgs(SourceArgs):
         return _RandomReader(self.length, self.schema, self.seed)
 
 
-@dataclass
+@dataclass(eq=False)
 class _RandomReader(SourceReader):
     length: int
     schema: Schema

@@ -17,7 +17,7 @@ import torch.utils.data
 
 from dataflow.core.rows import Context, Faults, OnError
 from dataflow.dataset import Dataset
-from dataflow.errors import warn
+from dataflow.errors import PlanError, warn
 from dataflow.kernels import native
 from dataflow.plan.node import require_length
 from dataflow.plan.reader import Request, readers
@@ -84,7 +84,13 @@ class TorchDataset(torch.utils.data.Dataset[Any]):
         self._options = read_options("TorchDataset", self._arguments, num_workers=0, timeout=None)
         require_length(dataset.node)
         self._dataset = dataset
-        self._program = prepare(dataset.node, self._options).program
+        prepared = prepare(dataset.node, self._options)
+        if prepared.sampler is not None:
+            raise PlanError(
+                "a TorchDataset has no epochs in which to ask batch's sampler",
+                "leave .batch out, and give the sampler to the DataLoader as batch_sampler",
+            )
+        self._program = prepared.program
         for reader in readers(self._program.reader):
             reader.acquire()  # Here, so that a cache outlives the workers of each epoch.
         self._selection = Selection(columns, dataset.spec)

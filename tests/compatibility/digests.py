@@ -43,14 +43,20 @@ def ranks(options):
     return [{**options, "rank": rank} for rank in range(world_size)] if world_size else [options]
 
 
-def epochs(dataset, most=None, **options):
+def _without(columns, batches):
+    return [{name: batch[name] for name in batch if name not in columns} for batch in batches]
+
+
+def epochs(dataset, most=None, ignored=(), **options):
     """For each rank in turn, a line for each of two epochs, with a digest of each batch."""
     lines = []
     for own in ranks(options):
         with open_loader(dataset, **own) as loader:
             for epoch in range(2):
                 loader.set_epoch(epoch)
-                lines.append(" ".join(map(digest, itertools.islice(loader, most))))
+                lines.append(
+                    " ".join(map(digest, _without(ignored, itertools.islice(loader, most))))
+                )
     return lines
 
 
@@ -62,13 +68,13 @@ def config_epochs(file, root):
     return epochs(df.from_yaml(file, **variables), 1 if file.stem == "demo" else 4, seed=0)
 
 
-def rest_of_epoch(dataset, state, **options):
+def rest_of_epoch(dataset, state, ignored=(), **options):
     """For each rank, the ids of the rows that follow `state`, and a digest of their batches."""
     results = []
     for own in ranks(options):
         with open_loader(dataset, **own, seed=99) as loader:  # The state's seed must win.
             loader.load_state_dict(state)
-            batches = list(loader)
+            batches = _without(ignored, loader)
         results.append({"rows": " | ".join(map(_ids, batches)), "digest": digest(batches)})
     return results
 

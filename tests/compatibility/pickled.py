@@ -97,7 +97,8 @@ def outcome(thing, root, op_input=None):
             return digest([thing[index] for index in range(len(thing))])
     if isinstance(thing, Loader):
         with thing:
-            return digest([list(thing), list(thing), thing.state_dict()])
+            batches, state = [list(thing), list(thing)], thing.state_dict()
+            return digest([*batches, [state[name] for name in ("seed", "epoch", "position")]])
     if isinstance(thing, df.SampleError):
         path = os.path.relpath(thing.path, root)
         return [path, thing.index, thing.op, thing.reason, thing.remedy, repr(thing.cause)]

@@ -4,6 +4,7 @@ import pytest
 
 import dataflow as df
 from tests.compatibility import releases
+from tests.compatibility.changes import added_columns, with_released_order
 from tests.compatibility.digests import config_epochs, epochs
 from tests.test_docs import ROOT
 
@@ -19,7 +20,8 @@ def test_configs(release, name, expected, root):
 @pytest.mark.parametrize("release, name, expected", releases.entries("batches.json"))
 def test_pipelines(release, name, expected, pipelines):
     dataset, options = pipelines[name]
-    assert epochs(dataset, **options) == expected
+    dataset = with_released_order(release, name, dataset)
+    assert epochs(dataset, ignored=added_columns(release, name), **options) == expected
 
 
 @pytest.mark.parametrize(
@@ -36,15 +38,12 @@ def test_pipelines(release, name, expected, pipelines):
 def test_pipelines_in_workers(name, executor, pipelines):
     dataset, options = pipelines[name]
     found = epochs(dataset, **options, num_workers=2, executor=executor)
-    for file in releases.files("batches.json"):
-        assert found == releases.read(file)[name]
+    assert found == epochs(dataset, **options)
 
 
 @pytest.mark.parametrize("release, name, text", releases.entries("to-yaml.json"))
 def test_configs_that_to_yaml_wrote(release, name, text, root, tmp_path):
     file = tmp_path / "written.yaml"
     file.write_text(text.replace(releases.ROOT_MARK, str(root)), "utf-8")
-    assert (
-        epochs(df.from_yaml(file, allow_import=True))
-        == releases.read(release / "batches.json")[name]
-    )
+    dataset = with_released_order(release, name, df.from_yaml(file, allow_import=True))
+    assert epochs(dataset) == releases.read(release / "batches.json")[name]

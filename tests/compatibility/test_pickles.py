@@ -15,6 +15,7 @@ import dataflow as df
 from dataflow import ops
 from dataflow.torch import TorchDataset
 from tests.compatibility import pickled, releases
+from tests.compatibility.changes import with_released_order
 
 pytestmark = pytest.mark.filterwarnings("ignore::dataflow.DataflowWarning")
 PUBLIC_PATHS = {"dataflow", "dataflow.torch"}
@@ -45,8 +46,9 @@ def modules_named(data):
 def test_a_pickle_loads_and_is_saved_again_with_public_paths(release, name, entry, archives, root):
     op_input, expected = entry
     again = pickle.dumps(thing := pickled.load(name, archives[release][name]))
-    assert pickled.outcome(thing, root, op_input) == expected
-    assert pickled.outcome(pickle.loads(again), root, op_input) == expected
+    for loaded in thing, pickle.loads(again):
+        loaded = with_released_order(release, name.rpartition("/")[2].partition(".")[0], loaded)
+        assert pickled.outcome(loaded, root, op_input) == expected
     if not name.startswith(("passes/", "errors/", "own/03")):  # Those hold values, not pipelines.
         assert modules_named(again) | modules_named(pickle.dumps(thing)) <= PUBLIC_PATHS
 

@@ -7,6 +7,7 @@ these expectations are kept apart from those of test_batches.py, and are never r
 import pytest
 
 from tests.compatibility import releases
+from tests.compatibility.changes import added_columns
 from tests.compatibility.digests import rest_of_epoch
 
 
@@ -15,4 +16,7 @@ def test_a_state_delivers_the_rest_of_its_epoch(release, name, cases, pipelines)
     dataset, options = pipelines[name]
     for case in cases:
         resumed = {**options, "world_size": case["world_size"]}
-        assert rest_of_epoch(dataset, case["state"], **resumed) == case["rest"]
+        assert (
+            rest_of_epoch(dataset, case["state"], added_columns(release, name), **resumed)
+            == case["rest"]
+        )

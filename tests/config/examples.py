@@ -138,5 +138,9 @@ def pipelines():
         folder.mix(folder.shuffle(), weights=[3, 0.5], length=7).mix([folder]),
         folder.split([0.9, 0.1], seed=2, stratify="label")[1].split({"a": 0.5, "no": 0.5})["no"],
         folder.sample([1, 0.5, 0], length=9).sample("weight").sample(balanced=True),
+        folder.with_index()[[3, -1]][::-2][np.array([True])].sample(length=4),
+        folder.kfold(3, 1, "label", "path")[2][1].split([0.5, 0.5], group="path")[0].kfold(2)[0][0],
+        folder.batch(4, per_class=2),
+        folder.batch(sampler=[[0, 2], [1]]),
         folder.cache().map(same).cache("/scratch/a ${b}", max_bytes=1 << 40),
     ]

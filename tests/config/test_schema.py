@@ -60,7 +60,7 @@ def test_it_accepts_the_configs_and_all_that_is_written(validator):
     "mistake",
     [
         "steps: [shufle]",
-        "steps: [batch]",
+        "steps: [take]",
         "steps: [batch: many]",
         "steps: [map: [Flip]]",
         "steps: [map: [Resize: {sise: 3}]]",

@@ -117,8 +117,8 @@ def test_a_stored_state_of_version_1_resumes(tmp_path):
     loader = dataset.loader(num_workers=0)
     loader.load_state_dict(stored["state"])
     assert [Path(path).name for batch in loader for path in batch["path"]] == stored["rest"]
-    with pytest.raises(df.DataflowError, match="version 2"):
-        loader.load_state_dict({**stored["state"], "version": 2})
+    with pytest.raises(df.DataflowError, match="version 3"):
+        loader.load_state_dict({**stored["state"], "version": 3})
 
 
 def test_prefetch_is_bounded_and_runs_into_the_next_epoch():

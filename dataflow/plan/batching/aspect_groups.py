@@ -15,7 +15,7 @@ from dataflow.core import layouts
 from dataflow.core.arrays import Array, Indices
 from dataflow.errors import PlanError
 from dataflow.kernels.decode.open_image import open_image
-from dataflow.plan.reader import OrderReader, Reader, Request
+from dataflow.plan.reader import EpochOrderReader, Reader, Request
 from dataflow.plan.source import SourceReader, gather, source_readers
 
 ASPECT_EDGES = tuple(2 ** (step / 3) for step in range(-3, 4))
@@ -24,7 +24,7 @@ _UNKNOWN = -1  # The bin of damaged images, which are reported when their batch 
 _measured: WeakKeyDictionary[Reader, dict[tuple[str, ...], Array]] = WeakKeyDictionary()
 
 
-class GroupedReader(OrderReader):
+class GroupedReader(EpochOrderReader):
     """Each run of `size` rows comes from one bin of width / height, but for the bins' leftovers,
     which end the epoch. `names` are those that the image may have in its source."""
 
@@ -42,16 +42,9 @@ class GroupedReader(OrderReader):
                 "batch's group_by finds no image to measure in the source",
                 "let the source give the images, and put it first in a zip; or leave group_by out",
             )
-        self._last: tuple[tuple[int, int], Indices] | None = None
 
     def identity(self) -> Any:
         return ["group", self.size, self.edges, self.child.identity()]
-
-    def locate(self, request: Request) -> Indices:
-        last, key = self._last, (request.seed, request.epoch)
-        if last is None or last[0] != key:
-            last = self._last = key, self._order(*key)
-        return last[1][request.indices]
 
     def _bins(self, seed: int, epoch: int) -> Array:
         rows = np.arange(len(self))
@@ -61,8 +54,8 @@ class GroupedReader(OrderReader):
             Request(rows, rows, seed, epoch),
         )
 
-    def _order(self, seed: int, epoch: int) -> Indices:
-        bins = self._bins(seed, epoch)
+    def epoch_order(self, request: Request) -> Indices:
+        bins = self._bins(request.seed, request.epoch)
         full, leftovers = [], []
         for number in range(_UNKNOWN, len(self.edges) + 1):
             members = np.flatnonzero(bins == number)

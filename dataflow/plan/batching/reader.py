@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +23,9 @@ _BATCH_KEY = -1  # Keeps a batch's draws apart from those of its first sample.
 class BatchReader(UnaryReader):
     """`new_collator` is given the number of samples, and the way to allocate the batch."""
 
+    whole = False  # Ranks get its batches whole, since only their own rows belong together.
+    nested = False  # Another `batch` follows.
+
     def __init__(
         self,
         child: Reader,
@@ -38,13 +42,20 @@ class BatchReader(UnaryReader):
     def blocks(self) -> None:
         return None
 
+    def stored_order(self) -> None:
+        return None
+
+    def order_parameters(self) -> Any:
+        return [self.cuts.size, self.cuts.drop_last]
+
     def routes(self, request: Request) -> list[Route]:
         """The request for the samples of each batch."""
         routes, size = [], self.cuts.size
-        for index, position in zip(request.indices.tolist(), request.positions, strict=True):
+        for number, index in enumerate(request.indices.tolist()):
             offsets = np.arange(self.cuts.round_end(index * size) - index * size)
-            indices, positions = index * size + offsets, position * size + offsets
-            routes.append(Route(self.child, replace(request, indices=indices, positions=positions)))
+            indices, positions = index * size + offsets, request.positions[number] * size + offsets
+            members = replace(request, indices=indices, positions=positions)
+            routes.append(Route(self.child, members, np.full(len(offsets), number)))
         return routes
 
     def read(self, request: Request) -> Iterator[Row]:
@@ -54,7 +65,7 @@ class BatchReader(UnaryReader):
         """The batch of the samples that `request` names, or the first of them that has an error."""
         collator = self.new_collator(len(request.indices), request.context.allocate)
         members = []
-        for row in read_members(self.child, replace(request, sinks=collator.sinks())):
+        for row in read_members(self.child, replace(request, sinks=collator.sinks()), self.nested):
             if row.error is None:
                 began = time.perf_counter()
                 try:
@@ -85,7 +96,7 @@ def batch_reader_of(reader: Reader) -> BatchReader | None:
     """
     while isinstance(reader, RowwiseReader):
         reader = reader.child
-    return reader if isinstance(reader, BatchReader) else None
+    return reader if isinstance(reader, BatchReader) and not reader.whole else None
 
 
 def read_batch(reader: Reader, request: Request) -> Row:

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dataflow.core.rows import Row
-from dataflow.plan.caching.numbering import Numbering
+from dataflow.errors import PlanError
+from dataflow.plan.order.numbering import Numbering
 from dataflow.plan.reader import Reader, Request, UnaryReader
 from dataflow.plan.recovery import Skipped
 
@@ -23,7 +24,13 @@ class CacheReader(UnaryReader):
 
     def __init__(self, child: Reader, open_store: Callable[[int], Store]) -> None:
         super().__init__(child)
-        self._numbering = Numbering(child)
+        self._numbering = Numbering(child, whole_zips=True)
+        if self._numbering.pairs_vary():
+            raise PlanError(
+                "cache stands after a zip with a shuffled input, which pairs other rows in each "
+                "epoch",
+                "cache each input before the zip, or shuffle after it",
+            )
         self._open_store = open_store
         self._opening = threading.Lock()
         self._store: Store | None = None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -58,6 +59,11 @@ class Blocks:
     @property
     def counts(self) -> Indices:
         return np.diff(self.ends, prepend=0)
+
+    def digest(self) -> str:
+        """Stands for the layout in a state's fingerprint."""
+        layout = np.concatenate([self.ends, self.sizes]).astype("<i8")
+        return hashlib.sha256(layout.data).hexdigest()
 
     def rows_of(self, number: int) -> range:
         return range(self.ends[number - 1] if number else 0, self.ends[number])

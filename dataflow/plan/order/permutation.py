@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -12,13 +13,30 @@ from dataflow.core.rng import Keys, derive, derive_all, random_order
 # A Feistel network over few bits is measurably uneven, and a table this short is cheap.
 _LONGEST_TABLE = 1 << 16
 _ROUNDS = 6
-_table = lru_cache(maxsize=8)(random_order)
+_KEPT_TABLES = 8  # A shuffle below a repeat has an order for each pass.
+
+
+class Permutations:
+    """The random orders of `range(length)`. Each shuffle has its own, and keeps its latest."""
+
+    def __init__(self, length: int) -> None:
+        self._length = length
+        self._table = lru_cache(_KEPT_TABLES)(lambda key: random_order(length, key).astype("u2"))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Permutations, (self._length,)
+
+    def at(self, indices: Indices, key: int) -> Indices:
+        """`permute`, for an order that is looked up again and again."""
+        if self._length > _LONGEST_TABLE:
+            return permute(indices, self._length, key)
+        return self._table(key)[indices].astype(np.int64)
 
 
 def permute(indices: Indices, length: int, key: int) -> Indices:
     """The entries at `indices` of the random order of `range(length)` that `key` chooses."""
     if length <= _LONGEST_TABLE:
-        return _table(length, key)[indices]
+        return random_order(length, key)[indices]
     bits = (length - 1).bit_length()
     values = _feistel(indices.astype(np.uint64), bits, key)
     # Walking a cycle until it is back in range keeps the map one-to-one.

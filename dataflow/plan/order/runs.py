@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -26,13 +27,17 @@ class RunsReader(Reader):
     def find(self, indices: Indices) -> tuple[Indices, Indices]:
         """The number of each row's run, and the row's index in that run."""
 
+    def order_parameters(self) -> Any:
+        return [self.salt]
+
     def routes(self, request: Request) -> list[Route]:
         runs, indices = self.find(request.indices)
         routes = []
         for run in np.unique(runs).tolist() or [0]:
             rows = np.flatnonzero(runs == run)
             part = request.part(rows).at(indices[rows]).for_input(run and derive(self.salt, run))
-            routes.append(Route(self.inputs[run % len(self.inputs)], part, rows))
+            number = run % len(self.inputs)
+            routes.append(Route(self.inputs[number], part, rows, number))
         return routes
 
     def read(self, request: Request) -> Iterator[Row]:
@@ -45,5 +50,7 @@ class RunsReader(Reader):
             yield row
 
     def column(self, request: Request, name: str) -> Array | None:
-        values: Array | None = merge(self.routes(request), lambda run, part: run.column(part, name))
+        values: Array | None = merge(
+            self.routes(request), lambda r: r.reader.column(r.request, name)
+        )
         return values

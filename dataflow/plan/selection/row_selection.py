@@ -10,7 +10,8 @@ import hashlib
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -21,6 +22,10 @@ from dataflow.plan.order.blocks import Blocks
 from dataflow.plan.reader import OrderReader, Reader, Request
 from dataflow.plan.source import Source
 from dataflow.plan.steps.concat import Concat
+from dataflow.plan.steps.repeat_samples import RepeatSamples
+from dataflow.plan.steps.with_index import WithIndex
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -28,28 +33,31 @@ class ScanningNode(OrderNode):
     """A step that looks at every row when it is first opened."""
 
     # What the look found. The passes copy nodes for each loader, and the copies share this list.
-    _memo: list[Any] = field(default_factory=list, kw_only=True, compare=False, repr=False)
+    _memo: list[Any] = field(
+        default_factory=list, kw_only=True, compare=False, repr=False, metadata={"pickled": False}
+    )
 
+    @cached_property
     def fixed_input(self) -> Node:
         """The input without its shuffles and repeats, whose rows are the same in every epoch."""
         if self.child.spec.batched and self.reads:
             raise PlanError(f"{self.method} needs single samples", "put it before .batch")
-        if (tree := without_reordering(self.child)) is None:
-            raise PlanError(
-                f"{self.method} needs the same rows in every epoch, and its input draws others",
-                f"put {self.method} before mix, sample and any shuffle that is taken from, "
-                "zipped or batched",
-            )
-        return tree
+        require_fixed_rows(self.method, self.child)
+        return without_reordering(self.child)
 
-    def once(self, tree: Node, compute: Callable[[], Array], rule: object = None) -> Array:
-        """`compute()`, unless it has been done for the rows of `tree` and the same `rule`."""
-        origins = [node.args for node in walk(tree) if isinstance(node, Source)]
-        key = [origins, tree.open().identity(), self.reads]
-        if not self._memo or self._memo[0] != key or self._memo[1] is not rule:
-            self._memo[:] = key, rule, compute()
-        result: Array = self._memo[2]
+    def remember(self, key: object, compute: Callable[[], T]) -> T:
+        """`compute()`, unless this node or a copy of it has done that for an equal `key`."""
+        for known, result in self._memo:
+            if known == key:
+                return result  # type: ignore[no-any-return]
+        self._memo.append((key, result := compute()))
         return result
+
+    def once(self, name: str, compute: Callable[[], T]) -> T:
+        """`compute()`, unless it has been done under that name for the rows of `fixed_input`."""
+        tree = self.fixed_input
+        sources = [node.args for node in walk(tree) if isinstance(node, Source)]
+        return self.remember((name, sources, tree.open().identity(), self.reads), compute)
 
 
 @dataclass(frozen=True)
@@ -57,15 +65,25 @@ class SubsetNode(ScanningNode):
     """Keeps some of its rows, in their order."""
 
     @abstractmethod
-    def kept(self, tree: Node) -> Array:
-        """Whether each row of `tree`, which is the `fixed_input`, is kept."""
+    def kept(self) -> Array:
+        """Whether each row of `fixed_input` is kept."""
 
     def open(self) -> Reader:
-        return self.lowered().open()
+        return self.lowered.open()
 
+    @cached_property
+    def _kept(self) -> Array:
+        return self.kept()
+
+    @cached_property
     def lowered(self) -> Node:
-        """The same rows from a tree in which the choice is made and stands below the shuffles."""
-        return _keep_below_reordering(self.child, self.kept(self.fixed_input()))
+        """The same rows from a tree in which the choice is made, and stands below the shuffles."""
+        return _keep_below_reordering(self.child, self._kept)
+
+    @cached_property
+    def fixed(self) -> Node:
+        """`lowered`, without its shuffles and repeats."""
+        return _keep_below_reordering(self.fixed_input, self._kept)
 
 
 def is_random(tree: Node) -> bool:
@@ -73,14 +91,45 @@ def is_random(tree: Node) -> bool:
     return any(node.random for node in walk(tree))
 
 
-def without_reordering(node: Node) -> Node | None:
-    """The rows without shuffles and repeats, or None if other rows come in each epoch."""
+def has_fixed_rows(node: Node) -> bool:
+    """Whether every epoch has the same rows, in whatever order."""
+    if _commutes_with_subset(node):
+        return all(map(has_fixed_rows, node.children))
+    return not is_random(node)
+
+
+def require_fixed_rows(step: str, tree: Node) -> None:
+    if not has_fixed_rows(tree):
+        raise PlanError(
+            f"{step} needs the same rows in every epoch, and its input draws others",
+            f"put {step} before mix, sample and any shuffle that is taken from, zipped or batched",
+        )
+
+
+def without_reordering(node: Node) -> Node:
+    """The rows of a tree that `has_fixed_rows`, without its shuffles and repeats."""
+    if isinstance(node, SubsetNode) and not node.drops:
+        return node.fixed
     if node.reorders:
         return without_reordering(node.children[0])
-    if not _commutes_with_subset(node):
-        return None if is_random(node) else node
-    children = [tree for tree in map(without_reordering, node.children) if tree is not None]
-    return node.with_children(tuple(children)) if len(children) == len(node.children) else None
+    return _map_commuting_inputs(node, without_reordering)
+
+
+def without_shuffles(node: Node) -> Node:
+    """The same rows, each as often, without those shuffles that decide only their order."""
+    if isinstance(node, SubsetNode) and not node.drops:
+        return without_shuffles(node.lowered)
+    if isinstance(node, RepeatSamples) and node.keep_length:
+        return node
+    if node.reorders and node.random:
+        return without_shuffles(node.children[0])
+    return _map_commuting_inputs(node, without_shuffles)
+
+
+def _map_commuting_inputs(node: Node, change: Callable[[Node], Node]) -> Node:
+    if isinstance(node, _Picked) or not _commutes_with_subset(node):
+        return node
+    return node.with_children(tuple(map(change, node.children)))
 
 
 def _commutes_with_subset(node: Node) -> bool:
@@ -88,31 +137,44 @@ def _commutes_with_subset(node: Node) -> bool:
     return node.rowwise or node.reorders or isinstance(node, Concat | SubsetNode | _Picked)
 
 
-def _keep_below_reordering(node: Node, kept: Array) -> Node:
-    if not (_commutes_with_subset(node) and any(below.reorders for below in walk(node))):
-        return _Picked(node, kept)
+def _keep_below_reordering(node: Node, kept: Array, numberings: int = 0) -> Node:
+    reordered = _commutes_with_subset(node) and any(below.reorders for below in walk(node))
+    if not reordered or isinstance(node, _Picked):  # That is as low as it can go already.
+        return _Picked(node, kept, numberings)
     if isinstance(node, SubsetNode):
-        return _keep_below_reordering(node.lowered(), kept)
-    if isinstance(node, _Picked):  # It is already as low as it can go.
-        return _Picked(node, kept)
-    lengths = [len((without_reordering(child) or child).open()) for child in node.children[:-1]]
-    parts = np.split(kept, np.cumsum(lengths, dtype=np.int64))
-    return node.with_children(tuple(map(_keep_below_reordering, node.children, parts)))
+        return _keep_below_reordering(node.lowered, kept, numberings)
+    numberings += isinstance(node, WithIndex)
+    lengths = [len(without_reordering(child).open()) for child in node.children[:-1]]
+    parts = zip(node.children, np.split(kept, np.cumsum(lengths, dtype=np.int64)), strict=True)
+    return node.with_children(tuple(_keep_below_reordering(*part, numberings) for part in parts))
 
 
 @dataclass(frozen=True, eq=False)
 class _Picked(UnaryNode):
     kept: Array
+    numberings: int  # See `Reader.hidden_from`.
+
+    @cached_property
+    def _rows(self) -> tuple[Indices, str]:
+        return np.flatnonzero(self.kept), hashlib.sha256(np.packbits(self.kept).data).hexdigest()
+
+    def with_children(self, children: tuple[Node, ...]) -> Node:
+        node = super().with_children(children)
+        vars(node)["_rows"] = self._rows
+        return node
 
     def open(self) -> Reader:
-        return _PickedReader(self.child.open(), self.kept)
+        reader = PickedReader(self.child.open(), *self._rows)
+        reader.hidden_from = self.numberings
+        return reader
 
 
-class _PickedReader(OrderReader):
-    def __init__(self, child: Reader, kept: Array) -> None:
+class PickedReader(OrderReader):
+    """Gives the `rows` of its input, for which `digest` stands in a state's fingerprint."""
+
+    def __init__(self, child: Reader, rows: Indices, digest: str) -> None:
         super().__init__(child)
-        self.rows = np.flatnonzero(kept)
-        self.digest = hashlib.sha256(np.packbits(kept).data).hexdigest()
+        self.rows, self.digest = rows, digest
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -123,6 +185,18 @@ class _PickedReader(OrderReader):
     def blocks(self) -> Blocks | None:
         blocks = self.child.blocks()
         return None if blocks is None else blocks.picked(self.rows)
+
+    def stored_order(self) -> tuple[Blocks, Indices] | None:
+        blocks, inner = self.child.blocks(), self.child.stored_order()
+        if blocks is not None:
+            places = self.rows
+        elif inner is not None:
+            blocks, places = inner[0], np.argsort(inner[1])[self.rows]
+        else:
+            return None
+        order = np.argsort(places, kind="stable")
+        picked = blocks.picked(places[order])
+        return None if picked is None else (picked, order)
 
     def identity(self) -> Any:
         return ["picked", self.digest, self.child.identity()]

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from numbers import Number
 from typing import Any
 
 import numpy as np
 
 from dataflow.core.arrays import Array, Indices
-from dataflow.core.rows import Context
+from dataflow.core.rows import Row
 from dataflow.errors import PlanError
-from dataflow.plan.node import Node
-from dataflow.plan.reader import Request, readers
+from dataflow.plan.node import Node, walk
+from dataflow.plan.reader import Reader, Request, readers
+from dataflow.plan.source import Source
 from dataflow.plan.steps.select import Select
 
 _ROWS_AT_ONCE = 1 << 16
+_PROBED_ROWS = 1024
 
 
 def narrow(node: Node, columns: Iterable[str]) -> Node:
@@ -32,22 +36,84 @@ def index_chunks(length: int) -> Iterator[Indices]:
 
 def scan(tree: Node, names: Sequence[str]) -> Iterator[Sequence[Any]]:
     """The values of `names` in each row of a tree."""
-    reader = narrow(tree, names).open()
-    context = Context()
-    try:
+    for columns in _scan_chunks(narrow(tree, names), names, seed=0):
+        yield from zip(*columns, strict=True)
+
+
+def _scan_chunks(tree: Node, names: Sequence[str], seed: int) -> Iterator[list[Any]]:
+    """For each run of rows, the values of each column: as an array, or else as a list."""
+    with _opened(tree) as reader:
         for indices in index_chunks(len(reader)):
-            request = Request(indices, indices, context=context)
+            request = Request(indices, indices, seed)
             columns: list[Any] = [reader.column(request, name) for name in names]
-            if all(column is not None for column in columns):
-                yield from zip(*columns, strict=True)
-                continue
-            for row in reader.read(request):
-                if row.error is not None:
-                    raise row.error from row.error.cause
-                yield [row.values[name] for name in names]
+            if any(column is None for column in columns):
+                rows = [_values(row, names) for row in reader.read(request)]
+                columns = [list(column) for column in zip(*rows, strict=True)]
+            yield columns
+
+
+def _values(row: Row, names: Sequence[str]) -> list[Any]:
+    if row.error is not None:
+        raise row.error from row.error.cause
+    return [row.values[name] for name in names]
+
+
+@contextmanager
+def _opened(tree: Node) -> Iterator[Reader]:
+    reader = tree.open()
+    try:
+        yield reader
     finally:
         for below in readers(reader):
             below.release()
+
+
+def is_drawn(tree: Node, names: Sequence[str]) -> bool:
+    """Whether some of these columns come from random draws.
+
+    A function that draws may still pass a column on unchanged, so this compares the columns of
+    up to `_PROBED_ROWS` rows under two draws.
+    """
+    tree = narrow(tree, names)
+    sources = (node.args for node in walk(tree) if isinstance(node, Source))
+    if not (tree.draws or any(source.runs_user_code for source in sources)):
+        return False
+    with _opened(tree) as reader:
+        # Runs of neighbours cost few stored blocks.
+        starts = np.linspace(0, max(0, len(reader) - _PROBED_ROWS // 8), 8).astype(np.int64)
+        indices = np.unique(starts[:, None] + np.arange(min(len(reader), _PROBED_ROWS // 8)))
+        first, second = (reader.read(Request(indices, indices + n * len(reader))) for n in (0, 1))
+        pairs = ((a.values, b.values) for a, b in zip(first, second, strict=True))
+        return any(a and b and not _equal(a, b) for a, b in pairs)
+
+
+def _equal(one: Any, other: Any) -> bool:
+    if isinstance(one, dict) and isinstance(other, dict):
+        one, other = list(one.items()), list(other.items())
+    if isinstance(one, list | tuple) and isinstance(other, list | tuple):
+        return len(one) == len(other) and all(map(_equal, one, other))
+    if not isinstance(one, np.ndarray | np.generic | Number | str | bytes):
+        # Other objects may be unequal only because they are two.
+        return type(one) is type(other)
+    return bool(np.array_equal(left := np.asarray(one), other, equal_nan=left.dtype.kind in "fc"))
+
+
+def read_column(tree: Node, name: str, seed: int) -> Array:
+    """A whole column in the order of epoch 0. Values of unequal shapes give an array of objects."""
+    # Narrowing renumbers the draws, so a random column comes from the tree as it is.
+    tree = Select(tree, (name,)) if is_drawn(tree, [name]) else narrow(tree, [name])
+    chunks = [columns[0] for columns in _scan_chunks(tree, [name], seed)]
+    if chunks and all(isinstance(chunk, np.ndarray) for chunk in chunks):
+        return np.concatenate(chunks)
+    values, spec = [value for chunk in chunks for value in chunk], tree.spec[name]
+    if not values:
+        return np.empty((0, *(spec.fixed_shape or ())), spec.dtype)
+    texts = {isinstance(value, str) for value in values}
+    # NumPy would turn numbers among text into text, and cut the zeros off the end of bytes.
+    if len(texts) == 1 and not any(isinstance(value, bytes) for value in values):
+        with suppress(ValueError):
+            return np.array(values)
+    return np.fromiter(values, object, len(values))
 
 
 def group_numbers(tree: Node, name: str) -> Array:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
 
@@ -16,7 +16,9 @@ from dataflow.plan.batching.collate import Collation, Collator, UserCollator
 from dataflow.plan.batching.cuts import BatchCuts
 from dataflow.plan.batching.reader import BatchReader
 from dataflow.plan.node import Node, UnaryNode, walk
-from dataflow.plan.reader import Reader
+from dataflow.plan.reader import Reader, readers
+
+_WAYS = ("group_by", "per_class", "sampler")
 
 
 @dataclass(frozen=True)
@@ -25,21 +27,27 @@ class Batch(UnaryNode):
 
     Args:
         child: The node whose rows it takes.
-        n, drop_last, pad, lists, collate, group_by: As in `Dataset.batch`.
+        n, drop_last, pad, lists, collate, group_by, per_class, sampler: As in `Dataset.batch`.
         workers: As in `Node`.
     """
 
     method = "batch"
-    n: int
+    n: int | None = None
     drop_last: bool = False
     pad: float | Mapping[str, float] | None = None
     lists: tuple[str, ...] | None = None
     collate: Callable[..., Mapping[str, Any]] | None = None
     group_by: Literal["aspect_ratio"] | tuple[float, ...] | None = None
+    per_class: int | None = None
+    sampler: Iterable[Any] | None = None
+    # The size for which `group_by` orders the rows, to finish an epoch that began at that size.
+    _group_size: int | None = field(
+        default=None, kw_only=True, compare=False, repr=False, metadata={"pickled": False}
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "n", checks.whole_number("batch's size", self.n, 1))
+        self._check_members()
         checks.flag("batch's drop_last", self.drop_last)
         fills = self.pad.values() if isinstance(self.pad, Mapping) else [self.pad]
         for fill in () if self.pad is None else fills:
@@ -58,6 +66,40 @@ class Batch(UnaryNode):
                 "batch's group_by, unless it lists edges,", self.group_by, ["aspect_ratio"]
             )
 
+    def _check_members(self) -> None:
+        """Checks the arguments that say which rows make a batch."""
+        if sum(getattr(self, way) is not None for way in _WAYS) > 1:
+            raise ArgumentError("batch takes only one of group_by, per_class and sampler")
+        if self.sampler is None:
+            object.__setattr__(self, "n", checks.whole_number("batch's size", self.n, 1))
+        elif self.n is not None:
+            raise ArgumentError("batch's sampler decides each batch's size", "leave n out")
+        elif isinstance(self.sampler, Iterator | str) or not isinstance(self.sampler, Iterable):
+            raise ArgumentTypeError(
+                f"batch's sampler must be looped over in each epoch, and is {self.sampler!r:.80}",
+                "give a batch sampler, or a list of lists of indices",
+            )
+        if self.per_class is not None:
+            k = checks.whole_number("batch's per_class", self.per_class, 1)
+            object.__setattr__(self, "per_class", k)
+            if self.size % k:
+                raise ArgumentError(f"batch's per_class={k} must divide its size, {self.n}")
+
+    @property
+    def chooses_rows_by(self) -> str | None:
+        """The argument that says which rows make a batch, if they are not simply the next."""
+        return next((way for way in _WAYS if getattr(self, way) is not None), None)
+
+    @property
+    def size(self) -> int:
+        """The samples in a full batch. With a sampler it is a guess, which only sizes memory."""
+        guess = getattr(self.sampler, "batch_size", None)
+        return self.n or (guess if isinstance(guess, int) and guess > 0 else 1)
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return () if self.per_class is None else ("label",)
+
     @property
     def draws(self) -> int:
         return self.child.draws + (self.collate is not None)
@@ -67,30 +109,67 @@ class Batch(UnaryNode):
         # Padding that is added after normalising has another value than padding added before.
         return self.pad is None and self.collate is None
 
+    @property
+    def random(self) -> bool:  # type: ignore[override]
+        return self.per_class is not None
+
     def writes(self, name: str) -> bool:
         return self.collate is not None
 
     def infer(self) -> RowSpec:
+        self.child.spec.having(self.reads)
         if self.collate is None:
             return self._collation().spec()
         return replace(self.child.spec.rewritten(), batched=True)
 
     def open(self) -> Reader:
-        child = self.child.open()
-        if self.group_by is not None:
-            if not self.child.sized or self.child.spec.batched:
-                raise PlanError("batch's group_by needs single samples, and to know their number")
-            edges = ASPECT_EDGES if isinstance(self.group_by, str) else self.group_by
-            child = GroupedReader(child, self.n, edges, _image_names(self.child))
-        cuts = BatchCuts(len(child), self.n, self.drop_last, self.group_by is not None)
+        child = self._open_rows()
+        for below in readers(child):
+            if isinstance(below, BatchReader):
+                below.nested = True
+        cuts = BatchCuts(len(child), self.size, self.drop_last, self.group_by is not None)
         if self.collate is None:
-            return BatchReader(child, cuts, partial(Collator, self._collation()))
-        function, draw_id = UserFunction(self.collate), self.child.draws
-        return BatchReader(child, cuts, lambda *_: UserCollator(function, draw_id))
+            reader = BatchReader(child, cuts, partial(Collator, self._collation()))
+        else:
+            function, draw_id = UserFunction(self.collate), self.child.draws
+            reader = BatchReader(child, cuts, lambda *_: UserCollator(function, draw_id))
+        reader.whole = self.per_class is not None
+        return reader
+
+    def _open_rows(self) -> Reader:
+        """The input's rows, in the order in which they go into batches."""
+        if (way := self.chooses_rows_by) is None:
+            return self.child.open()
+        # Grouping needs only the rows before a filter on pixels, which then shortens the batches.
+        needed = [n for n in walk(self.child) if way != "group_by" or not n.children]
+        if self.child.spec.batched or not all(node.sized for node in needed):
+            raise PlanError(
+                f"batch's {way} needs single samples, and to know their number",
+                "use a source with a length, and filter on columns other than the image",
+            )
+        if self.group_by is not None:
+            edges = ASPECT_EDGES if isinstance(self.group_by, str) else self.group_by
+            size = self._group_size or self.size
+            return GroupedReader(self.child.open(), size, edges, _image_names(self.child))
+        return self.child.open() if self.per_class is None else self._open_per_class(self.per_class)
+
+    def _open_per_class(self, k: int) -> Reader:
+        from dataflow.plan.batching.per_class import PerClassReader
+        from dataflow.plan.selection.row_selection import is_random, without_shuffles
+        from dataflow.plan.selection.scan import group_numbers, is_drawn
+
+        if is_random(rows := without_shuffles(self.child)) or is_drawn(rows, ["label"]):
+            raise PlanError(
+                "batch's per_class needs the same rows and labels in every epoch",
+                "leave out mix and sample, and any shuffle that is taken from or zipped; per_class "
+                "gives a new order in each epoch by itself",
+            )
+        return PerClassReader(rows.open(), group_numbers(rows, "label"), self.size // k, k)
 
     def describe(self) -> str:
-        given = {"pad": self.pad, "lists": self.lists, "group_by": self.group_by}
-        parts = [str(self.n), *["drop_last=True"] * self.drop_last]
+        given = {name: getattr(self, name) for name in ("pad", "lists", "group_by", "per_class")}
+        parts = [str(self.n) if self.n else f"sampler=<{type(self.sampler).__name__}>"]
+        parts += ["drop_last=True"] * self.drop_last
         parts += [f"{name}={value!r}" for name, value in given.items() if value is not None]
         parts += [f"collate={UserFunction(self.collate).name}"] if self.collate else []
         return f"Batch({', '.join(parts)})"

@@ -14,7 +14,7 @@ from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import PlanError
 from dataflow.plan.classes import labels_of
-from dataflow.plan.node import JoiningNode, walk
+from dataflow.plan.node import JoiningNode
 from dataflow.plan.order.blocks import Blocks
 from dataflow.plan.order.runs import RunsReader
 from dataflow.plan.reader import Reader, Request, RowwiseReader
@@ -109,7 +109,7 @@ class Concat(Union):
     method = "concat"
 
     def open(self) -> Reader:
-        return ConcatReader(self.open_inputs(), salt=len(list(walk(self))))
+        return ConcatReader(self.open_inputs(), salt=self.salt)
 
 
 class ConcatReader(RunsReader):

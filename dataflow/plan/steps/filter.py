@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial, wraps
+from functools import partial, wraps
 from typing import Any
 
 import numpy as np
@@ -15,11 +15,11 @@ from dataflow.core.rows import Context, Row
 from dataflow.core.spec import RowSpec, no_such_column
 from dataflow.errors import ArgumentTypeError, DataflowError, OpError
 from dataflow.ops.function import Function, UserFunction
-from dataflow.plan.node import Node, walk
+from dataflow.plan.node import walk
 from dataflow.plan.reader import Reader, RowwiseReader
 from dataflow.plan.recovery import Skipped
-from dataflow.plan.selection.row_selection import SubsetNode, without_reordering
-from dataflow.plan.selection.scan import narrow, scan
+from dataflow.plan.selection.row_selection import SubsetNode, has_fixed_rows
+from dataflow.plan.selection.scan import is_drawn, narrow, scan
 from dataflow.plan.steps.map import random_ops
 
 
@@ -51,19 +51,20 @@ class Filter(SubsetNode):
 
     @property
     def drops(self) -> bool:
-        return not self._asked_once
+        return not self.remember(("asked once", self._order_version), self._can_be_asked_once)
 
-    @cached_property
-    def _asked_once(self) -> bool:
-        """Whether the rows can be chosen in advance, without reading an image."""
-        if not (self.reads and self.child.sized) or self.spec.batched:
+    def _can_be_asked_once(self) -> bool:
+        """Whether the rows can be chosen in advance: for all epochs, and without an image."""
+        if (
+            not (self.reads and self.child.sized and has_fixed_rows(self.child))
+            or self.spec.batched
+        ):
             return False
         if not set(self.reads).isdisjoint(self.spec.with_image().named("image")):
             return False
-        tree = without_reordering(self.child)
-        return tree is not None and not any(
-            n.works_on_pixels for n in walk(narrow(tree, self.reads))
-        )
+        if any(node.works_on_pixels for node in walk(narrow(self.child, self.reads))):
+            return False
+        return self._order_version == 1 or not is_drawn(self.child, self.reads)
 
     @property
     def draws(self) -> int:
@@ -78,7 +79,9 @@ class Filter(SubsetNode):
         function = UserFunction(self.fn)
         return _StreamingFilterReader(self.child.open(), function, self.columns, self.child.draws)
 
-    def kept(self, tree: Node) -> Array:
+    def kept(self) -> Array:
+        tree = self.fixed_input
+
         @wraps(self.fn, updated=())  # So it is given an `rng` if the function takes one.
         def ask_all(**keywords: Any) -> Array:
             kept = np.zeros(len(tree.open()), bool)
@@ -93,7 +96,8 @@ class Filter(SubsetNode):
 
         # The generators are seeded once, so that every rank keeps the same rows.
         seeded = partial(UserFunction(ask_all).call, Row({}, 0, Context()), 0)
-        return self.once(tree, seeded, self.fn)
+        kept: Array = self.once("kept", seeded)
+        return kept
 
     def random_ops(self) -> Iterator[str]:
         return random_ops(Function(self.fn))

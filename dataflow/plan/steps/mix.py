@@ -11,7 +11,6 @@ from dataflow.core import checks
 from dataflow.core.arrays import Indices
 from dataflow.core.rng import derive_all
 from dataflow.errors import ArgumentError, PlanError
-from dataflow.plan.node import walk
 from dataflow.plan.order.shares import MOST_ROWS, apportion, checked_length
 from dataflow.plan.reader import OrderReader, Reader, Request
 from dataflow.plan.steps.concat import ConcatReader, Union
@@ -52,7 +51,7 @@ class Mix(Union):
         object.__setattr__(self, "weights", weights)
 
     def open(self) -> Reader:
-        readers, salt = self.open_inputs(), len(list(walk(self)))
+        readers, salt = self.open_inputs(), self.salt
         length = self.length or sum(map(len, readers))
         if length > MOST_ROWS:
             raise PlanError(f"Mix can give at most {MOST_ROWS:,} rows", "give it a smaller length")
@@ -77,6 +76,7 @@ class _MixReader(OrderReader):
     gives one row of every lane, so that each rank keeps its own lanes.
     """
 
+    reorders = True
     child: ConcatReader
 
     def __init__(self, child: ConcatReader, counts: list[int]) -> None:
@@ -89,6 +89,9 @@ class _MixReader(OrderReader):
 
     def identity(self) -> Any:
         return ["mix", self.counts, self.child.identity()]
+
+    def order_parameters(self) -> Any:
+        return [self.turn]
 
     def locate(self, request: Request) -> Indices:
         counts, starts = np.array(self.counts), self.child.starts[:-1]

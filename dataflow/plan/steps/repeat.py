@@ -10,7 +10,7 @@ import numpy as np
 from dataflow.core import checks
 from dataflow.core.arrays import Indices
 from dataflow.errors import PlanError
-from dataflow.plan.node import OrderNode, walk
+from dataflow.plan.node import OrderNode
 from dataflow.plan.order.blocks import Blocks
 from dataflow.plan.order.runs import RunsReader
 from dataflow.plan.reader import Reader
@@ -30,24 +30,29 @@ class Repeat(OrderNode):
     """
 
     method = "repeat"
-    reorders = True
     count: int
 
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "count", checks.whole_number("repeat's count", self.count, 1))
 
+    @property
+    def reorders(self) -> bool:
+        return True
+
     def open(self) -> Reader:
         child = self.child.open()
         if len(child) * self.count > _MOST_ROWS:
             raise PlanError(f"{self.describe()} makes over 2**60 rows", "use a smaller count")
-        return RepeatReader(child, self.count, salt=len(list(walk(self))))
+        return RepeatReader(child, self.count, salt=self.salt)
 
     def describe(self) -> str:
         return f"Repeat({self.count})"
 
 
 class RepeatReader(RunsReader):
+    reorders = True
+
     def __init__(self, child: Reader, count: int, salt: int) -> None:
         super().__init__([child], salt)
         self.child, self.count = child, count

@@ -9,7 +9,7 @@ from dataflow.core import checks
 from dataflow.core.arrays import Indices
 from dataflow.plan.node import OrderNode
 from dataflow.plan.reader import OrderReader, Reader, Request
-from dataflow.plan.steps.shuffle import lanes_of
+from dataflow.plan.steps.shuffle import is_shuffled, lanes_of
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,6 @@ class RepeatSamples(OrderNode):
     """
 
     method = "repeat_samples"
-    reorders = True
     k: int
     keep_length: bool = False
 
@@ -31,6 +30,11 @@ class RepeatSamples(OrderNode):
         super().__post_init__()
         object.__setattr__(self, "k", checks.whole_number("repeat_samples' k", self.k, 1))
         checks.flag("repeat_samples' keep_length", self.keep_length)
+
+    @property
+    def reorders(self) -> bool:
+        """With `keep_length` it cuts rows off, unless a shuffle lets any of them come."""
+        return not self.keep_length or is_shuffled(self.child) or self._order_version == 1
 
     def open(self) -> Reader:
         return _RepeatedReader(self.child.open(), self.k, self.keep_length)
@@ -40,6 +44,8 @@ class RepeatSamples(OrderNode):
 
 
 class _RepeatedReader(OrderReader):
+    reorders = True
+
     def __init__(self, child: Reader, copies: int, keep_length: bool) -> None:
         super().__init__(child)
         self.copies = copies

@@ -13,13 +13,13 @@ from dataflow.core.arrays import Array, Indices
 from dataflow.core.rng import derive, derive_all, unit_floats
 from dataflow.core.spec import RowSpec
 from dataflow.errors import ArgumentError, ArgumentTypeError, DataflowError, PlanError
-from dataflow.plan.node import Node
+from dataflow.plan.node import Node, walk
 from dataflow.plan.order.block_order import LANES, BlockOrder
 from dataflow.plan.order.blocks import Blocks
-from dataflow.plan.order.permutation import permute
+from dataflow.plan.order.permutation import Permutations
 from dataflow.plan.order.shares import checked_length
 from dataflow.plan.reader import OrderReader, Reader, Request
-from dataflow.plan.selection.row_selection import ScanningNode
+from dataflow.plan.selection.row_selection import ScanningNode, without_shuffles
 from dataflow.plan.selection.scan import group_numbers, scan
 
 _SALT = 1 << 20  # No shuffle has it.
@@ -45,8 +45,10 @@ class Sample(ScanningNode):
         super().__post_init__()
         if not isinstance(self.balanced, str):
             checks.flag("sample's balanced, unless it names a column,", self.balanced)
-        if (self.weights is None) == (self.balanced is False):
+        if self.weights is not None and self.balanced is not False:
             raise ArgumentError("sample takes either weights or balanced=True")
+        if self.weights is None and self.balanced is False and self.length is None:
+            raise ArgumentError("sample needs weights, balanced=True or a length")
         if not isinstance(self.weights, str | None):
             object.__setattr__(self, "weights", _checked(self.weights))
         object.__setattr__(self, "length", checked_length("sample's length", self.length))
@@ -68,14 +70,18 @@ class Sample(ScanningNode):
         return self.child.spec.having(self.reads)
 
     def open(self) -> Reader:
-        tree = self.fixed_input()
-        ends = self.once(tree, lambda: self._ends(tree), self.weights)
-        return _SampleReader(tree.open(), ends, self.length or len(self.child.open()))
+        salt = _SALT + sum(isinstance(node, Sample) for node in walk(self.child))
+        if self.weights is None and self.balanced is False:
+            child = without_shuffles(self.child).open()
+            return _SampleReader(child, None, self.length or 0, salt)
+        ends = self.once("ends", lambda: self._ends(self.fixed_input))
+        length = self.length or len(self.child.open())
+        return _SampleReader(self.fixed_input.open(), ends, length, salt)
 
     def _ends(self, tree: Node) -> Array:
         """The running total of the weights, scaled to end at 1: each row owns an interval."""
         if not (length := len(tree.open())):
-            raise PlanError("sample has no rows to draw from")
+            return np.empty(0)
         if self.weights is None:
             classes = group_numbers(tree, self.reads[0])
             weights = (1 / np.bincount(classes))[classes]
@@ -98,8 +104,9 @@ class Sample(ScanningNode):
 
     def describe(self) -> str:
         weights = repr(self.weights) if isinstance(self.weights, str) else "<array>"
-        how = f"balanced={self.balanced!r}" if self.balanced else f"weights={weights}"
-        return f"Sample({how}{f', length={self.length}' if self.length else ''})"
+        parts = [f"balanced={self.balanced!r}"] if self.balanced else []
+        parts += [] if self.weights is None else [f"weights={weights}"]
+        return f"Sample({', '.join([*parts, *[f'length={self.length}'] * bool(self.length)])})"
 
 
 def _loaded(weights: Array | str) -> Array:
@@ -134,9 +141,15 @@ class _SampleReader(OrderReader):
     be computed alone, and before the shuffle they ascend, as stored blocks do.
     """
 
-    def __init__(self, child: Reader, ends: Array, length: int) -> None:
+    reorders = True
+
+    def __init__(self, child: Reader, ends: Array | None, length: int, salt: int) -> None:
+        """Without `ends`, every row has the same weight, and none comes twice unless it must."""
         super().__init__(child)
-        self.ends, self.length = ends, length
+        if not len(child):
+            raise PlanError("sample has no rows to draw from")
+        self.ends, self.length, self.salt = ends, length, salt
+        self.draw_orders, self.row_orders = Permutations(length), Permutations(len(child))
         self.stored = child.blocks()
         self.lanes = None if self.stored is None else LANES
         self._orders: dict[int, BlockOrder] = {}
@@ -148,8 +161,12 @@ class _SampleReader(OrderReader):
         return self.length
 
     def identity(self) -> Any:
-        digest = hashlib.sha256(self.ends.astype("<f8", copy=False).data).hexdigest()
+        ends = None if self.ends is None else self.ends.astype("<f8", copy=False)
+        digest = None if ends is None else hashlib.sha256(ends.data).hexdigest()
         return ["sample", self.length, digest, self.child.identity()]
+
+    def order_parameters(self) -> Any:
+        return [self.salt, None if self.stored is None else self.stored.digest()]
 
     def warnings(self, world_size: int) -> list[str]:
         if self.stored is None or not LANES % world_size:
@@ -163,9 +180,12 @@ class _SampleReader(OrderReader):
         return self.child_request(request).indices
 
     def child_request(self, request: Request) -> Request:
-        key = request.order_key(_SALT)
+        key = request.order_key(self.salt)
+        if self.stored is None and self.ends is None:
+            places = self.draw_orders.at(request.indices, key) % len(self.child)
+            return request.at(self.row_orders.at(places, derive(key, _SALT)))
         if self.stored is None:
-            draws, needed = permute(request.indices, self.length, key), None
+            draws, needed = self.draw_orders.at(request.indices, key), None
         else:
             if (order := self._orders.get(key)) is None:
                 order = BlockOrder(self._drawn_blocks(self.stored, key), key)
@@ -174,15 +194,19 @@ class _SampleReader(OrderReader):
         return replace(request, indices=self._rows(draws, key), blocks=needed)
 
     def _rows(self, draws: Indices, key: int) -> Indices:
+        if self.ends is None:  # Whole rows, so that neighbouring draws cannot share one.
+            first, last = ((draws + n) * len(self.child) // self.length for n in (0, 1))
+            return first + (
+                unit_floats(derive_all(derive(key, _SALT), draws)) * (last - first)
+            ).astype(np.int64)
         within = unit_floats(derive_all(derive(key, _SALT), draws))
         places = np.minimum((draws + within) / self.length, 1 - 2.0**-53)
         return np.searchsorted(self.ends, places, "right").astype(np.int64, copy=False)
 
     def _drawn_blocks(self, stored: Blocks, key: int) -> Blocks:
         """How this epoch's draws fall into the blocks."""
-        last = np.minimum(self.ends[stored.ends - 1] * self.length, self.length - 1).astype(
-            np.int64
-        )
+        shares = stored.ends / stored.rows if self.ends is None else self.ends[stored.ends - 1]
+        last = np.minimum(shares * self.length, self.length - 1).astype(np.int64)
         ends = last + (self._rows(last, key) < stored.ends)
         drawn = np.diff(ends, prepend=0) > 0
         return Blocks(ends[drawn], stored.sizes[drawn], stored.ids[drawn])

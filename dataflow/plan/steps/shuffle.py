@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -19,7 +18,7 @@ from dataflow.plan.node import Node, OrderNode, walk
 from dataflow.plan.order.block_order import LANES, BlockOrder
 from dataflow.plan.order.block_window import fitting_window
 from dataflow.plan.order.blocks import Blocks
-from dataflow.plan.order.permutation import permute
+from dataflow.plan.order.permutation import Permutations
 from dataflow.plan.reader import OrderReader, Reader, Request, readers
 
 T = TypeVar("T")
@@ -41,7 +40,6 @@ class Shuffle(OrderNode):
     """
 
     method = "shuffle"
-    reorders = True
     random = True
     lanes: int = LANES
     window: int | None = None
@@ -54,6 +52,10 @@ class Shuffle(OrderNode):
             object.__setattr__(self, "window", min(window, 1 << 40))
         if self.lanes > _MOST_LANES:
             raise ArgumentError(f"shuffle's lanes must be at most {_MOST_LANES}, not {self.lanes}")
+
+    @property
+    def reorders(self) -> bool:
+        return True
 
     def open(self) -> Reader:
         salt = sum(isinstance(node, Shuffle) for node in walk(self.child))
@@ -98,25 +100,52 @@ def shuffle_reader(
     child: Reader, salt: int, lanes: int = LANES, window: int | None = None
 ) -> OrderReader:
     """`child` in a random order: by blocks if it has them, or else a uniform permutation."""
+    if child.blocks() is None and (stored := child.stored_order()) is not None:
+        child = _StoredOrderReader(child, *stored)
     blocks = child.blocks()
     if blocks is None or not len(blocks):
         return _ShuffleReader(child, salt)
     return _BlockShuffleReader(child, salt, blocks, lanes, window)
 
 
-class _ShuffleReader(OrderReader):
-    def __init__(self, child: Reader, salt: int) -> None:
+class _StoredOrderReader(OrderReader):
+    """Sorts rows that `subset` took out of order, so that they can be shuffled by blocks."""
+
+    reorders = True
+
+    def __init__(self, child: Reader, stored: Blocks, order: Indices) -> None:
         super().__init__(child)
-        self.salt = salt
+        self.stored, self.order = stored, order
 
     def locate(self, request: Request) -> Indices:
-        return permute(request.indices, len(self), request.order_key(self.salt))
+        return self.order[request.indices]
+
+    def blocks(self) -> Blocks:
+        return self.stored
+
+    def identity(self) -> Any:
+        return ["stored order", self.child.identity()]
+
+
+class _ShuffleReader(OrderReader):
+    reorders = True
+
+    def __init__(self, child: Reader, salt: int) -> None:
+        super().__init__(child)
+        self.salt, self.permutations = salt, Permutations(len(child))
+
+    def locate(self, request: Request) -> Indices:
+        return self.permutations.at(request.indices, request.order_key(self.salt))
 
     def identity(self) -> Any:
         return ["shuffle", self.child.identity()]
 
+    def order_parameters(self) -> Any:
+        return [self.salt]
+
 
 class _BlockShuffleReader(OrderReader):
+    reorders = True
     lanes: int
 
     def __init__(
@@ -141,9 +170,10 @@ class _BlockShuffleReader(OrderReader):
         return replace(request, indices=rows, blocks=needed)
 
     def identity(self) -> Any:
-        layout = hashlib.sha256(self.stored.ends.astype("<i8").tobytes())
-        layout.update(self.stored.sizes.astype("<i8").tobytes())
-        return ["shuffle", self.lanes, self.window, layout.hexdigest(), self.child.identity()]
+        return ["shuffle", self.lanes, self.window, self.stored.digest(), self.child.identity()]
+
+    def order_parameters(self) -> Any:
+        return [self.salt]
 
     def warnings(self, world_size: int) -> list[str]:
         sizes = self.stored.sizes[self.stored.ids >= 0]

@@ -63,7 +63,14 @@ class Zip(JoiningNode):
                 f"Zip(strict=True) got inputs of lengths {lengths}",
                 "give it inputs of one length, or drop strict to stop at the shortest",
             )
-        return _ZipReader(readers)
+        return _ZipReader(readers, _seeds_taken(self.inputs[0]) if self._order_version > 1 else 0)
+
+
+def _seeds_taken(node: Node) -> int:
+    """A first input keeps its step's seed. So many seeds have zips in `node` derived from that."""
+    if not node.children:
+        return 0
+    return (len(node.children) - 1) * isinstance(node, Zip) + _seeds_taken(node.children[0])
 
 
 def _used_twice(name: str) -> tuple[str, str]:
@@ -74,8 +81,8 @@ def _used_twice(name: str) -> tuple[str, str]:
 
 
 class _ZipReader(Reader):
-    def __init__(self, inputs: list[Reader]) -> None:
-        self.inputs = tuple(inputs)
+    def __init__(self, inputs: list[Reader], seeds_taken: int) -> None:
+        self.inputs, self.seeds_taken = tuple(inputs), seeds_taken
 
     def blocks(self) -> Blocks | None:
         found = (reader.blocks() for reader in self.inputs)
@@ -88,7 +95,13 @@ class _ZipReader(Reader):
         return ["zip", *(reader.identity() for reader in self.inputs)]
 
     def routes(self, request: Request) -> list[Route]:
-        return [Route(reader, request.for_input(n)) for n, reader in enumerate(self.inputs)]
+        return [
+            Route(reader, request.for_input(number and self.seeds_taken + number), input=number)
+            for number, reader in enumerate(self.inputs)
+        ]
+
+    def order_parameters(self) -> Any:
+        return [self.seeds_taken]
 
     def read(self, request: Request) -> Iterator[Row]:
         streams = [route.reader.read(route.request) for route in self.routes(request)]

@@ -1,0 +1,52 @@
+"""What a loader warns of: pipelines and epochs that work, but not as a user may expect."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from dataflow.errors import warn
+from dataflow.plan.batching.cuts import BatchCuts
+from dataflow.plan.batching.reader import batch_reader_of
+from dataflow.plan.node import walk
+from dataflow.plan.reader import readers
+from dataflow.plan.steps.shuffle import lanes_of
+from dataflow.runtime.prepare import Prepared
+from dataflow.runtime.sampler import batch_with_sampler
+from dataflow.runtime.task import VALID
+
+
+def warnings_of(prepared: Prepared) -> Iterator[str]:
+    reader, cuts = prepared.program.reader, prepared.schedule.cuts
+    for below in readers(reader):
+        yield from below.warnings(cuts.world_size)
+    whole_batches = prepared.program.batched and batch_reader_of(reader) is None
+    if cuts.world_size > 1 and lanes_of(reader) and (cuts.contiguous or whole_batches):
+        yield (
+            "With group_by, or a step that orders or cuts whole batches, every rank takes rows "
+            f"from all of the shuffle's lanes. So the ranks together read up to {cuts.world_size} "
+            "times the stored blocks. Leave group_by out, and put such steps before .batch."
+        )
+    if (batch := batch_with_sampler(prepared.written)) is None:
+        return
+    if any(node.random for node in walk(batch.child)):
+        yield (
+            "The sampler's indices count the rows after the shuffle, sample or mix before .batch, "
+            "which are others in each epoch. Leave that step out if the sampler knows the rows."
+        )
+    samplers = batch.sampler, getattr(batch.sampler, "sampler", None)
+    if cuts.world_size > 1 and any(getattr(each, "num_replicas", 1) > 1 for each in samplers):
+        yield (
+            "The sampler gives only one rank's share, which the loader divides among the ranks "
+            "again. Give every rank the same sampler of all rows, or give the loader world_size=1."
+        )
+
+
+def warn_of_odd_epoch(cuts: BatchCuts, position: int) -> None:
+    samples = cuts.samples
+    if samples and not cuts.rounds():
+        warn(f"drop_last leaves no batch: a step takes {cuts.stride} of {samples} samples.")
+    elif position < samples and cuts.pads(position):  # An iterable counts no samples.
+        warn(
+            f"{samples - position} samples cannot give {cuts.world_size} ranks equally many "
+            f"batches, so the last is padded. The column {VALID!r} is False for the padding."
+        )

@@ -1,0 +1,108 @@
+"""A small dataset from every source, each with the columns image, id and label = id % 3."""
+
+import io
+import json
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from PIL import Image
+
+import dataflow as df
+from dataflow import ops
+from tests.support.stored import write_tar
+
+COLUMNS = ("image", "id", "label")
+
+
+def pixels(number):
+    height, width = [(4, 4), (4, 8), (8, 4)][number % 5 % 3]
+    return np.random.default_rng(number).integers(0, 256, (height, width, 3), np.uint8)
+
+
+def png(number):
+    Image.fromarray(pixels(number)).save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
+
+
+def row(number):
+    return {"image": pixels(number), "id": np.int64(number), "label": np.int64(number % 3)}
+
+
+def rows(ids):
+    return map(row, ids)
+
+
+def numbered(first, values):
+    number = values["index"] + first
+    return {"image": values["image"], "id": number, "label": number % 3}
+
+
+def make_sources(root):
+    """Writes the files. Gives each source's dataset and the ids of its rows, by its name."""
+    ids = {
+        name: list(range(100 * number, 100 * number + length))
+        for number, (name, length) in enumerate(
+            {
+                "arrays": 24,
+                "few": 3,
+                "sequence": 11,
+                "iterable": 19,
+                "manifest": 13,
+                "parquet": 40,
+            }.items()
+        )
+    }
+    ids |= {"tar": list(range(600, 630)), "random": list(range(700, 707))}
+    ids |= {
+        name: list(range(n, n + 13))
+        for name, n in [("folder", 800), ("files", 900), ("coco", 1000)]
+    }
+
+    (root / "images/a").mkdir(parents=True)
+    for n in ids["manifest"]:
+        (root / f"images/a/{n}.png").write_bytes(png(n))
+    lines = [f"images/a/{n}.png,{n % 3},{n}\n" for n in ids["manifest"]]
+    (root / "rows.csv").write_text("path,label,id\n" + "".join(lines))
+    images = [
+        {"id": n, "file_name": f"a/{n}.png", "height": len(pixels(n)), "width": len(pixels(n)[0])}
+        for n in ids["manifest"]
+    ]
+    coco = {"images": images, "annotations": [], "categories": [{"id": 1, "name": "a"}]}
+    (root / "coco.json").write_text(json.dumps(coco))
+    stored = ids["parquet"]
+    table = {"image": [*map(png, stored)], "id": stored, "label": [n % 3 for n in stored]}
+    pq.write_table(pa.table(table), root / "rows.parquet", row_group_size=4, compression="zstd")
+    for shard in range(6):
+        members = [
+            (f"{n}.{kind}", data)
+            for n in ids["tar"][shard * 5 :][:5]
+            for kind, data in [("png", png(n)), ("cls", b"%d" % (n % 3)), ("json", b"%d" % n)]
+        ]
+        write_tar(root / f"{shard}.tar.gz", members, "w:gz")
+
+    def arrays(name):
+        numbers = np.array(ids[name])
+        images = np.stack([pixels(n)[:4, :4] for n in numbers])
+        return df.FromArrays(image=images, id=numbers, label=numbers % 3)
+
+    def by_index(name, source):
+        return source.select("image").with_index().map_samples(partial(numbered, ids[name][0]))
+
+    resized = {
+        "sequence": df.FromSequence([*rows(ids["sequence"])]),
+        "iterable": df.FromIterable(partial(rows, ids["iterable"])),
+        "manifest": df.Manifest(root / "rows.csv"),
+        "parquet": df.Parquet(root / "rows.parquet"),
+        "tar": df.TarShards(f"{root}/{{0..5}}.tar.gz").rename(json="id"),
+        "random": by_index("random", df.RandomData(7, {"image": ("uint8", (4, 4, 3))})),
+        "folder": by_index("folder", df.ImageFolder(root / "images")),
+        "files": by_index("files", df.ImageFiles(root / "images")),
+        "coco": by_index("coco", df.Coco(root / "images", root / "coco.json")),
+    }
+    datasets = {
+        name: rows.select(COLUMNS).map(ops.Resize((4, 4))) for name, rows in resized.items()
+    }
+    datasets |= {name: arrays(name) for name in ("arrays", "few")}
+    return {name: (dataset, ids[name]) for name, dataset in datasets.items()}
