@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Siz
 from dataclasses import replace
 from functools import cached_property
 from textwrap import indent
-from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from dataflow.core.display import with_short_repr
 from dataflow.core.pickling import Restorable
 from dataflow.core.rows import OnError
 from dataflow.core.spec import RowSpec
-from dataflow.errors import ArgumentTypeError, PlanError
+from dataflow.errors import ArgumentTypeError, PlanError, warn
 from dataflow.ops.base import OpLike
 from dataflow.plan.classes import labels_of
 from dataflow.plan.explain import render
@@ -128,9 +128,7 @@ class Dataset(Restorable):
             >>> flipped[0]["boxes"].tolist()
             [[15.0, 0.0, 20.0, 5.0]]
         """
-        if columns is None or isinstance(columns, Mapping):
-            columns = {**(columns or {}), **more}
-        return self._then(plan.Roles(self.node, columns))
+        return self._then(plan.Roles(self.node, _with_keywords("roles", columns, more)))
 
     def rename(self, names: Mapping[str, str] | None = None, **more: str) -> Dataset:
         """Give columns other names. They keep their places and their roles.
@@ -143,9 +141,7 @@ class Dataset(Restorable):
             >>> list(df.ImageFolder("images").rename(image="pixel_values").spec)
             ['pixel_values', 'label']
         """
-        if names is None or isinstance(names, Mapping):
-            names = {**(names or {}), **more}
-        return self._then(plan.Rename(self.node, names))
+        return self._then(plan.Rename(self.node, _with_keywords("rename", names, more)))
 
     def filter(self, fn: Callable[..., Any], columns: str | Sequence[str] | None = None) -> Dataset:
         """Keep the rows for which a function is true.
@@ -653,27 +649,21 @@ class Dataset(Restorable):
     def __repr__(self) -> str:
         return f"Dataset:\n{indent(render(self.node), '  ')}"
 
-    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        reduced = super().__reduce_ex__(protocol)
-        return (*reduced[:2], self.__getstate__()) if self._loader_defaults else reduced
-
     def __getstate__(self) -> dict[str, Any]:
-        return {"node": self.node, "loader": self._loader_defaults}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.node = state["node"]
-        self._loader_defaults = state.get("loader", state.get("_loader_defaults", {}))
+        return {"node": self.node, "_loader_defaults": self._loader_defaults}
 
     def _constructor_call(self) -> tuple[str, dict[str, Any]] | None:
         if (call := super()._constructor_call()) is None:
             return None
         if isinstance(self.node, plan.Zip) and call[0] == "Zip":
-            return "Zip", {
-                "datasets": [*map(Dataset, self.node.inputs)],
-                "strict": self.node.strict,
-            }
-        source = self.node._constructor_call() if call[0] != "Dataset" else None
-        return call[0], source[1] if source else {"node": self.node}
+            inputs = [*map(Dataset, self.node.inputs)]
+            return "Zip", {"datasets": inputs, "strict": self.node.strict}
+        if call[0] != "Dataset" and (source := self.node._constructor_call()):
+            return call[0], source[1]
+        return call[0], {"node": self.node, "loader": dict(self._loader_defaults)}
+
+    def _restore_extras(self, extras: dict[str, Any]) -> None:
+        self._loader_defaults = extras.pop("loader", {})
 
     @cached_property
     def _lookup(self) -> Prepared:
@@ -725,6 +715,16 @@ def with_loader_defaults(dataset: Dataset, options: Mapping[str, Any]) -> Datase
     result = Dataset(dataset.node)
     result._loader_defaults = {**dataset._loader_defaults, **options}
     return result
+
+
+def _with_keywords(step: str, mapping: Any, keywords: Mapping[str, str]) -> Any:
+    """A step's dict, with the entries that were given as keywords. Its node refuses other types."""
+    if not isinstance(mapping, Mapping | None):
+        return mapping
+    for name, value in (mapping or {}).items():
+        if keywords.get(name, value) != value:
+            warn(f"{step} got {name!r} twice, and uses the keyword's {keywords[name]!r}.", 3)
+    return {**(mapping or {}), **keywords}
 
 
 def _nodes_of(what: str, datasets: Sequence[Dataset]) -> tuple[Node, ...]:

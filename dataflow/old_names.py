@@ -107,7 +107,8 @@ class Discarded:
 
 
 def _old_attribute(module: str, name: str) -> Any:
-    if name.startswith("__") or name not in _LEFT.get(module, name).split():
+    is_class = name.removeprefix("_")[:1].isupper()
+    if not is_class or name not in _LEFT.get(module, name).split():
         raise AttributeError(f"module 'dataflow.{module}' has no attribute {name!r}")
     return find_class(name, _PACKAGES[module.rpartition(".")[0]][0]) or Discarded
 

@@ -118,4 +118,5 @@ def test_rows_do_not_print_a_files_bytes_and_are_otherwise_dicts():
     batch = next(iter(rows.batch(1).loader(num_workers=0)))
     assert repr(batch) == "{'image': [<5,000 bytes>], 'id': [b'ab']}"
     assert batch == {"image": [b"\xff" * 5000], "id": [b"ab"]}
-    assert type(pickle.loads(pickle.dumps(batch))) is type(numbers(1)[0]) is dict
+    assert type(batch) is dict and type(pickle.loads(pickle.dumps(batch))["image"][0]) is bytes
+    assert pickle.loads(pickle.dumps(batch)) == batch

@@ -23,18 +23,19 @@ def restore(version: int, name: str, arguments: Mapping[str, Any]) -> Any:
         arguments: Those of its constructor, by name.
     """
     exporter, _, leaf = name.removesuffix(".node").rpartition(".")
-    kind = (
-        find_class(leaf, exporter)
-        if version == VERSION and exporter in ("", "ops", "plan")
-        else None
+    unknown = DataflowError(
+        f"the pickle holds a {name!r} of format {version}, which this release does not know, or "
+        f"not with the arguments {', '.join(arguments)}",
+        "upgrade dataflow",
     )
-    if not (isinstance(kind, type) and issubclass(kind, Restorable)):
-        raise DataflowError(
-            f"the pickle holds a {name!r} of format {version}, which this release does not know",
-            "upgrade dataflow",
-        )
+    if version != VERSION or exporter not in ("", "ops", "plan"):
+        raise unknown
+    if not (isinstance(kind := find_class(leaf, exporter), type) and issubclass(kind, Restorable)):
+        raise unknown
     made = kind.__new__(kind)
-    _initialise(made, arguments)
+    made._restore_extras(extras := _initialise(made, arguments))
+    if extras:
+        raise unknown
     return made.node if name.endswith(".node") else made  # type: ignore[attr-defined]
 
 
@@ -52,6 +53,9 @@ class Restorable:
         if find_class(kind.__name__, self._exporter) is not kind:
             return None
         return f"{self._exporter}.{kind.__name__}".lstrip("."), field_values(self)
+
+    def _restore_extras(self, extras: dict[str, Any]) -> None:
+        """Takes out of `extras` what `_constructor_call` added to the constructor's arguments."""
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         if (call := self._constructor_call()) is None:
@@ -71,8 +75,9 @@ class Restorable:
             _initialise(self, {OLD_FIELDS.get(n, n.lstrip("_")): v for n, v in state.items()})
             return
         vars(self).update({n: v for n, v in state.items() if not isinstance(v, Discarded)})
-        if "parts" in state and state["parts"] is state.get("transforms", state.get("ops")):
-            vars(self)["_parts"] = state["parts"]  # In version 1, of a subclass of `Compose`.
+        # Version 1 kept the ops inside a subclass of `Compose` or its kin under a public name.
+        if "parts" in state and hasattr(type(self), "_numbered_parts"):
+            vars(self).setdefault("_parts", state["parts"])
 
 
 def field_values(value: Any) -> dict[str, Any]:
@@ -85,22 +90,18 @@ def field_values(value: Any) -> dict[str, Any]:
     }
 
 
-def _initialise(made: Any, arguments: Mapping[str, Any]) -> None:
-    """Runs the constructor with those of `arguments` that it takes."""
-    values: list[Any] = []
-    named: dict[str, Any] = {}
+def _initialise(made: Any, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Runs the constructor with those of `arguments` that it takes, and returns the others."""
+    values, named, others = [], {}, dict(arguments)
     for name, parameter in inspect.signature(type(made)).parameters.items():
-        if (stored := name.lstrip("_")) not in arguments:
-            continue
-        if parameter.kind is parameter.VAR_POSITIONAL:
-            values += arguments[stored]
-        else:
-            named |= (
-                arguments[stored]
-                if parameter.kind is parameter.VAR_KEYWORD
-                else {name: arguments[stored]}
-            )
+        if name.lstrip("_") in others:
+            value = others.pop(name.lstrip("_"))
+            if parameter.kind is parameter.VAR_POSITIONAL:
+                values = value
+            else:
+                named |= value if parameter.kind is parameter.VAR_KEYWORD else {name: value}
     made.__init__(*values, **named)
+    return others
 
 
 def _builtin(value: Any) -> Any:

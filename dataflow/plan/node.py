@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -9,6 +10,7 @@ from functools import cached_property
 from typing import ClassVar, TypeVar
 
 from dataflow.core import checks
+from dataflow.core.display import describe_arguments
 from dataflow.core.pickling import Restorable
 from dataflow.core.spec import RowSpec
 from dataflow.errors import ArgumentError, ArgumentTypeError
@@ -44,6 +46,10 @@ class Node(Restorable, ABC):
     _order_version: int = field(
         default=2, kw_only=True, compare=False, repr=False, metadata={"pickled": False}
     )
+
+    def __init_subclass__(cls) -> None:
+        if "name" in inspect.get_annotations(cls):
+            raise TypeError(f"{cls.__name__}'s field `name` would hide `Node.name`: rename it")
 
     def __post_init__(self) -> None:
         checks.whole_number(f"{self.name}'s workers", self.workers, 0)
@@ -146,8 +152,9 @@ class Node(Restorable, ABC):
         return name
 
     def describe(self) -> str:
-        """The node's line in `explain()`."""
-        return self.name
+        """The node's line in `explain()`: by default, its name and its arguments."""
+        given = describe_arguments(self, skip=("workers", "child", "inputs"))
+        return f"{self.name}({given})" if given else self.name
 
 
 @dataclass(frozen=True)
@@ -172,6 +179,13 @@ class UnaryNode(Node):
 
     def can_stream(self) -> bool:
         return type(self).stream is not UnaryNode.stream
+
+
+@dataclass(frozen=True)
+class RowwiseNode(UnaryNode):
+    """A step that works on each row alone, and keeps their order. Say what it `writes`."""
+
+    rowwise = True
 
 
 @dataclass(frozen=True)

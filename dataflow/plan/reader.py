@@ -80,6 +80,7 @@ class Reader(ABC):
 
     inputs: tuple[Reader, ...] = ()
     lanes: int | None = None  # How many streams of stored blocks this reader's order interleaves.
+    serial = -1  # Of a source's reader; see `SourceArgs.serial`.
     # These three are read by `Numbering`.
     reorders = False  # It shuffles, draws or repeats rows.
     numbers_rows = False  # It is that of `with_index`.

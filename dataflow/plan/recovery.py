@@ -11,7 +11,7 @@ from dataflow.core.rng import derive
 from dataflow.core.rows import Row
 from dataflow.errors import SampleError
 from dataflow.plan.reader import Reader, Request
-from dataflow.plan.source import SourceReader, source_rows
+from dataflow.plan.source import source_rows
 
 _MOST_ATTEMPTS = 100
 _REPLACEMENT_SALT = -1
@@ -68,7 +68,7 @@ def _note(error: SampleError, reader: Reader, single: Request) -> None:
     """Records an error that the run goes past. Without a path, it is known by its source."""
     if error.path is None:
         source, _, _ = next(source_rows(reader, single, single.indices))
-        error.source = source.serial if isinstance(source, SourceReader) else 0
+        error.source = source.serial
     single.context.faults.handled.append(error)
 
 

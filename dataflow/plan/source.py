@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import MISSING, dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
 from typing import Any, ClassVar
 
 from dataflow.core.arrays import Array, Indices
+from dataflow.core.display import describe_arguments
 from dataflow.core.pickling import Restorable, field_values
 from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec
-from dataflow.errors import printable
 from dataflow.old_names import find_class
 from dataflow.plan.node import Node
 from dataflow.plan.reader import Reader, Request, merge, readers
@@ -28,7 +28,6 @@ class SourceReader(Reader):
     remote = False  # It downloads, and so gains from `prefetch`.
     classes: list[str] | None = None  # The name of each label.
     label_column: str | None = "label"  # The column that holds those labels.
-    serial = 0  # Tells it from the other sources of a tree, in errors of rows without a path.
 
     def path(self, index: int) -> str | None:
         """The file that messages name for a row."""
@@ -107,10 +106,12 @@ class SourceArgs(Restorable, ABC):
     @cached_property
     def reader(self) -> Reader:
         """The one reader of every tree that is built on this source."""
-        reader = self.open()
-        if isinstance(reader, SourceReader):
-            reader.serial = next(_SERIALS)
-        return reader
+        return self.open()
+
+    @cached_property
+    def serial(self) -> int:
+        """Tells this source from the others of the process. Its readers carry the number."""
+        return next(_SERIALS)
 
     @property
     def class_folder(self) -> str | None:
@@ -118,20 +119,7 @@ class SourceArgs(Restorable, ABC):
         return None
 
     def describe(self) -> str:
-        """The name, the first argument, and the others that are not at their defaults."""
-        first, *others = fields(self)
-        shown = [_brief(getattr(self, first.name))]
-        for field in others:
-            value = getattr(self, field.name)
-            if field.default is MISSING or _brief(value) != _brief(field.default):
-                shown.append(f"{field.name}={_brief(value)}")
-        return f"{self.name}({', '.join(shown)})"
-
-
-def _brief(value: object) -> str:
-    if value is None or isinstance(value, str | int | float):
-        return printable(repr(value))
-    return f"<{type(value).__name__}>"
+        return f"{self.name}({describe_arguments(self)})"
 
 
 @dataclass(frozen=True)
@@ -159,7 +147,9 @@ class Source(Node):
         return self.args.infer()
 
     def open(self) -> Reader:
-        return self.args.reader
+        reader = self.args.reader
+        reader.serial = self.args.serial
+        return reader
 
     def describe(self) -> str:
         return self.args.describe()

@@ -23,7 +23,8 @@ from dataflow.plan.source import Source
 from dataflow.runtime.options import Options
 
 _PURPOSE = "the seek index's entries"
-# For each sample. The first holds the entry of 100 megapixels, and costs only what is written.
+# The bytes set aside for each sample. Memory that costs only what is written can allow for an
+# image of 100 megapixels; memory that is reserved in full must be smaller.
 _SPARSE_ROOM, _RESERVED_ROOM = 256 << 10, 32 << 10
 # The kernel's table has a word for so many bytes of the index, and takes one entry a word.
 _BYTES_A_WORD = 512

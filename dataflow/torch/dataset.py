@@ -1,6 +1,7 @@
 """TorchDataset: an optimised pipeline inside the stock `DataLoader`."""
 
 from __future__ import annotations
+from dataflow.core.display import with_short_repr
 
 import operator
 import os
@@ -135,7 +136,7 @@ class TorchDataset(torch.utils.data.Dataset[Any]):
         for row in program.reader.read(request) if program.batched else program.read(request):
             if row.error is not None:
                 raise with_cause(row.error)
-            items.append(self._selection.shape(as_tensors(self._selection.pick(row.values))))
+            items.append(self._selection.shape(as_tensors(self._selection.pick(with_short_repr(row.values)))))
         for error in faults.handled:
             self._log.add(error)
         return items

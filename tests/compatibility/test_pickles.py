@@ -8,6 +8,7 @@ import re
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 
@@ -72,6 +73,8 @@ def test_a_sources_old_path_leads_to_it_in_a_new_interpreter(module, name):
 def test_a_module_that_remains_gains_only_the_names_that_left_it():
     with pytest.raises(ImportError):
         from dataflow.ops.base import Sight  # noqa: F401
+    with pytest.raises(ImportError):
+        from dataflow.ops.callable import as_op  # noqa: F401
 
 
 def test_a_source_stays_of_its_class_and_leaves_its_file_list_behind(folder):
@@ -101,3 +104,24 @@ def test_spawned_workers_get_the_file_list_that_their_parent_has(tmp_path, monke
     assert len(pickle.loads(pickle.dumps(items))) == 11
     monkeypatch.setattr(multiprocessing.context._tls, "spawning_popen", object(), raising=False)
     assert len(pickle.loads(pickle.dumps(items))) == 12
+
+
+def test_an_argument_of_a_later_release_is_not_dropped():
+    with pytest.raises(df.DataflowError, match=r"size, future\nTo fix: upgrade"):
+        df.restore(2, "ops.Resize", {"size": 3, "future": 1})
+
+
+def test_a_configs_loader_block_loads_with_weights_only(tmp_path):
+    (tmp_path / "a.yaml").write_text("source: {ImageFolder: x}\nloader: {seed: 7}\n")
+    torch.save(df.from_yaml(tmp_path / "a.yaml"), tmp_path / "a.pt")
+    with torch.serialization.safe_globals([df.restore]):
+        assert "seed: 7" in torch.load(tmp_path / "a.pt", weights_only=True).to_yaml()
+
+
+def test_an_old_subclass_of_a_container_keeps_its_ops():
+    class Sometimes(ops.RandomApply):
+        pass
+
+    state = {n.replace("_parts", "parts"): v for n, v in vars(Sometimes([ops.FlipX()], 1)).items()}
+    (loaded := object.__new__(Sometimes)).__setstate__(state)
+    assert loaded(np.array([[1, 2]], np.uint8)).tolist() == [[2, 1]]

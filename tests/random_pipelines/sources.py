@@ -14,6 +14,16 @@ from dataflow import ops
 from tests.support.stored import write_tar
 
 COLUMNS = ("image", "id", "label")
+LENGTHS = {
+    "arrays": 17,
+    "few": 3,
+    "sequence": 8,
+    "iterable": 13,
+    "parquet": 20,
+    "tar": 18,
+    "random": 7,
+}
+LENGTHS |= dict.fromkeys(["manifest", "folder", "files", "coco"], 7)  # These read the same files.
 
 
 def pixels(number):
@@ -42,22 +52,7 @@ def numbered(first, values):
 def make_sources(root):
     """Writes the files. Gives each source's dataset and the ids of its rows, by its name."""
     ids = {
-        name: list(range(100 * number, 100 * number + length))
-        for number, (name, length) in enumerate(
-            {
-                "arrays": 24,
-                "few": 3,
-                "sequence": 11,
-                "iterable": 19,
-                "manifest": 13,
-                "parquet": 40,
-            }.items()
-        )
-    }
-    ids |= {"tar": list(range(600, 630)), "random": list(range(700, 707))}
-    ids |= {
-        name: list(range(n, n + 13))
-        for name, n in [("folder", 800), ("files", 900), ("coco", 1000)]
+        name: [*range(100 * n, 100 * n + rows)] for n, (name, rows) in enumerate(LENGTHS.items())
     }
 
     (root / "images/a").mkdir(parents=True)
@@ -73,11 +68,11 @@ def make_sources(root):
     (root / "coco.json").write_text(json.dumps(coco))
     stored = ids["parquet"]
     table = {"image": [*map(png, stored)], "id": stored, "label": [n % 3 for n in stored]}
-    pq.write_table(pa.table(table), root / "rows.parquet", row_group_size=4, compression="zstd")
+    pq.write_table(pa.table(table), root / "rows.parquet", row_group_size=3, compression="zstd")
     for shard in range(6):
         members = [
             (f"{n}.{kind}", data)
-            for n in ids["tar"][shard * 5 :][:5]
+            for n in ids["tar"][shard * 3 :][:3]
             for kind, data in [("png", png(n)), ("cls", b"%d" % (n % 3)), ("json", b"%d" % n)]
         ]
         write_tar(root / f"{shard}.tar.gz", members, "w:gz")

@@ -18,6 +18,9 @@ from dataflow.core.arrays import Indices
 from dataflow.core.rng import derive, derive_all, random_order, unit_floats
 from dataflow.plan.order.blocks import Blocks
 
+# The counters that keep this module's random orders independent.
+_BLOCKS, _BLOCK_ROWS, _WINDOW_ROWS = range(3)
+_WITHIN_STRATA, _ACROSS_STRATA = range(2)
 LANES = 8
 WINDOW = 64 << 20
 
@@ -33,7 +36,7 @@ class BlockOrder:
         self._blocks = blocks
         costs = np.maximum(blocks.sizes, -(-window // _MOST_BLOCKS))
         open_at_once = lanes * max(1, window * len(blocks) // max(1, int(costs.sum())))
-        dealt = _spread(len(blocks), open_at_once, derive(key, 0))
+        dealt = _spread(len(blocks), open_at_once, derive(key, _BLOCKS))
         # Neighbouring lanes may share the block on their border. Every other lane runs backwards,
         # so that both need that block at the same time, and it is read once.
         line = np.concatenate([dealt[n::lanes][:: -1 if n % 2 else 1] for n in range(lanes)])
@@ -98,10 +101,13 @@ class BlockOrder:
             start = ends[block - 1] if block else 0
             # A block may be sorted too, so lanes that share one get a random part each.
             parts.append(
-                start + random_order(ends[block] - start, derive(self._key, 1, block))[first:last]
+                start
+                + random_order(ends[block] - start, derive(self._key, _BLOCK_ROWS, block))[
+                    first:last
+                ]
             )
         rows = np.concatenate(parts)
-        return rows[random_order(len(rows), derive(self._key, 2, number, window))]
+        return rows[random_order(len(rows), derive(self._key, _WINDOW_ROWS, number, window))]
 
 
 class _Lane:
@@ -135,9 +141,9 @@ def _spread(count: int, strata: int, key: int) -> Indices:
     The blocks that are open together then stand for the whole dataset, even one sorted by class.
     """
     stratum = np.arange(count) * min(strata, count) // max(count, 1)
-    within = np.lexsort((derive_all(derive(key, 0), np.arange(count)), stratum))
+    within = np.lexsort((derive_all(derive(key, _WITHIN_STRATA), np.arange(count)), stratum))
     turn = np.arange(count) - np.searchsorted(stratum, stratum)
-    chance = unit_floats(derive_all(derive(key, 1), np.arange(count)))
+    chance = unit_floats(derive_all(derive(key, _ACROSS_STRATA), np.arange(count)))
     due = (turn + chance) / np.bincount(stratum)[stratum]
     return within[np.argsort(due, kind="stable")].astype(np.int64, copy=False)
 

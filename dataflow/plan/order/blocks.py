@@ -21,7 +21,7 @@ class Blocks:
 
     ends: Indices  # The row after each block's last.
     sizes: Indices  # The bytes that each takes in memory.
-    ids: Indices  # What its source knows each by, or -1 for rows that need no block.
+    ids: Indices  # Unique over all sources. -1 marks rows that are stored singly.
 
     @classmethod
     def of_source(cls, counts: Indices, sizes: Indices) -> Blocks:

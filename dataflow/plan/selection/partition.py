@@ -64,13 +64,8 @@ class PartitionNode(SubsetNode):
         length, needed = len(tree.open()), sum(share > 0 for share in self.shares)
         strata = None if self.stratify is None else group_numbers(tree, self.stratify)
         links = _copies(tree) if self._order_version > 1 else []
-        if (
-            links
-            and sum(len(rows) for rows, _ in links)
-            > length
-            > connect(length, links).max()
-            < needed - 1
-        ):
+        shared = sum(len(rows) for rows, _ in links) > length  # A row has several source rows.
+        if shared and connect(length, links).max() + 1 < needed:
             warn(
                 f"The parts of {self.method} share source rows, since a zip or a batch before it "
                 f"ties all its rows together. Put {self.method} before that step."
@@ -96,11 +91,11 @@ def _copies(tree: Node) -> list[tuple[Indices, Array]]:
         return []
     sources = [node.args for node in walk(tree) if isinstance(node, Source)]
     # A source that was built twice with the same arguments has the same rows.
-    first_equal = {id(source.reader): sources.index(source) for source in sources}
+    first_equal = {source.serial: sources.index(source) for source in sources}
     every = np.arange(len(reader := tree.open()))
     found: dict[int, list[tuple[Indices, Indices]]] = {}
     for source, rows, indices in source_rows(reader, Request(every, every), every):
-        found.setdefault(first_equal[id(source)], []).append((rows, indices))
+        found.setdefault(first_equal[source.serial], []).append((rows, indices))
     links = [tuple(map(np.concatenate, zip(*parts, strict=True))) for parts in found.values()]
     if all(np.bincount(indices).max(initial=0) < 2 for _, indices in links):
         return []

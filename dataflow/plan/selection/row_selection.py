@@ -69,20 +69,20 @@ class SubsetNode(ScanningNode):
         """Whether each row of `fixed_input` is kept."""
 
     def open(self) -> Reader:
-        return self.lowered.open()
+        return self.chosen_tree.open()
 
     @cached_property
     def _kept(self) -> Array:
         return self.kept()
 
     @cached_property
-    def lowered(self) -> Node:
+    def chosen_tree(self) -> Node:
         """The same rows from a tree in which the choice is made, and stands below the shuffles."""
         return _keep_below_reordering(self.child, self._kept)
 
     @cached_property
     def fixed(self) -> Node:
-        """`lowered`, without its shuffles and repeats."""
+        """`chosen_tree`, without its shuffles and repeats."""
         return _keep_below_reordering(self.fixed_input, self._kept)
 
 
@@ -118,7 +118,7 @@ def without_reordering(node: Node) -> Node:
 def without_shuffles(node: Node) -> Node:
     """The same rows, each as often, without those shuffles that decide only their order."""
     if isinstance(node, SubsetNode) and not node.drops:
-        return without_shuffles(node.lowered)
+        return without_shuffles(node.chosen_tree)
     if isinstance(node, RepeatSamples) and node.keep_length:
         return node
     if node.reorders and node.random:
@@ -142,7 +142,7 @@ def _keep_below_reordering(node: Node, kept: Array, numberings: int = 0) -> Node
     if not reordered or isinstance(node, _Picked):  # That is as low as it can go already.
         return _Picked(node, kept, numberings)
     if isinstance(node, SubsetNode):
-        return _keep_below_reordering(node.lowered, kept, numberings)
+        return _keep_below_reordering(node.chosen_tree, kept, numberings)
     numberings += isinstance(node, WithIndex)
     lengths = [len(without_reordering(child).open()) for child in node.children[:-1]]
     parts = zip(node.children, np.split(kept, np.cumsum(lengths, dtype=np.int64)), strict=True)

@@ -13,12 +13,12 @@ from dataflow.errors import PlanError
 from dataflow.plan.caching.folder import checked_folder, refuse_among_data
 from dataflow.plan.caching.keys import Stores
 from dataflow.plan.caching.reader import CacheReader
-from dataflow.plan.node import Node, UnaryNode, walk
+from dataflow.plan.node import Node, RowwiseNode, walk
 from dataflow.plan.reader import Reader
 
 
 @dataclass(frozen=True)
-class Cache(UnaryNode):
+class Cache(RowwiseNode):
     """The node of `Dataset.cache`, which keeps its input's rows in shared memory or on disk.
 
     Args:
@@ -28,7 +28,6 @@ class Cache(UnaryNode):
     """
 
     method = "cache"
-    rowwise = True
     path: str | os.PathLike[str] | None = None
     max_bytes: int | None = None
 

@@ -22,7 +22,7 @@ from dataflow.ops.base import (
     with_inputs,
 )
 from dataflow.ops.function import Function, UserFunction
-from dataflow.plan.node import Narrow, Node, UnaryNode
+from dataflow.plan.node import Narrow, Node, RowwiseNode
 from dataflow.plan.reader import Reader, Request, RowwiseReader
 
 # Small rows go through each op in bulk: as many at once as stay in the processor's cache.
@@ -30,7 +30,7 @@ _BULK_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
-class Map(UnaryNode):
+class Map(RowwiseNode):
     """The node of `Dataset.map`, which runs ops on each row.
 
     Args:
@@ -41,7 +41,6 @@ class Map(UnaryNode):
     """
 
     method = "map"
-    rowwise = True
     ops: tuple[Op, ...]
     columns: tuple[str, ...] | None = None
 

@@ -10,13 +10,13 @@ from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec
 from dataflow.errors import ArgumentTypeError
 from dataflow.ops.function import Function, UserFunction
-from dataflow.plan.node import UnaryNode
+from dataflow.plan.node import RowwiseNode
 from dataflow.plan.reader import Reader, RowwiseReader
 from dataflow.plan.steps.map import random_ops
 
 
 @dataclass(frozen=True)
-class MapSamples(UnaryNode):
+class MapSamples(RowwiseNode):
     """The node of `Dataset.map_samples`, which runs a function on each row's dict.
 
     Args:
@@ -26,7 +26,6 @@ class MapSamples(UnaryNode):
     """
 
     method = "map_samples"
-    rowwise = True
     fn: Callable[..., Mapping[str, Any]]
 
     def __post_init__(self) -> None:

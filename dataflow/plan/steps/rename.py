@@ -11,14 +11,14 @@ from dataflow.core.arrays import Array
 from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, no_such_column
 from dataflow.errors import ArgumentTypeError, OpError, PlanError
-from dataflow.plan.node import Narrow, Node, UnaryNode
+from dataflow.plan.node import Narrow, Node, RowwiseNode
 from dataflow.plan.reader import Reader, Request, RowwiseReader
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Rename(UnaryNode):
+class Rename(RowwiseNode):
     """The node of `Dataset.rename`, which gives columns other names.
 
     Args:
@@ -28,7 +28,6 @@ class Rename(UnaryNode):
     """
 
     method = "rename"
-    rowwise = True
     names: Mapping[str, str]
 
     def __post_init__(self) -> None:
@@ -94,7 +93,11 @@ class _RenameReader(RowwiseReader):
     def child_request(self, request: Request) -> Request:
         old = self.old
         if request.sinks is not None:
-            sinks = [{old.get(n, n): sink for n, sink in row.items()} for row in request.sinks]
+            # A sink under a name that is given up here is that of another input of a zip.
+            sinks = [
+                {old.get(n, n): sink for n, sink in row.items() if n in old or n not in self.names}
+                for row in request.sinks
+            ]
             request = replace(request, sinks=sinks)
         if request.columns is not None:
             wanted = {old.get(name, name) for name in request.columns}

@@ -46,9 +46,6 @@ class Repeat(OrderNode):
             raise PlanError(f"{self.describe()} makes over 2**60 rows", "use a smaller count")
         return RepeatReader(child, self.count, salt=self.salt)
 
-    def describe(self) -> str:
-        return f"Repeat({self.count})"
-
 
 class RepeatReader(RunsReader):
     reorders = True

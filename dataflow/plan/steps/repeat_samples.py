@@ -39,9 +39,6 @@ class RepeatSamples(OrderNode):
     def open(self) -> Reader:
         return _RepeatedReader(self.child.open(), self.k, self.keep_length)
 
-    def describe(self) -> str:
-        return f"RepeatSamples({self.k}{', keep_length=True' if self.keep_length else ''})"
-
 
 class _RepeatedReader(OrderReader):
     reorders = True

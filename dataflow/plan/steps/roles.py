@@ -15,7 +15,7 @@ from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, Spec, no_such_column
 from dataflow.errors import ArgumentError, ArgumentTypeError, OpError, PlanError
 from dataflow.ops.engine import coordinates, targets
-from dataflow.plan.node import UnaryNode
+from dataflow.plan.node import RowwiseNode
 from dataflow.plan.reader import Reader, Request, RowwiseReader
 
 _NAMES = ("image", "mask", "instances", "boxes", "keypoints", "size", "per_box", "per_image")
@@ -85,7 +85,7 @@ def _shaped(spec: Spec) -> Spec:
 
 
 @dataclass(frozen=True)
-class Roles(UnaryNode):
+class Roles(RowwiseNode):
     """The node of `Dataset.roles`, which marks columns as targets, and makes arrays of them.
 
     Args:
@@ -95,7 +95,6 @@ class Roles(UnaryNode):
     """
 
     method = "roles"
-    rowwise = True
     columns: Mapping[str, str]
 
     def __post_init__(self) -> None:

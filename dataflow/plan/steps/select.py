@@ -12,12 +12,12 @@ from dataflow.core.arrays import Array
 from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, no_such_column
 from dataflow.errors import OpError
-from dataflow.plan.node import UnaryNode
+from dataflow.plan.node import RowwiseNode
 from dataflow.plan.reader import Reader, Request, RowwiseReader
 
 
 @dataclass(frozen=True)
-class Select(UnaryNode):
+class Select(RowwiseNode):
     """The node of `Dataset.select`, which keeps some columns.
 
     Args:
@@ -27,7 +27,6 @@ class Select(UnaryNode):
     """
 
     method = "select"
-    rowwise = True
     more: ClassVar[
         tuple[str, ...]
     ] = ()  # For `to_yaml`: the method's `*more` are all in `columns`.
@@ -68,7 +67,10 @@ class _SelectReader(RowwiseReader):
         return self.child.column(request, name)
 
     def child_request(self, request: Request) -> Request:
-        return replace(request, columns=frozenset(self._wanted(request)))
+        # A column that is left out must not be written where a zip's other input has its own.
+        wanted, sinks = self._wanted(request), request.sinks
+        sinks = sinks and [{name: row[name] for name in wanted if name in row} for row in sinks]
+        return replace(request, columns=frozenset(wanted), sinks=sinks)
 
     def transform(self, rows: Iterator[Row], request: Request) -> Iterator[Row]:
         keep = partial(_keep, self._wanted(request))

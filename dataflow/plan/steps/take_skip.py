@@ -35,9 +35,6 @@ class _Slice(OrderNode):
     def stream(self, rows: Iterator[T], key: int) -> Iterator[T]:
         return islice(rows, self._rows.start, self._rows.stop)
 
-    def describe(self) -> str:
-        return f"{self.name}({self.n})"
-
 
 @dataclass(frozen=True)
 class Take(_Slice):

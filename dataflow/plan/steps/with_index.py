@@ -11,7 +11,7 @@ from dataflow.core.arrays import Array
 from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import PlanError
-from dataflow.plan.node import Narrow, Node, UnaryNode, walk
+from dataflow.plan.node import Narrow, Node, RowwiseNode, walk
 from dataflow.plan.order.numbering import Numbering
 from dataflow.plan.reader import Reader, Request, RowwiseReader
 
@@ -19,7 +19,7 @@ INDEX = "index"
 
 
 @dataclass(frozen=True)
-class WithIndex(UnaryNode):
+class WithIndex(RowwiseNode):
     """The node of `Dataset.with_index`, which adds the column `index`.
 
     Args:
@@ -28,7 +28,6 @@ class WithIndex(UnaryNode):
     """
 
     method = "with_index"
-    rowwise = True
 
     def infer(self) -> RowSpec:
         spec = self.child.spec

@@ -51,13 +51,15 @@ class Job:
             return  # It may have died while idle, of the same cause as the first.
         self._losses[place] += 1
         if self._losses[place] >= _LOSSES_TO_BLAME:
-            self.blame(
+            self.fail_row(
                 activity,
                 f"in each of {_LOSSES_TO_BLAME} attempts the worker {how}",
                 "look for a crash or a lack of memory in that step",
             )
 
-    def blame(self, activity: Activity | None, reason: str, remedy: str, stack: str = "") -> None:
+    def fail_row(
+        self, activity: Activity | None, reason: str, remedy: str, stack: str = ""
+    ) -> None:
         """Have the next attempt treat the sample as failed, so that `on_error` deals with it."""
         if activity is None:
             self.fail(DataflowError(f"outside any sample, {reason}\n{stack}".strip()))

@@ -111,7 +111,7 @@ class WorkerSupervisor(threading.Thread):
                     how = f"was silent for longer than the timeout of {self._timeout:g} s"
                     raise WorkerLost(f"{how}\n{worker.stack()}".strip())
                 reason = f"it took longer than the timeout of {self._timeout:g} s"
-                jobs[0].blame(activity, reason, "raise the timeout", worker.stack())
+                jobs[0].fail_row(activity, reason, "raise the timeout", worker.stack())
                 raise _TimedOut
             if stalled > WARN_AFTER and not warned:
                 warned = True

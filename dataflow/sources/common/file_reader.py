@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import threading
 from abc import abstractmethod
 from collections import deque
@@ -36,7 +37,9 @@ class FileReader(SourceReader):
         return locations.public(self.files(index, None)[0])
 
     def file_versions(self, remote: bool) -> Iterator[Any]:
-        yield self  # Labels and other columns, which it holds itself.
+        held = copy.copy(self)
+        held.serial = -1  # It differs from run to run.
+        yield held  # Labels and other columns, which the reader holds itself.
         files = (file for index in range(len(self)) for file in self.files(index, None))
         yield from self.storage.file_versions(files, remote and self.remote)
 

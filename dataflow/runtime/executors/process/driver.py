@@ -94,7 +94,7 @@ class _ProcessWorker:
         self._stack_pipe, their_pipe = os.pipe()
         os.set_blocking(self._stack_pipe, False)
         ends = [their_connection.fileno(), their_pipe]
-        # The worker inherits this thread's mask, so these cannot kill it before it is set for them.
+        # The worker inherits blocked signals, so these cannot kill it before it has its handlers.
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, STACK_SIGNAL})
         try:
             self._process = subprocess.Popen(
