@@ -1,8 +1,8 @@
 """Short forms of arguments and rows, for `explain()` and for notebooks."""
 
 from __future__ import annotations
-import codecs
 
+import codecs
 from collections.abc import Collection
 from dataclasses import MISSING, fields
 from typing import Any

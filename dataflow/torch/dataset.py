@@ -1,7 +1,6 @@
 """TorchDataset: an optimised pipeline inside the stock `DataLoader`."""
 
 from __future__ import annotations
-from dataflow.core.display import with_short_repr
 
 import operator
 import os
@@ -16,6 +15,7 @@ import numpy as np
 import torch
 import torch.utils.data
 
+from dataflow.core.display import with_short_repr
 from dataflow.core.rows import Context, Faults, OnError
 from dataflow.dataset import Dataset
 from dataflow.errors import PlanError, warn
@@ -136,7 +136,9 @@ class TorchDataset(torch.utils.data.Dataset[Any]):
         for row in program.reader.read(request) if program.batched else program.read(request):
             if row.error is not None:
                 raise with_cause(row.error)
-            items.append(self._selection.shape(as_tensors(self._selection.pick(with_short_repr(row.values)))))
+            items.append(
+                self._selection.shape(as_tensors(self._selection.pick(with_short_repr(row.values))))
+            )
         for error in faults.handled:
             self._log.add(error)
         return items

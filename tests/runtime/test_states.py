@@ -108,6 +108,8 @@ def test_a_rank_whose_batch_is_filtered_out_gets_marked_padding(dataset):
 
 @pytest.mark.filterwarnings("ignore::dataflow.DataflowWarning")
 def test_an_iterables_replacements_do_not_depend_on_how_it_is_cut():
-    rows = df.FromIterable(lambda: ({"x": x} for x in range(40))).map(lambda x: x + 0 // (x % 9), "x")
+    rows = df.FromIterable(lambda: ({"x": x} for x in range(40))).map(
+        lambda x: x + 0 // (x % 9), "x"
+    )
     found = [flat(epochs(rows.batch(n), num_workers=0, on_error="replace")) for n in (1, 7)]
     assert found[0] == found[1] and len(found[0]) == 40 and not any(x % 9 == 0 for x in found[0])

@@ -24,7 +24,9 @@ def test_each_row_is_validated_once_and_no_patient_is_on_both_sides(stratify, gr
         assert sorted([*train.column("x"), *val.column("x")]) == list(range(len(ROWS)))
         assert abs(len(val) - len(ROWS) / 4) <= (6 if group else 1)
         assert not group or not set(train.column("patient")) & set(val.column("patient"))
-        assert not stratify or abs(val.column("label").sum() - LABEL.sum() / 4) <= (6 if group else 1)
+        assert not stratify or abs(val.column("label").sum() - LABEL.sum() / 4) <= (
+            6 if group else 1
+        )
 
 
 def test_the_seed_alone_decides_a_grouped_split():

@@ -78,7 +78,12 @@ def test_column_reads_no_image(folder, monkeypatch):
 
 
 def test_column_gives_what_each_row_has():
-    values = {"ragged": [[1], [2, 3]], "mixed": [1, "a"], "bytes": [b"a\0", b""], "pair": [[1, 2]] * 2}
+    values = {
+        "ragged": [[1], [2, 3]],
+        "mixed": [1, "a"],
+        "bytes": [b"a\0", b""],
+        "pair": [[1, 2]] * 2,
+    }
     rows = df.FromSequence([{name: column[n] for name, column in values.items()} for n in (0, 1)])
     for name, expected in values.items():
         assert [np.asarray(v, object).tolist() for v in rows.column(name)] == expected
@@ -112,7 +117,9 @@ def test_an_index_stays_with_its_row_in_every_epoch(build, numbered):
     found = epochs(build(), 3, num_workers=0)
     assert all(numbered[row["index"]] == row["x"] for row in found) and len(found) > 8
     if len(build()) == len(numbered):
-        assert {row["index"] for row in found} == set(range(len(numbered))) or "Mix" in repr(build())
+        assert {row["index"] for row in found} == set(range(len(numbered))) or "Mix" in repr(
+            build()
+        )
 
 
 def test_a_filter_can_look_at_the_index():

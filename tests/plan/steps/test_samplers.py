@@ -31,7 +31,9 @@ def test_the_batches_are_the_samplers(options):
 
 def test_ranks_get_whole_batches_and_padding_is_marked():
     with pytest.warns(df.DataflowWarning, match="padded"):
-        ranks = [epochs(ROWS.batch(sampler=LISTS), num_workers=0, rank=r, world_size=2) for r in (0, 1)]
+        ranks = [
+            epochs(ROWS.batch(sampler=LISTS), num_workers=0, rank=r, world_size=2) for r in (0, 1)
+        ]
     assert xs(ranks[0]) == LISTS[::2] and xs(ranks[1][:2]) == LISTS[1::2]
     assert [batch["_valid"].all() for batch in ranks[1]] == [True, True, False]
     dropped = ROWS.batch(sampler=LISTS, drop_last=True).loader(num_workers=0, rank=0, world_size=2)
@@ -42,7 +44,9 @@ def test_ranks_agree_on_a_sampler_that_uses_torchs_generator_and_leave_that_alon
     shares = []
     for rank in range(5):
         before = torch.manual_seed(rank).get_state()
-        shares.append(flat(epochs(ROWS.batch(sampler=shuffling()), 2, num_workers=0, rank=rank, world_size=5)))
+        shares.append(
+            flat(epochs(ROWS.batch(sampler=shuffling()), 2, num_workers=0, rank=rank, world_size=5))
+        )
         assert torch.equal(torch.get_rng_state(), before)
     first, second = np.hsplit(np.array(shares), 2)
     assert sorted(first.ravel()) == sorted(second.ravel()) == list(range(10))
@@ -60,7 +64,9 @@ def test_it_is_asked_once_when_each_epoch_begins():
             self.asked += 1
             return iter([[self.epoch]] * (1 + self.epoch) + [[9]] * self.extra)
 
-    with ROWS.batch(sampler=(sampler := Growing())).loader(num_workers=1, executor="thread") as loader:
+    with ROWS.batch(sampler=(sampler := Growing())).loader(
+        num_workers=1, executor="thread"
+    ) as loader:
         assert xs(loader) == [[0]]
         sampler.extra = 1
         assert xs(loader) == [[1], [1], [9]] and sampler.asked == 2
