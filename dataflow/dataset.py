@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 import os
-import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import replace
 from functools import cached_property
@@ -70,6 +69,7 @@ class Dataset(Restorable):
             ops: An op of `dataflow.ops`, a function, a transform of torchvision or
                 Albumentations, or a list of them. A function gets the image and returns the new
                 one. If it has a parameter `rng`, that gets a NumPy generator for the sample.
+                A parameter `epoch` gets the epoch, unless it has a default or a column fills it.
             columns: The columns to work on, which share one random draw. A function gets their
                 values and returns as many. By default, the image and every column with a role.
             workers: The most calls that may run at once, which limits the loader's pool. 0 sets
@@ -82,17 +82,13 @@ class Dataset(Restorable):
             >>> int(images.map(lambda label: label + 10, columns="label")[0]["label"])
             10
         """
-        from dataflow.ops.control import as_op  # A worker may need none of the ops.
+        from dataflow.ops.control import as_ops  # A worker may need none of the ops.
 
-        listed = ops if isinstance(ops, list | tuple) else [ops]
-        if any(name in sys.modules for name in ("torchvision", "albumentations", "transformers")):
-            from dataflow.ops.foreign.translate import translate_map
-
-            below = list(trunk(self.node))[::-1]
-            earlier = [op for node in below if isinstance(node, plan.Map) for op in node.ops]
-            listed = translate_map(listed, earlier, any(isinstance(n, plan.Batch) for n in below))
+        below = list(trunk(self.node))[::-1]
+        earlier = [op for node in below if isinstance(node, plan.Map) for op in node.ops]
+        listed = as_ops(ops, earlier, any(isinstance(node, plan.Batch) for node in below))
         names: Any = columns  # The node checks this.
-        return self._then(plan.Map(self.node, tuple(map(as_op, listed)), names, workers=workers))
+        return self._then(plan.Map(self.node, listed, names, workers=workers))
 
     def map_samples(self, fn: Callable[..., Mapping[str, Any]], workers: int = 0) -> Dataset:
         """Run a function on each row's whole dict.
@@ -101,7 +97,8 @@ class Dataset(Restorable):
         columns until a row arrives, so prefer `map` where that will do.
 
         Args:
-            fn: Takes a row's dict and returns the new one. It may have an `rng`, as in `map`.
+            fn: Takes a row's dict and returns the new one. It may have an `rng` and an `epoch`, as
+                in `map`.
             workers: The most calls that may run at once, which limits the loader's pool. 0 sets
                 no limit.
 
@@ -150,7 +147,8 @@ class Dataset(Restorable):
         is read for it. Otherwise it is asked as each row passes, and the dataset has no `len`.
 
         Args:
-            fn: Gets the values of `columns`, or without them the row's dict.
+            fn: Gets the values of `columns`, or without them the row's dict. It may have an `rng`
+                and an `epoch`, as in `map`. With an `epoch` it is always asked as each row passes.
             columns: The columns that `fn` looks at.
 
         Example:

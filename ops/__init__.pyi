@@ -14,6 +14,7 @@ from .arrays.values import ConvertEltype as ConvertEltype
 from .arrays.values import MapFun as MapFun
 from .arrays.values import Normalize as Normalize
 from .base import Op as Op
+from .by_epoch import ByEpoch as ByEpoch
 from .catalog import Affine as Affine
 from .catalog import OpError as OpError
 from .catalog import Rng as Rng

@@ -205,3 +205,10 @@ def draw_from(argument: Drawn, rng: Rng) -> float:
     if isinstance(argument, tuple):
         return rng.uniform(*argument)
     return argument[rng.integers(len(argument))] if isinstance(argument, list) else argument
+
+
+class HashableDict(dict[Any, Any]):
+    """A dict as an argument, so that the op which holds it stays hashable."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))

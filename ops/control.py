@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import itertools
+import sys
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -54,6 +55,16 @@ def as_op(thing: Any) -> Op:
         found = translate([thing])
         return found[0] if len(found) == 1 else as_op(found)
     return Function(thing)
+
+
+def as_ops(given: Any, earlier: Sequence[Op] = (), batched: bool = False) -> tuple[Op, ...]:
+    """The ops for all that a map is to run. `earlier` are those of the maps before it."""
+    listed = given if isinstance(given, list | tuple) else [given]
+    if any(name in sys.modules for name in ("torchvision", "albumentations", "transformers")):
+        from dataflow.ops.foreign.translate import translate_map
+
+        listed = translate_map(listed, earlier, batched)
+    return tuple(map(as_op, listed))
 
 
 def check_ops(what: str, value: Any) -> tuple[Op, ...]:
@@ -223,7 +234,7 @@ class Choice(Container):
         return [(p, replace(op_input, draw_id=first + n)) for p, n in self._numbered_parts]
 
     def _infer_row(self, op_input: OpInput) -> RowSpec:
-        return reduce(_either_row, itertools.starmap(infer, self._with_inputs(op_input)))
+        return reduce(either_row, itertools.starmap(infer, self._with_inputs(op_input)))
 
     def _record(self, annotated: ImageWithTargets, draw_id: int) -> None:
         chosen = self._choose(Rng(annotated.key, draw_id))
@@ -240,7 +251,8 @@ class Choice(Container):
         return decoding_first(op_input, run) if self._wants_pixels else run
 
 
-def _either_row(one: RowSpec, other: RowSpec) -> RowSpec:
+def either_row(one: RowSpec, other: RowSpec) -> RowSpec:
+    """What is true of a row whichever of two ops made it."""
     if set(one) != set(other):
         raise OpError(f"its ops must give the same columns, but give {one} and {other}")
     return one.updated({name: _either_spec(one[name], other[name]) for name in one})

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import inspect
+import math
 import random
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -56,6 +57,16 @@ def _protect(result: Any) -> Any:
     return read_only(result) if isinstance(result, np.ndarray) else result
 
 
+def _place_of_epoch(parameters: Mapping[str, inspect.Parameter]) -> float:
+    """How many values a call can have without filling `epoch`. -1 if it is not ours to fill."""
+    epoch = parameters.get("epoch")
+    if epoch is None or epoch.default is not epoch.empty:
+        return -1
+    if epoch.kind is epoch.POSITIONAL_OR_KEYWORD:
+        return list(parameters).index("epoch")
+    return math.inf if epoch.kind is epoch.KEYWORD_ONLY else -1
+
+
 class UserFunction:
     """Calls a user's function with generators that are seeded for the row."""
 
@@ -64,15 +75,23 @@ class UserFunction:
         named = getattr(fn, "func", fn)  # A partial has no name of its own.
         self.name = printable(getattr(named, "__name__", type(named).__name__))
         try:
-            self._takes_rng = "rng" in inspect.signature(fn).parameters
+            parameters = dict(inspect.signature(fn).parameters)
         except (TypeError, ValueError):
-            self._takes_rng = False
+            parameters = {}
+        self._takes_rng = "rng" in parameters
+        self._epoch_place = _place_of_epoch(parameters)
         code = getattr(named, "__code__", None) or getattr(type(named).__call__, "__code__", None)
         self._imports_torch = code is not None and "torch" in code.co_names
 
+    def takes_epoch(self, values: int) -> bool:
+        """Whether it is given the epoch when it is called with so many values."""
+        return values <= self._epoch_place
+
     def call(self, row: Row, draw_id: int, *args: Any) -> Any:
         rng = Rng(row.key, draw_id)
-        keywords = {"rng": rng.generator()} if self._takes_rng else {}
+        keywords: dict[str, Any] = {"rng": rng.generator()} if self._takes_rng else {}
+        if self.takes_epoch(len(args)):
+            keywords["epoch"] = row.context.known_epoch()
         args = tuple(map(writable_copy, args))
         if row.context.threaded:
             return to_numpy(self.fn(*args, **keywords))

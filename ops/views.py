@@ -14,19 +14,13 @@ from dataflow.core.rng import Rng
 from dataflow.core.rows import ANY_SHAPE, Row
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import ArgumentError, ArgumentTypeError, OpError
+from dataflow.ops.arguments import HashableDict
 from dataflow.ops.base import Op, OpInput, OpLike, RowFunction, infer
 from dataflow.ops.control import Compose, Either, check_ops
 from dataflow.ops.decode import after_decoding, decoding_first
 from dataflow.ops.fused import fuse
 
 Chains: TypeAlias = Sequence[OpLike] | Sequence[Sequence[OpLike]]
-
-
-class _ByName(dict[str, Any]):
-    """A hashable dict, so that the op which holds it stays hashable."""
-
-    def __hash__(self) -> int:  # type: ignore[override]
-        return hash(frozenset(self.items()))
 
 
 def _check_chains(what: str, value: Any) -> Chains:
@@ -67,8 +61,8 @@ class Views(Op):
             raise ArgumentTypeError(f"Views needs names and their lists of ops, not {self.views!r}")
         names = checks.names("Views", list(self.views))
         views = {name: _check_chains(f"Views' {name!r}", self.views[name]) for name in names}
-        object.__setattr__(self, "views", _ByName(views))
-        object.__setattr__(self, "counts", _ByName(self._checked_counts()))
+        object.__setattr__(self, "views", HashableDict(views))
+        object.__setattr__(self, "counts", HashableDict(self._checked_counts()))
         object.__setattr__(self, "_parts", tuple(c for name in names for c in self._chains(name)))
 
     def _chains(self, name: str) -> list[Compose]:

@@ -5,6 +5,7 @@ import inspect
 from dataflow.optim.affine_fusion import AffineFusionPass
 from dataflow.optim.auto_worker import AutoWorkerPass
 from dataflow.optim.base import Pass
+from dataflow.optim.by_epoch import ByEpochPass
 from dataflow.optim.insert_decode import InsertDecodePass
 from dataflow.optim.join_maps import JoinMapsPass
 from dataflow.optim.layout import LayoutPass
@@ -16,6 +17,7 @@ from dataflow.optim.tensor_op_fusion import TensorOpFusionPass
 __all__ = [
     "AffineFusionPass",
     "AutoWorkerPass",
+    "ByEpochPass",
     "InsertDecodePass",
     "JoinMapsPass",
     "LayoutPass",
@@ -27,6 +29,7 @@ __all__ = [
 ]
 
 _ORDER = (
+    ByEpochPass,
     ReducedDecodePass,
     JoinMapsPass,
     InsertDecodePass,
@@ -37,7 +40,7 @@ _ORDER = (
     PointwiseFusionPass,
     OutputFusionPass,
 )
-for _number, _kind in enumerate(_ORDER, 1):
+for _number, _kind in enumerate(_ORDER):
     _kind.order = 10 * _number
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 from dataflow.ops.base import Op, OpInput, input_after_all
+from dataflow.ops.by_epoch import ByEpoch
 from dataflow.ops.fused import Ops, fuse_run, split_runs
 from dataflow.plan.node import Node, rewrite
 from dataflow.plan.steps.map import Map
@@ -79,13 +80,23 @@ class MapPass(Pass):
         def rule(node: Node) -> Node:
             if not isinstance(node, Map):
                 return node
-            if isinstance(node.child, Map) and self.reaches_back(node.child.ops, node.ops):
-                node = _join_maps(node.child, node, notes)
-            count = len(notes)
-            ops = self.rewritten(node.ops, node.op_input, notes)
-            return replace(node, ops=ops) if len(notes) > count else node
+            while isinstance(node.child, Map) and self.reaches_back(node.child.ops, node.ops):
+                if (joined := _join_maps(node.child, node, notes)) is node:
+                    break
+                node = joined
+            ops = self._in_every_epoch(node.ops, node.op_input, notes)
+            return node if ops is node.ops else replace(node, ops=ops)
 
         return rewrite(tree, rule)
+
+    def _in_every_epoch(self, ops: Ops, op_input: OpInput, notes: list[str]) -> Ops:
+        """`rewritten`, also for each list of a `ByEpoch` that is the whole map."""
+        count = len(notes)
+        new = self.rewritten(ops, op_input, notes)
+        if len(new) == 1 and isinstance(first := new[0], ByEpoch):
+            lists = zip(first.schedule, (part._parts for part in first._parts), strict=True)
+            new = (ByEpoch({e: self._in_every_epoch(o, op_input, notes) for e, o in lists}),)
+        return new if len(notes) > count else ops
 
 
 class FusionPass(MapPass):

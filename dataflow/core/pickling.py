@@ -92,7 +92,8 @@ def field_values(value: Any) -> dict[str, Any]:
 
 def _initialise(made: Any, arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Runs the constructor with those of `arguments` that it takes, and returns the others."""
-    values, named, others = [], {}, dict(arguments)
+    values, others = [], dict(arguments)
+    named: dict[str, Any] = {}
     for name, parameter in inspect.signature(type(made)).parameters.items():
         if name.lstrip("_") in others:
             value = others.pop(name.lstrip("_"))

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from dataflow.core.arrays import Allocate, Array
-from dataflow.errors import DataflowError, SampleError
+from dataflow.errors import DataflowError, OpError, SampleError
 
 OnError = Literal["raise", "skip", "replace"]
 StreamRow = tuple[dict[str, Any], str | None, int]  # Its values, its path and its source index.
@@ -35,6 +35,7 @@ class Context:
     """What all rows of one task share: what the executor lends them, and what they record."""
 
     allocate: Allocate = np.empty  # Memory that reaches the user without a copy.
+    epoch: int | None = None  # None where an op is called alone.
     threaded: bool = False  # Other threads run user code too, so global generators are shared.
     in_worker: bool = False  # This process runs nothing else, so global generators are ours.
     seek_index: Any = None  # The loader's `SeekIndex`, for decoders.
@@ -46,6 +47,11 @@ class Context:
     stream_rows: Mapping[int, StreamRow] = field(default_factory=dict)  # Sent by the driver.
     seconds: dict[str, float] = field(default_factory=dict)  # Time spent, by op or step.
     events: list[tuple[str, float, float]] | None = None  # Name, start and length, when tracing.
+
+    def known_epoch(self) -> int:
+        if self.epoch is None:
+            raise OpError("it needs the epoch, which only a loader knows", "use it in a map")
+        return self.epoch
 
     def begin(self, row: Row, step: str) -> float:
         """Note that `step` starts on `row`. Give the result to `end`."""

@@ -132,6 +132,10 @@ class Node(Restorable, ABC):
         """The names of its ops and functions that are known to draw at random."""
         return iter(())
 
+    def epoch_ops(self) -> Iterator[str]:
+        """The names of its ops and functions that look at the epoch."""
+        return iter(())
+
     def for_columns(self, names: tuple[str, ...], narrow: Narrow) -> Node:
         """This node's rows, without the work that the columns `names` do not need.
 
@@ -227,6 +231,11 @@ def walk(node: Node) -> Iterator[Node]:
     yield node
     for child in node.children:
         yield from walk(child)
+
+
+def first_epoch_op(tree: Node) -> str | None:
+    """The name of an op or a function in the tree that looks at the epoch, if there is one."""
+    return next((name for node in walk(tree) for name in node.epoch_ops()), None)
 
 
 def trunk(node: Node) -> Iterator[Node]:

@@ -36,6 +36,7 @@ class Request:
 
     def blank_rows(self) -> Iterator[Row]:
         """A row without values for each index, for a source to fill."""
+        self.context.epoch = self.epoch
         keys = derive_all(derive(self.seed, DRAW_STREAM, self.epoch), self.positions)
         for key, position, index in zip(
             keys.tolist(), self.positions.tolist(), self.indices.tolist(), strict=True

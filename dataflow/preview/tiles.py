@@ -15,7 +15,7 @@ from dataflow.core.arrays import Array
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.dataset import Dataset
 from dataflow.errors import ArgumentError, PlanError
-from dataflow.ops import Normalize, Views
+from dataflow.ops import ByEpoch, Normalize, Views
 from dataflow.ops.base import Op
 from dataflow.ops.decode import Decode
 from dataflow.ops.engine.coordinates import to_corners
@@ -91,6 +91,8 @@ def _track_normalizers(value: Any, columns: list[str], found: dict[str, list[Nor
             first_chain = ops[0] if isinstance(ops[0], tuple) else ops
             _track_normalizers(first_chain, [name], found)
         columns[:] = value.views
+    elif isinstance(value, ByEpoch):
+        _track_normalizers(value.schedule[0], columns, found)
     elif isinstance(value, list | tuple):
         for part in value:
             _track_normalizers(part, columns, found)

@@ -20,7 +20,7 @@ from dataflow.core.rows import Context, Faults, OnError
 from dataflow.dataset import Dataset
 from dataflow.errors import PlanError, warn
 from dataflow.kernels import native
-from dataflow.plan.node import require_length
+from dataflow.plan.node import first_epoch_op, require_length
 from dataflow.plan.reader import Request, readers
 from dataflow.plan.selection.row_selection import is_random
 from dataflow.runtime.error_log import ErrorLog, with_cause
@@ -84,6 +84,11 @@ class TorchDataset(torch.utils.data.Dataset[Any]):
         self._arguments = given_arguments(locals())
         self._options = read_options("TorchDataset", self._arguments, num_workers=0, timeout=None)
         require_length(dataset.node)
+        if name := first_epoch_op(dataset.node):
+            raise PlanError(
+                f"{name} looks at the epoch, and a TorchDataset has no epochs",
+                "use dataflow.torch.Loader, or make a TorchDataset for each stage of the training",
+            )
         self._dataset = dataset
         prepared = prepare(dataset.node, self._options)
         if prepared.sampler is not None:

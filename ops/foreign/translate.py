@@ -162,6 +162,8 @@ def _takes_one_image(transform: Any) -> bool:
 def _channels_first(earlier: Sequence[Op]) -> bool:
     """Whether those ops leave the image as torchvision's tensors are laid out."""
     for op in reversed(earlier):
+        if isinstance(op, ops.ByEpoch):  # Its lists agree on the layout.
+            return _channels_first([*earlier[: earlier.index(op)], *op._parts[0]._parts])
         if isinstance(op, LayoutOp):
             return op._conversion.target in ("CHW", "NCHW")
         if isinstance(op, WrappedTransform) and op.gives != "same":

@@ -30,7 +30,7 @@ def _parts(value):
         yield f"{value.dtype} {array.shape}".encode()
         yield array.tobytes()
     else:
-        yield repr(value).encode()
+        yield repr(bytes(value) if isinstance(value, bytes) else value).encode()
 
 
 def open_loader(dataset, **options):

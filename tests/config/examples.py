@@ -104,6 +104,7 @@ OPS = [
     ops.TimmRandAugment(3, 7, 0.25, 0.4, "bilinear", 3),
     ops.ToLayout("NCHW", "NC4HW4", channels=5),
     ops.TrivialAugmentWide(11, "bilinear", 4),
+    ops.ByEpoch({0: FLIPS, 3: [], 10: [ops.NoOp()]}),
     ops.Views({"a": FLIPS, "counts": [ops.NoOp()]}),
     ops.Views({"no": [[ops.FlipX()], FLIPS], "b": FLIPS}, counts={"b": 3}),
     ops.Zoom((1, 2), 3, **WARP),

@@ -122,6 +122,20 @@ def map_op(g, recipe):
     return call(recipe, "map", g.rng.choice([ops.RandomCrop(4, 1), ops.FlipY(), same]))
 
 
+def shift(image, epoch):
+    return image + np.uint8(epoch)
+
+
+@step
+def map_by_epoch(g, recipe):
+    schedule = ops.ByEpoch({0: [ops.RandomCrop(4, 1), same], 1: [ops.FlipY()]})
+    if g.rng.random() < 0.3:  # Seldom, since no cache can follow.
+        return call(
+            recipe, "map", g.rng.choice([schedule, [schedule, ops.RandomCrop(4, 1)], shift])
+        )
+    return None
+
+
 @step
 def map_that_fails(g, recipe):
     if g.on_error != "raise":

@@ -13,7 +13,7 @@ import numpy as np
 from dataflow.core.arrays import Array, Indices
 from dataflow.core.rows import Row
 from dataflow.errors import PlanError
-from dataflow.plan.node import Node, walk
+from dataflow.plan.node import Node, first_epoch_op, walk
 from dataflow.plan.reader import Reader, Request, readers
 from dataflow.plan.source import Source
 from dataflow.plan.steps.select import Select
@@ -35,8 +35,13 @@ def index_chunks(length: int) -> Iterator[Indices]:
 
 
 def scan(tree: Node, names: Sequence[str]) -> Iterator[Sequence[Any]]:
-    """The values of `names` in each row of a tree."""
-    for columns in _scan_chunks(narrow(tree, names), names, seed=0):
+    """The values of `names` in each row of a tree, for a step that chooses rows by them once."""
+    if name := first_epoch_op(tree := narrow(tree, names)):
+        raise PlanError(
+            f"rows are chosen by {names[0]!r} once, but {name} may change it with the epoch",
+            f"put the step that reads {names[0]!r} before {name}",
+        )
+    for columns in _scan_chunks(tree, names, seed=0):
         yield from zip(*columns, strict=True)
 
 
@@ -68,15 +73,19 @@ def _opened(tree: Node) -> Iterator[Reader]:
             below.release()
 
 
+def may_draw(tree: Node) -> bool:
+    """Whether it has a random op or a user's code. No row is read to tell."""
+    sources = (node.args for node in walk(tree) if isinstance(node, Source))
+    return bool(tree.draws) or any(source.runs_user_code for source in sources)
+
+
 def is_drawn(tree: Node, names: Sequence[str]) -> bool:
     """Whether some of these columns come from random draws.
 
     A function that draws may still pass a column on unchanged, so this compares the columns of
     up to `_PROBED_ROWS` rows under two draws.
     """
-    tree = narrow(tree, names)
-    sources = (node.args for node in walk(tree) if isinstance(node, Source))
-    if not (tree.draws or any(source.runs_user_code for source in sources)):
+    if not may_draw(tree := narrow(tree, names)):
         return False
     with _opened(tree) as reader:
         # Runs of neighbours cost few stored blocks.

@@ -10,13 +10,14 @@ from typing import Any, Literal
 from dataflow.core import checks
 from dataflow.core.spec import RowSpec
 from dataflow.errors import ArgumentError, ArgumentTypeError, PlanError
-from dataflow.ops.function import UserFunction
+from dataflow.ops.function import Function, UserFunction
 from dataflow.plan.batching.aspect_groups import ASPECT_EDGES, GroupedReader
 from dataflow.plan.batching.collate import Collation, Collator, UserCollator
 from dataflow.plan.batching.cuts import BatchCuts
 from dataflow.plan.batching.reader import BatchReader
 from dataflow.plan.node import Node, UnaryNode, walk
 from dataflow.plan.reader import Reader, readers
+from dataflow.plan.steps.map import epoch_ops
 
 _WAYS = ("group_by", "per_class", "sampler")
 
@@ -115,6 +116,9 @@ class Batch(UnaryNode):
 
     def writes(self, name: str) -> bool:
         return self.collate is not None
+
+    def epoch_ops(self) -> Iterator[str]:
+        return epoch_ops(Function(self.collate)) if self.collate else iter(())
 
     def infer(self) -> RowSpec:
         self.child.spec.having(self.reads)

@@ -13,7 +13,7 @@ from dataflow.errors import PlanError
 from dataflow.plan.caching.folder import checked_folder, refuse_among_data
 from dataflow.plan.caching.keys import Stores
 from dataflow.plan.caching.reader import CacheReader
-from dataflow.plan.node import Node, RowwiseNode, walk
+from dataflow.plan.node import Node, RowwiseNode, first_epoch_op, walk
 from dataflow.plan.reader import Reader
 
 
@@ -55,6 +55,12 @@ class Cache(RowwiseNode):
             raise PlanError(
                 "cache keeps single samples, since a batch's members depend on the ranks",
                 "put .cache() before .batch()",
+            )
+        if name := first_epoch_op(self.child):
+            raise PlanError(
+                f"{name} changes with the epoch and stands before cache, so every epoch would "
+                "repeat the first one's rows",
+                f"put .cache() before {name}",
             )
         for node in walk(self.child):
             if not (node.children or node.sized):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial, wraps
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,12 +15,12 @@ from dataflow.core.rows import Context, Row
 from dataflow.core.spec import RowSpec, no_such_column
 from dataflow.errors import ArgumentTypeError, DataflowError, OpError
 from dataflow.ops.function import Function, UserFunction
-from dataflow.plan.node import walk
+from dataflow.plan.node import first_epoch_op, walk
 from dataflow.plan.reader import Reader, RowwiseReader
 from dataflow.plan.recovery import Skipped
 from dataflow.plan.selection.row_selection import SubsetNode, has_fixed_rows
-from dataflow.plan.selection.scan import is_drawn, narrow, scan
-from dataflow.plan.steps.map import random_ops
+from dataflow.plan.selection.scan import is_drawn, may_draw, narrow, scan
+from dataflow.plan.steps.map import epoch_ops, random_ops
 
 
 @dataclass(frozen=True)
@@ -62,9 +62,14 @@ class Filter(SubsetNode):
             return False
         if not set(self.reads).isdisjoint(self.spec.with_image().named("image")):
             return False
-        if any(node.works_on_pixels for node in walk(narrow(self.child, self.reads))):
+        needed = narrow(self.child, self.reads)
+        if any(self.epoch_ops()) or first_epoch_op(needed):
             return False
-        return self._order_version == 1 or not is_drawn(self.child, self.reads)
+        if any(node.works_on_pixels for node in walk(needed)):
+            return False
+        if self._order_version == 1 or not may_draw(needed):
+            return True
+        return not is_drawn(self.fixed_input, self.reads)
 
     @property
     def draws(self) -> int:
@@ -82,8 +87,8 @@ class Filter(SubsetNode):
     def kept(self) -> Array:
         tree = self.fixed_input
 
-        @wraps(self.fn, updated=())  # So it is given an `rng` if the function takes one.
-        def ask_all(**keywords: Any) -> Array:
+        def ask_all(rng: np.random.Generator) -> Array:
+            keywords = {"rng": rng} if UserFunction(self.fn)._takes_rng else {}
             kept = np.zeros(len(tree.open()), bool)
             for index, values in enumerate(scan(tree, self.reads)):
                 try:
@@ -101,6 +106,9 @@ class Filter(SubsetNode):
 
     def random_ops(self) -> Iterator[str]:
         return random_ops(Function(self.fn))
+
+    def epoch_ops(self) -> Iterator[str]:
+        return epoch_ops(Function(self.fn), self.columns)
 
     def describe(self) -> str:
         columns = "" if self.columns is None else " " + ", ".join(self.columns)

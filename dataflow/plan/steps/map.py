@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -82,6 +82,9 @@ class Map(RowwiseNode):
     def random_ops(self) -> Iterator[str]:
         return (name for op in self.ops for name in random_ops(op))
 
+    def epoch_ops(self) -> Iterator[str]:
+        return (name for op in self.ops for name in epoch_ops(op, self.columns))
+
     def for_columns(self, names: tuple[str, ...], narrow: Narrow) -> Node:
         if self.columns and not self.works_on_pixels and any(map(self.writes, names)):
             present = (name for name in names if name in self.child.spec or self.child.spec.open)
@@ -112,6 +115,19 @@ def random_ops(op: Op) -> Iterator[str]:
         yield from random_ops(part)
 
 
+def epoch_ops(op: Op, columns: Sequence[str] | None = None) -> Iterator[str]:
+    """The names of the ops in `op` that look at the epoch, given the `columns` of their map."""
+    from dataflow.ops.by_epoch import ByEpoch
+
+    if isinstance(op, Function):
+        if UserFunction(op.fn).takes_epoch(len(columns) if columns else 1):
+            yield op.name
+    elif isinstance(op, ByEpoch):
+        yield op.name
+    for part in op._parts:
+        yield from epoch_ops(part, columns)
+
+
 class _BoundOp(NamedTuple):
     name: str
     run: RowFunction
@@ -122,6 +138,7 @@ class _MapReader(RowwiseReader):
     def __init__(self, child: Reader, ops: tuple[Op, ...], op_input: OpInput) -> None:
         super().__init__(child)
         self.ops, self.op_input = ops, op_input
+        self._last: tuple[int, tuple[Op, ...], list[_BoundOp]] | None = None
         spec = op_input.spec
         # Ops use columns besides their own only along with a mask or boxes, or after the batch.
         self.self_contained = not spec.batched and op_input.images == op_input.columns
@@ -129,18 +146,25 @@ class _MapReader(RowwiseReader):
     def __reduce__(self) -> tuple[Any, ...]:
         return _MapReader, (self.child, self.ops, self.op_input)  # Each worker binds the ops anew.
 
-    @cached_property
-    def _bound(self) -> list[_BoundOp]:
-        check = [_BoundOp("Map", self._check_columns, None)] if self.op_input.spec.open else []
-        return check + [
-            _BoundOp(op.name, op._bind(op_input), op._bind_bulk(op_input))
-            for op, op_input in with_inputs(self.ops, self.op_input)
-        ]
+    def _bound(self, epoch: int) -> list[_BoundOp]:
+        """The ops of an epoch. Those of a `ByEpoch` are timed and run in bulk as any others."""
+        from dataflow.ops.by_epoch import ops_in_epoch
+
+        if (last := self._last) is None or last[0] != epoch:
+            ops = ops_in_epoch(self.ops, epoch)
+            if last is not None and list(map(id, last[1])) == list(map(id, ops)):
+                bound = last[2]
+            else:
+                bound = [_BoundOp("Map", self._check_columns, None)] * self.op_input.spec.open
+                for op, op_input in with_inputs(ops, self.op_input):
+                    bound.append(_BoundOp(op.name, op._bind(op_input), op._bind_bulk(op_input)))
+            last = self._last = epoch, ops, bound
+        return last[2]
 
     @cached_property
     def _bulk_size(self) -> int:
         shapes = [self.op_input.spec[name].fixed_shape for name in self.op_input.columns]
-        if None in shapes or not any(op.run_bulk for op in self._bound):
+        if None in shapes:
             return 1
         return max(1, _BULK_BYTES // max(1, sum(math.prod(shape or ()) for shape in shapes)))
 
@@ -156,11 +180,13 @@ class _MapReader(RowwiseReader):
         return replace(request, sinks=None, columns=request.columns | set(self.op_input.columns))
 
     def transform(self, rows: Iterator[Row], request: Request) -> Iterator[Row]:
-        size = 1 if request.context.one_at_a_time else self._bulk_size
+        bound = self._bound(request.epoch)
+        in_bulk = not request.context.one_at_a_time and any(op.run_bulk for op in bound)
+        size = self._bulk_size if in_bulk else 1
         sinks = iter(request.sinks or ())
         while group := list(islice(rows, size)):
-            for op in self._bound:
-                if op is self._bound[-1]:  # Only the last op writes into the batch.
+            for op in bound:
+                if op is bound[-1]:  # Only the last op writes into the batch.
                     for row, sink in zip(group, sinks, strict=False):
                         row.sinks = dict(sink)
                 sound = [row for row in group if row.error is None]

@@ -12,7 +12,7 @@ from dataflow.errors import ArgumentTypeError
 from dataflow.ops.function import Function, UserFunction
 from dataflow.plan.node import RowwiseNode
 from dataflow.plan.reader import Reader, RowwiseReader
-from dataflow.plan.steps.map import random_ops
+from dataflow.plan.steps.map import epoch_ops, random_ops
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,9 @@ class MapSamples(RowwiseNode):
 
     def random_ops(self) -> Iterator[str]:
         return random_ops(Function(self.fn))
+
+    def epoch_ops(self) -> Iterator[str]:
+        return epoch_ops(Function(self.fn))
 
     def describe(self) -> str:
         return f"MapSamples: {UserFunction(self.fn).name}"

@@ -16,7 +16,7 @@ from dataflow.errors import ArgumentError, ArgumentTypeError, DataflowError, Pla
 from dataflow.plan.node import Node, walk
 from dataflow.plan.order.block_order import LANES, BlockOrder
 from dataflow.plan.order.blocks import Blocks
-from dataflow.plan.order.permutation import Permutations
+from dataflow.plan.order.permutation import Permutations, permute
 from dataflow.plan.order.shares import checked_length
 from dataflow.plan.reader import OrderReader, Reader, Request
 from dataflow.plan.selection.row_selection import ScanningNode, without_shuffles
@@ -194,14 +194,23 @@ class _SampleReader(OrderReader):
         return replace(request, indices=self._rows(draws, key), blocks=needed)
 
     def _rows(self, draws: Indices, key: int) -> Indices:
-        if self.ends is None:  # Whole rows, so that neighbouring draws cannot share one.
-            first, last = ((draws + n) * len(self.child) // self.length for n in (0, 1))
-            return first + (
-                unit_floats(derive_all(derive(key, _SALT), draws)) * (last - first)
-            ).astype(np.int64)
+        if self.ends is None:
+            return self._uniform_rows(draws, key)
         within = unit_floats(derive_all(derive(key, _SALT), draws))
         places = np.minimum((draws + within) / self.length, 1 - 2.0**-53)
         return np.searchsorted(self.ends, places, "right").astype(np.int64, copy=False)
+
+    def _uniform_rows(self, draws: Indices, key: int) -> Indices:
+        """Evenly spaced places, from a random start, in an order that shuffles each block."""
+        assert self.stored is not None
+        rows, ends, counts = len(self.child), self.stored.ends, self.stored.counts
+        places: Indices = (draws * rows + derive(key, _SALT) % rows) // self.length
+        blocks = np.searchsorted(ends, places, "right")
+        for block in set(blocks.tolist()):
+            mine, count = blocks == block, int(counts[block])
+            start = ends[block] - count
+            places[mine] = start + permute(places[mine] - start, count, derive(key, _SALT, block))
+        return places
 
     def _drawn_blocks(self, stored: Blocks, key: int) -> Blocks:
         """How this epoch's draws fall into the blocks."""

@@ -86,7 +86,7 @@ class Subset(OrderNode):
 def _check_indices(given: Any) -> Array:
     """A copy, so that the dataset does not change with the caller's array."""
     try:
-        indices = np.array(given)
+        indices = np.asarray(given).copy()
     except (TypeError, ValueError):
         indices = np.empty(())
     if indices.ndim != 1 or (indices.size and indices.dtype.kind not in "biu"):
