@@ -18,7 +18,7 @@ from dataflow.errors import SampleError
 from dataflow.runtime import split_tail
 from dataflow.runtime.loader import Loader as CoreLoader
 from dataflow.runtime.options import ExecutorName, default, given_arguments, takes_options
-from dataflow.torch import ranks
+from dataflow.torch import lightning, ranks
 from dataflow.torch.arguments import arguments_of_version_1, read_options
 from dataflow.torch.device_ops import Finisher
 from dataflow.torch.iterator import DeviceIterator
@@ -40,7 +40,7 @@ _DATALOADER_REMEDIES = {
 
 _OPENED = {
     *("_arguments", "_options", "_written", "_selection", "_device", "_split", "_finish"),
-    *("_transfer", "_loop", "_start_batch", "_core", "_shard", "_samples"),
+    *("_transfer", "_loop", "_start_batch", "_core", "_shard", "_samples", "_held"),
 }
 
 
@@ -120,6 +120,7 @@ class Loader:
         self._finish = Finisher(dataset.spec, self._split.lookups, dtype, channels_last)
         self._transfer: Transfer | None = None
         self._loop: DeviceIterator | None = None  # The newest, until the position is set anew.
+        self._held: _Held | None = None
         # `set_epoch`'s arguments, to call it again if the world size changes: they count batches.
         self._start_batch: tuple[int, int] | None = None
         self._open()
@@ -132,6 +133,7 @@ class Loader:
         return True
 
     def __iter__(self) -> Iterator[Any]:
+        self._take_back()
         return _Iterator(self)
 
     def __repr__(self) -> str:
@@ -198,9 +200,7 @@ class Loader:
 
         It is a small JSON-safe dict, and the same on every rank, so rank 0 can save it.
         """
-        if self._loop is not None and self._loop.received is not None:
-            return dict(self._loop.received)
-        return self._core.state_dict()
+        return self._state_after_last_batch() if self._held is None else dict(self._held.state)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next loop go on from a saved position, at any worker count and world size.
@@ -285,6 +285,18 @@ class Loader:
             self._go_to(position)
         return self._core
 
+    def _state_after_last_batch(self) -> dict[str, Any]:
+        if self._loop is not None and self._loop.received is not None:
+            return dict(self._loop.received)
+        return self._core.state_dict()
+
+    def _take_back(self) -> bool:
+        """Undo a loop of which Lightning has only fetched ahead. True if there was one."""
+        if self._held is None or not self._held.is_first:
+            return False
+        self.load_state_dict(self._held.state)
+        return True
+
     def _next_position(self) -> _Position:
         """Where the next loop will start."""
         state = self._core.state_dict()
@@ -295,7 +307,7 @@ class Loader:
     def _end_loop(self) -> None:
         if self._loop is not None:
             self._loop.stop()
-        self._loop = None
+        self._loop = self._held = None
 
     def _begin_loop(self) -> DeviceIterator:
         core = self._reshard()
@@ -313,6 +325,14 @@ class _Position:
     start: tuple[int, int | None] | None  # Arguments for `set_epoch`, which follow the state.
 
 
+@dataclass(frozen=True)
+class _Held:
+    """A batch that Lightning has fetched, and not yet trained on."""
+
+    state: dict[str, Any]  # Before that batch.
+    is_first: bool
+
+
 @dataclass
 class _Iterator:
     """What `iter(loader)` returns. The rank and the epoch are fixed only at the first `next`."""
@@ -324,9 +344,15 @@ class _Iterator:
         return self
 
     def __next__(self) -> Any:
+        loader, is_first = self.loader, self.loop is None
         if self.loop is None:
-            self.loop = self.loader._begin_loop()
-        return self.loop.next()
+            self.loop = loader._begin_loop()
+        if not (lightning.is_fetching_ahead() if is_first else loader._held):
+            return self.loop.next()
+        held, loader._held = _Held(loader._state_after_last_batch(), is_first), None
+        batch = self.loop.next()
+        loader._held = held
+        return batch
 
 
 @dataclass(frozen=True)
@@ -334,7 +360,13 @@ class _Sampler:
     loader: Loader
 
     def set_epoch(self, epoch: int) -> None:
+        """Lightning calls this at the start of each epoch."""
+        taken_back = self.loader._take_back()
+        if (state := lightning.forgotten_state(self.loader)) is not None:
+            self.loader.load_state_dict(state)
         self.loader.set_epoch(epoch)
+        if taken_back:
+            lightning.fetch_again()
 
     def __len__(self) -> int:
         """The most samples that a rank gets, which is a `DistributedSampler`'s length."""

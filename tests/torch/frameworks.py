@@ -28,8 +28,9 @@ def samples(folder):
     return rows.zip(df.FromSequence([{"number": number} for number in range(len(rows))]))
 
 
-def loader(folder, **options):
-    dataset = samples(folder).shuffle().map(training_ops(8)).batch(2)
+def loader(folder, sized=True, **options):
+    rows = samples(folder).shuffle().map(training_ops(8))
+    dataset = (rows if sized else rows.filter(bool)).batch(2)
     return Loader(dataset, COLUMNS, **{"num_workers": 0, **options})
 
 
@@ -58,8 +59,9 @@ def accelerate_loop(folder):
 
 
 class Module(lightning.LightningModule):
-    def __init__(self):
+    def __init__(self, estimates):
         super().__init__()
+        self.estimates = estimates
         self.network = network()
         self.seen, self.validated = defaultdict(list), []
 
@@ -73,12 +75,14 @@ class Module(lightning.LightningModule):
             self.validated += batch[2].tolist()
 
     def configure_optimizers(self):
+        if self.estimates:  # This sets the loader up before the checkpoint is read.
+            assert self.trainer.estimated_stepping_batches
         return torch.optim.SGD(self.parameters(), lr=0.01)
 
 
-def fit(train, validate, out, resume=None, **options):
+def fit(train, validate, out, resume=None, estimates=True, **options):
     """Two epochs, with a checkpoint `step=N.ckpt` after every step."""
-    module = Module()
+    module = Module(estimates)
     trainer = lightning.Trainer(
         accelerator="cpu",
         max_epochs=2,

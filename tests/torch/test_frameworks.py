@@ -28,11 +28,19 @@ def test_accelerate(folder):
     assert_whole_and_reordered(frameworks.accelerate_loop(folder))
 
 
-@pytest.mark.parametrize(("steps", "device"), [(3, None), (7, None), (6, "cpu"), (9, "cpu")])
-def test_lightning_stops_and_resumes_as_if_it_had_not(folder, tmp_path, steps, device):
+@pytest.mark.parametrize(
+    ("steps", "device", "estimates", "sized"),
+    [
+        *[(3, None, True, True), (7, None, True, True), (6, "cpu", False, True)],
+        *[(9, "cpu", True, False), (7, None, False, False), (3, None, False, False)],
+    ],
+)
+def test_lightning_stops_and_resumes_as_if_it_had_not(
+    folder, tmp_path, steps, device, estimates, sized
+):
     def fit(name, **options):
-        train, validate = (frameworks.loader(folder, device=device) for _ in range(2))
-        return frameworks.fit(train, validate, tmp_path / name, **options)
+        train, validate = (frameworks.loader(folder, sized, device=device) for _ in range(2))
+        return frameworks.fit(train, validate, tmp_path / name, estimates=estimates, **options)
 
     whole, first = fit("whole"), fit("first", max_steps=steps)
     rest = fit("rest", resume=tmp_path / "first" / f"step={steps}.ckpt")
@@ -40,6 +48,14 @@ def test_lightning_stops_and_resumes_as_if_it_had_not(folder, tmp_path, steps, d
     assert sorted(whole.validated) == sorted(2 * EVERY_SAMPLE)
     assert {epoch: first.seen[epoch] + rest.seen[epoch] for epoch in (0, 1)} == whole.seen
     torch.testing.assert_close(rest.state_dict(), whole.state_dict(), rtol=0, atol=0)
+
+
+def test_lightning_may_set_a_loader_without_a_length_up_in_every_epoch(folder, tmp_path):
+    def seen(**options):
+        return frameworks.fit(frameworks.loader(folder, False), None, tmp_path, **options).seen
+
+    assert seen(reload_dataloaders_every_n_epochs=1) == (whole := seen())
+    assert seen(limit_train_batches=1) == {epoch: whole[epoch][:2] for epoch in (0, 1)}
 
 
 def test_two_ranks_under_torchrun(folder, tmp_path):
