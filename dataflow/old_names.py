@@ -35,6 +35,7 @@ PRIVATE_CLASSES = {
     **dict.fromkeys(("Albumentations", "FusedAlbumentations"), "ops.foreign.albumentations.op"),
     **dict.fromkeys(("RowSpec", "Spec"), "core.spec"),
     "Function": "ops.function",
+    "_ByName": "ops.arguments",
     "Url": "storage.locations",
     "_ArraysOrigin": "sources.from_arrays",
     "_CocoOrigin": "sources.coco.source",
@@ -76,6 +77,7 @@ _LEFT = {
     "ops.base": "Site _Alone",
     "ops.color": "Grayscale RandomAutocontrast RandomEqualize RandomGrayscale RandomInvert "
     "RandomPosterize RandomSolarize",
+    "ops.views": "_ByName",
     "plan.reader": "Batching",
     "sources.coco": "Coco _CocoOrigin _CocoReader",
     "sources.from_arrays": "_ArraysOrigin",
@@ -93,7 +95,7 @@ def find_class(name: str, exporter: str) -> Any:
     """Our class of that name: a private one above, or else an export of `dataflow.<exporter>`."""
     module = importlib.import_module(f"dataflow.{PRIVATE_CLASSES.get(name, exporter)}".rstrip("."))
     if name in PRIVATE_CLASSES:
-        return getattr(module, name.replace("Origin", "Args"))
+        return getattr(module, name.replace("Origin", "Args").replace("_ByName", "HashableDict"))
     return getattr(module, name) if name in module.__all__ else None
 
 

@@ -16,9 +16,9 @@ def _caller(method: str, attribute: str) -> Any:
     frame = inspect.currentframe()
     while frame is not None:
         module = str(frame.f_globals.get("__name__"))
-        if frame.f_code.co_name == method and module.startswith(_PACKAGES):
-            if hasattr(found := frame.f_locals.get("self"), attribute):
-                return found
+        is_theirs = frame.f_code.co_name == method and module.startswith(_PACKAGES)
+        if is_theirs and hasattr(found := frame.f_locals.get("self"), attribute):
+            return found
         frame = frame.f_back
     return None
 
