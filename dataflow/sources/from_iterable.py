@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ from dataflow.dataset import Dataset
 from dataflow.errors import ArgumentTypeError, DataflowError
 from dataflow.plan.source import Source
 from dataflow.plan.stream_source import StreamArgs
-from dataflow.sources.from_sequence import as_row
+from dataflow.sources.from_sequence import as_row, column_names
 
 
 class FromIterable(Dataset):
@@ -26,6 +26,7 @@ class FromIterable(Dataset):
             parameter named `epoch`.
         workers: The most reads that may run at once, which limits the loader's pool. 0 sets
             no limit.
+        columns: The names of the values in each tuple or list, in place of `image` and `label`.
 
     Example:
         >>> def rows(epoch):
@@ -36,19 +37,27 @@ class FromIterable(Dataset):
         [[0, 1], [2, 3]]
     """
 
-    def __init__(self, factory: Callable[..., Iterable[Any]], workers: int = 0) -> None:
+    def __init__(
+        self,
+        factory: Callable[..., Iterable[Any]],
+        workers: int = 0,
+        *,
+        columns: str | Sequence[str] | None = None,
+    ) -> None:
         if not callable(factory):
             raise ArgumentTypeError(
                 f"FromIterable got a {type(factory).__name__}, which may be readable only once",
                 "give it a function that returns the rows, as in FromIterable(lambda: rows())",
             )
-        super().__init__(Source(_IterableArgs(factory), workers=workers))
+        args = _IterableArgs(factory, column_names("FromIterable", columns))
+        super().__init__(Source(args, workers=workers))
 
 
 @dataclass(frozen=True)
 class _IterableArgs(StreamArgs):
     name = "FromIterable"
     factory: Callable[..., Iterable[Any]]
+    columns: tuple[str, ...] | None = None
 
     def infer(self) -> RowSpec:
         return RowSpec(open=True)
@@ -57,7 +66,7 @@ class _IterableArgs(StreamArgs):
         count = 0
         try:
             for item in self.factory(**{"epoch": epoch} if _takes_epoch(self.factory) else {}):
-                yield as_row(item)
+                yield as_row(item, self.columns)
                 count += 1
         except Exception as error:
             raise DataflowError(

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from dataflow.core import checks
 from dataflow.core.arrays import read_only, to_numpy
 from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.dataset import Dataset
-from dataflow.errors import ArgumentTypeError, OpError
+from dataflow.errors import ArgumentError, ArgumentTypeError, OpError
 from dataflow.ops.function import UserFunction
 from dataflow.plan.reader import Reader, Request
 from dataflow.plan.source import Source, SourceArgs, SourceReader
 from dataflow.sources import hugging_face
+
+_NOT_FOR_DICTS = "leave columns out, and use .select or .rename"
 
 
 class FromSequence(Dataset):
@@ -31,6 +34,7 @@ class FromSequence(Dataset):
         rows: The sequence. Each worker gets a copy of it.
         workers: The most reads that may run at once, which limits the loader's pool. 0 sets
             no limit.
+        columns: The names of the values in each tuple or list, in place of `image` and `label`.
 
     Example:
         >>> pixels = np.zeros((8, 8, 3), np.uint8)
@@ -38,23 +42,35 @@ class FromSequence(Dataset):
         [3, 5]
     """
 
-    def __init__(self, rows: Any, workers: int = 0) -> None:
+    def __init__(
+        self, rows: Any, workers: int = 0, *, columns: str | Sequence[str] | None = None
+    ) -> None:
         sized = hasattr(rows, "__len__") and hasattr(rows, "__getitem__")
         if not sized or isinstance(rows, str | bytes):
             raise ArgumentTypeError(
                 f"FromSequence needs rows with len and [i], not {type(rows).__name__}"
             )
-        super().__init__(Source(_SequenceArgs(rows), workers=workers))
+        if columns is not None and hugging_face.infer_table(rows) is not None:
+            raise ArgumentError("a Hugging Face dataset names its own columns", _NOT_FOR_DICTS)
+        args = _SequenceArgs(rows, column_names("FromSequence", columns))
+        super().__init__(Source(args, workers=workers))
 
 
-def as_row(item: Any) -> dict[str, Any]:
+def column_names(source: str, columns: Any) -> tuple[str, ...] | None:
+    return None if columns is None else checks.names(f"{source}'s columns", columns)
+
+
+def as_row(item: Any, columns: tuple[str, ...] | None) -> dict[str, Any]:
     """A user's item as a dict of columns. Arrays may be the user's, so they become read-only."""
-    if isinstance(item, tuple) and hasattr(item, "_asdict"):
+    if columns is not None:
+        item = _named(item, columns)
+    elif isinstance(item, tuple) and hasattr(item, "_asdict"):
         item = item._asdict()
     elif isinstance(item, tuple):
         if not 1 <= len(item) <= 2:
             raise OpError(
-                f"a row is a tuple of {len(item)} values", "return a dict that names them"
+                f"a row is a tuple of {len(item)} values",
+                "name them with the source's columns=[...]",
             )
         item = dict(zip(("image", "label"), item, strict=False))
     elif not isinstance(item, Mapping):
@@ -63,14 +79,30 @@ def as_row(item: Any) -> dict[str, Any]:
     return {name: read_only(v) if isinstance(v, np.ndarray) else v for name, v in values}
 
 
+def _named(item: Any, columns: tuple[str, ...]) -> dict[str, Any]:
+    if isinstance(item, Mapping):
+        raise OpError("a row is a dict, which names its own columns", _NOT_FOR_DICTS)
+    several = isinstance(item, tuple) or (isinstance(item, list) and len(columns) > 1)
+    values = item if several else (item,)
+    if len(values) != len(columns):
+        raise OpError(
+            f"the source's columns are {list(columns)}, but a row's length is {len(values)}",
+            "give one name for each of a row's values",
+        )
+    return dict(zip(columns, values, strict=True))
+
+
 @dataclass(frozen=True, eq=False)
 class _SequenceArgs(SourceArgs):
     name = "FromSequence"
     runs_user_code = True
     rows: Any
+    columns: tuple[str, ...] | None = None
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _SequenceArgs) and other.rows is self.rows
+        if not isinstance(other, _SequenceArgs):
+            return False
+        return other.rows is self.rows and other.columns == self.columns
 
     def infer(self) -> RowSpec:
         if (table := hugging_face.infer_table(self.rows)) is not None:
@@ -79,7 +111,7 @@ class _SequenceArgs(SourceArgs):
         if not isinstance(self.rows, list | tuple | np.ndarray) or not len(self.rows):
             return RowSpec(open=True)
         try:
-            first = as_row(self.rows[0])
+            first = as_row(self.rows[0], self.columns)
         except OpError:
             return RowSpec(open=True)
         return RowSpec({name: _guess(name, value) for name, value in first.items()})
@@ -87,7 +119,7 @@ class _SequenceArgs(SourceArgs):
     def open(self) -> Reader:
         if (table := hugging_face.infer_table(self.rows)) is not None:
             return hugging_face.HuggingFaceReader(self.rows, table)
-        return _SequenceReader(self.rows)
+        return _SequenceReader(self.rows, self.columns)
 
 
 def _guess(name: str, value: Any) -> Spec:
@@ -98,8 +130,10 @@ def _guess(name: str, value: Any) -> Spec:
 
 
 class _SequenceReader(SourceReader):
-    def __init__(self, rows: Any) -> None:
-        self.rows = rows
+    columns: tuple[str, ...] | None = None  # The first pickles hold readers without it.
+
+    def __init__(self, rows: Any, columns: tuple[str, ...] | None) -> None:
+        self.rows, self.columns = rows, columns
         self.length = len(rows)
         self.classes = getattr(rows, "classes", None)
 
@@ -115,6 +149,6 @@ class _SequenceReader(SourceReader):
 
     def row(self, row: Row, request: Request) -> dict[str, Any]:
         if isinstance(self.rows, list | tuple | np.ndarray):
-            return as_row(self.rows[row.index])
+            return as_row(self.rows[row.index], self.columns)
         # `call` seeds the global generators, which a torch dataset may use. No op has the id -1.
-        return as_row(self._fetch.call(row, -1, row.index))
+        return as_row(self._fetch.call(row, -1, row.index), self.columns)

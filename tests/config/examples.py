@@ -123,6 +123,8 @@ def pipelines():
         df.ImageFolder("/x", "/names.txt").rename(image="pixels").rename({"names": "7"}),
         df.Zip([folder, random.shuffle()], strict=True).zip(random, random.batch(2)),
         df.FromSequence([{"x": 1, "y": "010", "z": [0.5, None, True]}]),
+        df.FromSequence([[1, "a", 0.5]], columns=("x", "y", "z")),
+        df.FromIterable(rows, columns="x"),
         df.FromIterable(rows).roles(b="boxes:xywh", m="mask:0", k="keypoints:1-2,3-4"),
         df.Parquet(["/a.parquet", "/b-*.parquet"], ["img", "seg"], image="img", masks="seg"),
         df.TarShards("s3://bucket/{00..09}.tar", masks=["seg.png"], with_path=True),

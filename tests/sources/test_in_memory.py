@@ -1,5 +1,6 @@
 """RandomData, FromSequence and FromArrays."""
 
+import pickle
 import random
 
 import numpy as np
@@ -74,3 +75,22 @@ def test_arrays_of_unequal_length_or_shape_are_refused():
         df.FromArrays(image=np.zeros((2, 4, 4)), label=[0, 1, 2])
     with pytest.raises(TypeError, match="FromSequence"):
         df.FromArrays(image=[np.zeros((2, 2)), np.zeros((3, 3))])
+
+
+def test_columns_name_the_values_of_tuples_and_lists(tmp_path):
+    rows = [(1, 2, 3), [4, 5, 6]]
+    named = df.FromSequence(rows, columns=list("xyz"))
+    for each in named, pickle.loads(pickle.dumps(named)):
+        assert each[1] == {"x": 4, "y": 5, "z": 6}
+    assert next(iter(df.FromIterable(lambda: rows, columns=list("xyz")))) == named[0]
+    assert df.FromSequence(rows[1:], columns="x")[0] == {"x": [4, 5, 6]}
+    for names in "xyz", "zyx":  # Two pipelines, which must not share a cache.
+        cached = df.FromSequence(rows, columns=list(names)).cache(tmp_path, max_bytes=1 << 16)
+        assert next(iter(cached.loader(num_workers=0)))[names[0]] == 1
+    for columns, row, advice in [
+        (None, rows[0], "columns="),
+        ("x", rows[0], "3"),
+        ("x", {}, "dict"),
+    ]:
+        with pytest.raises(df.SampleError, match=advice):
+            df.FromSequence([row], columns=columns)[0]
