@@ -143,6 +143,9 @@ def _write_op(op: Op) -> Any:
     kind = type(op)
     call = catalog.ops().get(kind.__name__)
     if call is None or call.function is not kind:
+        if kind.__module__.startswith("dataflow.ops.foreign."):
+            remedy = "use dataflow.ops, or name the library's transform in a config with `import`"
+            raise _unwritable(f"{op.name}, which stands for another library's transform,", remedy)
         if kind.__module__.startswith("dataflow.") or not dataclasses.is_dataclass(op):
             raise _unwritable(f"the op {op.name}", "write the pipeline as it was before the passes")
         call = Call(_op_name(kind), kind)

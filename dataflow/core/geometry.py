@@ -189,9 +189,15 @@ class Resample(NamedTuple):
     roi: tuple[float, ...] | None = None
     fill: Fill = 0  # Outside the image, which only a `roi` can reach.
     keeps_origin: bool = False  # For `CropNative`: the origin stays centred, and is not reset.
+    pillow_order: bool = False
 
     def output(self, size: Size) -> Size:
         return self.size
+
+    def takes_height_first(self, size: Size) -> bool:
+        """The order of the two passes shows, since the first is rounded and clipped."""
+        lost_rows, lost_columns = size[0] - self.size[0], size[1] - self.size[1]
+        return self.pillow_order and self.roi is None and lost_rows > max(0, 2 * lost_columns)
 
     def matrix(self, size: Size) -> Affine:
         (ay, by, dy), (ax, bx, dx) = self.line(0, size.height), self.line(1, size.width)

@@ -27,6 +27,7 @@ PixelMap = Callable[[Array], Array]
 
 # Per-pixel maps run on strips of about this many pixels, whose temporaries stay in the cache.
 _STRIP = 1 << 14
+_TRANSPOSE = Orientation(transpose=True)
 
 
 def tag_failing_op(error: Exception, op: str) -> str:
@@ -156,6 +157,11 @@ class LazyImage:
                 return
             self._frame.crop(move.top, move.left, move.height, move.width)
             self.size = Size(move.height, move.width)
+        elif isinstance(move, Resample) and move.takes_height_first(size):
+            self.move(_TRANSPOSE)
+            self._sample(move._replace(size=_TRANSPOSE.output(move.size)))
+            self.move(_TRANSPOSE)
+            return
         else:
             self._sample(move)
             self._moved = True

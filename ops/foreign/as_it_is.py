@@ -15,6 +15,7 @@ from dataflow.errors import OpError
 from dataflow.ops.base import OpInput, RowFunction
 from dataflow.ops.decode import Decode, decoding_first
 from dataflow.ops.deferred import defer_pixels, is_deferred, open_deferred
+from dataflow.ops.foreign.closures import with_fused_processors
 from dataflow.ops.foreign.drop_in import InTurn, drop_in
 from dataflow.ops.foreign.equivalents import (
     RESIZES,
@@ -113,7 +114,7 @@ class Torchvision(WrappedTransform):
     def _make_apply(self) -> Apply:
         import torch
 
-        in_turn = InTurn(self.transforms)
+        in_turn = InTurn(list(map(with_fused_processors, self.transforms)))
         run_all = drop_in(in_turn) or in_turn
 
         def apply(pixels: Array, masks: list[Array], layout: str, rng: Any) -> Any:

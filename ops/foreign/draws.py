@@ -31,6 +31,8 @@ _FLIPS = {
 def recorder(transform: Any, op: Op) -> Record | None:
     """What adds `op` to an image's pending work. None if only the transform can make its draws."""
     name = step_name(transform)
+    if _resizes_to_nearest(op):
+        return None
     if not op._draw_count:
         return partial(op._record, draw_id=0)
     if name in _FLIPS:
@@ -45,6 +47,12 @@ def recorder(transform: Any, op: Op) -> Record | None:
         return None
     from_torch = torchvision_name(transform) and (is_v2(transform) or name not in _V1_FROM_PYTHON)
     return partial(_keyed, op, _torch_bits if from_torch else partial(random.getrandbits, 64))
+
+
+def _resizes_to_nearest(op: Op) -> bool:
+    """Pillow is quick at that, and breaks ties its own way, which a user's masks would show."""
+    nearest = isinstance(op, GeometricOp) and getattr(op, "interpolation", None) == "nearest"
+    return nearest or any(map(_resizes_to_nearest, op._parts))
 
 
 def is_geometric(op: Op) -> bool:

@@ -16,7 +16,7 @@ from dataflow.ops.arguments import PILLOW_FILTERS
 from dataflow.ops.base import Op
 from dataflow.ops.catalog import builtin_ops
 from dataflow.ops.foreign.barriers import insert_barriers, kept_apart
-from dataflow.ops.foreign.libraries import open_clip, timm
+from dataflow.ops.foreign.libraries import open_clip, sizing, timm
 from dataflow.ops.foreign.recognition import inherits_from
 
 # What torchvision would hold: a Pillow image, a plain tensor, or a `tv_tensors.Image`.
@@ -146,7 +146,8 @@ def equivalent_op(transform: Any, form: Form) -> Op | None:
         if on_tensor and not (given["antialias"] and given["interpolation"] in alike):
             return None
         given["antialias"] = True  # Pillow does it whatever the argument says.
-    return _build(ours, given, type(transform))
+    op = _build(ours, given, type(transform))
+    return sizing.as_in_pillow(op) if op and name in RESIZES and not on_tensor else op
 
 
 def _fill_of(form: Form, fills: dict[Any, Any]) -> Any:

@@ -15,7 +15,7 @@ from dataflow import ops
 from dataflow.errors import ArgumentTypeError
 from dataflow.ops.arrays.layout import LayoutOp
 from dataflow.ops.base import Op
-from dataflow.ops.foreign import held, torchvision
+from dataflow.ops.foreign import closures, held, torchvision
 from dataflow.ops.foreign.albumentations import op as albumentations
 from dataflow.ops.foreign.as_it_is import Torchvision
 from dataflow.ops.foreign.barriers import insert_barriers, kept_apart
@@ -56,6 +56,16 @@ def translate_map(transforms: Sequence[Any], earlier: Sequence[Op], batched: boo
     return found
 
 
+def given_pillow(transform: Any) -> Any:
+    """What to map for a torch dataset's `transform`: a plain function gets a Pillow image."""
+    if isinstance(transform, Op | list | tuple) or not callable(transform):
+        return transform
+    known = _from(transform, "albumentations") or hugging_face.is_processor(transform)
+    if known or all(is_vision for _, is_vision in _flatten([transform])):
+        return transform
+    return Torchvision((transform,), "PIL", "any", opens_files=True)
+
+
 class Whole(NamedTuple):
     """A transform in which nothing runs as it is."""
 
@@ -82,7 +92,7 @@ def _of_other_library(item: Any, batched: bool) -> list[Any]:
     if _from(item, "albumentations"):
         return [albumentations.as_op(item)]
     if not hugging_face.is_processor(item):
-        return [item]
+        return [closures.as_op(item)]
     if (found := hugging_face.ops_for(item)) is None:
         return [Torchvision((hugging_face.PixelValues(item),), "PIL", "any")]
     return [*map(kept_apart, found), ops.ToLayout("NCHW" if batched else "CHW")]

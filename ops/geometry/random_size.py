@@ -28,6 +28,7 @@ class _ResizeOp(FilteredOp):
     _fusion_kind = fusion.RESIZE
     interpolation: Interpolation
     antialias: bool
+    pillow_order = False
 
     def __post_init__(self) -> None:
         validate_fields(self, interpolation=arguments.interpolation(), antialias=checks.flag)
@@ -40,7 +41,8 @@ class _ResizeOp(FilteredOp):
 
     def _resize(self, size: Size, params: Any) -> Resample:
         samplers.check_size(size)
-        return Resample(self._resized(size, params), self.interpolation, self.antialias)
+        resized = self._resized(size, params)
+        return Resample(resized, self.interpolation, self.antialias, pillow_order=self.pillow_order)
 
 
 def _lengths(what: str, value: Any) -> int | tuple[int, ...]:
@@ -62,6 +64,8 @@ class RandomResize(_ResizeOp, Translatable):
         interpolation: "bilinear", "bicubic", "lanczos", "area" or "nearest", or the same as a
             constant of torchvision's or Pillow's.
         antialias: Widen the filter when shrinking, as Pillow does. "area" and "nearest" ignore it.
+        pillow_order: Resize the height first where Pillow 13 does. With "bicubic" and "lanczos"
+            the order shows at sharp edges.
 
     Example:
         >>> ops.RandomResize(10, 11)(np.zeros((30, 60, 3), np.uint8)).shape
@@ -72,6 +76,8 @@ class RandomResize(_ResizeOp, Translatable):
     max_size: int = checked(arguments.side)
     interpolation: Interpolation = "bilinear"
     antialias: bool = True
+    _: KW_ONLY
+    pillow_order: bool = checked(checks.flag, default=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -98,6 +104,8 @@ class RandomShortestSize(_ResizeOp, Translatable):
         interpolation: "bilinear", "bicubic", "lanczos", "area" or "nearest", or the same as a
             constant of torchvision's or Pillow's.
         antialias: Widen the filter when shrinking, as Pillow does. "area" and "nearest" ignore it.
+        pillow_order: Resize the height first where Pillow 13 does. With "bicubic" and "lanczos"
+            the order shows at sharp edges.
 
     Example:
         >>> ops.RandomShortestSize([40, 50], max_size=60)(np.zeros((30, 60, 3), np.uint8)).shape
@@ -108,6 +116,8 @@ class RandomShortestSize(_ResizeOp, Translatable):
     max_size: int | None = checked(arguments.optional(arguments.side), default=None)
     interpolation: Interpolation = "bilinear"
     antialias: bool = True
+    _: KW_ONLY
+    pillow_order: bool = checked(checks.flag, default=False)
 
     def draw(self, rng: Rng, size: Size) -> int:
         sizes = self.min_size
@@ -129,6 +139,8 @@ class ScaleJitter(_ResizeOp, Translatable):
         interpolation: "bilinear", "bicubic", "lanczos", "area" or "nearest", or the same as a
             constant of torchvision's or Pillow's.
         antialias: Widen the filter when shrinking, as Pillow does. "area" and "nearest" ignore it.
+        pillow_order: Resize the height first where Pillow 13 does. With "bicubic" and "lanczos"
+            the order shows at sharp edges.
 
     Example:
         >>> ops.ScaleJitter(120, scale_range=(0.25, 0.25))(np.zeros((30, 60, 3), np.uint8)).shape
@@ -139,6 +151,8 @@ class ScaleJitter(_ResizeOp, Translatable):
     scale_range: tuple[float, float] = checked(arguments.factors, default=(0.1, 2.0))
     interpolation: Interpolation = "bilinear"
     antialias: bool = True
+    _: KW_ONLY
+    pillow_order: bool = checked(checks.flag, default=False)
 
     def draw(self, rng: Rng, size: Size) -> float:
         return rng.uniform(*self.scale_range)

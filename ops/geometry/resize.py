@@ -72,6 +72,8 @@ class Resize(GeometricOp, Translatable):
         half_pixel_centers: An older flag, used without `coordinates`. True is "half_pixel", unless
             the interpolation is "nearest". That case and False are "asymmetric".
         align_corners: An older flag for "align_corners", used without `coordinates`.
+        pillow_order: Resize the height first where Pillow 13 does. With "bicubic" and "lanczos"
+            the order shows at sharp edges.
 
     Example:
         >>> ops.Resize(15)(np.zeros((30, 60, 3), np.uint8)).shape
@@ -92,6 +94,7 @@ class Resize(GeometricOp, Translatable):
     max_size: int | None = checked(optional(arguments.side), default=None)
     half_pixel_centers: bool | None = checked(optional(checks.flag), default=None)
     align_corners: bool = checked(checks.flag, default=False)
+    pillow_order: bool = checked(checks.flag, default=False)
 
     def __post_init__(self) -> None:
         coordinates = self._resample.coordinates
@@ -127,6 +130,7 @@ class Resize(GeometricOp, Translatable):
             self.nearest_mode or nearest,
             self.roi,
             self.extrapolation_value,
+            pillow_order=self.pillow_order,
         )
 
     def infer(self, spec: ImageSpec) -> ImageSpec:
@@ -160,6 +164,8 @@ class RandomResizedCrop(FilteredOp):
         max_attempts: How many windows are tried. If none fits, the largest centred one within
             `ratio` is taken.
         antialias: Widen the filter when shrinking, as Pillow does. "area" and "nearest" ignore it.
+        pillow_order: Resize the height first where Pillow 13 does. With "bicubic" and "lanczos"
+            the order shows at sharp edges.
 
     Example:
         >>> ops.RandomResizedCrop(16, scale=(0.5, 1))(np.zeros((30, 60, 3), np.uint8)).shape
@@ -174,6 +180,7 @@ class RandomResizedCrop(FilteredOp):
     max_attempts: int = 10
     _: KW_ONLY
     antialias: bool = checked(checks.flag, default=True)
+    pillow_order: bool = checked(checks.flag, default=False)
 
     def __post_init__(self) -> None:
         if isinstance(self.max_attempts, bool):  # Where torchvision has `antialias`.
@@ -186,7 +193,8 @@ class RandomResizedCrop(FilteredOp):
 
     @cached_property
     def _resample(self) -> Resample:
-        return Resample(arguments.as_size(self.size), self.interpolation, self.antialias)
+        size = arguments.as_size(self.size)
+        return Resample(size, self.interpolation, self.antialias, pillow_order=self.pillow_order)
 
     @cached_property
     def _log_ratio(self) -> tuple[float, float]:

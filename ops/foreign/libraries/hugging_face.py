@@ -71,6 +71,8 @@ def _is_convnext(processor: Any) -> bool:
 
 def _geometry(processor: Any) -> list[Op]:
     found = _resize(processor) if processor.do_resize else []
+    if found and processor.backend == "pil":
+        found[0] = sizing.as_in_pillow(found[0])
     if processor.do_center_crop:
         found.append(_crop(processor, _sides(processor.crop_size)))
     # The processor does this first. Afterwards it gives the same, for a third of the work.

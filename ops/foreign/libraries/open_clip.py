@@ -46,5 +46,6 @@ def op_for(transform: Any, on_tensor: bool, translate: Callable[[Any], Op | None
     if name == "ResizeKeepRatio" and not (
         transform.random_scale_prob or transform.random_aspect_prob
     ):
-        return sizing.ResizeKeepRatio(transform.size, transform.interpolation, transform.longest)
+        given = transform.size, transform.interpolation, transform.longest
+        return sizing.as_in_pillow(sizing.ResizeKeepRatio(*given))
     return None

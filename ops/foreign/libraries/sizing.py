@@ -3,16 +3,26 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Literal
 
 from dataflow.core.geometry import Resample, Size, Window
 from dataflow.core.rng import Rng
 from dataflow.errors import OpError
 from dataflow.ops import arguments, fusion
 from dataflow.ops.arguments import at_least, checked, checked_op, option
+from dataflow.ops.base import Op
 from dataflow.ops.engine import samplers
 from dataflow.ops.image import FilteredOp, GeometricOp, ImageSpec
+
+
+def as_in_pillow(resize: Any) -> Op:
+    """A resizing op, with its two passes in the installed Pillow's order where that shows."""
+    from dataflow.ops.deferred.steps import _may_resize_height_first
+
+    follows = resize.interpolation in ("bicubic", "lanczos") and _may_resize_height_first()
+    op: Op = replace(resize, pillow_order=True) if follows else resize
+    return op
 
 
 @checked_op
@@ -20,9 +30,12 @@ class _RuledResize(FilteredOp):
     _fusion_kind = fusion.RESIZE._replace(merges=False)
     size: tuple[int, int] = checked(arguments.size)
     interpolation: str = checked(arguments.interpolation())
+    _: KW_ONLY
+    pillow_order: bool = False
 
     def _to(self, height: int, width: int) -> Resample:
-        return Resample(Size(max(1, height), max(1, width)), self.interpolation, True)
+        size = Size(max(1, height), max(1, width))
+        return Resample(size, self.interpolation, pillow_order=self.pillow_order)
 
 
 @dataclass(frozen=True)

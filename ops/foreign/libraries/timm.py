@@ -64,7 +64,7 @@ def _listed(value: Any) -> Sequence[Any]:
 
 
 def _any_filter(transform: Any, build: Callable[[Any], Op]) -> Op:
-    choices = [build(filter) for filter in _listed(transform.interpolation)]
+    choices = [sizing.as_in_pillow(build(filter)) for filter in _listed(transform.interpolation)]
     return ops.RandomChoice(choices) if choices[1:] else choices[0]
 
 

@@ -87,15 +87,13 @@ def test_a_drop_in_gives_what_the_original_gives_for_one_seed(transform):
 
 @pytest.mark.parametrize("t", [v1, v2])
 def test_seeding_twice_gives_an_image_and_its_palette_mask_one_crop(t):
-    nearest = t.InterpolationMode.NEAREST
-    crop = t.Compose(
-        [t.RandomResizedCrop((31, 33), interpolation=nearest), t.RandomHorizontalFlip()]
-    )
+    crop = t.Compose([t.RandomResizedCrop((31, 33)), t.RandomHorizontalFlip()])
     fast = drop_in(crop)
     image = Image.fromarray(np.add.outer(np.arange(60), 2 * np.arange(81)).astype("u1"))
     mask = image.convert("P")
     for seed in range(100):
-        assert_close(outcome(fast, image, seed), outcome(fast, mask, seed), 3)  # A tie is a pixel.
+        # Pillow resizes a palette image to the nearest pixel.
+        assert_close(outcome(fast, image, seed), outcome(fast, mask, seed), 3)
 
 
 def test_colour_draws_follow_torchs_seed_alone():

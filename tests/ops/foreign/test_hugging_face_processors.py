@@ -1,11 +1,16 @@
 """Image processors against transformers itself."""
 
+import pickle
+
+import cloudpickle
 import numpy as np
 import pytest
 import torch
 import transformers
+from torchvision.transforms import v2
 
 import dataflow as df
+from dataflow import ops
 from dataflow.ops.deferred import open_deferred
 from dataflow.ops.foreign.drop_in import drop_in
 from tests.support.foreign import SIZES, assert_close, jpeg, mapped, opened
@@ -93,3 +98,43 @@ def test_what_we_do_not_know_runs_as_it_is(folder, monkeypatch):
     check(make("MobileViT"))
     monkeypatch.setattr("transformers.__version__", "6.0.0")
     check(make("ViT", size=SQUARE))
+
+
+PROCESSOR, GAIN = make("ViT", size=SQUARE), 1
+
+
+def preprocess(image):
+    return GAIN * PROCESSOR(image, return_tensors="pt").pixel_values[0]
+
+
+def test_a_processor_is_fused_inside_a_function(monkeypatch):
+    processor, data = PROCESSOR, jpeg()
+    wanted = preprocess(opened(data))
+    files = df.FromSequence([data])
+    datasets = [
+        files.map(spelling)
+        for function in (preprocess, lambda image: processor(image).pixel_values[0])
+        for spelling in ([ops.Decode(), function], v2.Lambda(function), v2.Compose([function]))
+    ]
+    assert "preprocess [its image processor is fused]" in datasets[0].explain()
+    assert f"{__name__}.preprocess" in df.ImageFolder("x").map([ops.Decode(), preprocess]).to_yaml()
+    with monkeypatch.context() as patch:
+        patch.setattr(type(processor), "__call__", None)
+        for dataset in *datasets, pickle.loads(cloudpickle.dumps(datasets[3])):
+            assert_close(dataset[0]["image"], wanted, TWO_LEVELS)
+        patch.setitem(globals(), "GAIN", 2)
+        assert_close(datasets[0][0]["image"], 2 * wanted, 2 * TWO_LEVELS)
+    processor = make("ViT", size={"height": 8, "width": 9})
+    monkeypatch.setitem(globals(), "PROCESSOR", processor)
+    assert {dataset[0]["image"].shape for dataset in datasets} == {(3, 8, 9)}
+
+
+def test_a_function_that_sets_a_global_runs_as_it_is(monkeypatch):
+    def counting(image):
+        global GAIN
+        GAIN += 1
+        return PROCESSOR(image).pixel_values[0]
+
+    monkeypatch.setitem(globals(), "GAIN", 0)
+    df.FromSequence([jpeg()]).map([ops.Decode(), counting])[0]
+    assert GAIN == 1

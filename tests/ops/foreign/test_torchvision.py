@@ -126,7 +126,7 @@ def test_arguments_that_v2_stores_in_another_form_are_read_rightly():
         (v2.RandomCrop(8, (1, 2, 3, 4)), ops.RandomCrop(8, (1, 2, 3, 4))),
         (v2.RandomErasing(value="random"), ops.RandomErasing(value="random")),
         (v2.RandomErasing(value=(1, 2, 3)), ops.RandomErasing(value=(1, 2, 3))),
-        (v2.Resize(8, Image.BICUBIC), ops.Resize(8, "bicubic")),
+        (v2.Resize(8, Image.NEAREST), ops.Resize(8, "nearest")),
         (v2.MixUp(num_classes=3, labels_getter=lambda row: row[1]), ops.MixUp(num_classes=3)),
         (v2.SanitizeBoundingBoxes(2, labels_getter=None), ops.SanitizeBoundingBoxes(2)),
         (v2.RandomIoUCrop(sampler_options=[0.5]), ops.RandomIoUCrop(sampler_options=(0.5,))),
