@@ -57,6 +57,15 @@ class Dataset(Restorable):
         self.node = node
         self._loader_defaults: Mapping[str, Any] = {}
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        ours = type(self).__module__.partition(".")[0] == "dataflow"
+        if ours and name in ("transform", "target_transform") and value is not None:
+            warn(
+                f"A dataset never changes, so setting its {name} has no effect. Use .map, or set "
+                "it on a dataflow.torch.TorchDataset or Loader."
+            )
+        super().__setattr__(name, value)
+
     def map(
         self,
         ops: OpLike | Sequence[OpLike],
@@ -66,9 +75,9 @@ class Dataset(Restorable):
         """Run ops or functions on each row.
 
         Args:
-            ops: An op of `dataflow.ops`, a function, a transform of torchvision or
-                Albumentations, or a list of them. A function gets the image and returns the new
-                one. If it has a parameter `rng`, that gets a NumPy generator for the sample.
+            ops: An op of `dataflow.ops`, a function, a transform of another library such as
+                torchvision, or a list of them. A function gets the image and returns the new one.
+                If it has a parameter `rng`, that gets a NumPy generator for the sample.
                 A parameter `epoch` gets the epoch, unless it has a default or a column fills it.
             columns: The columns to work on, which share one random draw. A function gets their
                 values and returns as many. By default, the image and every column with a role.

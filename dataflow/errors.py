@@ -79,8 +79,9 @@ class SampleError(DataflowError):
     Attributes:
         reason: What went wrong.
         remedy: How to fix it, or None if no fix is known.
-        path: The sample's file, or None if its source has no files.
+        path: The sample's file, or None if its source has no files or a whole batch failed.
         index: The sample's index in its source, or -1 if that is unknown.
+        samples: 1, or the size of a batch that failed as a whole. `index` is then its first.
         op: The name of the op or step that failed, or "read" for the source.
         cause: The original exception, or None if it could not be brought from the worker.
         traceback: The original traceback, as text.
@@ -94,6 +95,7 @@ class SampleError(DataflowError):
     """
 
     source = 0  # Tells apart samples of several sources that have one index and no path.
+    samples = 1
 
     def __init__(
         self,
@@ -105,6 +107,7 @@ class SampleError(DataflowError):
         op: str = "",
         cause: BaseException | None = None,
         traceback: str = "",
+        samples: int = 1,
     ) -> None:
         super().__init__(reason, remedy)
         self.path = path
@@ -112,11 +115,14 @@ class SampleError(DataflowError):
         self.op = op
         self.cause = cause
         self.traceback = traceback
+        self.samples = samples
 
     def __str__(self) -> str:
         if not self.op:  # torch's DataLoader rebuilds a worker's error from its text alone.
             return super().__str__()
-        return f"{sample_name(self.path, self.index)}: {self.op} failed: {super().__str__()}"
+        whole = f"a batch of {self.samples} samples"
+        name = whole if self.samples > 1 else sample_name(self.path, self.index)
+        return f"{name}: {self.op} failed: {super().__str__()}"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.reason, self.remedy), self.__dict__

@@ -144,8 +144,9 @@ class Row:
         self.error = SampleError(
             reason,
             remedy,
-            path=self.path,
+            path=self.path if self.count == 1 else None,  # A batch's is only its first sample's.
             index=self.index,
+            samples=self.count,
             op=step,
             cause=cause,
             traceback="".join(traceback.format_exception(cause)),

@@ -33,4 +33,4 @@ def arguments_of_version_1(kind: type, attributes: Mapping[str, Any]) -> dict[st
         "dtype": finisher and finisher._dtype,
         "channels_last": finisher and finisher._channels_last,
     }
-    return {name: found[name] for name in inspect.signature(kind).parameters}
+    return {name: found[name] for name in inspect.signature(kind).parameters if name in found}

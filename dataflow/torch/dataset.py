@@ -29,12 +29,13 @@ from dataflow.runtime.prepare import prepare
 from dataflow.runtime.seek_index import SharedSeekIndex
 from dataflow.torch.arguments import arguments_of_version_1, read_options
 from dataflow.torch.tensors import Selection, as_tensors
+from dataflow.torch.transforms import Transformable
 
 _OPENED = ("_arguments", "_options", "_dataset", "_program", "_selection", "_log", "_seeking")
 _POSITIONS = 1 << 42  # Draws repeat too rarely to matter, and a batch's positions fit an int64.
 
 
-class TorchDataset(torch.utils.data.Dataset[Any]):
+class TorchDataset(Transformable, torch.utils.data.Dataset[Any]):
     """A map-style dataset of tensors, for code that insists on a stock `DataLoader`.
 
     Item `i` is always the same sample. Its augmentations are drawn anew from torch's global
@@ -67,6 +68,7 @@ class TorchDataset(torch.utils.data.Dataset[Any]):
     """
 
     __module__ = "dataflow.torch"  # The path that pickles hold.
+    _item_methods = ("__getitem__", "__getitems__")
 
     @takes_options("TorchDataset", "give it to the DataLoader, or use one of")
     def __init__(
@@ -84,6 +86,7 @@ class TorchDataset(torch.utils.data.Dataset[Any]):
         self._arguments = given_arguments(locals())
         self._options = read_options("TorchDataset", self._arguments, num_workers=0, timeout=None)
         require_length(dataset.node)
+        dataset = self._transformed(dataset)
         if name := first_epoch_op(dataset.node):
             raise PlanError(
                 f"{name} looks at the epoch, and a TorchDataset has no epochs",
@@ -147,6 +150,9 @@ class TorchDataset(torch.utils.data.Dataset[Any]):
         for error in faults.handled:
             self._log.add(error)
         return items
+
+    def _reopen(self) -> None:
+        TorchDataset.__init__(self, **self._arguments)
 
     def __getstate__(self) -> bytes | tuple[bytes, bytes]:
         """The arguments, and a subclass's attributes. With cloudpickle, lambdas work too.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -14,16 +14,18 @@ import torch
 from dataflow import plan
 from dataflow.core.rows import OnError
 from dataflow.dataset import Dataset
-from dataflow.errors import SampleError
+from dataflow.errors import ArgumentError, SampleError
 from dataflow.runtime import split_tail
 from dataflow.runtime.loader import Loader as CoreLoader
 from dataflow.runtime.options import ExecutorName, default, given_arguments, takes_options
 from dataflow.torch import lightning, ranks
 from dataflow.torch.arguments import arguments_of_version_1, read_options
+from dataflow.torch.collate import COLLATED, with_collate_fn
 from dataflow.torch.device_ops import Finisher
 from dataflow.torch.iterator import DeviceIterator
 from dataflow.torch.tensors import Selection
 from dataflow.torch.transfer import Transfer, make_transfer, parse_device
+from dataflow.torch.transforms import Transformable
 
 _DATALOADER_REMEDIES = {
     "batch_size": "end the dataset with .batch(n)",
@@ -31,7 +33,6 @@ _DATALOADER_REMEDIES = {
     "shuffle": "add .shuffle() to the dataset",
     "sampler": "leave it out, since the loader shards by itself, or use TorchDataset",
     "batch_sampler": "use TorchDataset in a DataLoader",
-    "collate_fn": "add .map_samples(fn) after .batch",
     "pin_memory": "pass device='cuda'",
     "persistent_workers": "leave it out, since workers always stay up",
     "worker_init_fn": "leave it out, since generators are seeded for each sample",
@@ -44,7 +45,7 @@ _OPENED = {
 }
 
 
-class Loader:
+class Loader(Transformable):
     """Yield a dataset's batches as tensors, in place of a `torch.utils.data.DataLoader`.
 
     Each loop is the next epoch. The dataset does the shuffling and batching, and the loader shards
@@ -59,6 +60,8 @@ class Loader:
         dtype: The floating-point type of the images, such as `torch.bfloat16`. None keeps the
             pipeline's. Labels always keep theirs.
         channels_last: Whether NCHW batches get torch's `channels_last` memory format.
+        collate_fn: Makes each batch in the workers, as a `DataLoader`'s does. It gets a list of
+            samples as tensors, each shaped by `columns`, and the loop gets what it returns.
         seed: Decides every order and every random draw, together with the epoch.
         num_workers: How many workers compute batches. "auto" follows the cores and the free
             memory, and 0 computes them in your own thread. The batches are the same.
@@ -86,6 +89,7 @@ class Loader:
     """
 
     batch_sampler = None  # Lightning reads it from a loader that has a sampler.
+    _item_methods = ("__iter__",)
 
     __module__ = "dataflow.torch"  # The path that pickles hold.
 
@@ -98,6 +102,7 @@ class Loader:
         *,
         dtype: torch.dtype | None = None,
         channels_last: bool = False,
+        collate_fn: Callable[[list[Any]], Any] | None = None,
         seed: int = default(0),
         num_workers: int | Literal["auto"] = default("auto"),
         executor: ExecutorName = default("process"),
@@ -112,6 +117,14 @@ class Loader:
     ) -> None:
         self._arguments = given_arguments(locals())
         self._options = read_options("Loader", self._arguments)
+        dataset = self._transformed(dataset)
+        if collate_fn is not None:
+            if dtype is not None or channels_last:
+                raise ArgumentError(
+                    "dtype and channels_last cannot find the images in what collate_fn returns",
+                    "convert them in the training loop",
+                )
+            dataset, columns = with_collate_fn(dataset, columns, collate_fn), COLLATED
         self._written = dataset.node
         self._selection = Selection(columns, dataset.spec)
         self._device = None if device is None else parse_device(device)
@@ -270,6 +283,13 @@ class Loader:
         rank, world_size = self._find_shard()
         options = replace(self._options, rank=rank, world_size=world_size)
         self._core, self._shard = CoreLoader(self._split.head, options), (rank, world_size)
+
+    def _reopen(self) -> None:
+        position = self._next_position()
+        self.close()
+        vars(self).pop("_samples", None)
+        Loader.__init__(self, **self._arguments)
+        self._go_to(position)
 
     def _go_to(self, position: _Position) -> None:
         self.load_state_dict(position.state)

@@ -17,6 +17,11 @@ from dataflow.ops.function import UserFunction
 from dataflow.plan.batching import column_builders
 from dataflow.plan.batching.column_builders import Column
 
+_NOT_TORCHS = (
+    "batch's collate gets dicts of NumPy values, and returns one. Give a function that was written "
+    "for torch's DataLoader to dataflow.torch.Loader, as collate_fn"
+)
+
 
 @dataclass(frozen=True)
 class Collation:
@@ -176,4 +181,9 @@ class UserCollator:
         self._rows.append(row.values)
 
     def finish(self, batch: Row) -> None:
-        batch.values = self._function.call_for_row(batch, self._draw_id, self._rows)
+        try:
+            batch.values = self._function.call_for_row(batch, self._draw_id, self._rows)
+        except Exception as cause:
+            batch.fail("Batch", cause)
+            if batch.error is not None and not hasattr(self._function.fn, "collate_fn"):
+                batch.error.remedy = f"{batch.error.remedy or 'mend the function'}. {_NOT_TORCHS}"
