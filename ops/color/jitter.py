@@ -21,9 +21,9 @@ from dataflow.ops.engine.lazy_image import LazyImage
 Range: TypeAlias = tuple[float, float]
 Jitter: TypeAlias = list[tuple[str, float]]  # Adjustments and their factors, in order.
 
-_ADJUSTMENTS = ("brightness", "contrast", "saturation", "hue")
+ADJUSTMENTS = ("brightness", "contrast", "saturation", "hue")
 _CONTRAST_LAST = ("brightness", "saturation", "hue", "contrast")
-_ORDERS = tuple(itertools.permutations(_ADJUSTMENTS))
+_ORDERS = tuple(itertools.permutations(ADJUSTMENTS))
 _TABLES = {"brightness": adjustments.brightness, "contrast": adjustments.contrast}
 _FACTORS = interval(between(0))
 _TURNS = interval(between(-0.5, 0.5))
@@ -148,7 +148,7 @@ class RandomPhotometricDistort(ColorOp):
     p: float = checked(probability, default=0.5)
 
     def draw(self, rng: Rng, size: Size) -> Distortion:
-        order = _ADJUSTMENTS if rng.random() < 0.5 else _CONTRAST_LAST
+        order = ADJUSTMENTS if rng.random() < 0.5 else _CONTRAST_LAST
         steps = [(n, rng.uniform(*getattr(self, n))) for n in order if rng.random() < self.p]
         return Distortion(steps, rng.bits() if rng.random() < self.p else None)
 

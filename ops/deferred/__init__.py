@@ -15,7 +15,7 @@ from dataflow.ops.deferred.scope import Scope
 if TYPE_CHECKING:
     from PIL import Image
 
-__all__ = ["defer_pixels", "deferring_open", "is_deferred", "open_deferred"]
+__all__ = ["defer_pixels", "deferring_open", "is_deferred", "open_deferred", "read_rgb"]
 
 
 def deferring_open(seek_index: SeekIndex | None = None) -> Scope:
@@ -36,6 +36,16 @@ def open_deferred(data: bytes, seek_index: SeekIndex | None = None) -> Image.Ima
 
     with deferring_open(seek_index):
         return Image.open(io.BytesIO(data))
+
+
+def read_rgb(path: Any) -> Image.Image | None:
+    """What `Image.open(path).convert("RGB")` gives inside `deferring_open`, by a shorter way.
+
+    None unless that is a deferred image, and comes without an error or a warning.
+    """
+    from dataflow.ops.deferred import plugin
+
+    return plugin.read_rgb(path)
 
 
 def defer_pixels(array: Array) -> Image.Image:

@@ -209,6 +209,12 @@ def from_array(array: Array) -> Image.Image:
     return DeferredImage(Pixels(read_only(pixels)), _MODES[channels], (width, height), None)
 
 
+def in_rgb(file: SharedFile) -> Image.Image:
+    """An intact file's image, as it is after `convert("RGB")`."""
+    image = DeferredImage(Pixels(file), _MODES[file.channels], (file.width, file.height), file)
+    return image if file.channels == 3 else image.convert("RGB")
+
+
 def _derive(parent: DeferredImage, pixels: Pixels, call: steps.Call) -> DeferredImage:
     step, mode, size, costly, recolors = call
     info = vars(parent).get("info")

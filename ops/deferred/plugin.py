@@ -6,12 +6,13 @@ any wrapper around it. Outside a `Scope` every file is passed on to Pillow's rea
 
 from __future__ import annotations
 
+import math
 from typing import IO, Any
 
 from PIL import Image, JpegImagePlugin
 
 from dataflow.ops.deferred.file import open_file
-from dataflow.ops.deferred.image import DeferredJpeg
+from dataflow.ops.deferred.image import DeferredJpeg, in_rgb
 from dataflow.ops.deferred.scope import ENTERED
 
 
@@ -28,3 +29,18 @@ def _read_jpeg(stream: IO[bytes], filename: Any = None) -> Any:
             return DeferredJpeg(file, stream, filename or "")
         stream.seek(0)
     return JpegImagePlugin.jpeg_factory(stream, filename)
+
+
+def read_rgb(path: Any) -> Image.Image | None:
+    # Some libraries wrap `Image.open`, for instance to apply EXIF.
+    is_pillows = getattr(Image.open, "__globals__", None) is vars(Image)
+    if not (is_pillows and Image.OPEN["JPEG"][0] is _read_jpeg and (entered := ENTERED.get())):
+        return None
+    try:
+        with open(path, "rb", buffering=0) as stream:
+            file = open_file(stream.read(), entered[-1])
+    except OSError:
+        return None
+    if file is None or file.width * file.height > (Image.MAX_IMAGE_PIXELS or math.inf):
+        return None
+    return in_rgb(file) if file.is_intact() else None

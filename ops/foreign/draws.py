@@ -1,7 +1,8 @@
 """How an op draws when it stands in for a transform: from the generator that the transform uses.
 
 People seed twice to give an image and its mask one crop, and the mask may go to the original. So
-geometry takes the very numbers that the original takes. Other ops take one number as their key.
+geometry takes the very numbers that the original takes, and so do torchvision's simple colour
+steps. Other ops take one number as their key.
 """
 
 from __future__ import annotations
@@ -10,11 +11,14 @@ import math
 import random
 import sys
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
 from dataflow.core.geometry import Orientation
 from dataflow.ops.base import Op
+from dataflow.ops.color.basic import ChanceOp
+from dataflow.ops.color.jitter import ADJUSTMENTS
 from dataflow.ops.engine.image_with_targets import ImageWithTargets
 from dataflow.ops.foreign.equivalents import is_v2, step_name, torchvision_name
 from dataflow.ops.image import GeometricOp
@@ -28,25 +32,48 @@ _FLIPS = {
 }
 
 
+# While this is true, the global generators must end as the originals would leave them, since a
+# sampler may draw next. A step whose op would take a key then runs as it is.
+THEIR_NUMBERS_ONLY = ContextVar("their_numbers_only", default=False)
+
+
 def recorder(transform: Any, op: Op) -> Record | None:
     """What adds `op` to an image's pending work. None if only the transform can make its draws."""
-    name = step_name(transform)
     if _resizes_to_nearest(op):
         return None
+    record = _with_their_numbers(transform, op)
+    if record is not None or is_geometric(op) or THEIR_NUMBERS_ONLY.get():
+        return record
+    name = step_name(transform)
+    from_torch = torchvision_name(transform) and (is_v2(transform) or name not in _V1_FROM_PYTHON)
+    return partial(_keyed, op, _torch_bits if from_torch else partial(random.getrandbits, 64))
+
+
+def _with_their_numbers(transform: Any, op: Op) -> Record | None:
+    name = step_name(transform)
+    if name == "RandomApply":
+        return _applied_by_chance(transform, op)
     if not op._draw_count:
         return partial(op._record, draw_id=0)
     if name in _FLIPS:
         return partial(_flip, transform.p, _FLIPS[name])
-    if name == "RandomResizedCrop":
+    if name == "RandomResizedCrop" or (name == "RandomErasing" and vars(op)["value"] != "random"):
         log_ratio = sys.modules["torch"].tensor(transform.ratio).log().tolist()
-        return partial(_resized_crop, (op,), False, partial(_TorchCropDraws, log_ratio))
+        return partial(_drawn, (op,), False, partial(_TorchBoxDraws, log_ratio))
     if name == "timm.RandomResizedCropAndInterpolation":
         chooses = isinstance(transform.interpolation, list | tuple)
-        return partial(_resized_crop, op._parts or (op,), chooses, _TimmCropDraws)
-    if is_geometric(op):
+        return partial(_drawn, op._parts or (op,), chooses, _TimmCropDraws)
+    if torchvision_name(transform) and (isinstance(op, ChanceOp) or name == "GaussianBlur"):
+        return partial(_drawn, (op,), False, _TorchDraws)
+    return partial(_jitter, op) if name == "ColorJitter" else None
+
+
+def _applied_by_chance(transform: Any, op: Any) -> Record | None:
+    ops = [part for part in op.transforms if part.name != "CacheImage"]
+    if [part.name for part in ops] != list(map(step_name, transform.transforms)):
         return None
-    from_torch = torchvision_name(transform) and (is_v2(transform) or name not in _V1_FROM_PYTHON)
-    return partial(_keyed, op, _torch_bits if from_torch else partial(random.getrandbits, 64))
+    records = list(map(_with_their_numbers, transform.transforms, ops))
+    return None if None in records else partial(_all_or_none, transform.p, records)
 
 
 def _resizes_to_nearest(op: Op) -> bool:
@@ -71,18 +98,29 @@ def _torch_bits() -> int:
 
 
 def _flip(p: float, flip: Orientation, annotated: ImageWithTargets) -> None:
-    import torch
-
-    if torch.rand(1).item() < p:
+    if _TorchDraws.random() < p:
         annotated.move(flip)
 
 
-def _resized_crop(
-    crops: tuple[Any, ...], chooses: bool, draws: Callable[[], Any], annotated: ImageWithTargets
+def _all_or_none(p: float, records: list[Any], annotated: ImageWithTargets) -> None:
+    if _TorchDraws.random() < p:
+        for record in records:
+            record(annotated)
+
+
+def _jitter(op: Any, annotated: ImageWithTargets) -> None:
+    order, draws = sys.modules["torch"].randperm(len(ADJUSTMENTS)).tolist(), _TorchDraws()
+    ranges = ((name, getattr(op, name)) for name in ADJUSTMENTS)
+    steps = [limits and (name, draws.uniform(*limits)) for name, limits in ranges]
+    op._record_params(annotated, [steps[index] for index in order if steps[index]])
+
+
+def _drawn(
+    ops: tuple[Any, ...], chooses: bool, draws: Callable[[], Any], annotated: ImageWithTargets
 ) -> None:
-    """`crops` has an op for each filter that the transform chooses from."""
-    window = crops[0].draw(draws(), annotated.size)
-    (random.choice(crops) if chooses else crops[0])._record_params(annotated, window)
+    """`ops` has one for each filter that the transform chooses from."""
+    params = ops[0].draw(draws(), annotated.size)
+    (random.choice(ops) if chooses else ops[0])._record_params(annotated, params)
 
 
 class _TimmCropDraws:
@@ -91,18 +129,37 @@ class _TimmCropDraws:
     uniform, integers = staticmethod(random.uniform), staticmethod(random.randrange)
 
 
-class _TorchCropDraws:
+class _TorchDraws:
     """The same for torchvision, whose own `get_params` can take as long as the decoding."""
 
-    def __init__(self, log_ratio: list[float]) -> None:
+    def __init__(self) -> None:
         self._torch = sys.modules["torch"]
-        self._cell, self._log_ratio, self._ratio_is_next = self._torch.empty(1), log_ratio, False
+        self._cell = self._torch.empty(1)
+
+    @staticmethod
+    def random() -> float:
+        return float(sys.modules["torch"].rand(1).item())
+
+    def uniform(self, low: float, high: float) -> float:
+        return float(self._cell.uniform_(low, high).item())
+
+    def integers(self, count: int) -> int:
+        return int(self._torch.randint(count, (1,)).item())
+
+
+class _TorchBoxDraws(_TorchDraws):
+    """For a box, whose area and ratio are drawn in turn."""
+
+    def __init__(self, log_ratio: list[float]) -> None:
+        super().__init__()
+        self._log_ratio, self._ratio_is_next = log_ratio, False
 
     def uniform(self, low: float, high: float) -> float:
         is_ratio, self._ratio_is_next = self._ratio_is_next, not self._ratio_is_next
         if is_ratio:  # torchvision takes the logarithms and the power in float32.
             return math.log(self._cell.uniform_(*self._log_ratio).exp_().item())
-        return float(self._cell.uniform_(low, high).item())
+        return super().uniform(low, high)
 
-    def integers(self, count: int) -> int:
-        return int(self._torch.randint(count, (1,)).item())
+    def bits(self) -> int:
+        """The key of an erased box's noise. One with a plain colour needs none."""
+        return 0

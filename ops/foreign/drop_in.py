@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from dataflow.core.arrays import Allocate
 from dataflow.ops.foreign.albumentations import call as albumentations
 from dataflow.ops.foreign.attributes import Swapper
 from dataflow.ops.foreign.equivalents import members, step_name, unpack_preset
@@ -81,10 +82,13 @@ class DropIn:
         object.__setattr__(self, "_replacement", made)
         object.__setattr__(self, "_watch", Watch(made.watched if made else ()))
 
-    def __call__(self, *given: Any, **named: Any) -> Any:
+    def _current(self) -> Replacement | None:
         if self._watch.sees_change():
             self._build()
-        replacement = self._replacement
+        return self._replacement
+
+    def __call__(self, *given: Any, **named: Any) -> Any:
+        replacement = self._current()
         result = NotImplemented if replacement is None else replacement(*given, **named)
         return self.__wrapped__(*given, **named) if result is NotImplemented else result
 
@@ -126,6 +130,14 @@ class DropIn:
 def original(transform: Any) -> Any:
     """The transform that a drop-in stands for. Anything else is given back."""
     return transform.__wrapped__ if type(transform) is DropIn else transform
+
+
+def call_into(transform: Any, image: Any, allocate: Allocate) -> Any:
+    """`transform(image)`. A drop-in's last kernel may write to memory from `allocate`."""
+    if type(transform) is not DropIn or (replacement := transform._current()) is None:
+        return transform(image)
+    result = replacement.into(image, allocate)
+    return transform.__wrapped__(image) if result is NotImplemented else result
 
 
 def drop_in(transform: Any) -> DropIn | None:

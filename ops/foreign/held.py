@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from dataflow.core.arrays import Array
+from dataflow.core.arrays import Allocate, Array
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import DataflowError
 from dataflow.ops.base import Op, OpInput, input_after_all
@@ -37,12 +37,17 @@ def kind_of(value: Any) -> Kind | None:
         plain = "transparency" not in value.info and min(value.size)
         return PILLOW.get(value.mode) if plain else None
     torch, kind = sys.modules.get("torch"), type(value)
-    is_image = kind.__name__ == "Image" and kind.__module__.startswith("torchvision.tv_tensors")
+    is_image = is_tv_image(value)
     if torch is None or not (kind is torch.Tensor or is_image) or value.dtype != torch.uint8:
         return None
     if not (value.is_cpu and value.ndim == 3 and len(value) in (1, 3) and value.numel()):
         return None
     return Kind("Image" if is_image else "Tensor", len(value))
+
+
+def is_tv_image(value: Any) -> bool:
+    kind = type(value)
+    return kind.__name__ == "Image" and kind.__module__.startswith("torchvision.tv_tensors")
 
 
 def open_lazily(value: Any, kind: Kind) -> LazyImage:
@@ -54,10 +59,10 @@ def open_lazily(value: Any, kind: Kind) -> LazyImage:
     return LazyImage(np.atleast_3d(np.asarray(value)))
 
 
-def planes(image: LazyImage) -> Array:
-    """The result as a new contiguous (C, H, W) array."""
+def planes(image: LazyImage, allocate: Allocate = np.empty) -> Array:
+    """The result as a contiguous (C, H, W) array from `allocate`."""
     image.layout = "CHW"
-    return image.finish(np.empty)
+    return image.finish(allocate)
 
 
 def to_tensor(array: Array) -> Any:

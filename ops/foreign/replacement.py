@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from dataflow.core.arrays import Allocate
 from dataflow.ops.foreign.recognition import package_of
 
 _WATCHED_PACKAGES = ("torchvision", "timm", "open_clip", "transformers")
@@ -19,6 +20,10 @@ class Replacement(ABC):
     @abstractmethod
     def __call__(self, *given: Any, **named: Any) -> Any:
         """The transform's result, or `NotImplemented` for a call that the original must take."""
+
+    def into(self, image: Any, allocate: Allocate) -> Any:
+        """A call with one image. If our kernel makes the result, `allocate` may give its memory."""
+        return self(image)
 
     @abstractmethod
     def describe(self) -> str:

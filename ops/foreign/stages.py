@@ -9,6 +9,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from dataflow.core.arrays import Allocate
 from dataflow.errors import DataflowError
 from dataflow.ops.base import Op
 from dataflow.ops.deferred import defer_pixels, is_deferred
@@ -29,14 +32,14 @@ class _Stage(NamedTuple):
     form: Form  # Of its result.
     lone_move: bool  # A deferred image records such a step itself, and stays deferred.
 
-    def run(self, value: Any, kind: Kind) -> Any:
+    def run(self, value: Any, kind: Kind, allocate: Allocate) -> Any:
         image = held.open_lazily(value, kind)
         annotated = ImageWithTargets(0, [image], [])
         for record in self.records:
             record(annotated)
         if self.form == "PIL":
             return defer_pixels(image.array())
-        tensor = held.to_tensor(held.planes(image))
+        tensor = held.to_tensor(held.planes(image, allocate))
         if self.form == "Tensor":
             return tensor
         from torchvision import tv_tensors
@@ -49,20 +52,21 @@ class Stages(Replacement):
 
     def __init__(self, steps: Sequence[Any], as_they_are: Sequence[Any]) -> None:
         self._steps, self._as_they_are = steps, as_they_are
-        self._planned: dict[tuple[int, Kind], _Stage | None] = {}
+        self._planned: dict[tuple[int, Kind, bool], _Stage | None] = {}
 
     def __call__(self, *given: Any, **named: Any) -> Any:
-        if named or len(given) != 1:
-            return NotImplemented
-        value, index = given[0], 0
-        while index < len(self._steps):
+        return NotImplemented if named or len(given) != 1 else self.into(given[0], np.empty)
+
+    def into(self, value: Any, allocate: Allocate) -> Any:
+        index, count = 0, len(self._steps)
+        while index < count:
             kind = held.kind_of(value)
             stage = kind and self._stage(index, kind)
             if not (kind and stage) or (stage.lone_move and is_deferred(value)):
                 value, index = self._as_they_are[index](value), index + 1
                 continue
             try:
-                value = stage.run(value, kind)
+                value = stage.run(value, kind, allocate if stage.end == count else np.empty)
             except DataflowError:  # The library may accept the image, or else has its own error.
                 for step in self._as_they_are[index : stage.end]:
                     value = step(value)
@@ -70,9 +74,10 @@ class Stages(Replacement):
         return value
 
     def _stage(self, start: int, kind: Kind) -> _Stage | None:
-        if (start, kind) not in self._planned:
-            self._planned[start, kind] = _plan(self._steps, start, kind)
-        return self._planned[start, kind]
+        key = start, kind, draws.THEIR_NUMBERS_ONLY.get()
+        if key not in self._planned:
+            self._planned[key] = _plan(self._steps, start, kind)
+        return self._planned[key]
 
     def stretches(self) -> list[tuple[bool, str]]:
         """Whether each stretch is fused, and its name, for the types that are most likely."""

@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 from torch.utils.data import default_collate
 
 from dataflow.errors import printable
 from dataflow.host.shared_memory import has_memfd
+from dataflow.torch.dataloader import folders
 from dataflow.torch.dataloader.swaps import Swaps
+
+_WAYS = {
+    True: "a known folder, whose JPEGs go straight to the transform.",
+    False: "its own code runs, and PIL.Image.open defers RGB and grey JPEGs.",
+}
 
 
 def explain(loader: Any, left_because: str | None) -> str:
@@ -17,15 +24,28 @@ def explain(loader: Any, left_because: str | None) -> str:
     lines = [f"DataLoader of {printable(type(loader.dataset).__name__)}, {where}"]
     if left_because:
         return f"{lines[0]}\n  It runs as torch's does, since {left_because}."
-    swaps = Swaps(loader.dataset).swaps
+    swaps = Swaps(loader.dataset)
+    lines += ["  Items:", *_items(loader)]
     lines.append(
-        "  Images: PIL.Image.open defers RGB and grey JPEGs. Other readers run as they are."
+        "  Transforms:" if swaps.swaps else "  Transforms: none is known among its attributes."
     )
-    lines.append("  Transforms:" if swaps else "  Transforms: none is known among its attributes.")
-    for path, new in swaps:
-        lines.append(printable(f"    dataset{'.' * (path[0] != '[')}{path} = {new.describe()}"))
+    with contextlib.nullcontext() if loader.num_workers else swaps:
+        for path, new in swaps.swaps:
+            lines.append(printable(f"    dataset{'.' * (path[0] != '[')}{path} = {new.describe()}"))
     lines.append(f"  Batches: {_batches(loader)}")
     return "\n".join(lines)
+
+
+def _items(loader: Any) -> list[str]:
+    """A line for each dataset inside the wrappers, with those that are alike counted."""
+    singly = loader.batch_sampler is not None and folders.makes_items_singly(loader.dataset)
+    paths: dict[tuple[str, bool], list[str]] = {}
+    for path, dataset, known in folders.leaves(loader.dataset):
+        paths.setdefault((printable(type(dataset).__name__), known and singly), []).append(path)
+    return [
+        f"    {first}{f' and {len(more)} more' * bool(more)} ({name}): {_WAYS[known]}"
+        for (name, known), (first, *more) in paths.items()
+    ]
 
 
 def _batches(loader: Any) -> str:

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
 from torch.utils.data import _DatasetKind, default_collate, get_worker_info
 
 from dataflow.ops.deferred import deferring_open
 from dataflow.runtime.seek_index import SharedSeekIndex
-from dataflow.torch.dataloader import batches
-from dataflow.torch.dataloader.slots import Slots
+from dataflow.torch.dataloader import batches, folders
+from dataflow.torch.dataloader.slots import OwnMemory, Slots
 from dataflow.torch.dataloader.swaps import Swaps
 from dataflow.torch.dataloader.watch import Watch
 
@@ -29,14 +29,25 @@ class Watched(NamedTuple):
 
 
 class Fetcher:
-    """Runs `theirs`, a fetcher of torch's, with images deferred. `watch` looks for slow steps."""
+    """Runs `theirs`, a fetcher of torch's, with images deferred. `watch` looks for slow steps.
+
+    A worker has `slots`, in which it sends a batch's large tensors. In the caller the dataset is
+    the user's own object, so it has our transforms only during a fetch.
+    """
 
     def __init__(
-        self, theirs: Any, seeking: SharedSeekIndex | None, watch: Watch | None, swaps: Swaps
+        self,
+        theirs: Any,
+        seeking: SharedSeekIndex | None,
+        watch: Watch | None,
+        swaps: Swaps,
+        slots: Slots | None = None,
     ) -> None:
-        self._theirs, self._swaps = theirs, swaps
+        self._theirs, self._watch, self._swaps, self._slots = theirs, watch, swaps, slots
         self._deferring = deferring_open(seeking.index if seeking else None)
-        self._watch = watch
+        self._has_folders = any(known for _, _, known in folders.leaves(theirs.dataset))
+        # Whether we put batches together. A batch may show that this gains nothing.
+        self._collates = theirs.auto_collation and (self._has_folders or slots is not None)
         # So the first batch, which imports and opens things, is not watched.
         self._last_seconds = 0.0
 
@@ -57,49 +68,40 @@ class Fetcher:
         return Watched(batch, watch.warning(has_transforms=bool(self._swaps.swaps)))
 
     def _batch(self, indices: Any) -> Any:
-        raise NotImplementedError
-
-
-class CallerFetcher(Fetcher):
-    """The dataset is the user's own object here, so it has our transforms only during a fetch."""
-
-    def _batch(self, indices: Any) -> Any:
+        if self._slots is not None:
+            return self._collated(indices)
         with self._swaps:
-            return self._theirs.fetch(indices)
+            return self._collated(indices)
 
-
-class WorkerFetcher(Fetcher):
-    """Sends a batch's large tensors in one of `slots`."""
-
-    def __init__(self, *arguments: Any, slots: Slots) -> None:
-        super().__init__(*arguments)
-        self._slots = slots
-        self._has_large_tensors = True  # Until a batch shows otherwise.
-
-    def _batch(self, indices: Any) -> Any:
-        theirs = self._theirs
-        if not (theirs.auto_collation and self._has_large_tensors):
+    def _collated(self, indices: Any) -> Any:
+        theirs, slots = self._theirs, self._slots
+        if not self._collates:
             return theirs.fetch(indices)
-        if theirs.collate_fn is not default_collate:
-            return batches.move_to_slot(theirs.fetch(indices), self._slots)
-        if hasattr(theirs, "dataset_iter") or getattr(theirs.dataset, "__getitems__", None):
-            samples = self._list_samples(indices)
-            count, rest = len(samples), iter(samples)
+        stacks = theirs.collate_fn is default_collate
+        if hasattr(theirs, "dataset_iter") or not folders.makes_items_singly(theirs.dataset):
+            samples = self._list_samples(indices)  # `__getitems__` may give any type.
         else:
-            indices = list(indices)
-            count, rest = len(indices), (theirs.dataset[index] for index in indices)
-        first = list(itertools.islice(rest, 1))
-        self._has_large_tensors = any(batches.large_tensors(first))
-        if not self._has_large_tensors:
-            return default_collate([*first, *rest])
-        return batches.collate_in_slot(first[0], rest, count, self._slots)
+            indices, items = list(indices), folders.Items(theirs.dataset)
+            if stacks and indices:
+                return self._stacked(lambda at, room: items.get(indices[at], room), len(indices))
+            samples = [items.get(index) for index in indices]
+        if stacks and type(samples) is list and samples:
+            return self._stacked(lambda at, _: samples[at], len(samples))
+        batch = theirs.collate_fn(samples)
+        self._collates = self._has_folders or any(batches.large_tensors(batch))
+        return batch if slots is None else batches.move_to_slot(batch, slots)
+
+    def _stacked(self, make: batches.Make, count: int) -> Any:
+        first = make(0, np.empty)
+        self._collates = self._has_folders or any(batches.large_tensors(first))
+        return batches.collate_in_slot(first, make, count, self._slots or OwnMemory())
 
     def _list_samples(self, indices: Any) -> Any:
-        self._theirs.collate_fn = lambda samples: samples
+        collate, self._theirs.collate_fn = self._theirs.collate_fn, lambda samples: samples
         try:
             return self._theirs.fetch(indices)
         finally:
-            self._theirs.collate_fn = default_collate
+            self._theirs.collate_fn = collate
 
 
 @dataclass
@@ -124,7 +126,7 @@ class WorkerStart:
             theirs = create(kind, dataset, *others)
             if dataset is not info.dataset:  # A loader inside the user's dataset.
                 return theirs
-            return WorkerFetcher(theirs, self.seeking, watch, swaps, slots=slots)
+            return Fetcher(theirs, self.seeking, watch, swaps, slots)
 
         # torch has no hook for this. The change ends with the worker's process.
         kinds.create_fetcher = staticmethod(create_ours)

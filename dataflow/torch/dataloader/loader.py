@@ -5,7 +5,7 @@ from __future__ import annotations
 import weakref
 from typing import Any, TypeVar
 
-from torch.utils.data import IterDataPipe, MapDataPipe, dataloader
+from torch.utils.data import IterableDataset, IterDataPipe, MapDataPipe, dataloader
 
 from dataflow.errors import DataflowError, warn
 from dataflow.host.shared_memory import has_memfd
@@ -16,13 +16,13 @@ from dataflow.runtime.seek_index import SharedSeekIndex
 from dataflow.sources.from_sequence import FromSequence
 from dataflow.torch.dataloader.comparison import Comparison, compare
 from dataflow.torch.dataloader.explanation import explain
-from dataflow.torch.dataloader.fetcher import CallerFetcher, Watched, WorkerStart
+from dataflow.torch.dataloader.fetcher import Fetcher, Watched, WorkerStart
 from dataflow.torch.dataloader.swaps import Swaps
 from dataflow.torch.dataloader.watch import Watch
 
 Item = TypeVar("Item", covariant=True)
 
-_STREAM_LENGTH = 1 << 20  # What the seek index has room for, where a dataset has no length.
+_STREAM_LENGTH = 1 << 20  # What the seek index has room for, where the length is not known.
 
 
 class DataLoader(dataloader.DataLoader[Item]):
@@ -31,6 +31,7 @@ class DataLoader(dataloader.DataLoader[Item]):
     The dataset's own code runs as it is written. Meanwhile `PIL.Image.open` gives images that
     decode only the pixels that are used, and the transforms that we know among the dataset's
     attributes are replaced by fused ones. Your dataset object keeps its own transforms.
+    The JPEGs of torchvision's and timm's folders go straight to the fused transform.
 
     Args:
         dataset: Any map-style or iterable dataset.
@@ -63,7 +64,7 @@ class DataLoader(dataloader.DataLoader[Item]):
     __module__ = "dataflow.torch"  # The path that pickles hold.
 
     def explain(self) -> str:
-        """Which of the dataset's transforms are fused, and what runs as it is.
+        """Whether the dataset is known, which of its transforms are fused, and what runs as it is.
 
         Example:
             >>> from torchvision import datasets, transforms as T
@@ -145,7 +146,8 @@ _MEMORIES: weakref.WeakKeyDictionary[DataLoader[Any], _Memory] = weakref.WeakKey
 def _seek_index(dataset: Any) -> SharedSeekIndex | None:
     """Its pages are taken as entries arrive, so a dataset without JPEGs pays nothing for it."""
     try:
-        length = len(dataset)
+        # A stream may have to be read to learn its length.
+        length = _STREAM_LENGTH if isinstance(dataset, IterableDataset) else len(dataset)
     except Exception:  # Any dataset may refuse, since torch does not ask.
         length = _STREAM_LENGTH
     try:
@@ -160,9 +162,7 @@ class _CallerIterator(dataloader._SingleProcessDataLoaderIter):
         self._memory, swaps = memory, Swaps(loader.dataset)
         with swaps:  # An iterable dataset may pick up its transform as it starts.
             super().__init__(loader)
-        self._dataset_fetcher = CallerFetcher(
-            self._dataset_fetcher, memory.seeking, memory.watch, swaps
-        )
+        self._dataset_fetcher = Fetcher(self._dataset_fetcher, memory.seeking, memory.watch, swaps)
 
     def _next_data(self) -> Any:
         return self._memory.unwrap(super()._next_data())  # type: ignore[no-untyped-call]

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 import weakref
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -44,6 +44,10 @@ class Slots:
         self._segments: list[Segment] = []
         self._most = _MOST_SLOTS if has_memfd() else 0
 
+    def suits(self, sample: torch.Tensor) -> bool:
+        """In a worker, torch stacks into a contiguous tensor whatever the samples' strides."""
+        return True
+
     def take(self, size: int) -> Slot | None:
         """A free slot for tensors whose `aligned` sizes add up to `size`, if there can be one."""
         size += _ALIGNMENT
@@ -67,15 +71,22 @@ class Slot:
 
     def __init__(self, segment: Segment) -> None:
         self._segment = segment
-        self._used = _ALIGNMENT
+        self._used, self._is_delivered = _ALIGNMENT, False
 
     def allocate(self, dtype: torch.dtype, shape: tuple[int, ...]) -> Column:
         column = Column(self, self._used, _view(self._segment.memory, self._used, dtype, shape))
         self._used += aligned(column.tensor.nbytes)
         return column
 
-    def mark_sent(self) -> None:
-        self._segment.memory[0] = _SENT
+    def deliver(self, column: Column) -> Column:
+        """What stands for a column in the batch."""
+        self._is_delivered = True
+        return column
+
+    def finish(self) -> None:
+        """Called once the batch is whole. After an error, the slot is still free."""
+        if self._is_delivered:
+            self._segment.memory[0] = _SENT
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _receive, (self._segment.handle,)
@@ -89,6 +100,29 @@ class Column:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _view, (self.slot, self._offset, self.tensor.dtype, tuple(self.tensor.shape))
+
+
+class OwnMemory:
+    """Stands for both `Slots` and `Slot` in the caller, where a batch is in ordinary tensors."""
+
+    class Column(NamedTuple):
+        tensor: torch.Tensor
+
+    def suits(self, sample: torch.Tensor) -> bool:
+        """Here torch may keep the samples' order of axes in memory."""
+        return sample.is_contiguous()
+
+    def take(self, size: int) -> OwnMemory:
+        return self
+
+    def allocate(self, dtype: torch.dtype, shape: tuple[int, ...]) -> Any:
+        return self.Column(torch.empty(shape, dtype=dtype, device="cpu"))
+
+    def deliver(self, column: Any) -> Any:
+        return column.tensor
+
+    def finish(self) -> None:
+        """There is nothing to tell another process."""
 
 
 def _view(memory: Any, offset: int, dtype: torch.dtype, shape: tuple[int, ...]) -> torch.Tensor:

@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+from contextvars import Token
 from typing import Any
 
 from dataflow.ops.foreign.attributes import Swapper
+from dataflow.ops.foreign.draws import THEIR_NUMBERS_ONLY
 from dataflow.ops.foreign.drop_in import DropIn, drop_in, original
 
 
 class Swaps(Swapper):
-    """Finds the swaps and changes nothing. As a context manager, it makes them for a while.
+    """Finds the swaps and changes nothing. A worker then makes them for good.
 
+    The caller, whose sampler shares its generators with the transforms, enters it for a fetch.
     No object is copied, so what `__getitem__` stores on the dataset is kept.
     """
 
     def __init__(self, dataset: Any) -> None:
         super().__init__(lambda value: value if type(value) is DropIn else drop_in(value), False)
         self._places: list[tuple[Any, Any, Any, Any]] = []  # Container, key, old and new value.
+        self._tokens: list[Token[bool]] = []
         self.in_place(dataset)
 
     def _changes(self, thing: Any, path: str, depth: int) -> dict[Any, Any]:
@@ -34,9 +38,12 @@ class Swaps(Swapper):
             if _get(container, key) is old:
                 container[key] = new
 
-    __enter__ = make
+    def __enter__(self) -> None:
+        self._tokens.append(THEIR_NUMBERS_ONLY.set(True))
+        self.make()
 
     def __exit__(self, *exception: object) -> None:
+        THEIR_NUMBERS_ONLY.reset(self._tokens.pop())
         for container, key, old, new in self._places:
             # The dataset may have moved a transform from one attribute to another.
             if (value := _get(container, key)) is new or type(value) is DropIn:

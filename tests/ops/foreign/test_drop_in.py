@@ -96,8 +96,23 @@ def test_seeding_twice_gives_an_image_and_its_palette_mask_one_crop(t):
         assert_close(outcome(fast, image, seed), outcome(fast, mask, seed), 3)
 
 
+@pytest.mark.parametrize("t", [v1, v2])
+def test_simple_colour_steps_take_the_numbers_that_the_originals_take(t):
+    chances = [t.RandomGrayscale(0.2), t.RandomSolarize(99), t.RandomPosterize(6), t.RandomInvert()]
+    chances += [t.RandomAutocontrast(), t.RandomEqualize(), t.RandomAdjustSharpness(2)]
+    jitter = t.RandomApply([t.ColorJitter(0.4, 0, 0.2, 0.1), t.RandomHorizontalFlip()], 0.7)
+    blur = t.RandomApply([t.GaussianBlur(5)])
+    transform = t.Compose([jitter, *chances, blur, t.PILToTensor(), t.RandomErasing(value=7)])
+    fast, image = drop_in(transform), opened(jpeg())
+    assert "as it is" not in fast.describe()
+    for seed in range(30):
+        ours, state = outcome(fast, image, seed), torch.get_rng_state()
+        assert_close(ours, outcome(transform, image, seed), 1)  # The blur rounds otherwise.
+        assert torch.equal(state, torch.get_rng_state())
+
+
 def test_colour_draws_follow_torchs_seed_alone():
-    fast, image = drop_in(v1.ColorJitter(0.5, 0.5)), opened(jpeg())
+    fast, image = drop_in(v2.RandomPhotometricDistort()), opened(jpeg())
     results = []
     for seed in (1, 1, 2):
         torch.manual_seed(seed)

@@ -13,7 +13,9 @@ import torch
 from PIL import Image
 from torch.utils import data
 from torchvision import transforms as T
+from torchvision import tv_tensors
 from torchvision.datasets import ImageFolder
+from torchvision.transforms import v2
 
 from dataflow.ops.deferred import is_deferred
 from dataflow.torch import DataLoader
@@ -189,6 +191,33 @@ def test_random_transforms_follow_the_seed(folder, workers):
     first, second = epoch(0), epoch(None)
     assert torch.equal(first, epoch(0))
     assert not torch.equal(first, second) and not torch.equal(first, epoch(1))
+
+
+@pytest.mark.parametrize("library", ["torchvision", "timm"])
+def test_random_transforms_in_the_caller_leave_later_orders_as_they_are(folder, library):
+    from timm.data import create_transform
+
+    policy = [T.RandomResizedCrop(16), T.ColorJitter(0.3), T.RandAugment(), T.ToTensor()]
+    transform = T.Compose([*policy, T.RandomErasing(value="random")])
+    if library == "timm":
+        options = {"auto_augment": "rand-m9", "re_prob": 0.5, "re_mode": "pixel"}
+        transform = create_transform(16, is_training=True, **options)
+    dataset = Photos(folder, transform)
+    (_, got, state), (_, wanted, their_state) = (
+        two_epochs(kind, dataset, batch_size=14, shuffle=True)
+        for kind in (DataLoader, data.DataLoader)
+    )
+    assert_same((got[0][1], state), (wanted[0][1], their_state))
+    assert "as it is" in DataLoader(dataset).explain()
+    assert "as it is" not in DataLoader(dataset, num_workers=1).explain()
+
+
+@any_workers
+@pytest.mark.parametrize("kept", ["Tensor", "TVTensor"])
+def test_torchvisions_image_type_is_kept_where_torch_keeps_it(folder, workers, kept):
+    recipe = v2.Compose([v2.ToImage(), v2.CenterCrop(48), v2.ToDtype(torch.float32, True)])
+    with tv_tensors.set_return_type(kept):
+        assert_as_torch(lambda: ImageFolder(folder, recipe), batch_size=4, num_workers=workers)
 
 
 def test_exif_is_ignored_as_pillow_ignores_it(folder, tmp_path):
