@@ -1,10 +1,10 @@
-"""The arguments that several ops share: their types, their checks and their draws."""
+"""Arguments that ops share: their types, checks and draws. Steps and sources use the checks too."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection
-from dataclasses import MISSING, Field, dataclass, field
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import MISSING, Field, dataclass, field, fields
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, TypeVar, get_args
 
 import numpy as np
@@ -44,18 +44,29 @@ class _Choices(list[float]):
         return hash(tuple(self))
 
 
-def validate_fields(op: Any, **checkers: Check[Any]) -> None:
-    """Check the named fields of a frozen op, and store each in the form that its check returns."""
+def validate_fields(op: Any, owner: str | None = None, /, **checkers: Check[Any]) -> None:
+    """Check the named fields of a frozen op, and store each in the form that its check returns.
+
+    Messages call the fields `owner`'s, which by default is the op's name. "" names no owner.
+    """
+    owner = op.name if owner is None else owner
+    prefix = owner and owner + ("' " if owner.endswith("s") else "'s ")
     for name, check in checkers.items():
         try:
-            object.__setattr__(op, name, check(f"{op.name}'s {name}", getattr(op, name)))
+            object.__setattr__(op, name, check(prefix + name, getattr(op, name)))
         except DataflowError as error:
             error.argument = error.argument or name
             raise
 
 
+def validate_arguments(holder: Any, owner: str) -> None:
+    """`validate_fields`, for all the `checked` fields of any frozen dataclass."""
+    checkers = {f.name: f.metadata["check"] for f in fields(holder) if "check" in f.metadata}
+    validate_fields(holder, owner, **checkers)
+
+
 def checked(check: Check[Any], *, default: Any = MISSING) -> Any:
-    """Declare an argument of a `checked_op`, with its check."""
+    """Declare an argument of a `checked_op`, a `Node` or a `SourceArgs`, with its check."""
     return field(default=default, metadata={"check": check})
 
 
@@ -84,8 +95,8 @@ def option(options: Collection[str]) -> Check[str]:
     return lambda what, value: checks.one_of(what, value, options)
 
 
-def at_least(minimum: int) -> Check[int]:
-    return lambda what, value: checks.whole_number(what, value, minimum)
+def at_least(minimum: int, at_most: float = math.inf) -> Check[int]:
+    return lambda what, value: checks.whole_number(what, value, minimum, at_most)
 
 
 def between(low: float, high: float = math.inf) -> Check[float]:
@@ -98,6 +109,13 @@ probability = between(0, 1)
 def function(what: str, value: Any) -> Any:
     if not callable(value):
         raise ArgumentTypeError(f"{what} must be callable, not {value!r}")
+    return value
+
+
+def by_column(what: str, value: Any) -> Mapping[str, Any]:
+    if not isinstance(value, Mapping):
+        raise ArgumentTypeError(f"{what} must be a dict, not {value!r}")
+    checks.names(what, list(value))
     return value
 
 
@@ -139,11 +157,7 @@ def interval(check: Check[T]) -> Check[tuple[T, T]]:
 factors = interval(checks.positive)  # The range of a scale or of an aspect ratio.
 
 
-def side(what: str, value: Any, shortest: int = 1) -> int:
-    length = checks.whole_number(what, value, shortest)
-    if length > LONGEST_SIDE:
-        raise ArgumentError(f"{what} must be at most {LONGEST_SIDE}, not {value}")
-    return length
+side = at_least(1, at_most=LONGEST_SIDE)
 
 
 def size(what: str, value: Any) -> tuple[int, int]:

@@ -60,7 +60,9 @@ def _arguments_of(call: Call, holder: Any, inputs: list[Node]) -> dict[str, Any]
 
     `inputs`, if there are any, are the value of the first argument.
     """
-    values = {name: getattr(holder, name) for name in call.named if hasattr(holder, name)}
+    # A step's method hands its `*more` to the node as part of the first argument.
+    values: dict[str, Any] = {n: () for n, p in call.named.items() if call.method and p.variadic}
+    values |= {name: getattr(holder, name) for name in call.named if hasattr(holder, name)}
     if call.first is not None and inputs:
         values[call.first.name] = inputs
     if "**" in call.parameters and hasattr(holder, call.parameters["**"].name):

@@ -21,11 +21,15 @@ def _refuse(kind: type[DataflowError], what: str, rule: str) -> DataflowError:
     return error
 
 
-def whole_number(what: str, value: object, minimum: int | None = None) -> int:
+def whole_number(
+    what: str, value: object, minimum: float = -math.inf, maximum: float = math.inf
+) -> int:
     if isinstance(value, bool) or not isinstance(value, int | numbers.Integral):
         raise _refuse(ArgumentTypeError, what, f"be a whole number, not {value!r}")
-    if minimum is not None and int(value) < minimum:
+    if int(value) < minimum:
         raise _refuse(ArgumentError, what, f"be at least {minimum}, not {value}")
+    if int(value) > maximum:
+        raise _refuse(ArgumentError, what, f"be at most {maximum}, not {value}")
     return int(value)
 
 

@@ -14,6 +14,7 @@ from dataflow.core.display import describe_arguments
 from dataflow.core.pickling import Restorable
 from dataflow.core.spec import RowSpec
 from dataflow.errors import ArgumentError, ArgumentTypeError
+from dataflow.ops.arguments import validate_arguments
 from dataflow.plan.reader import Reader
 
 T = TypeVar("T")
@@ -25,6 +26,7 @@ class Node(Restorable, ABC):
     """A source or a step in a pipeline's tree. Nodes are immutable, and reading them is free.
 
     A step's fields are its input and the arguments of its `Dataset` method, under their names.
+    Those that are declared with `checked` are validated as the node is made.
 
     Args:
         workers: The most calls of this node that may run at once. 0 leaves it to the loader.
@@ -53,6 +55,7 @@ class Node(Restorable, ABC):
 
     def __post_init__(self) -> None:
         checks.whole_number(f"{self.name}'s workers", self.workers, 0)
+        validate_arguments(self, self.method or self.name)
 
     @property
     def name(self) -> str:

@@ -14,7 +14,7 @@ from dataflow.core import checks, layouts
 from dataflow.core.arrays import Array
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.dataset import Dataset
-from dataflow.errors import ArgumentError, PlanError
+from dataflow.errors import PlanError
 from dataflow.ops import ByEpoch, Normalize, Views
 from dataflow.ops.base import Op
 from dataflow.ops.decode import Decode
@@ -38,8 +38,7 @@ class Tile:
 
 def first_samples(dataset: Dataset, count: int, options: Mapping[str, Any]) -> list[list[Tile]]:
     """The tiles of each sample, as the first epoch gives them: one for each image or view."""
-    if checks.whole_number("a preview's count", count, 1) > MAX_SAMPLES:
-        raise ArgumentError(f"a preview shows at most {MAX_SAMPLES} samples, not {count}")
+    checks.whole_number("a preview's count", count, 1, MAX_SAMPLES)
     maker = _TileMaker(dataset)
     in_caller = {} if options.get("timeout") else {"num_workers": 0, "timeout": None}
     with dataset.loader(**{**in_caller, "seek_index": False, **options}) as loader:

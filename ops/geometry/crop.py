@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Literal, TypeAlias
 
 from dataflow.core import checks
@@ -20,7 +19,7 @@ from dataflow.ops.image import GeometricOp, ImageSpec
 Padding: TypeAlias = int | tuple[int, ...]
 PaddingMode: TypeAlias = Literal["constant", "edge", "reflect", "symmetric"]
 
-_check_padding = arguments.one_or_several(partial(arguments.side, shortest=0), 1, 2, 4)
+_check_padding = arguments.one_or_several(arguments.at_least(0, arguments.LONGEST_SIDE), 1, 2, 4)
 _check_padding_mode = option(("constant", "edge", "reflect", "symmetric"))
 
 

@@ -83,12 +83,9 @@ class GaussianPyramid(Op):
     """
 
     _wants_pixels = True
-    levels: int = checked(at_least(1))
+    levels: int = checked(at_least(1, at_most=64))
     border: Literal["replicate", "constant"] = checked(_check_border, default="replicate")
     fill: float = checked(checks.number, default=0)
-
-    def __post_init__(self) -> None:
-        checks.number(f"{self.name}'s levels", self.levels, 1, 64)
 
     def _levels(self, op_input: OpInput) -> list[OpInput]:
         """Each level, as the input of the op that halves it."""

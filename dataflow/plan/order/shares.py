@@ -5,9 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from fractions import Fraction
 
-from dataflow.core import checks
-from dataflow.errors import ArgumentError
-
 MOST_ROWS = 1 << 31  # The product of two counts must fit 64 bits.
 
 
@@ -20,12 +17,3 @@ def apportion(total: int, weights: Sequence[float]) -> list[int]:
     for number in by_remainder[: total - sum(counts)]:
         counts[number] += 1
     return counts
-
-
-def checked_length(what: str, length: object) -> int | None:
-    """An epoch's length, if one is given."""
-    if length is None:
-        return None
-    if (rows := checks.whole_number(what, length, 1)) > MOST_ROWS:
-        raise ArgumentError(f"{what} must be at most {MOST_ROWS:,}, not {rows:,}")
-    return rows

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from dataflow.core import checks
 from dataflow.core.spec import RowSpec
 from dataflow.errors import ArgumentError, ArgumentTypeError, PlanError
+from dataflow.ops.arguments import at_least, checked, function, optional
 from dataflow.ops.function import Function, UserFunction
 from dataflow.plan.batching.aspect_groups import ASPECT_EDGES, GroupedReader
 from dataflow.plan.batching.collate import Collation, Collator, UserCollator
@@ -34,12 +35,12 @@ class Batch(UnaryNode):
 
     method = "batch"
     n: int | None = None
-    drop_last: bool = False
+    drop_last: bool = checked(checks.flag, default=False)
     pad: float | Mapping[str, float] | None = None
-    lists: tuple[str, ...] | None = None
-    collate: Callable[..., Mapping[str, Any]] | None = None
+    lists: tuple[str, ...] | None = checked(optional(checks.names), default=None)
+    collate: Callable[..., Mapping[str, Any]] | None = checked(optional(function), default=None)
     group_by: Literal["aspect_ratio"] | tuple[float, ...] | None = None
-    per_class: int | None = None
+    per_class: int | None = checked(optional(at_least(1)), default=None)
     sampler: Iterable[Any] | None = None
     # The size for which `group_by` orders the rows, to finish an epoch that began at that size.
     _group_size: int | None = field(
@@ -49,14 +50,9 @@ class Batch(UnaryNode):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check_members()
-        checks.flag("batch's drop_last", self.drop_last)
         fills = self.pad.values() if isinstance(self.pad, Mapping) else [self.pad]
         for fill in () if self.pad is None else fills:
             checks.number("batch's pad", fill)
-        if self.lists is not None:
-            object.__setattr__(self, "lists", checks.names("batch's lists", self.lists))
-        if self.collate is not None and not callable(self.collate):
-            raise ArgumentTypeError(f"batch's collate must be a function, not {self.collate!r}")
         if self.collate is not None and (self.pad is not None or self.lists):
             raise ArgumentError("batch's collate does all the work, so pad and lists cannot apply")
         if isinstance(self.group_by, list | tuple):
@@ -80,11 +76,8 @@ class Batch(UnaryNode):
                 f"batch's sampler must be looped over in each epoch, and is {self.sampler!r:.80}",
                 "give a batch sampler, or a list of lists of indices",
             )
-        if self.per_class is not None:
-            k = checks.whole_number("batch's per_class", self.per_class, 1)
-            object.__setattr__(self, "per_class", k)
-            if self.size % k:
-                raise ArgumentError(f"batch's per_class={k} must divide its size, {self.n}")
+        if (k := self.per_class) is not None and self.size % k:
+            raise ArgumentError(f"batch's per_class={k} must divide its size, {self.n}")
 
     @property
     def chooses_rows_by(self) -> str | None:
@@ -135,8 +128,8 @@ class Batch(UnaryNode):
         if self.collate is None:
             reader = BatchReader(child, cuts, partial(Collator, self._collation()))
         else:
-            function, draw_id = UserFunction(self.collate), self.child.draws
-            reader = BatchReader(child, cuts, lambda *_: UserCollator(function, draw_id))
+            collate, draw_id = UserFunction(self.collate), self.child.draws
+            reader = BatchReader(child, cuts, lambda *_: UserCollator(collate, draw_id))
         reader.whole = self.per_class is not None
         return reader
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from dataflow.core import checks
 from dataflow.core.spec import RowSpec
 from dataflow.errors import PlanError
+from dataflow.ops.arguments import at_least, checked, optional
 from dataflow.plan.caching.folder import checked_folder, refuse_among_data
 from dataflow.plan.caching.keys import Stores
 from dataflow.plan.caching.reader import CacheReader
@@ -28,16 +28,8 @@ class Cache(RowwiseNode):
     """
 
     method = "cache"
-    path: str | os.PathLike[str] | None = None
-    max_bytes: int | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.path is not None:
-            object.__setattr__(self, "path", checked_folder("cache's path", self.path))
-        if self.max_bytes is not None:
-            budget = checks.whole_number("cache's max_bytes", self.max_bytes, 0)
-            object.__setattr__(self, "max_bytes", budget)
+    path: str | os.PathLike[str] | None = checked(optional(checked_folder), default=None)
+    max_bytes: int | None = checked(optional(at_least(0)), default=None)
 
     @cached_property
     def _stores(self) -> Stores:

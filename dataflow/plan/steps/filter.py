@@ -13,7 +13,9 @@ from dataflow.core import checks
 from dataflow.core.arrays import Array
 from dataflow.core.rows import Context, Row
 from dataflow.core.spec import RowSpec, no_such_column
-from dataflow.errors import ArgumentTypeError, DataflowError, OpError
+from dataflow.errors import DataflowError, OpError
+from dataflow.ops import arguments
+from dataflow.ops.arguments import checked, optional
 from dataflow.ops.function import Function, UserFunction
 from dataflow.plan.node import first_epoch_op, walk
 from dataflow.plan.reader import Reader, RowwiseReader
@@ -35,15 +37,8 @@ class Filter(SubsetNode):
 
     method = "filter"
     rowwise = True
-    fn: Callable[..., Any]
-    columns: tuple[str, ...] | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not callable(self.fn):
-            raise ArgumentTypeError(f"filter takes a function, not {self.fn!r}")
-        if self.columns is not None:
-            object.__setattr__(self, "columns", checks.names("filter's columns", self.columns))
+    fn: Callable[..., Any] = checked(arguments.function)
+    columns: tuple[str, ...] | None = checked(optional(checks.names), default=None)
 
     @property
     def reads(self) -> tuple[str, ...]:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from dataflow.core import checks
 from dataflow.core.arrays import Array
 from dataflow.errors import ArgumentError, PlanError
+from dataflow.ops.arguments import at_least, checked
 from dataflow.plan.selection.partition import PartitionNode
 
 _MOST_FOLDS = 10_000
@@ -24,7 +24,7 @@ class KFold(PartitionNode):
     """
 
     method = "kfold"
-    k: int
+    k: int = checked(at_least(2, at_most=_MOST_FOLDS))
     seed: int = 0
     stratify: str | None = None  # type: ignore[assignment]
     group: str | None = None  # type: ignore[assignment]
@@ -32,8 +32,6 @@ class KFold(PartitionNode):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "k", checks.whole_number("kfold's k", self.k, 2))
-        checks.number("kfold's k", self.k, 2, _MOST_FOLDS)
         fold, _, side = str(self.part).partition(".")
         if not (fold.isdecimal() and int(fold) < self.k and side in ("train", "val")):
             raise ArgumentError(

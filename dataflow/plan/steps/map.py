@@ -13,6 +13,7 @@ from dataflow.core import checks
 from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, no_such_column
 from dataflow.errors import OpError
+from dataflow.ops.arguments import checked, optional
 from dataflow.ops.base import (
     BulkFunction,
     Op,
@@ -41,14 +42,8 @@ class Map(RowwiseNode):
     """
 
     method = "map"
-    ops: tuple[Op, ...]
-    columns: tuple[str, ...] | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        object.__setattr__(self, "ops", tuple(self.ops))
-        if self.columns is not None:
-            object.__setattr__(self, "columns", checks.names("map's columns", self.columns))
+    ops: tuple[Op, ...] = checked(lambda what, ops: tuple(ops))
+    columns: tuple[str, ...] | None = checked(optional(checks.names), default=None)
 
     @property
     def draws(self) -> int:

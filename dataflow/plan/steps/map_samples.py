@@ -8,7 +8,8 @@ from typing import Any
 
 from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec
-from dataflow.errors import ArgumentTypeError
+from dataflow.ops import arguments
+from dataflow.ops.arguments import checked
 from dataflow.ops.function import Function, UserFunction
 from dataflow.plan.node import RowwiseNode
 from dataflow.plan.reader import Reader, RowwiseReader
@@ -26,12 +27,7 @@ class MapSamples(RowwiseNode):
     """
 
     method = "map_samples"
-    fn: Callable[..., Mapping[str, Any]]
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not callable(self.fn):
-            raise ArgumentTypeError(f"map_samples takes a function, not {self.fn!r}")
+    fn: Callable[..., Mapping[str, Any]] = checked(arguments.function)
 
     @property
     def draws(self) -> int:

@@ -11,7 +11,8 @@ from dataflow.core import checks
 from dataflow.core.arrays import Indices
 from dataflow.core.rng import derive_all
 from dataflow.errors import ArgumentError, PlanError
-from dataflow.plan.order.shares import MOST_ROWS, apportion, checked_length
+from dataflow.ops.arguments import at_least, checked, optional
+from dataflow.plan.order.shares import MOST_ROWS, apportion
 from dataflow.plan.reader import OrderReader, Reader, Request
 from dataflow.plan.steps.concat import ConcatReader, Union
 from dataflow.plan.steps.repeat import RepeatReader
@@ -33,11 +34,10 @@ class Mix(Union):
     method = "mix"
     random = True
     weights: tuple[float, ...] | None = None
-    length: int | None = None
+    length: int | None = checked(optional(at_least(1, at_most=MOST_ROWS)), default=None)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "length", checked_length("mix's length", self.length))
         if self.weights is None:
             return
         given = self.weights.tolist() if isinstance(self.weights, np.ndarray) else self.weights

@@ -10,7 +10,8 @@ from dataflow.core import checks
 from dataflow.core.arrays import Array
 from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, no_such_column
-from dataflow.errors import ArgumentTypeError, OpError, PlanError
+from dataflow.errors import OpError, PlanError
+from dataflow.ops.arguments import by_column, checked
 from dataflow.plan.node import Narrow, Node, RowwiseNode
 from dataflow.plan.reader import Reader, Request, RowwiseReader
 
@@ -28,13 +29,11 @@ class Rename(RowwiseNode):
     """
 
     method = "rename"
-    names: Mapping[str, str]
+    passes_values = True
+    names: Mapping[str, str] = checked(by_column)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not isinstance(self.names, Mapping):
-            raise ArgumentTypeError(f"rename takes a dict of old to new names, not {self.names!r}")
-        checks.names("rename's old names", list(self.names))
         checks.names("rename's new names", list(self.names.values()))
 
     def infer(self) -> RowSpec:
@@ -45,10 +44,6 @@ class Rename(RowwiseNode):
             return replace(spec, columns=_rename(spec, self.names))
         except OpError as error:
             raise PlanError(f"Rename: {error.reason}", error.remedy) from None
-
-    @property
-    def passes_values(self) -> bool:
-        return True
 
     def for_columns(self, names: tuple[str, ...], narrow: Narrow) -> Node:
         below = narrow(self.child, map(self.name_before, names))

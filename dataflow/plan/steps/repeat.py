@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from dataflow.core import checks
 from dataflow.core.arrays import Indices
 from dataflow.errors import PlanError
+from dataflow.ops.arguments import at_least, checked
 from dataflow.plan.node import OrderNode
 from dataflow.plan.order.blocks import Blocks
 from dataflow.plan.order.runs import RunsReader
@@ -30,15 +30,8 @@ class Repeat(OrderNode):
     """
 
     method = "repeat"
-    count: int
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        object.__setattr__(self, "count", checks.whole_number("repeat's count", self.count, 1))
-
-    @property
-    def reorders(self) -> bool:
-        return True
+    reorders = True
+    count: int = checked(at_least(1))
 
     def open(self) -> Reader:
         child = self.child.open()

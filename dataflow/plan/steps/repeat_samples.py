@@ -7,6 +7,7 @@ from typing import Any
 
 from dataflow.core import checks
 from dataflow.core.arrays import Indices
+from dataflow.ops.arguments import at_least, checked
 from dataflow.plan.node import OrderNode
 from dataflow.plan.reader import OrderReader, Reader, Request
 from dataflow.plan.steps.shuffle import is_shuffled, lanes_of
@@ -23,13 +24,8 @@ class RepeatSamples(OrderNode):
     """
 
     method = "repeat_samples"
-    k: int
-    keep_length: bool = False
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        object.__setattr__(self, "k", checks.whole_number("repeat_samples' k", self.k, 1))
-        checks.flag("repeat_samples' keep_length", self.keep_length)
+    k: int = checked(at_least(1))
+    keep_length: bool = checked(checks.flag, default=False)
 
     @property
     def reorders(self) -> bool:

@@ -14,6 +14,7 @@ from dataflow.core import checks
 from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, Spec, no_such_column
 from dataflow.errors import ArgumentError, ArgumentTypeError, OpError, PlanError
+from dataflow.ops.arguments import by_column, checked
 from dataflow.ops.engine import coordinates, targets
 from dataflow.plan.node import RowwiseNode
 from dataflow.plan.reader import Reader, Request, RowwiseReader
@@ -95,14 +96,12 @@ class Roles(RowwiseNode):
     """
 
     method = "roles"
-    columns: Mapping[str, str]
+    columns: Mapping[str, str] = checked(by_column)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not isinstance(self.columns, Mapping):
-            raise ArgumentTypeError(f"roles takes a dict of names to roles, not {self.columns!r}")
-        for name in checks.names("roles' columns", list(self.columns)):
-            with_role(Spec(), self.columns[name], f"the role of {name!r}")
+        for name, role in self.columns.items():
+            with_role(Spec(), role, f"the role of {name!r}")
 
     def infer(self) -> RowSpec:
         row = self.child.spec.having(self.columns)

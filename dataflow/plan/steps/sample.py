@@ -13,11 +13,12 @@ from dataflow.core.arrays import Array, Indices
 from dataflow.core.rng import derive, derive_all, unit_floats
 from dataflow.core.spec import RowSpec
 from dataflow.errors import ArgumentError, ArgumentTypeError, DataflowError, PlanError
+from dataflow.ops.arguments import at_least, checked, optional
 from dataflow.plan.node import Node, walk
 from dataflow.plan.order.block_order import LANES, BlockOrder
 from dataflow.plan.order.blocks import Blocks
 from dataflow.plan.order.permutation import Permutations, permute
-from dataflow.plan.order.shares import checked_length
+from dataflow.plan.order.shares import MOST_ROWS
 from dataflow.plan.reader import OrderReader, Reader, Request
 from dataflow.plan.selection.row_selection import ScanningNode, without_shuffles
 from dataflow.plan.selection.scan import group_numbers, scan
@@ -39,7 +40,7 @@ class Sample(ScanningNode):
     random = True
     weights: Array | str | None = None
     balanced: bool | str = False
-    length: int | None = None
+    length: int | None = checked(optional(at_least(1, at_most=MOST_ROWS)), default=None)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -51,7 +52,6 @@ class Sample(ScanningNode):
             raise ArgumentError("sample needs weights, balanced=True or a length")
         if not isinstance(self.weights, str | None):
             object.__setattr__(self, "weights", _checked(self.weights))
-        object.__setattr__(self, "length", checked_length("sample's length", self.length))
 
     def __eq__(self, other: object) -> bool:
         return (
@@ -101,12 +101,6 @@ class Sample(ScanningNode):
         np.cumsum(ends, out=ends)
         ends /= ends[-1]
         return ends
-
-    def describe(self) -> str:
-        weights = repr(self.weights) if isinstance(self.weights, str) else "<array>"
-        parts = [f"balanced={self.balanced!r}"] if self.balanced else []
-        parts += [] if self.weights is None else [f"weights={weights}"]
-        return f"Sample({', '.join([*parts, *[f'length={self.length}'] * bool(self.length)])})"
 
 
 def _loaded(weights: Array | str) -> Array:

@@ -5,15 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import ClassVar
 
 from dataflow.core import checks
 from dataflow.core.arrays import Array
 from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, no_such_column
 from dataflow.errors import OpError
+from dataflow.ops.arguments import checked
 from dataflow.plan.node import RowwiseNode
 from dataflow.plan.reader import Reader, Request, RowwiseReader
+
+
+def _names_or_none(what: str, value: object) -> tuple[str, ...]:
+    return () if value == () else checks.names(what, value)
 
 
 @dataclass(frozen=True)
@@ -27,23 +31,12 @@ class Select(RowwiseNode):
     """
 
     method = "select"
-    more: ClassVar[
-        tuple[str, ...]
-    ] = ()  # For `to_yaml`: the method's `*more` are all in `columns`.
-    columns: tuple[str, ...]
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.columns != ():
-            object.__setattr__(self, "columns", checks.names("select's columns", self.columns))
+    passes_values = True
+    columns: tuple[str, ...] = checked(_names_or_none)
 
     def infer(self) -> RowSpec:
         row = self.child.spec.having(self.columns)
         return replace(row, columns={name: row[name] for name in self.columns}, open=False)
-
-    @property
-    def passes_values(self) -> bool:
-        return True
 
     def name_after(self, name: str) -> str | None:
         return name if name in self.columns else None

@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 from dataflow.core import checks
 from dataflow.core.arrays import Indices
 from dataflow.core.rng import Rng
-from dataflow.errors import ArgumentError
 from dataflow.host import machine
+from dataflow.ops.arguments import at_least, checked, optional
 from dataflow.plan.node import Node, OrderNode, walk
 from dataflow.plan.order.block_order import LANES, BlockOrder
 from dataflow.plan.order.block_window import fitting_window
@@ -29,6 +29,10 @@ _MOST_READ = 1.2  # Times the dataset's bytes, in an epoch and over all ranks.
 _POORLY_MIXED = 0.8
 
 
+def _check_window(what: str, value: object) -> int:
+    return min(checks.whole_number(f"{what}, in bytes,", value, 1), 1 << 40)
+
+
 @dataclass(frozen=True)
 class Shuffle(OrderNode):
     """The node of `Dataset.shuffle`, which gives a new order in each epoch.
@@ -41,21 +45,9 @@ class Shuffle(OrderNode):
 
     method = "shuffle"
     random = True
-    lanes: int = LANES
-    window: int | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        object.__setattr__(self, "lanes", checks.whole_number("shuffle's lanes", self.lanes, 1))
-        if self.window is not None:
-            window = checks.whole_number("shuffle's window, in bytes,", self.window, 1)
-            object.__setattr__(self, "window", min(window, 1 << 40))
-        if self.lanes > _MOST_LANES:
-            raise ArgumentError(f"shuffle's lanes must be at most {_MOST_LANES}, not {self.lanes}")
-
-    @property
-    def reorders(self) -> bool:
-        return True
+    reorders = True
+    lanes: int = checked(at_least(1, at_most=_MOST_LANES), default=LANES)
+    window: int | None = checked(optional(_check_window), default=None)
 
     def open(self) -> Reader:
         salt = sum(isinstance(node, Shuffle) for node in walk(self.child))

@@ -11,6 +11,7 @@ import numpy as np
 from dataflow.core import checks
 from dataflow.core.arrays import Array, Indices, read_only
 from dataflow.errors import ArgumentError, ArgumentTypeError, RowIndexError
+from dataflow.ops.arguments import checked, optional
 from dataflow.plan.node import OrderNode
 from dataflow.plan.reader import Reader
 from dataflow.plan.selection.row_selection import PickedReader
@@ -28,15 +29,12 @@ class Subset(OrderNode):
 
     method = "subset"
     indices: Array | None = None
-    start: int | None = None
-    stop: int | None = None
-    step: int | None = None
+    start: int | None = checked(optional(checks.whole_number), default=None)
+    stop: int | None = checked(optional(checks.whole_number), default=None)
+    step: int | None = checked(optional(checks.whole_number), default=None)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("start", "stop", "step"):
-            if (value := getattr(self, name)) is not None:
-                object.__setattr__(self, name, checks.whole_number(f"subset's {name}", value))
         if self.step == 0:
             raise ArgumentError("subset's step must not be 0")
         if self.indices is not None:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, TypeVar
 
-from dataflow.core import checks
 from dataflow.core.arrays import Indices
+from dataflow.ops.arguments import at_least, checked
 from dataflow.plan.node import OrderNode
 from dataflow.plan.order.blocks import Blocks
 from dataflow.plan.reader import OrderReader, Reader, Request
@@ -18,11 +18,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class _Slice(OrderNode):
-    n: int
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        object.__setattr__(self, "n", checks.whole_number(f"{self.method}'s n", self.n, 0))
+    n: int = checked(at_least(0))
 
     @property
     def _rows(self) -> slice:

@@ -28,6 +28,7 @@ class WithIndex(RowwiseNode):
     """
 
     method = "with_index"
+    passes_values = True
 
     def infer(self) -> RowSpec:
         spec = self.child.spec
@@ -36,10 +37,6 @@ class WithIndex(RowwiseNode):
         if INDEX in spec:
             raise PlanError(f"with_index finds a column {INDEX!r} already", "rename that one first")
         return spec.updated({INDEX: Spec.array(np.int64, owner="")})
-
-    @property
-    def passes_values(self) -> bool:
-        return True
 
     def writes(self, name: str) -> bool:
         return name == INDEX

@@ -10,6 +10,7 @@ from dataflow.core import checks
 from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import OpError, PlanError
+from dataflow.ops.arguments import checked
 from dataflow.plan.node import JoiningNode, Narrow, Node
 from dataflow.plan.order.blocks import Blocks
 from dataflow.plan.reader import Reader, Request, Route
@@ -26,11 +27,7 @@ class Zip(JoiningNode):
     """
 
     method = "zip"
-    strict: bool = False
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        checks.flag("Zip's strict", self.strict)
+    strict: bool = checked(checks.flag, default=False)
 
     def infer(self) -> RowSpec:
         rows = [node.spec for node in self.inputs]
