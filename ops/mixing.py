@@ -13,7 +13,7 @@ from dataflow.core import checks, layouts
 from dataflow.core.arrays import Array
 from dataflow.core.rng import Rng
 from dataflow.core.rows import Row
-from dataflow.core.spec import RowSpec, Spec, no_such_column
+from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import ArgumentTypeError, OpError
 from dataflow.kernels.color.mix import mix_reversed, mix_rolled
 from dataflow.kernels.pixels import FLOAT32, UINT8
@@ -23,12 +23,6 @@ from dataflow.ops.image import ImageSpec
 
 _DTYPES = (UINT8, FLOAT32, np.float16)
 _BLENDS = {"rolled": mix_rolled, "reversed": mix_reversed}
-
-
-def _column(row: Row, name: str) -> Array:
-    if name not in row.values:
-        raise OpError(*no_such_column(name, row.values))
-    return np.asarray(row.values[name])
 
 
 def _check_class_numbers(name: str, dtype: np.dtype[Any] | None, kind: str = "array") -> None:
@@ -89,7 +83,7 @@ class OneHot(Op):
 
         def run(row: Row) -> None:
             for name in self._names(op_input):
-                labels = _column(row, name)
+                labels = np.asarray(row.value(name))
                 if labels.ndim == op_input.spec.batched and name in undecided:
                     raise OpError(
                         f"the row that it makes of {name!r} would count as one entry for each box",
@@ -166,7 +160,7 @@ class _Mix(Op):
         names = self._images(op_input)
 
         def run(row: Row) -> None:
-            labels = _column(row, self._labels)
+            labels = np.asarray(row.value(self._labels))
             classes = self._classes(labels.shape)
             if labels.ndim == 1:
                 labels = _one_hot(self._labels, labels, classes)

@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from dataflow.core.arrays import Allocate, Array
+from dataflow.core.spec import no_such_column
 from dataflow.errors import DataflowError, OpError, SampleError
 
 OnError = Literal["raise", "skip", "replace"]
@@ -66,6 +67,7 @@ class Context:
             self.events.append((step, began, spent))
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Row:
     """One sample, or after `.batch` one batch. Ops replace the entries of `values`.
 
@@ -73,42 +75,25 @@ class Row:
     source's or a cache's, is handed on as a read-only view.
     """
 
-    __slots__ = (
-        "context",
-        "count",
-        "error",
-        "index",
-        "key",
-        "origins",
-        "packed_channels",
-        "path",
-        "position",
-        "sinks",
-        "values",
-    )
+    values: dict[str, Any]
+    key: int  # All of the sample's randomness: `Rng(key, draw_id)`.
+    context: Context
+    position: int = 0  # In the epoch's final order.
+    index: int = 0  # In its source.
+    path: str | None = None
+    count: int = 1  # How many samples a batch holds.
+    # Where each image's top-left pixel lies in the original, if an op such as CropNative asks.
+    origins: dict[Any, tuple[int, int]] | None = None
+    # The true channel count of columns in a layout that pads it, where no spec knows it.
+    packed_channels: dict[str, int] | None = None
+    sinks: dict[str, Array] | None = None
+    error: SampleError | None = None
 
-    def __init__(
-        self,
-        values: dict[str, Any],
-        key: int,
-        context: Context,
-        position: int = 0,
-        index: int = 0,
-        path: str | None = None,
-    ) -> None:
-        self.values = values
-        self.key = key  # All of the sample's randomness: `Rng(key, draw_id)`.
-        self.context = context
-        self.position = position  # In the epoch's final order.
-        self.index = index  # In its source.
-        self.path = path
-        self.count = 1  # How many samples a batch holds.
-        # Where each image's top-left pixel lies in the original, if an op such as CropNative asks.
-        self.origins: dict[Any, tuple[int, int]] | None = None
-        # The true channel count of columns in a layout that pads it, where no spec knows it.
-        self.packed_channels: dict[str, int] | None = None
-        self.sinks: dict[str, Array] | None = None
-        self.error: SampleError | None = None
+    def value(self, column: str) -> Any:
+        """The value in a column that a user named, and that the row may lack."""
+        if column not in self.values:
+            raise OpError(*no_such_column(column, self.values))
+        return self.values[column]
 
     def output(self, column: str, shape: tuple[int, ...], dtype: Any) -> Array:
         """Uninitialised memory for a result: the column's place in its batch, where that fits."""

@@ -12,8 +12,8 @@ import numpy as np
 from dataflow.core import checks
 from dataflow.core.arrays import Array
 from dataflow.core.rows import Context, Row
-from dataflow.core.spec import RowSpec, no_such_column
-from dataflow.errors import DataflowError, OpError
+from dataflow.core.spec import RowSpec
+from dataflow.errors import DataflowError
 from dataflow.ops import arguments
 from dataflow.ops.arguments import checked, optional
 from dataflow.ops.function import Function, UserFunction
@@ -122,9 +122,6 @@ class _StreamingFilterReader(RowwiseReader):
         self.draw_id = draw_id
 
     def apply(self, row: Row) -> None:
-        values = row.values
-        if missing := [name for name in self.columns or () if name not in values]:
-            raise OpError(*no_such_column(missing[0], values))
-        given = [dict(values)] if self.columns is None else [values[n] for n in self.columns]
+        given = [dict(row.values)] if self.columns is None else map(row.value, self.columns)
         if not self.function.call(row, self.draw_id, *given):
             row.values, row.error = {}, Skipped()

@@ -12,7 +12,7 @@ import numpy as np
 
 from dataflow.core import checks
 from dataflow.core.rows import Row
-from dataflow.core.spec import RowSpec, Spec, no_such_column
+from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import ArgumentError, ArgumentTypeError, OpError, PlanError
 from dataflow.ops.arguments import by_column, checked
 from dataflow.ops.engine import coordinates, targets
@@ -172,10 +172,9 @@ class _RolesReader(RowwiseReader):
     def apply(self, row: Row) -> None:
         values, spec = row.values, self.spec
         for name in self.names:
-            if name not in values:
-                raise OpError(*no_such_column(name, values))
+            value = row.value(name)
             if convert := _CONVERTERS.get(spec[name].role or ""):
-                values[name] = convert(name, values[name])
+                values[name] = convert(name, value)
         for name, value in values.items():
             # One set of keypoints has two axes, so a set for each box has three.
             owner, least_rank = spec.owner(name), 3 if name in spec.named("keypoints") else 1

@@ -9,8 +9,7 @@ from functools import partial
 from dataflow.core import checks
 from dataflow.core.arrays import Array
 from dataflow.core.rows import Row
-from dataflow.core.spec import RowSpec, no_such_column
-from dataflow.errors import OpError
+from dataflow.core.spec import RowSpec
 from dataflow.ops.arguments import checked
 from dataflow.plan.node import RowwiseNode
 from dataflow.plan.reader import Reader, Request, RowwiseReader
@@ -74,7 +73,4 @@ class _SelectReader(RowwiseReader):
 
 
 def _keep(names: list[str], row: Row) -> None:
-    try:
-        row.values = {name: row.values[name] for name in names}
-    except KeyError as missing:
-        raise OpError(*no_such_column(missing.args[0], row.values)) from None
+    row.values = {name: row.value(name) for name in names}
