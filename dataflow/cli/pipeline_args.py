@@ -157,7 +157,7 @@ def pipeline_flags(*only: str) -> Callable[[F], F]:
             if only and field.name not in only:
                 continue
             parameter, flag = catalog.LOADER.named[field.name], field.name.replace("_", "-")
-            about = field.metadata["help"]
+            about = catalog.LOADER_HELP.get(field.name, "")
             about += f"  [default: {str(field.default).lower()}]" * (field.default is not None)
             if isinstance(parameter.type, basic.Bool):
                 option = click.option(f"--{flag}/--no-{flag}", help=about)

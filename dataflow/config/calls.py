@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 import sys
 import traceback
 import typing
@@ -214,3 +215,13 @@ def resolve_annotation(annotation: Any, owner: Any) -> Any:
         except (NameError, TypeError, AttributeError):
             continue
     return Any
+
+
+def parse_docstring(function: Callable[..., Any]) -> tuple[str, dict[str, str]]:
+    """The first paragraph, and the description of each argument under `Args:`."""
+    text = inspect.getdoc(function) or ""
+    section = re.search(r"^Args:\n((?: .*\n?)*)", text, re.MULTILINE)
+    entries = re.findall(r"(?m)^    (\S.*?): (.*(?:\n     .*)*)", section[1] if section else "")
+    described = {name: about for names, about in entries for name in re.findall(r"\w+", names)}
+    summary = re.split(r"\n\n|\nArgs:", text)[0]
+    return " ".join(summary.split()), {k: " ".join(v.split()) for k, v in described.items()}

@@ -8,7 +8,7 @@ from importlib import metadata
 from typing import Any, get_args
 
 import dataflow
-from dataflow.config.calls import Call, Parameter, resolve_annotation
+from dataflow.config.calls import Call, Parameter, parse_docstring, resolve_annotation
 from dataflow.config.errors import describe_error
 from dataflow.config.types import basic
 from dataflow.dataset import Dataset
@@ -19,6 +19,7 @@ ENTRY_POINTS = "dataflow.ops"
 # For a step that returns several datasets, such as `split`: which of them to continue with.
 PART = Parameter("part", basic.Text())
 LOADER = Call("loader", Options)
+LOADER_HELP = parse_docstring(Dataset.loader)[1]  # For each option.
 
 
 @functools.cache

@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-import inspect
-import re
-import warnings
 from collections.abc import Mapping
-from dataclasses import fields
 
 from dataflow.config import catalog
-from dataflow.config.calls import Call, Parameter
+from dataflow.config.calls import Call, Parameter, parse_docstring
 from dataflow.config.reading import VERSION
 from dataflow.config.types import basic, objects
 from dataflow.config.types.basic import Json, object_schema, reference
-from dataflow.errors import DataflowWarning
-from dataflow.runtime.options import Options
+from dataflow.errors import warn
 
 
 def json_schema() -> Json:
@@ -33,7 +28,7 @@ def json_schema() -> Json:
     pipeline = {"source": reference("dataset"), "steps": steps}
     dataset = _one_of(catalog.sources())
     dataset["anyOf"] += [object_schema(pipeline, ["source"]), reference("import")]
-    options = _arguments(catalog.LOADER, {f.name: f.metadata["help"] for f in fields(Options)})
+    options = _arguments(catalog.LOADER, catalog.LOADER_HELP)
     top = {
         "version": {"const": VERSION},
         "variables": {"description": "Defaults for ${name}.", "type": ["object", "null"]},
@@ -62,7 +57,7 @@ def _plugins() -> tuple[dict[str, Call], list[str]]:
         try:
             function = entry.load()
         except Exception as error:
-            warnings.warn(catalog.broken_plugin(name, error), DataflowWarning, stacklevel=2)
+            warn(catalog.broken_plugin(name, error))
             continue
         if isinstance(function, type):
             classes[name] = Call(name, function)
@@ -81,7 +76,7 @@ def _one_of(calls: Mapping[str, Call]) -> Json:
 
 def _call(call: Call) -> Json:
     """What may follow the name of a source, a step or an op."""
-    summary, descriptions = _parse_docstring(inspect.getdoc(call.function) or "")
+    summary, descriptions = parse_docstring(call.function)
     options = [_arguments(call, descriptions)] + ([] if call.required else [{"type": "null"}])
     if call.first is not None and set(call.required) <= {call.first.name}:
         options += _value(call.first)["anyOf"]
@@ -107,12 +102,3 @@ def _value(parameter: Parameter) -> Json:
     if parameter.default is None or isinstance(parameter.default, str | int | float):
         schema["default"] = parameter.default
     return schema
-
-
-def _parse_docstring(text: str) -> tuple[str, dict[str, str]]:
-    """The first paragraph, and the description of each argument under `Args:`."""
-    section = re.search(r"^Args:\n((?: .*\n?)*)", text, re.MULTILINE)
-    entries = re.findall(r"(?m)^    (\S.*?): (.*(?:\n     .*)*)", section[1] if section else "")
-    described = {name: about for names, about in entries for name in re.findall(r"\w+", names)}
-    summary = re.split(r"\n\n|\nArgs:", text)[0]
-    return " ".join(summary.split()), {k: " ".join(v.split()) for k, v in described.items()}

@@ -5,13 +5,14 @@ from __future__ import annotations
 import inspect
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from functools import wraps
 from typing import Any, Literal, ParamSpec, TypeVar, cast, get_args
 
 from dataflow.core import checks
 from dataflow.core.rows import OnError
 from dataflow.errors import ArgumentError, ArgumentTypeError
+from dataflow.ops.arguments import at_least, checked, option, optional, validate_arguments
 
 ExecutorName = Literal["process", "thread", "ray"]
 T = TypeVar("T")
@@ -44,7 +45,7 @@ def takes_options(
 
     def decorate(method: Callable[P, T]) -> Callable[P, T]:
         @wraps(method)
-        def checked(*values: P.args, **named: P.kwargs) -> T:
+        def with_remedies(*values: P.args, **named: P.kwargs) -> T:
             known = list(inspect.signature(method).parameters)[1:]
             for name in sorted(named.keys() - known):
                 remedy = remedies.get(name, f"{advice} {', '.join(known)}")
@@ -53,48 +54,31 @@ def takes_options(
                 raise ArgumentTypeError(f"{owner} got {name!r} both by position and by name")
             return method(*values, **named)
 
-        return checked
+        return with_remedies
 
     return decorate
 
 
 @dataclass(frozen=True)
 class Options:
-    """A loader's options, checked. `Dataset.loader` explains them, and `help` is for the CLI."""
+    """A loader's options, checked. `Dataset.loader` explains them."""
 
-    seed: int = field(default=0, metadata={"help": "Decides every order and draw."})
-    num_workers: int | Literal["auto"] = field(
-        default="auto", metadata={"help": "0 runs in the caller."}
-    )
-    executor: ExecutorName = field(default="process", metadata={"help": "What the workers are."})
-    optimize: bool = field(default=True, metadata={"help": "Run the passes that fuse ops."})
-    on_error: OnError = field(
-        default="raise", metadata={"help": "What to do with a sample that fails."}
-    )
-    timeout: float | None = field(
-        default=None, metadata={"help": "The most seconds that a step may spend on a sample."}
-    )
-    rank: int | None = field(
-        default=None, metadata={"help": "This process's number among world_size."}
-    )
-    world_size: int | None = field(
-        default=None, metadata={"help": "How many processes share an epoch."}
-    )
-    max_errors: int | None = field(
-        default=1000, metadata={"help": "Stop once more samples than this have failed."}
-    )
-    seek_index: bool | int = field(
-        default=True,
-        metadata={"help": "Index JPEGs for later epochs; a number is its size in bytes."},
-    )
-    cache_dir: str | os.PathLike[str] | None = field(
-        default=None, metadata={"help": "Where the seek index is kept between runs."}
-    )
+    seed: int = checked(checks.whole_number, default=0)
+    num_workers: int | Literal["auto"] = "auto"
+    executor: ExecutorName = checked(option(get_args(ExecutorName)), default="process")
+    optimize: bool = checked(checks.flag, default=True)
+    on_error: OnError = checked(option(get_args(OnError)), default="raise")
+    timeout: float | None = checked(optional(checks.positive), default=None)
+    rank: int | None = None
+    world_size: int | None = None
+    max_errors: int | None = checked(optional(at_least(0)), default=1000)
+    seek_index: bool | int = True
+    cache_dir: str | os.PathLike[str] | None = None
 
     @classmethod
     def of(cls, defaults: Mapping[str, Any], chosen: Mapping[str, Any]) -> Options:
         """The options that were `chosen`, over a dataset's own `defaults`."""
-        known = [option.name for option in fields(cls)]
+        known = [field.name for field in fields(cls)]
         if unknown := [name for name in chosen if name not in known]:
             raise ArgumentTypeError(
                 f"a loader has no option {unknown[0]!r}", f"use one of {', '.join(known)}"
@@ -102,23 +86,16 @@ class Options:
         return cls(**{**defaults, **chosen})
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "seed", checks.whole_number("seed", self.seed))
+        validate_arguments(self, owner="")
         if self.num_workers != "auto":
             checks.whole_number('num_workers, unless it is "auto",', self.num_workers, 0)
-        checks.one_of("executor", self.executor, get_args(ExecutorName))
-        checks.one_of("on_error", self.on_error, get_args(OnError))
-        checks.flag("optimize", self.optimize)
         if not isinstance(self.seek_index, bool):
             checks.whole_number("seek_index, as a number of bytes,", self.seek_index, 1 << 16)
-        if self.max_errors is not None:
-            checks.whole_number("max_errors", self.max_errors, 0)
-        if self.timeout is not None:
-            checks.positive("timeout", self.timeout)
-            if self.num_workers == 0:
-                raise ArgumentError(
-                    "a timeout cannot interrupt the caller, which runs the ops at num_workers=0",
-                    "use at least one worker, or no timeout",
-                )
+        if self.timeout is not None and self.num_workers == 0:
+            raise ArgumentError(
+                "a timeout cannot interrupt the caller, which runs the ops at num_workers=0",
+                "use at least one worker, or no timeout",
+            )
         self._check_shard()
 
     def _check_shard(self) -> None:
