@@ -28,11 +28,12 @@ class Pass(ABC):
     """
 
     order: ClassVar[int | None]  # Set by the list in `__init__.py`.
+    _always_runs: ClassVar[bool] = False  # Also with `optimize=False`.
 
     @classmethod
     def unoptimised(cls) -> Pass | None:
         """The pass that runs instead with `optimize=False`, or None if none is needed."""
-        return None
+        return cls() if cls._always_runs else None
 
     @property
     def name(self) -> str:

@@ -6,7 +6,7 @@ from dataflow.ops.base import Op, OpInput
 from dataflow.ops.by_epoch import ByEpoch, epochs_of_change, ops_in_epoch
 from dataflow.ops.control import NoOp
 from dataflow.ops.fused import Ops
-from dataflow.optim.base import MapPass, Pass
+from dataflow.optim.base import MapPass
 
 
 class ByEpochPass(MapPass):
@@ -21,9 +21,7 @@ class ByEpochPass(MapPass):
         'Map: ByEpoch(0: [Resize(size=8), FlipX()]; 5: [Resize(size=16), FlipX()])'
     """
 
-    @classmethod
-    def unoptimised(cls) -> Pass:
-        return cls()
+    _always_runs = True
 
     def reaches_back(self, before: Ops, ops: Ops) -> bool:
         return bool(epochs_of_change((*before, *ops)))

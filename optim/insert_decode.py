@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataflow.ops.base import Op, OpInput, with_inputs
 from dataflow.ops.decode import Decode, encoded_columns
 from dataflow.ops.fused import Ops
-from dataflow.optim.base import MapPass, Pass
+from dataflow.optim.base import MapPass
 
 
 class InsertDecodePass(MapPass):
@@ -18,9 +18,7 @@ class InsertDecodePass(MapPass):
         ['Decode', 'FlipX']
     """
 
-    @classmethod
-    def unoptimised(cls) -> Pass:
-        return cls()
+    _always_runs = True
 
     def rewritten(self, ops: Ops, op_input: OpInput, notes: list[str]) -> Ops:
         result: list[Op] = []

@@ -11,7 +11,7 @@ from dataflow.ops.base import Op, OpInput
 from dataflow.ops.decode import Decode
 from dataflow.ops.fused import DecodeResize, Ops, RandomCropDecodeResize, flatten
 from dataflow.ops.geometry.resize import RandomResizedCrop
-from dataflow.optim.base import MapPass, Pass, names
+from dataflow.optim.base import MapPass, names
 
 
 def _reduces(op: Op) -> bool:
@@ -34,9 +34,7 @@ class ReducedDecodePass(MapPass):
         ['Decode+Resize']
     """
 
-    @classmethod
-    def unoptimised(cls) -> Pass:
-        return cls()
+    _always_runs = True
 
     def reaches_back(self, before: Ops, ops: Ops) -> bool:
         others = [op for op in flatten(before) if not _only_moves(op)]

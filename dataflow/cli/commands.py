@@ -97,7 +97,7 @@ def run(
 ) -> None:
     """Stream epochs and report the rate."""
     done = []
-    with PipelineArgs.of(**flags).dataset(path).loader() as loader:
+    with PipelineArgs(**flags).dataset(path).loader() as loader:
         if not as_json:
             say(wrap(loader.explain()) + "\n")
         for epoch in running.epochs(loader, epochs or (1 if path else _DEMO_EPOCHS), batches):
@@ -114,7 +114,7 @@ def run(
 @pipeline_flags()
 def explain(path: str | None, as_json: bool, **flags: Any) -> None:
     """Show the tree before and after the passes, and why it changed."""
-    dataset = PipelineArgs.of(**flags).dataset(path)
+    dataset = PipelineArgs(**flags).dataset(path)
     prepared = prepare(dataset.node, loader_options(dataset))
     if not as_json:
         say(wrap(prepared.explain()))
@@ -160,7 +160,7 @@ def preview(
     file = _output_file(output)
     if Image.registered_extensions().get(file.suffix.lower()) not in _SHEET_FORMATS:
         raise ArgumentError(f"{printable(output)} names no image format", "end it in .png or .jpg")
-    args = PipelineArgs.of(**flags)
+    args = PipelineArgs(**flags)
     samples = tiles.first_samples(args.dataset(path), count, args.options)
     image = sheet.draw(samples, tile, per_row)
     image.save(file)
@@ -183,7 +183,7 @@ def profile(
     seconds = checks.number("--seconds", seconds, 0)
     step_ms = checks.number("--step-ms", step_ms, 0, 3.6e6)
     file = None if trace is None else _output_file(trace)
-    dataset = PipelineArgs.of(**flags).dataset(path)
+    dataset = PipelineArgs(**flags).dataset(path)
     events: list[Event] = []
     with Loader(dataset.node, loader_options(dataset), None if trace is None else events) as loader:
         result = profiling.measure(loader, dataset.node, seconds, step_ms / 1000)
@@ -208,7 +208,7 @@ def check(
     Given two, such as the training and the validation folder, it also lists the classes that
     differ and the files that are in both.
     """
-    args = PipelineArgs.of(**flags)
+    args = PipelineArgs(**flags)
     datasets = [(name, args.dataset(name)) for name in (path, other) if name is not None]
     result = checking.summarize([checking.survey(*entry) for entry in datasets], strict)
     _output(as_json, result, checking.report(result, everything))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -41,29 +41,22 @@ _allow_import = click.option(
 _encoding = click.option("--encoding", metavar="NAME", help="The config's encoding, such as gbk.")
 
 
-@dataclass(frozen=True)
 class PipelineArgs:
     """The flags that commands share. `options` has only the loader options that were typed."""
 
-    variables: dict[str, str]
-    allow_import: bool
-    encoding: str | None
-    options: dict[str, Any]
-
-    @classmethod
-    def of(
-        cls, settings: tuple[str, ...], allow_import: bool, encoding: str | None, **options: Any
-    ) -> PipelineArgs:
-        variables = {}
+    def __init__(
+        self, settings: tuple[str, ...], allow_import: bool, encoding: str | None, **options: Any
+    ) -> None:
+        self.allow_import, self.encoding = allow_import, encoding
+        self.variables: dict[str, str] = {}
         for setting in settings:
             name, equals, value = setting.partition("=")
             if not equals or not name.strip():
                 raise ArgumentError(f"--set got {setting!r}", "write --set name=value")
-            variables[name.strip()] = value
+            self.variables[name.strip()] = value
         source = click.get_current_context().get_parameter_source
         default = click.core.ParameterSource.DEFAULT
-        typed = {name: value for name, value in options.items() if source(name) != default}
-        return cls(variables, allow_import, encoding, typed)
+        self.options = {name: value for name, value in options.items() if source(name) != default}
 
     def dataset(self, path: str | None) -> df.Dataset:
         """A config's pipeline, or the usual training recipe on a folder or on generated images."""

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from dataflow.config.document import PythonValue, Scalar, YamlList, YamlMap, YamlValue, parse
 from dataflow.config.errors import MAX_BYTES, MAX_DEPTH, ConfigError, FilePosition, nearest, shorten
-from dataflow.errors import DataflowWarning, printable
+from dataflow.errors import printable, warn
 
 _REFERENCE = re.compile(r"\$\$\{|\$\{([^}]*)(\}?)")
 
@@ -56,8 +55,7 @@ class Variables:
             if name not in known:
                 close = nearest(name, known)
                 hint = f" The nearest name is {close!r}." if close else ""
-                message = f"{printable(file)} does not use the variable {name!r}.{hint}"
-                warnings.warn(message, DataflowWarning, stacklevel=4)
+                warn(f"{printable(file)} does not use the variable {name!r}.{hint}", stacklevel=4)
 
     def _grow(self, size: int, where: FilePosition) -> None:
         self._size += size

@@ -13,7 +13,8 @@ from dataflow.core.rng import Rng, derive
 from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.dataset import Dataset
-from dataflow.errors import ArgumentError, ArgumentTypeError
+from dataflow.errors import ArgumentError
+from dataflow.ops.arguments import by_column
 from dataflow.plan.reader import Reader, Request
 from dataflow.plan.source import Source, SourceArgs, SourceReader
 
@@ -40,9 +41,7 @@ class RandomData(Dataset):
     """
 
     def __init__(self, length: int, schema: Schema, seed: int = 0, workers: int = 0) -> None:
-        if not isinstance(schema, Mapping):
-            raise ArgumentTypeError(f"RandomData's schema must be a dict, not {schema!r}")
-        checks.names("RandomData's schema", list(schema))
+        schema = by_column("RandomData's schema", schema)
         args = _RandomArgs(
             checks.whole_number("RandomData's length", length, 0),
             {name: _column(name, entry) for name, entry in schema.items()},

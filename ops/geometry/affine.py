@@ -17,6 +17,8 @@ from dataflow.ops.engine import samplers
 from dataflow.ops.image import FilteredOp, GeometricOp, ImageSpec
 
 _check_factor = arguments.drawn(checks.positive)
+_check_filter = arguments.interpolation(("bilinear", "nearest"))
+_check_border = arguments.option(("constant", "replicate"))
 
 
 def _grown(length: int, extent: float) -> int:
@@ -44,17 +46,12 @@ class _WarpOp(GeometricOp):
     """The keywords that say how a warp samples."""
 
     _: KW_ONLY
-    interpolation: Literal["bilinear", "nearest"] = "bilinear"
-    border: Literal["constant", "replicate"] = "constant"
-    fill: Fill = 0
+    interpolation: Literal["bilinear", "nearest"] = checked(_check_filter, default="bilinear")
+    border: Literal["constant", "replicate"] = checked(_check_border, default="constant")
+    fill: Fill = checked(arguments.fill, default=0)
 
     def __post_init__(self) -> None:
-        validate_fields(
-            self,
-            interpolation=arguments.interpolation(("bilinear", "nearest")),
-            border=arguments.option(("constant", "replicate")),
-            fill=arguments.fill,
-        )
+        arguments.validate_arguments(self, self.name)
 
     def _checked(self, spec: ImageSpec) -> ImageSpec:
         samplers.check_dtype(self.interpolation, spec.dtype)

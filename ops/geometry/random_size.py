@@ -9,7 +9,6 @@ from typing import Any
 from dataflow.core import checks
 from dataflow.core.geometry import Fill, Resample, Size, Window
 from dataflow.core.rng import Rng
-from dataflow.errors import ArgumentError
 from dataflow.ops import arguments, fusion
 from dataflow.ops.arguments import Interpolation, SizeLike, checked, checked_op, validate_fields
 from dataflow.ops.base import Translatable
@@ -81,10 +80,7 @@ class RandomResize(_ResizeOp, Translatable):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.max_size < self.min_size:
-            raise ArgumentError(
-                f"RandomResize's max_size must be at least {self.min_size}, not {self.max_size}"
-            )
+        checks.whole_number("RandomResize's max_size", self.max_size, self.min_size)
 
     def draw(self, rng: Rng, size: Size) -> int:
         return self.min_size + rng.integers(self.max_size - self.min_size)

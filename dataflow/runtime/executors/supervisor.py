@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import threading
 import time
-import warnings
 from collections import deque
 from collections.abc import Callable
 
-from dataflow.errors import DataflowError, DataflowWarning, sample_name
+from dataflow.errors import DataflowError, sample_name, warn
 from dataflow.runtime.executors.base import Worker, WorkerLost
 from dataflow.runtime.executors.heartbeat import Activity
 from dataflow.runtime.executors.job import Job, JobQueue
@@ -77,7 +76,7 @@ class WorkerSupervisor(threading.Thread):
         while not self._queue.closed and not worker.ready(_TICK):
             if time.monotonic() > warn_at:
                 warn_at = float("inf")
-                _warn(f"A worker has not started after {WARN_AFTER:g} s.\n{worker.stack()}")
+                warn(f"A worker has not started after {WARN_AFTER:g} s.\n{worker.stack()}")
         self._failed_starts = 0
 
     def _work(self, worker: Worker, first: Job) -> None:
@@ -115,7 +114,7 @@ class WorkerSupervisor(threading.Thread):
                 raise _TimedOut
             if stalled > WARN_AFTER and not warned:
                 warned = True
-                _warn(
+                warn(
                     f"A worker has been stuck for {stalled:.0f} s {_where(activity)}. "
                     f"With timeout= this would be an error.\n{worker.stack()}"
                 )
@@ -130,7 +129,7 @@ class WorkerSupervisor(threading.Thread):
         if self._jobs:
             self._jobs[0].lost(activity, str(loss), born)
         how, _, details = str(loss).partition("\n")
-        _warn(
+        warn(
             f"A worker {how} {_where(activity)}. A new one takes over, and no sample is lost."
             f"\n{details}".strip()
         )
@@ -140,7 +139,3 @@ def _where(activity: Activity | None) -> str:
     if activity is None:
         return "outside any sample"
     return f"in {activity.op} on {sample_name(activity.path, activity.index_in_source)}"
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, DataflowWarning, stacklevel=2)
