@@ -14,7 +14,7 @@ from dataflow.core.arrays import Array
 from dataflow.core.rng import Rng
 from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, Spec
-from dataflow.errors import ArgumentTypeError, OpError
+from dataflow.errors import OpError
 from dataflow.kernels.color.mix import mix_reversed, mix_rolled
 from dataflow.kernels.pixels import FLOAT32, UINT8
 from dataflow.ops.arguments import at_least, checked, checked_op, option, optional, probability
@@ -94,12 +94,6 @@ class OneHot(Op):
         return run
 
 
-def _column_name(what: str, value: Any) -> str:
-    if not isinstance(value, str):
-        raise ArgumentTypeError(f"{what} must be the name of the labels' column, not {value!r}")
-    return value
-
-
 def _own(array: Array, row: Row) -> Array:
     """`array`, or a copy if it is not contiguous and writable."""
     if array.flags.carray:
@@ -117,7 +111,7 @@ class _Mix(Op):
     _: KW_ONLY
     alpha: float = checked(checks.positive, default=1.0)
     num_classes: int | None = checked(optional(at_least(1)), default=None)
-    labels_getter: str = checked(_column_name, default="default")
+    labels_getter: str = checked(checks.name, default="default")
     partner: Literal["rolled", "reversed"] = checked(option(_BLENDS), default="rolled")
 
     @abstractmethod

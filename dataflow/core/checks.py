@@ -66,10 +66,16 @@ def one_of(what: str, value: object, options: Collection[str]) -> str:
     raise _refuse(error, what, f"be one of {', '.join(map(repr, options))}, not {value!r}")
 
 
+def name(what: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise _refuse(ArgumentTypeError, what, f"name a column, not {value!r}")
+    return value
+
+
 def names(what: str, value: object) -> tuple[str, ...]:
     """One column name, or a list of distinct ones."""
     listed = [value] if isinstance(value, str) else value
-    if not isinstance(listed, list | tuple) or not all(isinstance(name, str) for name in listed):
+    if not isinstance(listed, list | tuple) or not all(isinstance(one, str) for one in listed):
         raise _refuse(ArgumentTypeError, what, f"be a name or a list of names, not {value!r}")
     if not listed or len(set(listed)) < len(listed):
         raise _refuse(ArgumentError, what, f"name at least one column, each once, not {value!r}")

@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dataflow.core import checks
 from dataflow.core.arrays import Array, Indices
 from dataflow.core.rng import SPLIT_STREAM, derive
 from dataflow.core.spec import RowSpec
-from dataflow.errors import ArgumentTypeError, PlanError, warn
+from dataflow.errors import PlanError, warn
 from dataflow.plan.node import Node, walk
 from dataflow.plan.reader import Request
 from dataflow.plan.selection.parts import connect, deal_groups, deal_rows
@@ -28,15 +27,6 @@ class PartitionNode(SubsetNode):
     if TYPE_CHECKING:
         seed = 0
         stratify = group = ""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        object.__setattr__(self, "seed", checks.whole_number(f"{self.method}'s seed", self.seed))
-        for name in ("stratify", "group"):
-            if not isinstance(column := getattr(self, name), str | None):
-                raise ArgumentTypeError(
-                    f"{self.method}'s {name} must name a column, not {column!r}"
-                )
 
     @property
     @abstractmethod

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from dataflow.core import checks
 from dataflow.core.arrays import Array
 from dataflow.errors import ArgumentError, PlanError
-from dataflow.ops.arguments import at_least, checked
+from dataflow.ops.arguments import at_least, checked, optional
 from dataflow.plan.selection.partition import PartitionNode
 
 _MOST_FOLDS = 10_000
@@ -25,9 +26,9 @@ class KFold(PartitionNode):
 
     method = "kfold"
     k: int = checked(at_least(2, at_most=_MOST_FOLDS))
-    seed: int = 0
-    stratify: str | None = None  # type: ignore[assignment]
-    group: str | None = None  # type: ignore[assignment]
+    seed: int = checked(checks.whole_number, default=0)
+    stratify: str | None = checked(optional(checks.name), default=None)  # type: ignore[assignment]
+    group: str | None = checked(optional(checks.name), default=None)  # type: ignore[assignment]
     part: str = "0.train"
 
     def __post_init__(self) -> None:

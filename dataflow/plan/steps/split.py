@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from dataflow.core import checks
 from dataflow.core.arrays import Array
 from dataflow.errors import ArgumentError, ArgumentTypeError
+from dataflow.ops.arguments import checked, optional
 from dataflow.plan.selection.partition import PartitionNode
 
 
@@ -25,10 +26,10 @@ class Split(PartitionNode):
 
     method = "split"
     fractions: tuple[float, ...] | Mapping[str, float]
-    seed: int = 0
-    stratify: str | None = None  # type: ignore[assignment]
+    seed: int = checked(checks.whole_number, default=0)
+    stratify: str | None = checked(optional(checks.name), default=None)  # type: ignore[assignment]
     part: int | str = 0
-    group: str | None = None  # type: ignore[assignment]
+    group: str | None = checked(optional(checks.name), default=None)  # type: ignore[assignment]
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -13,7 +13,7 @@ from dataflow.core.arrays import Array
 from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec
 from dataflow.dataset import Dataset
-from dataflow.errors import ArgumentTypeError, OpError, printable
+from dataflow.errors import OpError, printable
 from dataflow.plan.reader import Reader, Request
 from dataflow.plan.source import SourceArgs
 from dataflow.sources.blocks.memory import BlockRow
@@ -68,8 +68,7 @@ class Parquet(Dataset):
         workers: int = 0,
         storage_options: Options | None = None,
     ) -> None:
-        if not isinstance(image, str | None):
-            raise ArgumentTypeError(f"Parquet's image must be a column's name, not {image!r}")
+        image = None if image is None else checks.name("Parquet's image", image)
         paths = locations.checked_all("Parquet's paths", paths)
         columns = None if columns is None else checks.names("Parquet's columns", columns)
         masks = None if masks is None else checks.names("Parquet's masks", masks)
