@@ -15,16 +15,17 @@ from benchmarks.harness.contender import CORES, Contender
 WORKLOADS = {
     "torchvision_folder": ("torchvision's ImageFolder", 1),
     "own_dataset": ("A Dataset of one's own, with a Compose", 1),
-    "timm_training": ("timm, training with RandAugment", 1),
-    "timm_evaluation": ("timm, evaluation", 1),
-    "open_clip_training": ("open_clip", 1),
-    "hugging_face": ("A Hugging Face processor inside a Dataset", 1),
-    "multi_crop": ("A multi-crop class with its own blur", 1 / 6),
-    "albumentations": ("cv2.imread with Albumentations", 1),
+    "timm_training": ("timm, training with RandAugment", 3 / 4),
+    "timm_evaluation": ("timm, evaluation", 3 / 4),
+    "open_clip_training": ("open_clip", 3 / 4),
+    "hugging_face": ("A Hugging Face processor inside a Dataset", 3 / 4),
+    "multi_crop": ("A multi-crop class with its own blur", 1 / 8),
+    "albumentations": ("cv2.imread with Albumentations", 1 / 2),
     "no_images": ("A dataset with no images", 1),
 }
 LEAST_GAIN = {"albumentations": 1.1, "no_images": 0.95}  # The others need 2, and a mean of 3.5.
-MOST_ROUNDS = 3
+MOST_ROUNDS = 2  # Each loader goes first once.
+MORE_ROUNDS = {"no_images": 8}  # Times as many, where epochs are short and the margin is narrow.
 GAIN, CPU_GAIN = "times as fast", "by CPU time"
 LATER, MORE = "s later to the first batch", "MB more a worker"
 
@@ -69,11 +70,11 @@ def both_loaders(folder, workload, workers, rounds):
 
     # torch's loader learns nothing in its first epoch, so a part of it will do.
     theirs, their_start, their_memory = first_epoch(
-        lambda: torch.utils.data.DataLoader(dataset, **options), 8 * workers
+        lambda: torch.utils.data.DataLoader(dataset, **options), 4 * workers
     )
     ours, our_start, our_memory = first_epoch(make_ours)
     turns = {theirs: [], ours: []}
-    for done in range(rounds):
+    for done in range(rounds * MORE_ROUNDS.get(workload, 1)):
         for loader in list(turns)[:: -1 if done % 2 else 1]:
             turns[loader].append(later_epoch(loader))
     (their_time, their_cpu), (our_time, our_cpu) = (
@@ -94,7 +95,7 @@ def run(bench):
     options = {"folder": bench.data.linked(), "workers": CORES, "rounds": rounds}
     titles = {workload: title for workload, (title, _) in WORKLOADS.items()}
     table = bench.repeat(
-        f"Unedited datasets, {CORES} workers, medians of {rounds} later epochs",
+        f"Unedited datasets, {CORES} workers, later epochs",
         [Contender(t, both_loaders, {**options, "workload": w}) for w, t in titles.items()],
         rounds=1,
     )

@@ -27,7 +27,8 @@ class Swapper:
 
     def in_place(self, thing: Any) -> None:
         self._done[id(thing)] = thing, thing
-        _store(thing, self._changes(thing, "", _DEEPEST))
+        if _may_hold(thing) or not _is_container(thing):
+            _store(thing, self._changes(thing, "", _DEEPEST))
 
     def inside(self, thing: Any, path: str = "", depth: int = _DEEPEST) -> Any:
         """`thing`, with what it holds swapped."""

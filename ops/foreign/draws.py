@@ -16,6 +16,7 @@ from functools import partial
 from typing import Any
 
 from dataflow.core.geometry import Orientation
+from dataflow.ops.arguments import as_size
 from dataflow.ops.base import Op
 from dataflow.ops.color.basic import ChanceOp
 from dataflow.ops.color.jitter import ADJUSTMENTS
@@ -65,6 +66,8 @@ def _with_their_numbers(transform: Any, op: Op) -> Record | None:
         return partial(_drawn, op._parts or (op,), chooses, _TimmCropDraws)
     if torchvision_name(transform) and (isinstance(op, ChanceOp) or name == "GaussianBlur"):
         return partial(_drawn, (op,), False, _TorchDraws)
+    if name == "RandomCrop":
+        return partial(_crop, op, is_v2(transform))
     return partial(_jitter, op) if name == "ColorJitter" else None
 
 
@@ -106,6 +109,17 @@ def _all_or_none(p: float, records: list[Any], annotated: ImageWithTargets) -> N
     if _TorchDraws.random() < p:
         for record in records:
             record(annotated)
+
+
+def _crop(op: Any, axes_apart: bool, annotated: ImageWithTargets) -> None:
+    """Where there is no choice, v2 leaves out an axis's draw, and v1 only both together."""
+    canvas, crop, draws = op._canvas(annotated.size), as_size(op.size), _TorchDraws()
+    counts = canvas.height - crop.height + 1, canvas.width - crop.width + 1
+    top, left = (
+        draws.integers(count) if (count if axes_apart else max(counts)) > 1 else 0
+        for count in counts
+    )
+    op._record_params(annotated, (canvas.top + top, canvas.left + left))
 
 
 def _jitter(op: Any, annotated: ImageWithTargets) -> None:

@@ -19,6 +19,7 @@ from dataflow.torch.dataloader.swaps import Swaps
 from dataflow.torch.dataloader.watch import Watch
 
 _WORTH_WATCHING = 0.002  # Seconds a batch. Watching a quicker one would slow it.
+_MOST_QUICK_BATCHES = 16  # After so many in a row, even timing them stops.
 
 
 class Watched(NamedTuple):
@@ -48,30 +49,36 @@ class Fetcher:
         self._has_folders = any(known for _, _, known in folders.leaves(theirs.dataset))
         # Whether we put batches together. A batch may show that this gains nothing.
         self._collates = theirs.auto_collation and (self._has_folders or slots is not None)
+        self._swaps_each_time = slots is None and bool(swaps.swaps)
         # So the first batch, which imports and opens things, is not watched.
         self._last_seconds = 0.0
+        self._quick_batches = 0
 
     def __getattr__(self, name: str) -> Any:
         return getattr(vars(self)["_theirs"], name)
 
     def fetch(self, indices: Any) -> Any:
         with self._deferring:
-            if (watch := self._watch) is None:
-                return self._batch(indices)
-            worth_it, start = self._last_seconds > _WORTH_WATCHING, time.thread_time()
-            with watch.watching() if worth_it else contextlib.nullcontext():
-                batch = self._batch(indices)
-            self._last_seconds = time.thread_time() - start
-        if not watch.has_seen_enough:
+            if self._watch is not None:
+                return self._watched(indices, self._watch)
+            return self._batch(indices)
+
+    def _watched(self, indices: Any, watch: Watch) -> Any:
+        worth_it, start = self._last_seconds > _WORTH_WATCHING, time.thread_time()
+        with watch.watching() if worth_it else contextlib.nullcontext():
+            batch = self._batch(indices)
+        self._last_seconds = time.thread_time() - start
+        self._quick_batches = 0 if worth_it else self._quick_batches + 1
+        if not (watch.has_seen_enough or self._quick_batches > _MOST_QUICK_BATCHES):
             return batch
         self._watch = None
         return Watched(batch, watch.warning(has_transforms=bool(self._swaps.swaps)))
 
     def _batch(self, indices: Any) -> Any:
-        if self._slots is not None:
-            return self._collated(indices)
-        with self._swaps:
-            return self._collated(indices)
+        if self._swaps_each_time:
+            with self._swaps:
+                return self._collated(indices)
+        return self._collated(indices) if self._collates else self._theirs.fetch(indices)
 
     def _collated(self, indices: Any) -> Any:
         theirs, slots = self._theirs, self._slots
@@ -111,6 +118,7 @@ class WorkerStart:
     users: Callable[[int], None] | None
     seeking: SharedSeekIndex | None
     watches: bool
+    mappings: int  # The key of the driver's.
 
     def __call__(self, worker: int) -> None:
         if self.users is not None:
@@ -119,7 +127,7 @@ class WorkerStart:
         swaps = Swaps(info.dataset)
         swaps.make()
         kinds: Any = _DatasetKind
-        create, slots = kinds.create_fetcher, Slots()
+        create, slots = kinds.create_fetcher, Slots(self.mappings)
         watch = Watch() if self.watches and worker == 0 else None
 
         def create_ours(kind: Any, dataset: Any, *others: Any) -> Any:

@@ -17,6 +17,7 @@ from dataflow.sources.from_sequence import FromSequence
 from dataflow.torch.dataloader.comparison import Comparison, compare
 from dataflow.torch.dataloader.explanation import explain
 from dataflow.torch.dataloader.fetcher import Fetcher, Watched, WorkerStart
+from dataflow.torch.dataloader.slots import Mappings
 from dataflow.torch.dataloader.swaps import Swaps
 from dataflow.torch.dataloader.watch import Watch
 
@@ -130,9 +131,7 @@ class _Memory:
         self.seeking = _seek_index(dataset)
         self.watch: Watch | None = Watch()
 
-    def unwrap(self, fetched: Any) -> Any:
-        if type(fetched) is not Watched:
-            return fetched
+    def unwrap(self, fetched: Watched) -> Any:
         if fetched.warning and self.watch:
             warn(fetched.warning, stacklevel=4)
         self.watch = None
@@ -165,17 +164,26 @@ class _CallerIterator(dataloader._SingleProcessDataLoaderIter):
         self._dataset_fetcher = Fetcher(self._dataset_fetcher, memory.seeking, memory.watch, swaps)
 
     def _next_data(self) -> Any:
-        return self._memory.unwrap(super()._next_data())  # type: ignore[no-untyped-call]
+        fetched = super()._next_data()  # type: ignore[no-untyped-call]
+        return self._memory.unwrap(fetched) if type(fetched) is Watched else fetched
 
 
 class _WorkersIterator(dataloader._MultiProcessingDataLoaderIter):
     def __init__(self, loader: DataLoader[Any], memory: _Memory) -> None:
-        self._memory = memory
-        start = WorkerStart(loader.worker_init_fn, memory.seeking, memory.watch is not None)
+        self._memory, self._mappings = memory, Mappings()
+        watches = memory.watch is not None
+        start = WorkerStart(loader.worker_init_fn, memory.seeking, watches, self._mappings.key)
         super().__init__(_WithWorkerStart(loader, start))
 
+    def _shutdown_workers(self) -> None:
+        try:
+            super()._shutdown_workers()
+        finally:
+            self._mappings.close()
+
     def _next_data(self) -> Any:
-        return self._memory.unwrap(super()._next_data())  # type: ignore[no-untyped-call]
+        fetched = super()._next_data()  # type: ignore[no-untyped-call]
+        return self._memory.unwrap(fetched) if type(fetched) is Watched else fetched
 
 
 class _WithWorkerStart:

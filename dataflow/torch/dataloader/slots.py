@@ -6,6 +6,7 @@ the images. Here a worker writes to a slot again once the driver has dropped the
 
 from __future__ import annotations
 
+import itertools
 import os
 import weakref
 from typing import Any, NamedTuple
@@ -38,9 +39,10 @@ def aligned(size: int) -> int:
 
 
 class Slots:
-    """One worker's slots."""
+    """One worker's slots. `driver` is the key of the `Mappings` that receive them."""
 
-    def __init__(self) -> None:
+    def __init__(self, driver: int) -> None:
+        self._driver = driver
         self._segments: list[Segment] = []
         self._most = _MOST_SLOTS if has_memfd() else 0
 
@@ -54,7 +56,7 @@ class Slots:
         for segment in list(self._segments):
             state = segment.memory[0]
             if state == _FREE and segment.handle.size >= size:
-                return Slot(segment)
+                return self._slot(segment)
             if state != _SENT:
                 self._segments.remove(segment)
         if len(self._segments) >= self._most:
@@ -63,14 +65,17 @@ class Slots:
             self._segments.append(Segment.create(size, "batches", "use smaller batches"))
         except DataflowError:
             return None
-        return Slot(self._segments[-1])
+        return self._slot(self._segments[-1])
+
+    def _slot(self, segment: Segment) -> Slot:
+        return Slot(segment, (self._driver, os.getpid(), [s.handle for s in self._segments]))
 
 
 class Slot:
     """The room of one batch. It unpickles as an array, whose end frees the slot."""
 
-    def __init__(self, segment: Segment) -> None:
-        self._segment = segment
+    def __init__(self, segment: Segment, sender: tuple[int, int, list[Handle]]) -> None:
+        self._segment, self._sender = segment, sender
         self._used, self._is_delivered = _ALIGNMENT, False
 
     def allocate(self, dtype: torch.dtype, shape: tuple[int, ...]) -> Column:
@@ -89,7 +94,7 @@ class Slot:
             self._segment.memory[0] = _SENT
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _receive, (self._segment.handle,)
+        return _receive, (self._segment.handle, *self._sender)
 
 
 class Column:
@@ -131,8 +136,38 @@ def _view(memory: Any, offset: int, dtype: torch.dtype, shape: tuple[int, ...]) 
     return flat.resize_(shape)
 
 
-def _receive(handle: Handle) -> Array:
-    memory = Segment.attach(handle).memory
+class Mappings:
+    """The slots of an iterator's workers, which the driver keeps mapped.
+
+    Reading a batch through a new mapping takes nearly three times as long.
+    """
+
+    def __init__(self) -> None:
+        self.key = next(_keys)
+        self._by_worker: dict[int, dict[Handle, Segment]] = {}
+        _mappings[self.key] = self
+
+    def attach(self, handle: Handle, worker: int, alive: list[Handle]) -> Segment:
+        """`alive` are the slots that the worker still has."""
+        kept = {h: s for h, s in self._by_worker.get(worker, {}).items() if h in alive}
+        if handle not in kept:
+            kept[handle] = Segment.attach(handle)
+        self._by_worker[worker] = kept
+        return kept[handle]
+
+    def close(self) -> None:
+        _mappings.pop(self.key, None)
+        self._by_worker.clear()
+
+
+# Batches are unpickled by torch's queue, which knows nothing of the iterator.
+_mappings: weakref.WeakValueDictionary[int, Mappings] = weakref.WeakValueDictionary()
+_keys = itertools.count()
+
+
+def _receive(handle: Handle, driver: int, worker: int, alive: list[Handle]) -> Array:
+    mappings = _mappings.get(driver)
+    memory = (mappings.attach(handle, worker, alive) if mappings else Segment.attach(handle)).memory
     array = np.frombuffer(memory, np.uint8)
     weakref.finalize(array, _release, memory, _forks).atexit = False
     return array

@@ -64,7 +64,8 @@ class Watch:
         total = sum(self._seconds.values())
         foreign = total - self._seconds[None]
         reads = any(re.search(_READERS, step or "") for step in self._seconds)
-        if foreign <= total / 2 or not (has_transforms or reads or self._met_images):
+        has_images = has_transforms or reads or self._met_images
+        if not (self.has_seen_enough and has_images) or foreign <= total / 2:
             return None
         step, seconds = next((s, time) for s, time in self._seconds.most_common() if s is not None)
         advice = next((text for pattern, text in _ADVICE if re.search(pattern, step)), _OTHERWISE)

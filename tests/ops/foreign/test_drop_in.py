@@ -111,6 +111,22 @@ def test_simple_colour_steps_take_the_numbers_that_the_originals_take(t):
         assert torch.equal(state, torch.get_rng_state())
 
 
+@pytest.mark.parametrize("t", [v1, v2])
+@pytest.mark.parametrize(
+    "arguments",
+    [((60, 81),), ((60, 20),), ((9, 81),), (60, (1, 2, 3, 4)), (70, None, True, 9)]
+    + [(64, 4, False, 0, mode) for mode in ("edge", "reflect", "symmetric")],
+)
+def test_a_random_crop_takes_the_numbers_that_the_original_takes(t, arguments):
+    transform = t.Compose([t.RandomCrop(*arguments), t.PILToTensor()])
+    fast, image = drop_in(transform), opened(jpeg())
+    assert "as it is" not in fast.describe()
+    for seed in range(4):
+        ours, state = outcome(fast, image, seed), torch.get_rng_state()
+        assert_close(ours, outcome(transform, image, seed), 0)
+        assert torch.equal(state, torch.get_rng_state())
+
+
 def test_colour_draws_follow_torchs_seed_alone():
     fast, image = drop_in(v2.RandomPhotometricDistort()), opened(jpeg())
     results = []

@@ -103,6 +103,10 @@ def test_a_dataset_without_images(workers):
     assert_as_torch(lambda: table, batch_size=4, shuffle=True, num_workers=workers)
 
 
+def test_a_long_list_is_not_searched_for_transforms():
+    assert "none is known" in DataLoader([evaluation()] * 1000).explain()
+
+
 def test_a_data_pipe_is_sharded_by_torch():
     pipe = data.datapipes.iter.IterableWrapper(range(9)).sharding_filter()
     assert_as_torch(lambda: pipe, batch_size=2, num_workers=2)

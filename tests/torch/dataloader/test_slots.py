@@ -38,6 +38,24 @@ def test_the_memory_of_dropped_batches_is_used_again(collate):
     assert len(files) <= 5 and all(name.startswith("/memfd:dataflow") for name, _ in files)
 
 
+def mapped_slots():
+    """The inodes of this process's mappings that hold a batch of `Filled` of 2 to 7 rows."""
+    with open("/proc/self/maps") as maps:
+        lines = [line.split() for line in maps if "/memfd:dataflow" in line]
+    sizes = {p[4]: int(p[0].split("-")[1], 16) - int(p[0].split("-")[0], 16) for p in lines}
+    return {inode for inode, size in sizes.items() if 2 <= size // (4 * SIZE) <= 7}
+
+
+@pytest.mark.skipif(not has_memfd(), reason="slots need memfd")
+def test_the_driver_maps_slots_for_as_long_as_the_worker_has_them():
+    before, sizes = mapped_slots(), [2] * 6 + [3] * 6 + [5] * 6 + [7] * 12
+    batches = iter(DataLoader(Filled(), batch_sampler=[[0] * n for n in sizes], num_workers=1))
+    for _ in sizes:
+        next(batches)
+    assert 2 <= len(mapped_slots() - before) <= 5
+    assert not list(batches) and not mapped_slots() - before
+
+
 @pytest.mark.parametrize("keep", [lambda b: b, lambda b: b[:, :1], lambda b: b.numpy()])
 def test_what_is_kept_is_never_overwritten(keep):
     kept = [keep(batch) for batch in DataLoader(Filled(), 2, num_workers=1)]
