@@ -119,6 +119,8 @@ class Case:
         self.assert_whole(head + resized, "after a resume at another batch size")
 
         kind, after = rng.choice(list(INSERTS)), rng.choice([*recipe.parts()])
+        if kind == "cache" and "globals" in after.notes:
+            return  # A cache keeps a function's first draw for all copies of a row.
         longer = recipe.build(after, INSERTS[kind])
         try:
             longer.loader(num_workers=0)

@@ -31,8 +31,9 @@ class Model:
             return Model([self.items[index] for index in indices], len(indices))
         return self.some(len(indices), len(set(indices)) == len(indices))
 
-    def where(self, keep):
-        items = [item for item in self.items if keep(item.id)]
+    def where(self, keep, asked_as_rows_pass=False):
+        """A row that fails before such a filter is never asked about, and so may be replaced."""
+        items = [i for i in self.items if keep(i.id) or (asked_as_rows_pass and i.fails)]
         return replace(self, items=items, length=len(items) if self.complete else None)
 
     def joined(self, other):

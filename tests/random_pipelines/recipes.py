@@ -166,7 +166,7 @@ def filter_on_labels(g, recipe):
 
 
 def filter_on_pixels(g, recipe):
-    model = recipe.model.where(lambda n: n % 2 == 0)
+    model = recipe.model.where(lambda n: n % 2 == 0, asked_as_rows_pass=True)
     return call(recipe, "filter", is_even, ("image", "id"), model=model)
 
 
