@@ -440,7 +440,7 @@ class Dataset(Restorable):
         collate: Callable[..., Mapping[str, Any]] | None = None,
         group_by: Literal["aspect_ratio"] | Sequence[float] | None = None,
         per_class: int | None = None,
-        sampler: Iterable[Sequence[int]] | None = None,
+        sampler: Iterable[Sequence[int]] | np.ndarray[Any, Any] | None = None,
     ) -> Dataset:
         """Stack samples along a new first axis. Text, bytes and what belongs to boxes become lists.
 

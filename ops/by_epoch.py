@@ -42,13 +42,15 @@ class ByEpoch(Op):
             raise ArgumentTypeError(f"ByEpoch needs epochs and their ops, not {self.schedule!r}")
         if not self.schedule:
             raise ArgumentError("ByEpoch needs at least one epoch and its ops")
-        lists = {
-            checks.whole_number("an epoch of ByEpoch", epoch, 0): _checked(listed)
-            for epoch, listed in self.schedule.items()
-        }
-        lists = dict(sorted({0: (), **lists}.items()))
+        given = {checks.whole_number("ByEpoch's epoch", e, 0): o for e, o in self.schedule.items()}
+        object.__setattr__(self, "_given", given)
+        lists = {e: _checked(o) for e, o in sorted({0: (), **given}.items())}
         object.__setattr__(self, "schedule", HashableDict(lists))
         object.__setattr__(self, "_parts", tuple(Compose(o or [NoOp()]) for o in lists.values()))
+
+    def _after(self, earlier: Sequence[Op], batched: bool) -> ByEpoch:
+        """Itself, with other libraries' transforms translated for what `earlier` ops give."""
+        return ByEpoch({e: _checked(o, earlier, batched) for e, o in vars(self)["_given"].items()})
 
     def _stage(self, epoch: int) -> int:
         """The number of the list that runs in an epoch."""
@@ -79,10 +81,10 @@ class ByEpoch(Op):
         return run
 
 
-def _checked(listed: Any) -> tuple[Op, ...]:
+def _checked(listed: Any, earlier: Sequence[Op] = (), batched: bool = False) -> tuple[Op, ...]:
     if isinstance(listed, list | tuple) and all(isinstance(op, Op) for op in listed):
         return tuple(listed)  # Such as the ops that a pass has made.
-    return as_ops(listed)
+    return as_ops(listed, earlier, batched)
 
 
 @dataclass(frozen=True)

@@ -248,6 +248,11 @@ def trunk(node: Node) -> Iterator[Node]:
         yield from trunk(node.children[0])
 
 
+def last_ordering_node(tree: Node) -> Node:
+    """The highest node that is not row-wise, and so decides the order of the tree's rows."""
+    return next(node for node in trunk(tree) if not node.rowwise)
+
+
 def rewrite(node: Node, rule: Callable[[Node], Node]) -> Node:
     """Apply `rule` to every node, children first. Unchanged subtrees stay the same objects."""
     children = tuple(rewrite(child, rule) for child in node.children)

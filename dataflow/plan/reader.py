@@ -85,7 +85,9 @@ class Reader(ABC):
     # These three are read by `Numbering`.
     reorders = False  # It shuffles, draws or repeats rows.
     numbers_rows = False  # It is that of `with_index`.
-    hidden_from = 0  # It picks rows for a step that follows so many `with_index` steps above it.
+    # Of a filter or a split that was moved down the tree: how many `with_index` steps it passed.
+    # Those must still number the rows as if none had been left out.
+    hidden_from = 0
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -120,6 +122,10 @@ class Reader(ABC):
     def column(self, request: Request, name: str) -> Array | None:
         """The rows' values in one column, if they can be had without reading row by row."""
         return None
+
+    def substitutes(self, request: Request) -> Sequence[int]:
+        """The rows to try first in place of the one that is asked for, if not any will do."""
+        return ()
 
     def blocks(self) -> Blocks | None:
         """How the rows fall into stored blocks, such as Parquet's row groups, if they do."""

@@ -93,10 +93,10 @@ def _read_another(reader: Reader, request: Request, number: int) -> Row:
     start = derive(request.order_key(_REPLACEMENT_SALT), int(single.positions[0]))
     # An iterable has only the task's rows. The spare ones among them are the same in every task.
     sent = request.context.stream_rows
-    choices = [[n for n in sent if n < 0], [n for n in sent if n >= 0]]
-    attempts = [
-        n for rows in (choices if sent else [range(len(reader))]) for n in _spread(rows, start)
-    ]
+    choices: list[Sequence[int]] = [[n for n in sent if n < 0], [n for n in sent if n >= 0]]
+    if not sent:
+        choices = [reader.substitutes(single), range(len(reader))]
+    attempts = [n for rows in choices for n in _spread(rows, start)]
     last: object = "a filter left them out"
     for index in attempts:
         row = next(reader.read(attempt := single.at(np.array([index], np.int64))))

@@ -19,8 +19,9 @@ from dataflow.ops import ByEpoch, Normalize, Views
 from dataflow.ops.base import Op
 from dataflow.ops.decode import Decode
 from dataflow.ops.engine.coordinates import to_corners
-from dataflow.plan import Map, Node
-from dataflow.plan.node import walk
+from dataflow.plan import Batch, Map, Node
+from dataflow.plan.node import rewrite, walk
+from dataflow.runtime.sampler import copy_of
 
 MAX_SAMPLES = 1024
 
@@ -41,12 +42,19 @@ def first_samples(dataset: Dataset, count: int, options: Mapping[str, Any]) -> l
     checks.whole_number("a preview's count", count, 1, MAX_SAMPLES)
     maker = _TileMaker(dataset)
     in_caller = {} if options.get("timeout") else {"num_workers": 0, "timeout": None}
-    with dataset.loader(**{**in_caller, "seek_index": False, **options}) as loader:
+    unmoved = dataset._then(rewrite(dataset.node, _with_copy_of_sampler))
+    with unmoved.loader(**{**in_caller, "seek_index": False, **options}) as loader:
         stream = (sample for output in loader for sample in _unbatch(output, dataset.spec))
         samples = [maker.tiles(sample) for sample in islice(stream, count)]
     if not samples:
         raise PlanError("the pipeline gives no sample to show", "use smaller batches, or more data")
     return samples
+
+
+def _with_copy_of_sampler(node: Node) -> Node:
+    if isinstance(node, Batch) and node.sampler is not None:
+        return dataclasses.replace(node, sampler=copy_of(node.sampler))
+    return node
 
 
 def _unbatch(output: Any, spec: RowSpec) -> Iterator[dict[str, Any]]:

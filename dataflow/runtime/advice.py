@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dataflow.errors import warn
-from dataflow.plan.batching.cuts import BatchCuts
 from dataflow.plan.batching.reader import batch_reader_of
-from dataflow.plan.node import walk
+from dataflow.plan.node import Node, walk
 from dataflow.plan.reader import readers
+from dataflow.plan.selection.row_selection import is_random
+from dataflow.plan.steps.sample import Sample
 from dataflow.plan.steps.shuffle import lanes_of
+from dataflow.plan.steps.subset import Subset
 from dataflow.runtime.prepare import Prepared
 from dataflow.runtime.sampler import batch_with_sampler
 from dataflow.runtime.task import VALID
@@ -19,13 +21,14 @@ def warnings_of(prepared: Prepared) -> Iterator[str]:
     reader, cuts = prepared.program.reader, prepared.schedule.cuts
     for below in readers(reader):
         yield from below.warnings(cuts.world_size)
-    whole_batches = prepared.program.batched and batch_reader_of(reader) is None
+    whole_batches = _deals_batches(prepared) and prepared.sampler is None
     if cuts.world_size > 1 and lanes_of(reader) and (cuts.contiguous or whole_batches):
         yield (
             "With group_by, or a step that orders or cuts whole batches, every rank takes rows "
             f"from all of the shuffle's lanes. So the ranks together read up to {cuts.world_size} "
             "times the stored blocks. Leave group_by out, and put such steps before .batch."
         )
+    yield from _indices_after_shuffles(prepared.written)
     if (batch := batch_with_sampler(prepared.written)) is None:
         return
     if any(node.random for node in walk(batch.child)):
@@ -41,12 +44,35 @@ def warnings_of(prepared: Prepared) -> Iterator[str]:
         )
 
 
-def warn_of_odd_epoch(cuts: BatchCuts, position: int) -> None:
-    samples = cuts.samples
+def _deals_batches(prepared: Prepared) -> bool:
+    """Whether ranks get whole batches, and not the samples of which they make their own."""
+    program = prepared.program
+    return program.batched and bool(prepared.sampler or batch_reader_of(program.reader) is None)
+
+
+def _indices_after_shuffles(tree: Node) -> Iterator[str]:
+    """Indices and weights are often made from `column`, which gives the order of epoch 0."""
+    for node in walk(tree):
+        if isinstance(node, Subset) and node.indices is not None and is_random(node.child):
+            yield (
+                "These indices count the rows after a shuffle, sample or mix, so they choose other "
+                "rows in each epoch. To keep the same rows, choose them before that step."
+            )
+        has_weights = isinstance(node, Sample) and not isinstance(node.weights, str | None)
+        if has_weights and is_random(node.children[0]):
+            yield (
+                "sample's weights belong to the rows in their order before the shuffle. Leave "
+                "the shuffle out: sample gives a random order by itself."
+            )
+
+
+def warn_of_odd_epoch(prepared: Prepared, seed: int, epoch: int, position: int) -> None:
+    cuts = prepared.cuts(seed, epoch)
+    samples, what = cuts.samples, "batches" if _deals_batches(prepared) else "samples"
     if samples and not cuts.rounds():
-        warn(f"drop_last leaves no batch: a step takes {cuts.stride} of {samples} samples.")
+        warn(f"drop_last leaves no batch: a step takes {cuts.stride} of {samples} {what}.")
     elif position < samples and cuts.pads(position):  # An iterable counts no samples.
         warn(
-            f"{samples - position} samples cannot give {cuts.world_size} ranks equally many "
+            f"{samples - position} {what} cannot give {cuts.world_size} ranks equally many "
             f"batches, so the last is padded. The column {VALID!r} is False for the padding."
         )

@@ -33,7 +33,7 @@ class EpochIterator:
     # Is told the epoch and the position at which the loop begins, and gives the pipeline for it.
     on_start: Callable[[int, int], Pipeline]
     _begun: bool = False
-    _ended: bool = False
+    ended: bool = False
     _all_failed: bool = False  # So far in an epoch that this loop has seen from its start.
     _padded: bool = False
     _prefetcher_in_place: bool = False
@@ -46,7 +46,7 @@ class EpochIterator:
 
     def __next__(self) -> dict[str, Any]:
         asked = time.perf_counter()
-        if self._begun and not self._ended and self.cursor.loop is not self._token:
+        if self._begun and not self.ended and self.cursor.loop is not self._token:
             raise DataflowError(
                 "this loop cannot go on: its loader was closed, moved, or used by a newer loop",
                 "give loops that run side by side a loader each",
@@ -71,9 +71,9 @@ class EpochIterator:
 
     def _next_result(self) -> RowResult | None:
         """A batch or an error, or None at the end. The cursor stays before it."""
-        if not self._ended and not (self._prefetcher_in_place and self.pipeline.prefetcher.running):
+        if not self.ended and not (self._prefetcher_in_place and self.pipeline.prefetcher.running):
             self._start_prefetcher()
-        while not self._ended:
+        while not self.ended:
             result = self._take()
             prepared = self.pipeline.prepared
             if result.error is None and prepared.regrouper is not None:
@@ -141,7 +141,7 @@ class EpochIterator:
     def _move_cursor(self, position: int | None) -> None:
         if position is None:
             self.cursor.finish()
-            self._ended = True
+            self.ended = True
         else:
             self.cursor.position = position
 

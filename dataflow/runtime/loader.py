@@ -131,8 +131,8 @@ class Loader:
         cursor, pipeline = self._cursor, self._cursor.resumed or self._pipeline
         position = {"seed": cursor.seed, "epoch": cursor.epoch, "position": cursor.position}
         state = {"version": STATE_VERSION, **position, **copy.deepcopy(pipeline.order)}
-        if cursor.position and (sampler := pipeline.prepared.sampler) is not None:
-            state["batches"] = sampler.epoch(cursor.seed, cursor.epoch).digest
+        if (sampler := pipeline.prepared.sampler) is not None:
+            state["batches"] = sampler.digest(cursor.seed, cursor.epoch, cursor.position)
         return state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -186,9 +186,8 @@ class Loader:
         if self._seek_index is not None:
             self._seek_index.save_soon()
         if (sampler := pipeline.prepared.sampler) is not None:
-            sampler.begin_loop(position)
-            sampler.epoch(cursor.seed, epoch)
-        warn_of_odd_epoch(pipeline.prepared.cuts(cursor.seed, epoch), position)
+            sampler.begin_loop(cursor.seed, epoch, position)
+        warn_of_odd_epoch(pipeline.prepared, cursor.seed, epoch, position)
         return pipeline
 
 

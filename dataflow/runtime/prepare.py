@@ -20,7 +20,7 @@ from dataflow.optim.base import Pass
 from dataflow.plan.batching.cuts import BatchCuts
 from dataflow.plan.batching.reader import batch_reader_of
 from dataflow.plan.explain import render
-from dataflow.plan.node import Node, trunk, walk
+from dataflow.plan.node import Node, last_ordering_node, walk
 from dataflow.plan.reader import Request
 from dataflow.plan.steps.batch import Batch
 from dataflow.runtime.executors.ray.cluster import free_cpus
@@ -112,7 +112,7 @@ def prepare(written: Node, options: Options) -> Prepared:
         cuts = batch_reader.cuts
     if sampled is not None and sampled.sampler is not None:
         sampler = Sampler(sampled.sampler, cuts.samples)
-    last = next(node for node in trunk(work) if not node.rowwise)
+    last = last_ordering_node(work)
     if isinstance(last, Batch) and (sampler or last.per_class):  # Whole batches are dealt.
         cuts = BatchCuts(cuts.samples, 1, last.drop_last)
     cuts = replace(cuts, world_size=world_size)

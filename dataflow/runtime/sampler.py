@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import hashlib
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -15,7 +17,7 @@ from dataflow.core.rng import SAMPLER_STREAM, derive
 from dataflow.core.rows import Context, Row
 from dataflow.errors import DataflowError, PlanError
 from dataflow.ops.function import UserFunction
-from dataflow.plan.node import Node, trunk, walk
+from dataflow.plan.node import Node, last_ordering_node, walk
 from dataflow.plan.steps.batch import Batch
 from dataflow.runtime.schedule import Schedule
 from dataflow.runtime.task import Task
@@ -41,34 +43,40 @@ class SampledEpoch:
 
 
 class Sampler:
-    """Asks a batch sampler once for each epoch. `rows` is the length of what it indexes."""
+    """Asks a batch sampler once for each loop. `rows` is the length of what it indexes.
+
+    Everything else asks a copy. A sampler with a generator of its own would otherwise move on in
+    the one rank that saves a state or looks at a batch.
+    """
 
     def __init__(self, sampler: Iterable[Any], rows: int) -> None:
         self._sampler, self._rows = sampler, rows
-        self._asked: tuple[tuple[int, int], SampledEpoch] | None = None
-        self._used = False  # By a loop.
+        self._known: dict[tuple[int, int], SampledEpoch] = {}  # By seed and epoch.
+        self._running: tuple[int, int] | None = None  # The last for which a loop has asked.
 
     def length(self, seed: int, epoch: int) -> int:
         """An epoch's batches. If it can, this asks only for `len`, which draws nothing."""
-        if isinstance(self._sampler, Sized) and (self._asked or [None])[0] != (seed, epoch):
-            try:
-                return len(self._sampler)
-            except TypeError:  # As torch's `BatchSampler` raises over a sampler without a length.
-                pass
-        return len(self.epoch(seed, epoch))
+        stated = None if self._running == (seed, epoch) else _length(self._sampler)
+        return len(self.epoch(seed, epoch)) if stated is None else stated
 
-    def begin_loop(self, position: int) -> None:
+    def begin_loop(self, seed: int, epoch: int, position: int) -> None:
         """A loop from an epoch's start asks again, even if an earlier one ran the same epoch."""
-        if self._used and not position:
-            self._asked = None
-        self._used = True
+        if not position or self._running != (seed, epoch):
+            self._known = {(seed, epoch): self._ask(self._sampler, seed, epoch)}
+            self._running = seed, epoch
 
     def epoch(self, seed: int, epoch: int) -> SampledEpoch:
-        if self._asked is None or self._asked[0] != (seed, epoch):
-            # With the global generators seeded alike, every rank gets the same batches.
-            row = Row({}, derive(seed, SAMPLER_STREAM, epoch), Context())
-            self._asked = (seed, epoch), UserFunction(self._ask).call(row, 0, epoch)
-        return self._asked[1]
+        """The batches that a loop has been given, or else would be given."""
+        if (seed, epoch) not in self._known:
+            running = {key: found for key, found in self._known.items() if key == self._running}
+            self._known = {**running, (seed, epoch): self._ask(copy_of(self._sampler), seed, epoch)}
+        return self._known[seed, epoch]
+
+    def digest(self, seed: int, epoch: int, position: int) -> str:
+        """Stands for the batches of a loop that goes on from `position`."""
+        if position and self._running == (seed, epoch):
+            return self.epoch(seed, epoch).digest
+        return self._ask(copy_of(self._sampler), seed, epoch).digest
 
     def tasks(self, schedule: Schedule, seed: int, epoch: int, cursor: int) -> Iterator[Task]:
         """`schedule` deals the batches' numbers, which become the positions of their rows."""
@@ -78,16 +86,22 @@ class Sampler:
             start, stop = sampled.starts[task.positions[0] :][:2].tolist()
             yield replace(task, positions=range(start, stop), indices=sampled.indices[start:stop])
 
-    def _ask(self, number: int) -> SampledEpoch:
-        for sampler in (self._sampler, getattr(self._sampler, "sampler", None)):
-            if hasattr(sampler, "set_epoch"):
-                sampler.set_epoch(number)  # type: ignore[union-attr]
+    def _ask(self, sampler: Iterable[Any], seed: int, epoch: int) -> SampledEpoch:
+        # With the global generators seeded alike, every rank gets the same batches.
+        row = Row({}, derive(seed, SAMPLER_STREAM, epoch), Context())
+        found: SampledEpoch = UserFunction(lambda: self._list(sampler, epoch)).call(row, 0)
+        return found
+
+    def _list(self, sampler: Iterable[Any], epoch: int) -> SampledEpoch:
+        for each in (sampler, getattr(sampler, "sampler", None)):
+            if hasattr(each, "set_epoch"):
+                each.set_epoch(epoch)  # type: ignore[union-attr]
         batches, starts = [np.empty(0, np.int64)], [0]
         most = max(_MOST_INDICES, _MOST_PASSES * self._rows)
-        for batch in self._sampler:
+        for batch in sampler:
             batches.append(self._check(len(batches) - 1, batch))
             starts.append(starts[-1] + len(batches[-1]))
-            if starts[-1] > most and len(starts) - 1 > _length_or_zero(self._sampler):
+            if starts[-1] > most and len(starts) - 1 > (_length(sampler) or 0):
                 raise DataflowError(
                     f"batch's sampler gave over {most:,} indices for one epoch, and seems endless",
                     "make it stop at the end of an epoch, or give it a __len__",
@@ -113,16 +127,31 @@ class Sampler:
         return indices.astype(np.int64, copy=False)
 
 
-def _length_or_zero(sampler: Any) -> int:
+def _length(sampler: Any) -> int | None:
     try:
         return len(sampler)
-    except TypeError:
-        return 0
+    except TypeError:  # torch's `BatchSampler` too raises it over a sampler without a length.
+        return None
+
+
+def copy_of(sampler: Any) -> Any:
+    """A sampler that can be asked without moving this one's generators, counters and lists."""
+    attributes = getattr(twin := copy.copy(sampler), "__dict__", {})
+    for name, value in attributes.items():
+        is_dataset = hasattr(value, "__getitem__") and not isinstance(
+            value, list | dict | np.ndarray
+        )
+        if name == "sampler":
+            attributes[name] = copy_of(value)
+        elif not is_dataset:
+            with suppress(TypeError):  # Such as an open file, which the two then share.
+                attributes[name] = copy.deepcopy(value)
+    return twin
 
 
 def batch_with_sampler(tree: Node) -> Batch | None:
     """The tree's `batch(sampler=...)`, checked to be followed only by row-wise steps."""
-    last = next(node for node in trunk(tree) if not node.rowwise)
+    last = last_ordering_node(tree)
     for node in walk(tree):
         if isinstance(node, Batch) and node.sampler is not None and node is not last:
             raise PlanError(

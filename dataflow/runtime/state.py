@@ -16,7 +16,7 @@ from typing import Any
 from dataflow.core import checks
 from dataflow.errors import ArgumentError, ArgumentTypeError
 from dataflow.plan.batching.reader import batch_reader_of
-from dataflow.plan.node import Node, rewrite, trunk, walk
+from dataflow.plan.node import Node, last_ordering_node, rewrite, walk
 from dataflow.plan.reader import readers
 from dataflow.plan.steps.batch import Batch
 from dataflow.runtime.prepare import Prepared
@@ -48,12 +48,13 @@ def describe_order(prepared: Prepared, state_version: int = STATE_VERSION) -> di
 
 def _ordering_sizes(tree: Node) -> list[int]:
     """For each `batch` in the tree its size, or 0 if the order does not depend on that."""
-    last = next(node for node in trunk(tree) if not node.rowwise)
-    return [
-        (node._group_size or node.size) * bool(node is not last or node.group_by or node.per_class)
-        for node in walk(tree)
-        if isinstance(node, Batch)
-    ]
+    last = last_ordering_node(tree)
+    sizes = []
+    for node in walk(tree):
+        if isinstance(node, Batch):
+            decides_order = node is not last or node.group_by or node.per_class
+            sizes.append((node._group_size or node.size) if decides_order else 0)
+    return sizes
 
 
 def read_position(state: Mapping[str, Any]) -> tuple[int, int, int]:
@@ -110,7 +111,7 @@ def check_order(state: Mapping[str, Any], prepared: Prepared) -> None:
         )
     seed, epoch, position = read_position(state)
     sampler = prepared.sampler
-    if sampler and position and sampler.epoch(seed, epoch).digest != state.get("batches"):
+    if sampler and sampler.digest(seed, epoch, position) != state.get("batches"):
         raise ArgumentError(
             f"the sampler gives other batches for epoch {epoch} than when the state was saved",
             "restore the sampler to how it was at that epoch's start before loading the state, or "

@@ -21,7 +21,7 @@ class DeviceIterator:
     def __init__(self, core: Loader, selection: Selection, transfer: Transfer, ahead: bool) -> None:
         self.received: dict[str, Any] | None = None  # None unless the core loader is ahead.
         self._core = core
-        self._batches = iter(core)
+        self._batches: Any = iter(core)
         self._selection = selection
         self._transfer = transfer
         self._ahead = ahead
@@ -44,7 +44,8 @@ class DeviceIterator:
         arrival = self._sent or self._send()
         if self._ahead:
             self._sent = arrival  # If the wait below is interrupted, this batch is still due.
-            state = self._core.state_dict()
+            # After the last batch, the core loader is not ahead.
+            state = None if self._batches.ended else self._core.state_dict()
             try:
                 self._sent = self._send()
             except StopIteration:

@@ -34,6 +34,14 @@ def fetch_again() -> None:
         iter(loop._data_fetcher)
 
 
+def resumes_mid_epoch() -> bool:
+    """At the start of an epoch, whether Lightning is in fact going on with one."""
+    loop = _caller("on_advance_start", "restarted_mid_epoch")
+    return bool(
+        loop and loop.restarted_mid_epoch and not loop.epoch_loop.batch_progress.is_last_batch
+    )
+
+
 def forgotten_state(loader: object) -> Any:
     """At the start of an epoch, the state in the checkpoint that Lightning has not loaded, if any.
 

@@ -384,7 +384,9 @@ class _Sampler:
         taken_back = self.loader._take_back()
         if (state := lightning.forgotten_state(self.loader)) is not None:
             self.loader.load_state_dict(state)
-        self.loader.set_epoch(epoch)
+        # The shorter of several loaders goes through more epochs than Lightning counts.
+        if not (lightning.resumes_mid_epoch() and self.loader.state_dict()["epoch"] > epoch):
+            self.loader.set_epoch(epoch)
         if taken_back:
             lightning.fetch_again()
 

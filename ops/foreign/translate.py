@@ -42,7 +42,10 @@ def translate(
             result += torchvision.translate(items, _channels_first([*earlier, *result]), batched)
         else:
             items = [op for item in items for op in _of_other_library(item, batched)]
-            result += ops.Compose(items)._parts  # It checks them, and wraps lists and functions.
+            for op in ops.Compose(items)._parts:  # It checks them, and wraps lists and functions.
+                if isinstance(op, ops.ByEpoch):
+                    op = op._after([*earlier, *result], batched)
+                result.append(op)
     return insert_barriers(result, earlier) or [ops.NoOp() for _ in transforms[:1]]
 
 

@@ -149,3 +149,9 @@ def test_alone_it_says_that_it_has_no_epoch():
 def test_a_wrong_schedule_is_refused(schedule):
     with pytest.raises(df.DataflowError):
         ops.ByEpoch(schedule)
+
+
+def test_a_list_is_translated_for_what_stands_before_it(folder):
+    shrink, images = T.RandomAffine(0, scale=(0.5, 0.5), fill=1), df.ImageFolder(folder)
+    scheduled = images.map([T.ToTensor(), ops.ByEpoch({0: [shrink]})])
+    assert_same(epoch_of(scheduled, 0), epoch_of(images.map([T.ToTensor(), shrink]), 0))

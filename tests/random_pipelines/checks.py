@@ -79,22 +79,26 @@ class Case:
         self.recipe.model.check([row[0] for row in self.whole], self.options["on_error"])
         if "coin" in self.recipe.notes:
             assert all(np.all(is_heads(batch["coin"])) for batch in batches), "the filter is wrong"
+        if "shifted" in self.recipe.notes:
+            assert all(np.all(batch["stage"] == self.epoch) for batch in batches), "another epoch"
         if "per_class" in self.recipe.notes and self.options["on_error"] == "raise":
             assert all(sorted(Counter(batch["label"]).values()) == [2, 2] for batch in batches)
 
-        ways = [{"optimize": False}, *self.executors()]
-        for options in ways:
+        self.executor = self.choose_executor()
+        for options in filter(None, [{"optimize": False}, self.executor]):
             again, _ = self.run(self.dataset, **options)
             assert self.rows(again, True) == self.rows(batches, True), f"other bytes with {options}"
         if self.whole:
             self.check_ranks_and_resume()
 
-    def executors(self):
+    def choose_executor(self):
+        """Processes seldom, since they take most of a second to start."""
         chance = self.rng.random()
-        if chance < 0.01:
-            yield {"num_workers": 1}
-        elif chance < 0.15 and not self.recipe.notes & {"globals"}:
-            yield {"num_workers": 2, "executor": "thread"}
+        if chance < 0.005:
+            return {"num_workers": 2}
+        if chance < 0.15 and "globals" not in self.recipe.notes:
+            return {"num_workers": 2, "executor": "thread"}
+        return {}
 
     def assert_whole(self, batches, what):
         found = Counter(self.rows(batches))
@@ -113,9 +117,14 @@ class Case:
         )
         if state["epoch"] != self.epoch:
             return
+        same, _ = self.run(self.dataset, first, state, **self.executor)
+        assert self.rows(head + same, True) == self.rows(batches, True), (
+            "a resume gives other bytes"
+        )
         rest, _ = self.run(self.dataset, second, state)
         self.assert_whole(head + rest, f"after a resume from {first} to {second} ranks")
-        resized, _ = self.run(recipe.build(growth=rng.randint(1, 3)), 1, state)
+        growth = -1 if "per_class" in recipe.notes else rng.randint(1, 3)  # There are few labels.
+        resized, _ = self.run(recipe.build(growth=growth), 1, state)
         self.assert_whole(head + resized, "after a resume at another batch size")
 
         kind, after = rng.choice(list(INSERTS)), rng.choice([*recipe.parts()])

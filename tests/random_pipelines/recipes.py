@@ -73,6 +73,8 @@ class Generator:
 
     def pipeline(self):
         recipe = self.rows(5)
+        if self.rng.random() < 0.1:
+            recipe = note_the_epoch(recipe)
         if self.rng.random() < 0.25:
             recipe = self.rng.choice([filter_on_pixels, filter_on_a_draw])(self, recipe)
         if self.rng.random() < 0.1:
@@ -134,6 +136,15 @@ def map_by_epoch(g, recipe):
             recipe, "map", g.rng.choice([schedule, [schedule, ops.RandomCrop(4, 1)], shift])
         )
     return None
+
+
+def with_stage(row):
+    return {**row, "stage": 0}
+
+
+def note_the_epoch(recipe):
+    schedule = ops.ByEpoch({1: lambda stage: stage + 1})
+    return call(call(recipe, "map_samples", with_stage), "map", schedule, "stage", note=["shifted"])
 
 
 @step
@@ -273,6 +284,8 @@ def split(g, recipe):
         model = model.some()
     else:
         assert not set(parts[0]) & set(parts[1]), f"the parts share rows: {recipe.text}"
+        labels = [{number % 3 for number in part} for part in parts]
+        assert "group" not in options or not labels[0] & labels[1], "the parts share a group"
         if model.complete:
             model.shuffled().check(parts[0] + parts[1], "skip")
         known = model.complete and not any(item.fails for item in model.items)
@@ -282,7 +295,7 @@ def split(g, recipe):
 
 def sized(recipe, size, model, note=(), **options):
     def make(dataset, growth):
-        return dataset.batch(size + growth, **options)
+        return dataset.batch(size + growth * options.get("per_class", 1), **options)
 
     make.takes_growth = True
     return recipe.then(f"batch({size}, {options})", make, model, note=note)
@@ -302,7 +315,7 @@ def batch_by_aspect(g, recipe):
 
 def batch_per_class(g, recipe):
     model = recipe.model.some(bounded=False)
-    return call(recipe, "batch", 4, per_class=2, model=model, note=["per_class"])
+    return sized(recipe, 4, model, ["per_class"], per_class=2)
 
 
 class RandomBatches:

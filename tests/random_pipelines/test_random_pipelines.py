@@ -12,4 +12,4 @@ def sources(tmp_path_factory):
 @pytest.mark.parametrize("first", [0, 100, 200])
 def test_the_promises_hold(first, sources):
     refusals = [check_seed(seed, sources) for seed in range(first, first + 100)]
-    assert refusals.count(None) >= 70, [*filter(None, refusals)]
+    assert refusals.count(None) >= 75, [*filter(None, refusals)]

@@ -66,7 +66,7 @@ class Module(lightning.LightningModule):
         self.seen, self.validated = defaultdict(list), []
 
     def training_step(self, batch, index):
-        images, labels, numbers = batch
+        images, labels, numbers = batch[0] if isinstance(batch[1], dict) else batch
         self.seen[self.current_epoch] += numbers.tolist()
         return cross_entropy(self.network(images), labels)
 

@@ -4,9 +4,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
+import dataflow as df
+from dataflow.torch import Loader
 from tests.torch import frameworks
 
 ROOT = Path(__file__).parents[2]
@@ -56,6 +59,16 @@ def test_lightning_may_set_a_loader_without_a_length_up_in_every_epoch(folder, t
 
     assert seen(reload_dataloaders_every_n_epochs=1) == (whole := seen())
     assert seen(limit_train_batches=1) == {epoch: whole[epoch][:2] for epoch in (0, 1)}
+
+
+def test_lightning_resumes_a_shorter_loader_that_it_has_cycled(folder, tmp_path):
+    def seen(name, **options):
+        longer = Loader(df.FromArrays(x=np.arange(12)).batch(1), num_workers=0)
+        train = [frameworks.loader(folder), longer]
+        return frameworks.fit(train, None, tmp_path / name, **options).seen
+
+    whole, rest = seen("whole"), seen("rest", resume=tmp_path / "whole" / "step=9.ckpt")
+    assert rest == {0: whole[0][18:], 1: whole[1]}
 
 
 def test_two_ranks_under_torchrun(folder, tmp_path):

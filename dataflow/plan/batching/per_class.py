@@ -60,6 +60,11 @@ class PerClassReader(EpochOrderReader):
             )
         return said
 
+    def substitutes(self, request: Request) -> list[int]:
+        labels = self.labels[self.locate(request.at(np.arange(len(self))))]
+        same: list[int] = np.flatnonzero(labels == labels[request.indices[0]]).tolist()
+        return same
+
     def epoch_order(self, request: Request) -> Indices:
         key, batches = request.order_key(_SALT), self.batches
         # Lay the sets out label after label, leave out a few at random, and cut the line into a

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 
@@ -35,8 +37,9 @@ def _even_steps(count: int, length: int) -> Indices:
 def deal_groups(groups: Array, fractions: Sequence[float], key: int, strata: Array | None) -> Array:
     """Each row's part, where the rows of a group stay together. `groups` are numbered from 0.
 
-    Each group in turn goes to the part that is furthest below its share. They come in random
-    order, but stratum by stratum, and with the large ones first so that the small ones even out.
+    Each group in turn goes to the part that is furthest below its share, of all rows and of the
+    group's strata. They come in random order, but stratum by stratum, and with the large ones
+    first so that the small ones even out.
     """
     sizes = np.bincount(groups)
     order = permute(np.arange(len(sizes)), len(sizes), key)
@@ -46,14 +49,36 @@ def deal_groups(groups: Array, fractions: Sequence[float], key: int, strata: Arr
         order = order[np.argsort(_rarest_strata(groups, strata)[order], kind="stable")]
     wanted = [part for part, fraction in enumerate(fractions) if fraction]
     counts, total = [0] * len(fractions), 0
+    contents = {} if strata is None else _strata_in_groups(groups, strata)
+    seen: Counter[int] = Counter()
+    held: list[Counter[int]] = [Counter() for _ in fractions]
     parts = np.empty(len(sizes), np.min_scalar_type(len(fractions)))
     for done, (group, size) in enumerate(zip(order.tolist(), sizes[order].tolist(), strict=True)):
         total += size
         empty = [part for part in wanted if not counts[part]]
         choices = empty if len(empty) >= len(sizes) - done else wanted
-        parts[group] = part = max(choices, key=lambda n: fractions[n] * total - counts[n])
+        mixed = contents.get(group, ())
+        for stratum, count in mixed:
+            seen[stratum] += count
+        need = {n: size * (fractions[n] * total - counts[n]) for n in choices}
+        for n, (stratum, count) in product(choices, mixed):
+            need[n] += count * (fractions[n] * seen[stratum] - held[n][stratum])
+        parts[group] = part = max(need, key=need.__getitem__)
         counts[part] += size
+        for stratum, count in mixed:
+            held[part][stratum] += count
     return parts[groups]
+
+
+def _strata_in_groups(groups: Array, strata: Array) -> dict[int, list[tuple[int, int]]]:
+    """Each group's strata and their rows. Empty if no group has two: the order is then enough."""
+    width = int(strata.max()) + 1
+    pairs, counts = np.unique(groups.astype(np.int64) * width + strata, return_counts=True)
+    contents: dict[int, list[tuple[int, int]]] = {}
+    if len(pairs) > groups.max() + 1:
+        for pair, count in zip(pairs.tolist(), counts.tolist(), strict=True):
+            contents.setdefault(pair // width, []).append((pair % width, count))
+    return contents
 
 
 def _rarest_strata(groups: Array, strata: Array) -> Array:

@@ -19,7 +19,7 @@ from dataflow.plan.source import Source
 from dataflow.plan.steps.select import Select
 
 _ROWS_AT_ONCE = 1 << 16
-_PROBED_ROWS = 1024
+_PROBED_ROWS, _PROBES_OF_A_ROW = 2048, 8
 
 
 def narrow(node: Node, columns: Iterable[str]) -> Node:
@@ -82,16 +82,17 @@ def may_draw(tree: Node) -> bool:
 def is_drawn(tree: Node, names: Sequence[str]) -> bool:
     """Whether some of these columns come from random draws.
 
-    A function that draws may still pass a column on unchanged, so this compares the columns of
-    up to `_PROBED_ROWS` rows under two draws.
+    A function that gets several columns may draw and still pass these on unchanged. So they are
+    compared under two draws, in `_PROBED_ROWS` rows from all over the dataset.
     """
     if not may_draw(tree := narrow(tree, names)):
         return False
+    if any(len(getattr(n, "columns", None) or ()) == 1 and any(n.random_ops()) for n in walk(tree)):
+        return True
     with _opened(tree) as reader:
-        # Runs of neighbours cost few stored blocks.
-        starts = np.linspace(0, max(0, len(reader) - _PROBED_ROWS // 8), 8).astype(np.int64)
-        indices = np.unique(starts[:, None] + np.arange(min(len(reader), _PROBED_ROWS // 8)))
-        first, second = (reader.read(Request(indices, indices + n * len(reader))) for n in (0, 1))
+        count = min(_PROBED_ROWS, _PROBES_OF_A_ROW * len(reader))
+        indices, positions = np.arange(count) * len(reader) // max(1, count), np.arange(count)
+        first, second = (reader.read(Request(indices, positions + n * count)) for n in (0, 1))
         pairs = ((a.values, b.values) for a, b in zip(first, second, strict=True))
         return any(a and b and not _equal(a, b) for a, b in pairs)
 

@@ -64,7 +64,10 @@ class Zip(JoiningNode):
 
 
 def _seeds_taken(node: Node) -> int:
-    """A first input keeps its step's seed. So many seeds have zips in `node` derived from that."""
+    """How many seeds the zips in `node` derive from the one that it gets.
+
+    A step's first input gets the step's own seed, so a zip above must derive further ones.
+    """
     if not node.children:
         return 0
     return (len(node.children) - 1) * isinstance(node, Zip) + _seeds_taken(node.children[0])

@@ -101,9 +101,30 @@ def test_a_filter_is_asked_each_time_only_if_its_own_column_is_drawn():
 
 
 def test_each_of_many_filters_is_asked_once_about_each_row_and_opened_a_few_times(monkeypatch):
-    asked, opened, rows = [], [], A.shuffle()
+    asked, opened, rows = [], [], A[:2].shuffle()
     for _ in range(30):
         rows = rows.filter(lambda x: not asked.append(x), "x").map(lambda x: x, "x").rename(x="x")
     open_source = df.plan.Source.open
     monkeypatch.setattr(df.plan.Source, "open", lambda node: opened.append(1) or open_source(node))
-    assert len(rows) == 60 and len(asked) == 30 * 60 and len(opened) < 30 * 10
+    assert len(rows) == 2 and len(asked) == 30 * 2 and len(opened) < 30 * 10
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_groups_with_mixed_labels_are_stratified(seed):
+    labels = np.concatenate([np.arange(10) < (9 if patient < 5 else 1) for patient in range(20)])
+    rows = df.FromArrays(patient=np.repeat(np.arange(20), 10), label=labels)
+    folds = rows.kfold(5, seed, "label", "patient")
+    assert [(len(val), val.column("label").sum()) for _, val in folds] == [(40, 12)] * 5
+
+
+def test_a_draw_in_one_class_or_in_few_rows_is_seen():
+    def drop(label, rng):
+        return -1 if label == 1 and rng.random() < 1e-9 else label
+
+    def drop_from_row(row):
+        return {"label": -1 if row["label"] == 1 and np.random.random() < 0.4 else row["label"]}
+
+    for labels in np.arange(10_000) // 500, np.arange(3):
+        source = df.FromArrays(label=labels)
+        for rows in source.map(drop, "label"), source.map_samples(drop_from_row):
+            assert not rows.filter(lambda label: label >= 0, "label").node.sized

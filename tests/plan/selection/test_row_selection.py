@@ -116,6 +116,7 @@ def test_balanced_sampling_evens_the_classes_on_each_rank():
         assert set(order(dataset)) != set(order(dataset, epoch=1))
 
 
+@pytest.mark.filterwarnings("ignore::dataflow.DataflowWarning")
 def test_weights_belong_to_the_rows_and_not_to_their_places(tmp_path):
     np.save(tmp_path / "w.npy", [0, 0, 1])
     assert order(span(0, 3).sample(str(tmp_path / "w.npy"))) == [2, 2, 2]

@@ -148,3 +148,11 @@ def test_sample_with_a_length_alone_is_uniform(stored, tmp_path):
     assert all(len(set(epoch)) == 7 for epoch in drawn.tolist())
     assert np.abs(np.bincount(drawn.ravel()) - 70).max() < 25  # Nearly four standard deviations.
     assert set(np.bincount(rows.sample(length=50).column("x"))) == {2, 3}
+
+
+def test_indices_and_weights_after_a_shuffle_draw_a_warning():
+    chosen = (shuffled := ROWS.shuffle()).column("x") < 30
+    with pytest.warns(df.DataflowWarning, match="other rows in each epoch"):
+        shuffled[chosen].loader(num_workers=0)
+    with pytest.warns(df.DataflowWarning, match="order before the shuffle"):
+        shuffled.sample(chosen).loader(num_workers=0)

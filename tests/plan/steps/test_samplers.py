@@ -152,3 +152,44 @@ def test_per_class_pairs_other_labels_in_each_epoch_and_deals_whole_batches():
     assert len({frozenset(batch["label"]) for batch in batches}) == 15
     assert sorted(flat(batches[:12])) == list(range(48))
     assert xs(epochs(rows, num_workers=0, rank=1, world_size=3)) == xs(batches[1:12:3])
+
+
+def test_a_state_at_an_epochs_end_needs_the_samplers_own_generator_restored():
+    def batches(generator):
+        return ROWS.batch(sampler=shuffling(generator))
+
+    loader = Loader(
+        batches(generator := torch.Generator().manual_seed(1)), None, "cpu", num_workers=0
+    )
+    list(loader)
+    state, saved = loader.state_dict(), generator.get_state()
+    resumed = batches(generator := torch.Generator().manual_seed(1)).loader(num_workers=0)
+    with pytest.raises(df.DataflowError, match="other batches for epoch 1"):
+        resumed.load_state_dict(state)
+    generator.set_state(saved)
+    resumed.load_state_dict(state)
+    assert xs(resumed) == xs(loader)
+
+
+def test_looking_at_batches_leaves_the_sampler_as_it_was(folder):
+    generator = torch.Generator().manual_seed(1)
+    before = generator.get_state()
+    batches = df.ImageFolder(folder).batch(sampler=shuffling(generator))
+    first = batches[0]["label"].tolist()
+    batches.preview(2)
+    batches.loader(num_workers=0).state_dict()
+    assert torch.equal(generator.get_state(), before)
+    assert next(iter(batches.loader(num_workers=0)))["label"].tolist() == first
+
+
+def test_an_array_of_batches_goes_through_yaml(tmp_path):
+    (tmp_path / "a.yaml").write_text(ROWS.batch(sampler=np.array([[3, 1], [0, 2]])).to_yaml())
+    assert xs(epochs(df.from_yaml(tmp_path / "a.yaml"), num_workers=0)) == [[3, 1], [0, 2]]
+
+
+@pytest.mark.filterwarnings("ignore::dataflow.DataflowWarning")
+def test_a_replacement_keeps_the_labels_of_a_batch():
+    rows = df.FromArrays(x=np.arange(24), label=np.arange(24) % 6)
+    batches = rows.map(lambda x: x + 0 // (int(x) % 5), "x").batch(4, per_class=2)
+    for batch in epochs(batches, 3, num_workers=0, on_error="replace"):
+        assert np.unique(batch["label"], return_counts=True)[1].tolist() == [2, 2]
