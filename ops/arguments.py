@@ -66,7 +66,7 @@ def validate_arguments(holder: Any, owner: str) -> None:
 
 
 def checked(check: Check[Any], *, default: Any = MISSING) -> Any:
-    """Declare an argument of a `checked_op` or of a `Node`, with its check."""
+    """Declare an argument of a `checked_op`, a `Node` or a `SourceArgs`, with its check."""
     return field(default=default, metadata={"check": check})
 
 

@@ -15,6 +15,7 @@ from dataflow.core.pickling import Restorable, field_values
 from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec
 from dataflow.old_names import find_class
+from dataflow.ops.arguments import validate_arguments
 from dataflow.plan.node import Node
 from dataflow.plan.reader import Reader, Request, merge, readers
 
@@ -89,11 +90,14 @@ def source_rows(
 
 @dataclass(frozen=True)
 class SourceArgs(Restorable, ABC):
-    """A source's arguments, as fields that are named as in its public class."""
+    """A source's arguments, as fields that are named as in its public class, and `checked`."""
 
     name: ClassVar[str]  # Of that class.
     sized: ClassVar[bool] = True
     runs_user_code: ClassVar[bool] = False  # So a row may differ each time that it is read.
+
+    def __post_init__(self) -> None:
+        validate_arguments(self, self.name)
 
     @abstractmethod
     def infer(self) -> RowSpec:

@@ -8,10 +8,12 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
+from dataflow.core import checks
 from dataflow.core.rows import Row
 from dataflow.core.spec import ENCODED_IMAGE, RowSpec, Spec
 from dataflow.dataset import Dataset
 from dataflow.errors import PlanError, printable
+from dataflow.ops.arguments import checked, optional
 from dataflow.plan.reader import Reader, Request
 from dataflow.plan.source import SourceArgs
 from dataflow.sources.common.file_reader import FileReader
@@ -51,17 +53,15 @@ class ImageFiles(Dataset):
         workers: int = 0,
         storage_options: Options | None = None,
     ) -> None:
-        images = locations.checked("ImageFiles' images", images)
-        masks = None if masks is None else locations.checked("ImageFiles' masks", masks)
         super().__init__(file_source(_FilesArgs, locals()))
 
 
 @dataclass(frozen=True)
 class _FilesArgs(SourceArgs):
     name = "ImageFiles"
-    images: str
-    masks: str | None = None
-    with_path: bool = False
+    images: str = checked(locations.checked)
+    masks: str | None = checked(optional(locations.checked), default=None)
+    with_path: bool = checked(checks.flag, default=False)
     storage_options: Options | None = field(default=None, repr=False)
 
     def infer(self) -> RowSpec:

@@ -11,11 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from dataflow.core import checks
 from dataflow.core.arrays import Array
 from dataflow.core.rows import Row
 from dataflow.core.spec import ENCODED_IMAGE, RowSpec, Spec
 from dataflow.dataset import Dataset
 from dataflow.errors import PlanError, printable, warn
+from dataflow.ops.arguments import checked, optional
 from dataflow.plan.reader import Reader, Request
 from dataflow.plan.source import SourceArgs
 from dataflow.sources.common import classes as class_lists
@@ -62,19 +64,17 @@ class ImageFolder(Dataset):
         storage_options: Options | None = None,
         encoding: str | None = None,
     ) -> None:
-        root = locations.checked("ImageFolder's root", root)
-        check_encoding(encoding, "ImageFolder's class list")
         super().__init__(file_source(_FolderArgs, locals()))
 
 
 @dataclass(frozen=True)
 class _FolderArgs(SourceArgs):
     name = "ImageFolder"
-    root: str
+    root: str = checked(locations.checked)
     classes: class_lists.Checked | None = None
-    with_path: bool = False
+    with_path: bool = checked(checks.flag, default=False)
     storage_options: Options | None = field(default=None, repr=False)
-    encoding: str | None = None
+    encoding: str | None = checked(optional(check_encoding), default=None)
 
     @property
     def class_folder(self) -> str | None:

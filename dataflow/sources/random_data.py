@@ -14,7 +14,7 @@ from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.dataset import Dataset
 from dataflow.errors import ArgumentError
-from dataflow.ops.arguments import by_column
+from dataflow.ops.arguments import at_least, by_column, checked
 from dataflow.plan.reader import Reader, Request
 from dataflow.plan.source import Source, SourceArgs, SourceReader
 
@@ -41,13 +41,11 @@ class RandomData(Dataset):
     """
 
     def __init__(self, length: int, schema: Schema, seed: int = 0, workers: int = 0) -> None:
-        schema = by_column("RandomData's schema", schema)
-        args = _RandomArgs(
-            checks.whole_number("RandomData's length", length, 0),
-            {name: _column(name, entry) for name, entry in schema.items()},
-            checks.whole_number("RandomData's seed", seed),
-        )
-        super().__init__(Source(args, workers=workers))
+        super().__init__(Source(_RandomArgs(length, schema, seed), workers=workers))
+
+
+def _check_schema(what: str, schema: Any) -> Schema:
+    return {name: _column(name, entry) for name, entry in by_column(what, schema).items()}
 
 
 def _column(name: str, entry: Any) -> tuple[str, tuple[int, ...]]:
@@ -66,9 +64,9 @@ def _column(name: str, entry: Any) -> tuple[str, tuple[int, ...]]:
 @dataclass(frozen=True)
 class _RandomArgs(SourceArgs):
     name = "RandomData"
-    length: int
-    schema: Schema
-    seed: int = 0
+    length: int = checked(at_least(0))
+    schema: Schema = checked(_check_schema)
+    seed: int = checked(checks.whole_number, default=0)
 
     def infer(self) -> RowSpec:
         return RowSpec({name: Spec.array(*entry) for name, entry in self.schema.items()})

@@ -12,16 +12,15 @@ _CANDIDATES = (
 _REMEDY = "pass its encoding, as in encoding='gbk', or save it as UTF-8"
 
 
-def check_encoding(encoding: str | None, name: str) -> None:
-    """Check the `encoding` argument that a user gave for the file `name`."""
-    if encoding is not None:
-        try:
-            "".encode(encoding)
-        except (LookupError, TypeError, ValueError):
-            raise ArgumentError(
-                f"{name} cannot be read as {encoding!r}, which is not a text encoding",
-                "give `encoding` a name that Python knows, such as 'utf-8', 'cp1252' or 'gbk'",
-            ) from None
+def check_encoding(what: str, encoding: str) -> str:
+    try:
+        "".encode(encoding)
+    except (LookupError, TypeError, ValueError):
+        raise ArgumentError(
+            f"{what} is {encoding!r}, which is not a text encoding",
+            "give `encoding` a name that Python knows, such as 'utf-8', 'cp1252' or 'gbk'",
+        ) from None
+    return encoding
 
 
 def decode_text(
@@ -32,7 +31,8 @@ def decode_text(
     Without an `encoding`, it is detected among the UTFs and Windows-1252. Almost any bytes are
     valid Windows-1252, so that guess gives a warning, unless `name` is already in `warned`.
     """
-    check_encoding(encoding, name)
+    if encoding is not None:
+        check_encoding(f"the encoding given for {name}", encoding)
     detected = None if encoding else _detect(data)
     encoding = encoding or detected or "utf-8"
     try:

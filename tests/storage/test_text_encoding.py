@@ -50,7 +50,7 @@ def test_bytes_that_do_not_fit_the_encoding_are_refused():
 
 @pytest.mark.parametrize("encoding", ["utf-9", "hex", "", 8])
 def test_an_unknown_encoding_is_refused_at_once(encoding):
-    with pytest.raises(ArgumentError, match=r"a\.csv cannot be read as .* not a text encoding"):
+    with pytest.raises(ArgumentError, match=r"Manifest's encoding is .* not a text encoding"):
         df.Manifest("a.csv", encoding=encoding)
 
 

@@ -14,6 +14,7 @@ from dataflow.core.rows import Row
 from dataflow.core.spec import ENCODED_IMAGE, RowSpec, Spec
 from dataflow.dataset import Dataset
 from dataflow.errors import OpError
+from dataflow.ops.arguments import checked, optional
 from dataflow.plan.reader import Request
 from dataflow.plan.source import SourceArgs
 from dataflow.plan.steps.roles import with_role
@@ -77,25 +78,20 @@ class Coco(Dataset):
         storage_options: Options | None = None,
         encoding: str | None = None,
     ) -> None:
-        images = locations.checked("Coco's images", images)
-        annotations = locations.checked("Coco's annotations", annotations)
-        checks.flag("Coco's masks", masks)
-        checks.flag("Coco's keypoints", keypoints)
-        check_encoding(encoding, locations.shown(annotations))
         super().__init__(file_source(_CocoArgs, locals()))
 
 
 @dataclass(frozen=True)
 class _CocoArgs(SourceArgs):
     name = "Coco"
-    images: str
-    annotations: str
-    masks: bool = True
-    keypoints: bool = True
+    images: str = checked(locations.checked)
+    annotations: str = checked(locations.checked)
+    masks: bool = checked(checks.flag, default=True)
+    keypoints: bool = checked(checks.flag, default=True)
     classes: class_lists.Checked | None = None
-    with_path: bool = False
+    with_path: bool = checked(checks.flag, default=False)
     storage_options: Options | None = field(default=None, repr=False)
-    encoding: str | None = None
+    encoding: str | None = checked(optional(check_encoding), default=None)
 
     def infer(self) -> RowSpec:
         assert isinstance(self.reader, _CocoReader)

@@ -16,6 +16,7 @@ from dataflow.core.rows import Row
 from dataflow.core.spec import ENCODED_IMAGE, RowSpec, Spec, no_such_column
 from dataflow.dataset import Dataset
 from dataflow.errors import ArgumentError, ArgumentTypeError, PlanError
+from dataflow.ops.arguments import checked, optional
 from dataflow.plan.reader import Request
 from dataflow.plan.source import SourceArgs
 from dataflow.sources.common import classes as class_lists
@@ -87,25 +88,22 @@ class Manifest(Dataset):
             label = checks.names("Manifest's label", label)
         if columns is not None:
             columns = () if columns in ((), []) else checks.names("Manifest's columns", columns)
-        file = locations.checked("Manifest's file", file)
-        root = None if root is None else locations.checked("Manifest's root", root)
-        check_encoding(encoding, locations.shown(file))
         super().__init__(file_source(_ManifestArgs, locals()))
 
 
 @dataclass(frozen=True)
 class _ManifestArgs(SourceArgs):
     name = "Manifest"
-    file: str
-    root: str | None = None
+    file: str = checked(locations.checked)
+    root: str | None = checked(optional(locations.checked), default=None)
     path: str = "path"
     label: str | tuple[str, ...] | None = "label"
     classes: class_lists.Checked | None = None
     separator: str | None = None
     columns: tuple[str, ...] | None = None
-    with_path: bool = False
+    with_path: bool = checked(checks.flag, default=False)
     storage_options: Options | None = field(default=None, repr=False)
-    encoding: str | None = None
+    encoding: str | None = checked(optional(check_encoding), default=None)
 
     def infer(self) -> RowSpec:
         assert isinstance(self.reader, _ManifestReader)

@@ -14,6 +14,7 @@ from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec
 from dataflow.dataset import Dataset
 from dataflow.errors import OpError, printable
+from dataflow.ops.arguments import checked, optional
 from dataflow.plan.reader import Reader, Request
 from dataflow.plan.source import SourceArgs
 from dataflow.sources.blocks.memory import BlockRow
@@ -68,20 +69,16 @@ class Parquet(Dataset):
         workers: int = 0,
         storage_options: Options | None = None,
     ) -> None:
-        image = None if image is None else checks.name("Parquet's image", image)
-        paths = locations.checked_all("Parquet's paths", paths)
-        columns = None if columns is None else checks.names("Parquet's columns", columns)
-        masks = None if masks is None else checks.names("Parquet's masks", masks)
         super().__init__(file_source(_ParquetArgs, locals()))
 
 
 @dataclass(frozen=True)
 class _ParquetArgs(SourceArgs):
     name = "Parquet"
-    paths: str | tuple[str, ...]
-    columns: tuple[str, ...] | None = None
-    image: str | None = None
-    masks: tuple[str, ...] | None = None
+    paths: str | tuple[str, ...] = checked(locations.checked_all)
+    columns: tuple[str, ...] | None = checked(optional(checks.names), default=None)
+    image: str | None = checked(optional(checks.name), default=None)
+    masks: tuple[str, ...] | None = checked(optional(checks.names), default=None)
     storage_options: Options | None = field(default=None, repr=False)
 
     @cached_property

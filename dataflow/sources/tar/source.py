@@ -13,6 +13,7 @@ from dataflow.core import checks
 from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec
 from dataflow.dataset import Dataset
+from dataflow.ops.arguments import checked, optional
 from dataflow.plan.order.blocks import Blocks
 from dataflow.plan.reader import Reader, Request
 from dataflow.plan.source import SourceArgs, SourceReader
@@ -66,20 +67,17 @@ class TarShards(Dataset):
         storage_options: Options | None = None,
         encoding: str | None = None,
     ) -> None:
-        pattern = locations.checked_all("TarShards' pattern", pattern)
-        masks = None if masks is None else checks.names("TarShards' masks", masks)
-        check_encoding(encoding, "the text in TarShards' shards")
         super().__init__(file_source(_TarArgs, locals()))
 
 
 @dataclass(frozen=True)
 class _TarArgs(SourceArgs):
     name = "TarShards"
-    pattern: str | tuple[str, ...]
-    masks: tuple[str, ...] | None = None
-    with_path: bool = False
+    pattern: str | tuple[str, ...] = checked(locations.checked_all)
+    masks: tuple[str, ...] | None = checked(optional(checks.names), default=None)
+    with_path: bool = checked(checks.flag, default=False)
     storage_options: Options | None = field(default=None, repr=False)
-    encoding: str | None = None
+    encoding: str | None = checked(optional(check_encoding), default=None)
 
     @cached_property
     def _table(self) -> TarTable:
