@@ -62,6 +62,7 @@ class Op(Restorable, ABC):
     _exporter = "ops"
     _parts: tuple[Op, ...] = ()  # The ops that this one runs, if any.
     _fusion_kind: ClassVar[Fusion] = Fusion()
+    _is_foreign: ClassVar[bool] = False  # It runs a user's function or another library's code.
 
     @property
     def name(self) -> str:

@@ -120,6 +120,7 @@ class Function(Op):
     """A plain callable. It gets the image, or the values of the columns that the map lists."""
 
     _draw_count = 1
+    _is_foreign = True
     fn: Callable[..., Any]
 
     @cached_property

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dataflow.errors import warn
+from dataflow.ops.base import Op
 from dataflow.plan.batching.reader import batch_reader_of
 from dataflow.plan.node import Node, walk
 from dataflow.plan.reader import readers
@@ -76,3 +77,28 @@ def warn_of_odd_epoch(prepared: Prepared, seed: int, epoch: int, position: int) 
             f"{samples - position} {what} cannot give {cuts.world_size} ranks equally many "
             f"batches, so the last is padded. The column {VALID!r} is False for the padding."
         )
+
+
+def runs_foreign_code(tree: Node) -> bool:
+    """Whether a user's function, dataset or another library's transform takes part."""
+    for node in walk(tree):
+        is_users = getattr(getattr(node, "args", None), "runs_user_code", False)
+        if is_users or getattr(node, "fn", None) or getattr(node, "collate", None):
+            return True
+    return any(op._is_foreign for op in _ops(tree))
+
+
+def has_images(tree: Node) -> bool:
+    """Whether that is known before any row is read. A column may be an image by its name alone."""
+    specs = (spec for node in walk(tree) for spec in node.spec.with_image().values())
+    images = (spec for spec in specs if spec.role == "image")
+    if any(spec.kind == "encoded" or len(spec.shape or ()) > 2 for spec in images):
+        return True
+    return any(op._wants_pixels for op in _ops(tree))
+
+
+def _ops(tree: Node) -> Iterator[Op]:
+    pending = [op for node in walk(tree) for op in getattr(node, "ops", ())]
+    while pending:
+        yield (op := pending.pop())
+        pending += op._parts

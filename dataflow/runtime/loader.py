@@ -12,9 +12,10 @@ from dataflow.errors import ArgumentError, SampleError, warn
 from dataflow.kernels import native
 from dataflow.plan.node import Node, require_length, walk
 from dataflow.plan.steps.batch import Batch
-from dataflow.runtime.advice import warn_of_odd_epoch, warnings_of
+from dataflow.runtime.advice import has_images, runs_foreign_code, warn_of_odd_epoch, warnings_of
 from dataflow.runtime.cursor import Cursor
 from dataflow.runtime.error_log import ErrorLog
+from dataflow.runtime.executors.slow_steps import Verdict, Watch
 from dataflow.runtime.iterator import EpochIterator
 from dataflow.runtime.options import Options
 from dataflow.runtime.pipeline import Pipeline
@@ -58,11 +59,12 @@ class Loader:
             warn(message, stacklevel=3)
         self._cursor = Cursor(options.seed)
         self._log = ErrorLog(options.max_errors)
-        self._stats = Stats(events=trace)
+        self._stats = Stats(events=trace, verdict=Verdict(has_images(tree)))
 
     def _open(self, prepared: Prepared) -> Pipeline:
         prepared.program.trace = self._trace is not None
         prepared.program.seek_index = self._seek_index
+        prepared.program.watch = Watch() if runs_foreign_code(prepared.written) else None
         return Pipeline(prepared, self._options)
 
     def __len__(self) -> int:

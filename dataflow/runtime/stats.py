@@ -7,6 +7,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
+from dataflow.errors import warn
+from dataflow.runtime.executors.slow_steps import Verdict
 from dataflow.runtime.seek_index import SeekUsage
 from dataflow.runtime.task import TaskResult
 
@@ -25,6 +27,7 @@ class Stats:
     busy: float = 0.0
     op_seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
     events: list[Event] | None = None  # When tracing.
+    verdict: Verdict | None = None
     _last: float = 0.0
 
     def begin_loop(self) -> None:
@@ -36,6 +39,10 @@ class Stats:
             self.op_seconds[name] += seconds
         if self.events is not None:
             self.events += [(result.worker, *event) for event in result.events or ()]
+        if result.watched and self.verdict is not None:
+            samples = sum(row.samples for row in result.rows)
+            if message := self.verdict.add(result.watched, samples):
+                warn(message, stacklevel=5)
 
     def add_batch(self, samples: int, asked: float) -> None:
         now = time.perf_counter()

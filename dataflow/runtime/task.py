@@ -19,6 +19,7 @@ from dataflow.plan.batching.reader import batch_reader_of, read_batch
 from dataflow.plan.reader import Reader, Request
 from dataflow.plan.recovery import Skipped, read_rows
 from dataflow.plan.source import source_readers
+from dataflow.runtime.executors.slow_steps import Seconds, Watch
 from dataflow.runtime.seek_index import SharedSeekIndex
 from dataflow.runtime.transport.slots import Lease
 
@@ -73,6 +74,7 @@ class TaskResult:
     events: list[tuple[str, float, float]] | None
     worker: int = 0
     lease: Lease | None = None  # The slot that the rows' arrays lie in.
+    watched: Seconds = field(default_factory=dict)  # Empty for all but a worker's first tasks.
 
     def errors(self) -> list[SampleError]:
         found = (error for row in self.rows for error in (*row.handled, row.error))
@@ -96,6 +98,7 @@ class Program:
     on_error: OnError = "raise"
     trace: bool = False
     seek_index: SharedSeekIndex | None = None
+    watch: Watch | None = None
 
     @cached_property
     def remote(self) -> bool:
@@ -110,6 +113,14 @@ class Program:
                 reader.prefetch(task.request(Context()))
 
     def run(self, task: Task, context: Context) -> TaskResult:
+        if self.watch is None or self.watch.left <= 0:
+            return self._run(task, context)
+        with self.watch.watching() as seconds:
+            result = self._run(task, context)
+        result.watched = seconds
+        return result
+
+    def _run(self, task: Task, context: Context) -> TaskResult:
         began = time.perf_counter()
         context.events = [] if self.trace else None
         context.seek_index = self.seek_index and self.seek_index.index

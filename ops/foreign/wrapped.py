@@ -33,6 +33,7 @@ class WrappedTransform(Op):
     """Calls another library's transform on each image and its masks, seeded for the row."""
 
     _draw_count = 1
+    _is_foreign = True
     _wants_pixels = True
     gives: Gives
 

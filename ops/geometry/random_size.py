@@ -27,7 +27,6 @@ class _ResizeOp(FilteredOp):
     _fusion_kind = fusion.RESIZE
     interpolation: Interpolation
     antialias: bool
-    pillow_order = False
 
     def __post_init__(self) -> None:
         validate_fields(self, interpolation=arguments.interpolation(), antialias=checks.flag)
@@ -40,8 +39,8 @@ class _ResizeOp(FilteredOp):
 
     def _resize(self, size: Size, params: Any) -> Resample:
         samplers.check_size(size)
-        resized = self._resized(size, params)
-        return Resample(resized, self.interpolation, self.antialias, pillow_order=self.pillow_order)
+        resized, order = self._resized(size, params), getattr(self, "pillow_order", False)
+        return Resample(resized, self.interpolation, self.antialias, pillow_order=order)
 
 
 def _lengths(what: str, value: Any) -> int | tuple[int, ...]:

@@ -200,3 +200,15 @@ def test_a_loader_that_outlives_the_connection_does_not_open_another(cluster):
         with pytest.raises(df.DataflowError, match="Ray was shut down"):
             list(loop)
     assert not ray.is_initialized()
+
+
+def test_a_slow_function_is_named(cluster):
+    def spin(image):
+        end = time.thread_time() + 0.02
+        while time.thread_time() < end:
+            pass
+        return image
+
+    images = df.RandomData(56, {"image": ("uint8", (4, 4, 3))})
+    with pytest.warns(df.DataflowWarning, match="% in spin"):
+        epochs(images.map(spin).batch(4), executor="ray", num_workers=1)
