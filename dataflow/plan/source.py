@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 from dataflow.core.arrays import Array, Indices
 from dataflow.core.display import describe_arguments
 from dataflow.core.pickling import Restorable, field_values
+from dataflow.core.progress import opening
 from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec
 from dataflow.old_names import find_class
@@ -148,10 +149,12 @@ class Source(Node):
         return self
 
     def infer(self) -> RowSpec:
-        return self.args.infer()
+        with opening(self.name, self.describe):
+            return self.args.infer()
 
     def open(self) -> Reader:
-        reader = self.args.reader
+        with opening(self.name, self.describe):
+            reader = self.args.reader
         reader.serial = self.args.serial
         return reader
 

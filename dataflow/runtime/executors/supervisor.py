@@ -7,12 +7,12 @@ import time
 from collections import deque
 from collections.abc import Callable
 
+from dataflow.core.progress import WARN_AFTER
 from dataflow.errors import DataflowError, sample_name, warn
 from dataflow.runtime.executors.base import Worker, WorkerLost
 from dataflow.runtime.executors.heartbeat import Activity
 from dataflow.runtime.executors.job import Job, JobQueue
 
-WARN_AFTER = 30.0  # Seconds that a worker may spend in one op on one sample, or in starting.
 _TICK = 0.25
 _FAILED_STARTS = 5
 
