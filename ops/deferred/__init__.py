@@ -39,7 +39,7 @@ def open_deferred(data: bytes, seek_index: SeekIndex | None = None) -> Image.Ima
 
 
 def read_rgb(path: Any) -> Image.Image | None:
-    """What `Image.open(path).convert("RGB")` gives inside `deferring_open`, by a shorter way.
+    """What Pillow's `open(path).convert("RGB")` gives inside `deferring_open`, by a shorter way.
 
     None unless that is a deferred image, and comes without an error or a warning.
     """

@@ -6,7 +6,6 @@ any wrapper around it. Outside a `Scope` every file is passed on to Pillow's rea
 
 from __future__ import annotations
 
-import math
 from typing import IO, Any
 
 from PIL import Image, JpegImagePlugin
@@ -32,15 +31,14 @@ def _read_jpeg(stream: IO[bytes], filename: Any = None) -> Any:
 
 
 def read_rgb(path: Any) -> Image.Image | None:
-    # Some libraries wrap `Image.open`, for instance to apply EXIF.
-    is_pillows = getattr(Image.open, "__globals__", None) is vars(Image)
-    if not (is_pillows and Image.OPEN["JPEG"][0] is _read_jpeg and (entered := ENTERED.get())):
+    if not (Image.OPEN["JPEG"][0] is _read_jpeg and (entered := ENTERED.get())):
         return None
     try:
         with open(path, "rb", buffering=0) as stream:
             file = open_file(stream.read(), entered[-1])
     except OSError:
         return None
-    if file is None or file.width * file.height > (Image.MAX_IMAGE_PIXELS or math.inf):
+    limit = Image.MAX_IMAGE_PIXELS
+    if file is None or (limit is not None and file.width * file.height > limit):
         return None
     return in_rgb(file) if file.is_intact() else None

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from PIL import Image
 from torch.utils.data import ConcatDataset, Subset
 
 from dataflow.core.arrays import Allocate
@@ -89,6 +90,8 @@ def _kind_of(dataset: Any) -> str | None:
     for wrapper in (Subset, ConcatDataset):
         if _is(method, _TORCH, f"{wrapper.__name__}.__getitem__"):
             return wrapper.__name__
+    if not _is(Image.open, "PIL.Image", "open"):  # A wrapper may apply EXIF, for instance.
+        return None
     if _is(method, _TORCHVISION, "DatasetFolder.__getitem__"):
         return "torchvision" if _is_pillows(getattr(dataset, "loader", None)) else None
     if _is(method, _TIMM, "ImageDataset.__getitem__"):

@@ -132,6 +132,7 @@ def test_unusual_files_are_left_to_the_dataset(folder, tmp_path):
 def test_a_wrapper_around_pillows_open_is_called(folder, monkeypatch):
     monkeypatch.setattr(Image, "open", lambda file, real=Image.open: ImageOps.flip(real(file)))
     assert_as_torch(lambda: ImageFolder(folder, evaluation()), batch_size=7)
+    assert "a known folder" not in DataLoader(ImageFolder(folder)).explain()
 
 
 def test_pillows_limit_on_pixels_holds(folder, monkeypatch):
