@@ -195,9 +195,7 @@ class Resample(NamedTuple):
         return self.size
 
     def takes_height_first(self, size: Size) -> bool:
-        """The order of the two passes shows, since the first is rounded and clipped."""
-        lost_rows, lost_columns = size[0] - self.size[0], size[1] - self.size[1]
-        return self.pillow_order and self.roi is None and lost_rows > max(0, 2 * lost_columns)
+        return self.pillow_order and self.roi is None and pillow_takes_height_first(size, self.size)
 
     def matrix(self, size: Size) -> Affine:
         (ay, by, dy), (ax, bx, dx) = self.line(0, size.height), self.line(1, size.width)
@@ -282,3 +280,8 @@ def moved_origin(origin: tuple[int, int], move: Move, size: Size) -> tuple[int, 
         return 0, 0
     height, width = move.output(size)
     return origin[0] - (height - size.height) // 2, origin[1] - (width - size.width) // 2
+
+
+def pillow_takes_height_first(before: Size, after: Size) -> bool:
+    """Pillow 13's order of a resize's two passes. It shows, as the first is rounded and clipped."""
+    return before[0] - after[0] > max(0, 2 * (before[1] - after[1]))

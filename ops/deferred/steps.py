@@ -15,7 +15,14 @@ import numpy as np
 from PIL import Image, ImageFilter
 
 from dataflow.core.arrays import Array
-from dataflow.core.geometry import QUARTER_TURNS, Move, Orientation, Size, Window
+from dataflow.core.geometry import (
+    QUARTER_TURNS,
+    Move,
+    Orientation,
+    Size,
+    Window,
+    pillow_takes_height_first,
+)
 from dataflow.kernels.color.adjust import grey
 from dataflow.kernels.color.blur import box_blur
 from dataflow.ops.deferred.pixels import Step
@@ -112,8 +119,8 @@ def resize(
         return copy(image)
     rows, columns = _line(old_height, top, bottom, height), _line(old_width, left, right, width)
     filter = _FILTERS[resample], True
-    lost_rows, lost_columns = old_height - height, old_width - width
-    height_first = lost_rows > max(0, 2 * lost_columns) and _may_resize_height_first()
+    sizes = Size(old_height, old_width), Size(height, width)
+    height_first = pillow_takes_height_first(*sizes) and _may_resize_height_first()
 
     def step(lazy: LazyImage) -> None:
         if height_first:  # The order shows, since the first pass is rounded and clipped.

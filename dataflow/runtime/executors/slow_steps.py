@@ -25,7 +25,7 @@ _QUICK = 0.0005  # Seconds a sample in foreign steps. Decoding a photograph take
 # Time in these belongs to whoever called them.
 _PLUMBING = {"PIL", "numpy", "torch", "cv2", "scipy", "albucore", *sys.stdlib_module_names}
 _TRANSFORM_PACKAGES = {"torchvision", "timm", "open_clip", "albumentations"}
-_READERS = r"imread|imdecode|read_image|decode_(image|jpeg)"
+READERS = r"imread|imdecode|read_image|decode_(image|jpeg)"
 _HANDS_ON_TO_PILLOW = "dataflow.ops.deferred."
 _CALLS_FUNCTIONS = "dataflow.ops.function"
 _CALLS_STEPS = ("dataflow.ops.foreign.stages", "dataflow.ops.foreign.drop_in")  # Pillow's own too.
@@ -53,7 +53,7 @@ class Step(NamedTuple):
                 "give the dataset to dataflow.torch.DataLoader, or let it return the file's bytes "
                 "and give its transform to .map"
             )
-        if re.search(rf"{_READERS}|Image\.open", self.place):
+        if re.search(rf"{READERS}|Image\.open", self.place):
             return "leave the decoding to ops.Decode, which decodes only what is kept"
         if self.function and self.package in _TRANSFORM_PACKAGES:
             return "give the transform itself to .map, and not a function that calls it"
@@ -94,20 +94,21 @@ class Watch:
 class Verdict:
     """The driver's part: it adds up what the workers saw, and speaks once."""
 
-    def __init__(self, has_images: bool) -> None:
-        self._has_images, self._samples, self._drawn = has_images, 0, False
+    def __init__(self, has_images: bool, advice: Callable[[Step], str] = Step.advice) -> None:
+        self._advice = advice
+        self._has_images, self._samples, self.is_drawn = has_images, 0, False
         self._seconds: defaultdict[Step | None, float] = defaultdict(float)
 
     def add(self, seconds: Seconds, samples: int) -> str | None:
         """The warning, if one is due. Without images we have nothing faster to offer."""
-        if self._drawn:
+        if self.is_drawn:
             return None
         self._samples += samples
         for step, spent in seconds.items():
             self._seconds[step] += spent
         if (total := sum(self._seconds.values())) < _ENOUGH:
             return None
-        self._drawn = True
+        self.is_drawn = True
         steps = {step: spent for step, spent in self._seconds.items() if step is not None}
         foreign = sum(steps.values())
         has_images = self._has_images or any(step.sees_images for step in steps)
@@ -120,7 +121,7 @@ class Verdict:
         share = by_name[step.name] / total
         return (
             f"The loader spends {foreign / total:.0%} of its time in steps that it runs as they "
-            f"are, and {share:.0%} in {printable(step)}. To speed it up: {step.advice()}."
+            f"are, and {share:.0%} in {printable(step)}. To speed it up: {self._advice(step)}."
         )
 
 
@@ -166,7 +167,7 @@ def _running(frame: FrameType | None) -> Step | None:
     place, package = _place(own) if own else ("", "")
     place = "" if place == function else place
     in_library = not {"PIL", *_TRANSFORM_PACKAGES}.isdisjoint(map(_package, called))
-    sees_images = in_library or bool(re.search(_READERS, place))
+    sees_images = in_library or bool(re.search(READERS, place))
     return Step(function, place, package, sees_images)
 
 

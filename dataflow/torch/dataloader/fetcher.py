@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from torch.utils.data import _DatasetKind, default_collate, get_worker_info
@@ -16,17 +14,7 @@ from dataflow.runtime.seek_index import SharedSeekIndex
 from dataflow.torch.dataloader import batches, folders
 from dataflow.torch.dataloader.slots import OwnMemory, Slots
 from dataflow.torch.dataloader.swaps import Swaps
-from dataflow.torch.dataloader.watch import Watch
-
-_WORTH_WATCHING = 0.002  # Seconds a batch. Watching a quicker one would slow it.
-_MOST_QUICK_BATCHES = 16  # After so many in a row, even timing them stops.
-
-
-class Watched(NamedTuple):
-    """A batch, with what the watch found. Pinning passes through a named tuple."""
-
-    batch: Any
-    warning: str | None
+from dataflow.torch.dataloader.watch import Watch, Watched
 
 
 class Fetcher:
@@ -50,29 +38,19 @@ class Fetcher:
         # Whether we put batches together. A batch may show that this gains nothing.
         self._collates = theirs.auto_collation and (self._has_folders or slots is not None)
         self._swaps_each_time = slots is None and bool(swaps.swaps)
-        # So the first batch, which imports and opens things, is not watched.
-        self._last_seconds = 0.0
-        self._quick_batches = 0
 
     def __getattr__(self, name: str) -> Any:
         return getattr(vars(self)["_theirs"], name)
 
     def fetch(self, indices: Any) -> Any:
         with self._deferring:
-            if self._watch is not None:
-                return self._watched(indices, self._watch)
-            return self._batch(indices)
-
-    def _watched(self, indices: Any, watch: Watch) -> Any:
-        worth_it, start = self._last_seconds > _WORTH_WATCHING, time.thread_time()
-        with watch.watching() if worth_it else contextlib.nullcontext():
-            batch = self._batch(indices)
-        self._last_seconds = time.thread_time() - start
-        self._quick_batches = 0 if worth_it else self._quick_batches + 1
-        if not (watch.has_seen_enough or self._quick_batches > _MOST_QUICK_BATCHES):
-            return batch
-        self._watch = None
-        return Watched(batch, watch.warning(has_transforms=bool(self._swaps.swaps)))
+            if self._watch is None:
+                return self._batch(indices)
+            samples = len(indices) if isinstance(indices, list) else 1
+            fetched = self._watch.fetch(lambda: self._batch(indices), samples)
+        if type(fetched) is Watched:
+            self._watch = None
+        return fetched
 
     def _batch(self, indices: Any) -> Any:
         if self._swaps_each_time:
@@ -128,7 +106,7 @@ class WorkerStart:
         swaps.make()
         kinds: Any = _DatasetKind
         create, slots = kinds.create_fetcher, Slots(self.mappings)
-        watch = Watch() if self.watches and worker == 0 else None
+        watch = Watch(bool(swaps.swaps)) if self.watches and worker == 0 else None
 
         def create_ours(kind: Any, dataset: Any, *others: Any) -> Any:
             theirs = create(kind, dataset, *others)

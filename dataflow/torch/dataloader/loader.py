@@ -16,10 +16,10 @@ from dataflow.runtime.seek_index import SharedSeekIndex
 from dataflow.sources.from_sequence import FromSequence
 from dataflow.torch.dataloader.comparison import Comparison, compare
 from dataflow.torch.dataloader.explanation import explain
-from dataflow.torch.dataloader.fetcher import Fetcher, Watched, WorkerStart
+from dataflow.torch.dataloader.fetcher import Fetcher, WorkerStart
 from dataflow.torch.dataloader.slots import Mappings
 from dataflow.torch.dataloader.swaps import Swaps
-from dataflow.torch.dataloader.watch import Watch
+from dataflow.torch.dataloader.watch import Watch, Watched
 
 Item = TypeVar("Item", covariant=True)
 
@@ -127,9 +127,9 @@ class _Memory:
     def __init__(self, dataset: Any) -> None:
         # What these import is then there in every forked worker.
         deferring_open()
-        Swaps(dataset)
+        has_transforms = bool(Swaps(dataset).swaps)
         self.seeking = _seek_index(dataset)
-        self.watch: Watch | None = Watch()
+        self.watch: Watch | None = Watch(has_transforms)
 
     def unwrap(self, fetched: Watched) -> Any:
         if fetched.warning and self.watch:

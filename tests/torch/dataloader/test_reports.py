@@ -12,8 +12,8 @@ from torchvision import transforms as T
 
 from dataflow import DataflowError, DataflowWarning
 from dataflow.ops.deferred import is_deferred
+from dataflow.runtime.executors import slow_steps
 from dataflow.torch import DataLoader
-from dataflow.torch.dataloader import watch
 from dataflow.torch.dataloader.loader import _MEMORIES
 from tests.torch.dataloader.users import GREY_LEVEL, Photos, Stream, evaluation
 
@@ -56,7 +56,7 @@ def warnings_of(dataset, workers=0):
 
 @pytest.fixture
 def quick_verdict(monkeypatch):
-    monkeypatch.setattr(watch, "_ENOUGH", 0.1)
+    monkeypatch.setattr(slow_steps, "_ENOUGH", 0.1)
 
 
 @pytest.mark.parametrize("workers", [0, 1])
