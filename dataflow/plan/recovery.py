@@ -12,6 +12,7 @@ from dataflow.core.rows import Row
 from dataflow.errors import SampleError
 from dataflow.plan.reader import Reader, Request
 from dataflow.plan.source import source_rows
+from dataflow.storage.failures import is_outage
 
 _MOST_ATTEMPTS = 100
 _REPLACEMENT_SALT = -1
@@ -55,6 +56,7 @@ def _apply_on_error(reader: Reader, request: Request) -> Iterator[Row]:
         if not (
             row.error is None
             or isinstance(row.error, Skipped | BatchError)
+            or is_outage(row.error.cause)
             or faults.on_error == "raise"
         ):
             _note(row.error, reader, request.part(np.array([number])))
@@ -82,13 +84,13 @@ def _keep_in_step(skipped: Row, reader: Reader, request: Request, number: int) -
     row = _read_another(reader, request, number)
     if row.error is None:
         request.context.faults.padded = True
-    else:
+    elif not is_outage(row.error.cause):
         row.error = Skipped(str(row.error))
     return row
 
 
 def _read_another(reader: Reader, request: Request, number: int) -> Row:
-    """Another row for a position of the request. It has an error only if every attempt failed."""
+    """Another row for a position of the request. It has an error only if none could be read."""
     single = replace(request.part(np.array([number])), sinks=None)
     start = derive(request.order_key(_REPLACEMENT_SALT), int(single.positions[0]))
     # An iterable has only the task's rows. The spare ones among them are the same in every task.
@@ -100,7 +102,7 @@ def _read_another(reader: Reader, request: Request, number: int) -> Row:
     last: object = "a filter left them out"
     for index in attempts:
         row = next(reader.read(attempt := single.at(np.array([index], np.int64))))
-        if row.error is None:
+        if row.error is None or is_outage(row.error.cause):
             return row
         if not isinstance(row.error, Skipped):
             last = row.error

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, TypeVar, cast
 
 from dataflow.errors import OpError, PlanError
 from dataflow.storage import listing, locations
+from dataflow.storage.failures import Outage, StoreDown
 from dataflow.storage.locations import is_url, shown
 from dataflow.storage.remote_file import RemoteFile
 from dataflow.storage.text_encoding import decode_text
@@ -97,7 +98,7 @@ class Storage:
         except OSError as error:
             raise PlanError(
                 f"the folder {shown(folder)} cannot be listed: {error.strerror}",
-                "check the URL and the credentials",
+                _remedy(error, folder),
             ) from None
         names = sorted((os.fsencode(name), is_folder) for name, is_folder in found)
         names = [entry for entry in names if not listing.is_hidden(entry[0])]
@@ -139,10 +140,16 @@ class Storage:
             return _is_wild(locations.public(location).split("/", 3)[-1])
         return _is_wild(location) and not os.path.lexists(location)
 
-    def find(self, patterns: str | Sequence[str], suffixes: tuple[str, ...]) -> list[str]:
+    def find(
+        self,
+        patterns: str | Sequence[str],
+        suffixes: tuple[str, ...],
+        sift: Callable[[str, list[str]], list[str]] = lambda pattern, paths: paths,
+    ) -> list[str]:
         """The files meant by names, folders, wildcards and braces, in the order given.
 
-        A folder stands for the files below it whose names end in one of `suffixes`.
+        A folder stands for the files below it whose names end in one of `suffixes`. `sift` picks
+        among the relative paths that a folder or a wildcard gives.
         """
         found = []
         for pattern in [patterns] if isinstance(patterns, str) else patterns:
@@ -160,7 +167,7 @@ class Storage:
                     raise PlanError(
                         f"no {suffixes[0]} file is found at {shown(location)}", "check the path"
                     )
-                found += [locations.join(root, path) for path in paths]
+                found += [locations.join(root, path) for path in sift(location, paths)]
         return found
 
     def _is_folder(self, location: str, suffixes: tuple[str, ...]) -> bool:
@@ -213,12 +220,25 @@ def opening(what: str, location: str) -> Iterator[None]:
     except OSError as error:
         raise PlanError(
             f"{what} {shown(location)} cannot be read: {error.strerror or error}",
-            "check the URL and the credentials" if is_url(location) else "check the path",
+            _remedy(error, location),
         ) from None
+
+
+def _remedy(error: OSError, location: str) -> str:
+    if isinstance(error, StoreDown):
+        return "try again once the store answers"
+    if is_url(location):
+        return "check the URL and the credentials"
+    return "check the path" + ", and end a folder with / before a ::" * ("::" in location)
 
 
 def unreadable(error: OSError) -> OpError:
     """The error of a sample whose file cannot be read. Whoever catches it adds the file."""
+    if isinstance(error, StoreDown):
+        return Outage(
+            f"its store does not serve requests: {error.strerror}",
+            "resume once it does, with fewer workers if it limits their rate",
+        )
     return OpError(
         f"the file cannot be read: {error.strerror or error}",
         "restore the file, or pass on_error='skip' to the loader",

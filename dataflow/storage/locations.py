@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
 from collections.abc import Sequence
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote, urljoin
 
 from dataflow.errors import ArgumentError, ArgumentTypeError, printable
 
@@ -17,6 +18,12 @@ _USER = re.compile(r"(?<=://)(?:[^/:@\[\s]*:(?!\d+(?:[/?]|$))[^@\s]*@)?(?:[^/\s]
 _QUERY = re.compile(r"(://[^?\s]*)\?\S*")
 _BRACES = re.compile(r"\{([^{}]*(?:,|\.\.)[^{}]*)\}")
 _MOST_EXPANDED = 1_000_000
+_MOST_DIGITS = 255  # No file's name is longer.
+_HTTP_PARTS = re.compile(r"([^:]*)(://[^/?#]*)([^?#]*)([^#]*)")
+_JOINT = re.compile(r"::(?![0-9A-Fa-f:.]*\])")  # Not within an IPv6 address.
+# The stores that wrap no other, so that fsspec's chaining means nothing after them.
+_PLAIN_STORE = re.compile(r"(?i)(https?|s3a?|gc?s|az|abfss?|adl|hf|oss|s?ftp|hdfs|file|memory)://")
+_PATTERN_END = re.compile(r"(?i)([}*/]|\.(tar(\.\w+)?|tgz|tbz2|txz|parquet|parq|pq))$")
 
 
 class Url(str):
@@ -47,6 +54,62 @@ def checked_all(what: str, value: Location | Sequence[Location]) -> str | tuple[
     if not value:
         raise ArgumentError(f"{what} is an empty list", "name at least one file")
     return tuple(checked(what, item) for item in value)
+
+
+def checked_patterns(what: str, value: Location | Sequence[Location]) -> str | tuple[str, ...]:
+    """As `checked_all`, where `::` also joins patterns."""
+    if isinstance(value, os.PathLike) and isinstance(path := os.fspath(value), str):
+        value = path
+    if isinstance(value, str):
+        parts = split_joined(value)
+        return checked_all(what, parts if len(parts) > 1 else value)
+    if isinstance(value, list | tuple):
+        value = [p for v in value for p in (split_joined(v) if isinstance(v, str) else [v])]
+    return checked_all(what, value)
+
+
+def split_joined(text: str) -> list[str]:
+    """The patterns that `::` joins, as in WebDataset. It may also be in a chain, or in a name."""
+    first, *others = _JOINT.split(text)
+    parts, last = [first], first
+    for piece in others:
+        if re.fullmatch(r"\w+", last) or (
+            is_url(last) and not _PLAIN_STORE.match(last)
+        ):  # As in simplecache::s3://bucket/a.tar.
+            joins = False
+        elif is_url(piece) or re.fullmatch(r"\w*cache", piece):
+            joins = True
+        else:
+            joins = not split_query(last)[1] and bool(_PATTERN_END.search(last) or piece[:1] == "/")
+        if joins:
+            parts.append(piece)
+        else:
+            parts[-1] += f"::{piece}"
+        last = piece
+    return [part for part in parts if part] or [text]
+
+
+def unchained(url: str) -> str:
+    """The last link of an fsspec chain, which is where the bytes come from."""
+    while not is_http(url) and "::" in url:
+        url = url.partition("::")[2]
+    return url
+
+
+def as_sent(url: str) -> str:
+    """An HTTP URL with only what cannot be sent escaped, so that a signature stays valid."""
+    parts = _HTTP_PARTS.match(re.sub(r"%(?![0-9A-Fa-f]{2})", "%25", url))
+    assert parts is not None
+    scheme, host, path, query = parts.groups()
+    if not host.isascii():
+        import yarl
+
+        host = str(yarl.URL(f"{scheme}{host}"))[len(scheme) :].rstrip("/")
+    if "/./" in path or "/../" in path:
+        path = urljoin("http://host", f"/.{path}").removeprefix("http://host")
+    safe = "%/:@!$&'()*+,;=?"
+    path, query = quote(os.fsencode(path), safe), quote(os.fsencode(query), f"{safe}[]|^{{}}")
+    return f"{scheme.lower()}{host}{path}{query}"
 
 
 def is_url(location: str) -> bool:
@@ -103,19 +166,28 @@ def name(location: str) -> str:
 
 def expand_braces(pattern: str) -> list[str]:
     """`a-{08..10}.{x,y}` as a shell expands it."""
-    found = _BRACES.search(pattern)
-    if found is None:
-        return [pattern]
-    head, tails = pattern[: found.start()], expand_braces(pattern[found.end() :])
-    choices: Sequence[object] = found[1].split(",")
-    width = 0
-    if ends := re.fullmatch(r"(\d+)\.\.(\d+)", found[1]):
-        first, last = int(ends[1]), int(ends[2])
-        choices = range(first, last + 1) if first <= last else range(first, last - 1, -1)
-        if any(len(end) > 1 and end.startswith("0") for end in ends.groups()):
-            width = max(map(len, ends.groups()))
-    elif len(choices) == 1:
-        choices = [found[0]]
-    if len(choices[: _MOST_EXPANDED + 1]) * len(tails) > _MOST_EXPANDED:
-        raise ArgumentError(f"{shown(pattern)} stands for more than {_MOST_EXPANDED:,} files")
-    return [f"{head}{str(choice).zfill(width)}{tail}" for choice in choices for tail in tails]
+    parts: list[list[str]] = []
+    count = 1
+    for number, text in enumerate(_BRACES.split(pattern)):
+        choices = _choices(text, _MOST_EXPANDED // count) if number % 2 else [text]
+        if choices is None:
+            raise ArgumentError(
+                f"{shown(pattern)[:200]} stands for more than {_MOST_EXPANDED:,} files",
+                "check its braces",
+            )
+        parts.append(choices)
+        count *= len(choices)
+    return list(map("".join, itertools.product(*parts)))
+
+
+def _choices(text: str, most: int) -> list[str] | None:
+    """What one pair of braces stands for, or None if that is more than `most` texts."""
+    if not (ends := re.fullmatch(r"(\d+)\.\.(\d+)", text)):
+        listed = text.split(",") if "," in text else [f"{{{text}}}"]
+        return listed if len(listed) <= most else None
+    width = max(map(len, ends.groups()))
+    if width > _MOST_DIGITS or abs((first := int(ends[1])) - (last := int(ends[2]))) >= most:
+        return None
+    padded = any(len(end) > 1 and end.startswith("0") for end in ends.groups())
+    step = 1 if first <= last else -1
+    return [str(number).zfill(width * padded) for number in range(first, last + step, step)]

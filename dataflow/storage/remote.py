@@ -1,4 +1,4 @@
-"""Requests to URLs through fsspec: many at once, retried a few times, and failing without secrets.
+"""Requests to URLs through fsspec: many at once, retried, and failing without secrets.
 
 They run on fsspec's own event loop, so a waiting request holds no thread.
 """
@@ -7,27 +7,29 @@ from __future__ import annotations
 
 import asyncio
 import os
-import random
 import re
-from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
+from collections.abc import Coroutine, Iterator, Mapping
 from concurrent.futures import Future
 from functools import partial
 from typing import Any, TypeVar, cast
 
 from dataflow.errors import PlanError, printable
-from dataflow.storage import locations, remote_listing
+from dataflow.storage import locations, remote_listing, retries
+from dataflow.storage.failures import Failure
 from dataflow.storage.remote_listing import Entry, call
+from dataflow.storage.retries import Attempt, Store
 
 T = TypeVar("T")
 
-ATTEMPTS = 6
-FIRST_PAUSE = 0.1  # Seconds. Each pause is about twice the last.
 _SILENCE = 30  # Seconds without a byte, after which an attempt has failed.
 _CONNECTIONS = 64
 _S3 = ("s3://", "s3a://")
-_TRANSIENT_STATUSES = (408, 425, 429)
-_FINAL = (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError)
-_STAMPS = ("ETag", "etag", "Last-Modified", "LastModified", "last_modified", "updated", "mtime")
+_RETRY_THEMSELVES = ("gs://", "gcs://")  # For half a minute, which no option of gcsfs turns off.
+_FEW_STORES = 8  # More are a list of web addresses, some of whose hosts will never answer.
+_STAMPS = (
+    *("ETag", "etag", "Last-Modified", "LastModified", "last_modified", "updated", "mtime"),
+    *("xet_hash", "blob_id"),  # Hugging Face's.
+)
 
 
 class Remote:
@@ -36,6 +38,7 @@ class Remote:
     def __init__(self, options: Mapping[str, Any]) -> None:
         self._options = options
         self._systems: dict[str, Any] = {}
+        self._stores: dict[str, Store] = {}
         self._connections = asyncio.Semaphore(_CONNECTIONS)
 
     def read(self, url: str, byte_range: tuple[int, int] | None = None) -> Future[bytes]:
@@ -46,12 +49,12 @@ class Remote:
             if byte_range is None:
                 return bytes(await call(system, "cat_file", path))
             start, end = byte_range
-            data = bytes(await call(system, "cat_file", path, start=start, end=end))
+            data = bytes(await _read_range(system, path, start, end))
             if len(data) < end - start:
                 raise OSError(f"{len(data):,} bytes came of {end - start:,}")
             return data
 
-        return _submit(self._retry(url, attempt))
+        return _submit(self._retry(url, attempt, partial(_read_range, system, path, 0, 1)))
 
     def stat(self, url: str) -> Future[tuple[int | None, str]]:
         """The size, and a text that changes with the content, if the server tells them."""
@@ -63,7 +66,7 @@ class Remote:
                 raise IsADirectoryError
             return info.get("size"), next((str(info[k]) for k in _STAMPS if info.get(k)), "")
 
-        return _submit(self._retry(url, attempt))
+        return _submit(self._retry(url, attempt, partial(_read_range, system, path, 0, 1)))
 
     def entries(self, url: str) -> Future[list[Entry]]:
         """Everything in a folder. Each page of a long listing has its own attempts."""
@@ -81,41 +84,42 @@ class Remote:
             following = None
             while following not in seen:
                 seen.add(following)
-                entries, following = await self._retry(url, partial(page, following))
+                attempt = partial(page, following)
+                entries, following = await self._retry(url, attempt, attempt)
                 found += entries
             return list(dict.fromkeys(found))
 
         return _submit(every_page())
 
-    async def _retry(self, url: str, attempt: Callable[[], Awaitable[T]]) -> T:
-        for tries in range(1, ATTEMPTS + 1):
-            try:
-                async with self._connections:
-                    return await attempt()
-            except Exception as error:
-                kind, reason, transient = _classify_error(error)
-            if not transient or tries == ATTEMPTS:
-                break
-            await asyncio.sleep(FIRST_PAUSE * 2**tries * _JITTER.uniform(0.25, 0.75))
-        # Raised out here, since the library's exception holds the URL and the headers.
-        raise kind(0, self._scrub(url, reason) + f" ({tries} attempts)" * (tries > 1))
+    async def _retry(self, url: str, attempt: Attempt[T], probe: Attempt[object]) -> T:
+        host = _host(locations.unchained(url))
+        if host not in self._stores:
+            attempts = 1 if host.startswith(_RETRY_THEMSELVES) else retries.ATTEMPTS
+            self._stores[host] = Store(locations.shown(host), self._connections, attempts)
+        patient = len(self._stores) <= _FEW_STORES
+        result = await self._stores[host].request(url, attempt, probe, patient)
+        if isinstance(result, Failure):  # The library's exception holds the URL and the headers.
+            raise result.kind(0, self._scrub(url, result.reason))
+        return result[0]
 
     def _resolve(self, url: str) -> tuple[Any, str]:
         """The file system for a URL, and the path within it."""
         import fsspec
 
-        if locations.is_http(url):
-            url = re.sub("^[^:]*", lambda scheme: scheme[0].lower(), url)
-        host = "/".join(url.split("/", 3)[:3])
+        host = _host(url)
         try:
             if "::" in url and not locations.is_http(url):
-                return cast(tuple[Any, str], fsspec.core.url_to_fs(url, **self._options))
+                return _resolve_chain(url, self._options)
             if host not in self._systems:
                 options = _with_defaults(url, self._options)
-                self._systems[host] = fsspec.core.url_to_fs(url, **options)[0]
+                if locations.is_http(url):
+                    self._systems[host] = fsspec.filesystem("http", **options)
+                else:
+                    self._systems[host] = fsspec.core.url_to_fs(url, **options)[0]
                 if url.startswith(_S3):
                     self._systems[host].retries = 1
-            return self._systems[host], fsspec.core.strip_protocol(url)
+            path = locations.as_sent if locations.is_http(url) else fsspec.core.strip_protocol
+            return self._systems[host], path(url)
         except Exception as error:
             reason = self._scrub(url, str(error))
             remedy = "check the URL and storage_options"
@@ -134,7 +138,6 @@ class Remote:
         return printable(text[:500])
 
 
-_JITTER = random.SystemRandom()  # Leaves the global generator's state to the user.
 _PACKAGES = {"s3": "s3fs", "gs": "gcsfs", "gc": "gcsfs", "az": "adlfs", "hf": "huggingface_hub"}
 
 
@@ -144,17 +147,41 @@ def _submit(work: Coroutine[Any, Any, T]) -> Future[T]:
     return asyncio.run_coroutine_threadsafe(work, get_loop())
 
 
+def _host(url: str) -> str:
+    return "/".join(url.split("/", 3)[:3])
+
+
+async def _read_range(system: Any, path: str, start: int, end: int) -> Any:
+    # Hugging Face's files have a cache that fetches 5 MiB beyond the range. Other stores refuse
+    # the option.
+    exact = {"cache_type": "none"} if system.protocol == "hf" else {}
+    return await call(system, "cat_file", path, start=start, end=end, **exact)
+
+
+def _resolve_chain(url: str, options: Mapping[str, Any]) -> tuple[Any, str]:
+    """For a URL such as simplecache::https://host/a, whose options are given by protocol."""
+    import fsspec
+
+    if locations.is_http(last := locations.unchained(url)):
+        protocol = last.partition(":")[0].lower()
+        options = {**options, protocol: _with_defaults(last, options.get(protocol, {}))}
+        url = url.removesuffix(last) + locations.as_sent(last)
+    return cast(tuple[Any, str], fsspec.core.url_to_fs(url, **options))
+
+
 def _with_defaults(url: str, options: Mapping[str, Any]) -> dict[str, Any]:
     """The user's options, then fsspec's configuration, then defaults for many small requests."""
     import fsspec
 
-    protocol = url.partition(":")[0]
+    protocol = url.partition(":")[0].lower()
     merged = {**fsspec.config.conf.get(protocol, {}), **options}
     if locations.is_http(url):
         import aiohttp
 
         timeout = aiohttp.ClientTimeout(total=None, sock_connect=_SILENCE, sock_read=_SILENCE)
         client = {"timeout": timeout, "trust_env": "_proxy" in " ".join(os.environ).lower()}
+        client["requote_redirect_url"] = False  # A signature covers the URL as it is spelt.
+        merged.setdefault("encoded", True)
         merged["client_kwargs"] = {**client, **merged.get("client_kwargs", {})}
     elif url.startswith(_S3):
         # Left alone, the libraries' retries multiply ours, and s3fs asks for each size first.
@@ -162,22 +189,6 @@ def _with_defaults(url: str, options: Mapping[str, Any]) -> dict[str, Any]:
         merged["config_kwargs"] = {**config, **merged.get("config_kwargs", {})}
         merged.setdefault("max_concurrency", 1)
     return merged
-
-
-def _classify_error(error: BaseException) -> tuple[type[OSError], str, bool]:
-    """The kind of a failure, its cause in words, and whether another attempt may succeed."""
-    cause = error.__cause__
-    if isinstance(error, FileNotFoundError) and type(cause).__module__.startswith("aiohttp"):
-        error = cause or error  # fsspec calls any failure to get a size "not found".
-    status = getattr(error, "status", None)
-    if isinstance(error, FileNotFoundError) or status == 404:
-        return FileNotFoundError, "it does not exist", False
-    if isinstance(error, IsADirectoryError):
-        return IsADirectoryError, "it is a folder", False
-    if isinstance(status, int) and status >= 400 and type(error).__name__ == "ClientResponseError":
-        return OSError, f"HTTP status {status}", status >= 500 or status in _TRANSIENT_STATUSES
-    final = isinstance(error, (*_FINAL, TypeError, ValueError)) or "Credential" in repr(type(error))
-    return OSError, f"{type(error).__name__}: {error}".removesuffix(": "), not final
 
 
 def _texts(options: object) -> Iterator[str]:

@@ -7,6 +7,8 @@ from html.parser import HTMLParser
 from typing import Any
 from urllib.parse import unquote, urljoin, urlsplit
 
+from dataflow.storage import locations
+
 Entry = tuple[str, bool]  # A name, and whether it is a folder's.
 Page = tuple[list[Entry], str | None]  # With the token or URL of the next page, if any.
 
@@ -78,7 +80,7 @@ class _Links(HTMLParser):
 async def index_page(system: Any, folder: str, following: str | None) -> Page:
     """One page of an HTML index. Links that lead anywhere but into `folder` are ignored."""
     url = following or folder
-    page = await call(system, "cat_file", url)
+    page = await call(system, "cat_file", locations.as_sent(url))
     parser = _Links()
     parser.feed(page.decode(errors="surrogateescape"))
     home = urlsplit(folder)

@@ -14,7 +14,7 @@ import pytest
 
 import dataflow as df
 from dataflow.errors import PlanError
-from dataflow.storage import locations, remote, remote_listing
+from dataflow.storage import locations, remote_listing, retries
 from tests.support.servers import FileServer, Relay
 from tests.support.stored import blob, labels, numbered, write_parquet, write_tar
 
@@ -24,7 +24,7 @@ NAMES = ["a/0.jpg", "a/1 #%20?.jpg", "a/deep/2.JPG", "b é/3.png", "b é/4+.jpg"
 
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
-    monkeypatch.setattr(remote, "FIRST_PAUSE", 0.001)
+    monkeypatch.setattr(retries, "FIRST_PAUSE", 0.001)
 
 
 @pytest.fixture(scope="module")
@@ -207,7 +207,7 @@ def test_a_failed_block_is_not_fetched_again_for_each_of_its_rows(root):
         server.requests.clear()
         server.faults = lambda path: 503 if path.endswith("1.tar") else None
         assert labels(batches(dataset, on_error="skip")) == list(range(20))
-    assert server.requests.count("/stored/1.tar") == remote.ATTEMPTS
+    assert server.requests.count("/stored/1.tar") == retries.ATTEMPTS
 
 
 def test_a_file_system_that_is_not_asynchronous_works(root, tmp_path):

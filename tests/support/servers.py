@@ -3,6 +3,7 @@
 import contextlib
 import html
 import http.client
+import json
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -27,7 +28,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.close_connection = fault in ("drop", "cut")
         if fault == "drop":
             return
-        status, headers, body = (fault, {}, b"") if isinstance(fault, int) else server.answer(self)
+        fault = (fault, {}, b"") if isinstance(fault, int) else fault
+        status, headers, body = fault if isinstance(fault, tuple) else server.answer(self)
         if fault == "short" and status == 206:  # Well formed, but not all that was asked for.
             body = body[: len(body) // 2]
         self.send_response(status)
@@ -48,7 +50,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class _Server(ThreadingHTTPServer):
-    """`faults` maps a request's path to None, a status, "drop", "cut" or "short"."""
+    """`faults` maps a request's path to None, a status, a whole reply, "drop", "cut" or "short"."""
 
     request_queue_size = 256
 
@@ -104,6 +106,24 @@ class FileServer(_Server):
                 file.seek(start)
                 return 206, headers, file.read(last + 1 - start)
         return 200, headers, path.read_bytes()
+
+
+class Hub(FileServer):
+    """Serves a flat folder as the Hugging Face dataset `me/data`."""
+
+    def answer(self, request):
+        path = urlsplit(request.path).path
+        if "/resolve/main/" in path:
+            request.path = path.partition("/resolve/main")[2]
+            return super().answer(request)
+        reply = {"id": "me/data"}
+        if "/tree/" in path:
+            found = [(file.name, file.stat()) for file in sorted(self.folder.iterdir())]
+            reply = [
+                {"type": "file", "path": name, "size": stat.st_size, "oid": str(stat.st_mtime_ns)}
+                for name, stat in found
+            ]
+        return 200, {"Content-Type": "application/json"}, json.dumps(reply).encode()
 
 
 class Relay(_Server):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import time
 import zlib
@@ -132,7 +133,7 @@ class BlockReader(SourceReader):
         """`epoch` is given for rows that come in no order, whose blocks may be read too often."""
         when, failure = state.failures.get(number, (0.0, None))
         if failure is not None and time.monotonic() < when + _FAILURE_LASTS:
-            raise OpError(*failure)
+            raise copy.copy(failure)
         rows = self.stored.rows_of(number)
         if epoch is not None and not state.warned and state.is_reloaded_often(epoch, number):
             state.warned = True
@@ -150,7 +151,7 @@ class BlockReader(SourceReader):
                 raise changed()
         except (OSError, OpError) as cause:
             error = unreadable(cause) if isinstance(cause, OSError) else cause
-            state.failures[number] = time.monotonic(), (error.reason, error.remedy)
+            state.failures[number] = time.monotonic(), copy.copy(error)  # Without its frames.
             raise error from None
 
 
@@ -170,7 +171,7 @@ class _State:
     def __init__(self, handle: Handle | None, sizes: Indices, threads: int) -> None:
         self.process = os.getpid()
         self.fetcher = Fetcher(threads)
-        self.failures: dict[int, tuple[float, tuple[str, str | None] | None]] = {}
+        self.failures: dict[int, tuple[float, OpError | None]] = {}
         self.warned = False
         self._sizes = sizes
         self._memories: dict[Columns, BlockMemory] = {}
