@@ -128,8 +128,25 @@ def _other(dataset, number):
     return dataset.rename({name: f"{name}{number}" for name in ("image", "label", "id")})
 
 
+def since_0_2(root):
+    """The steps that release 0.1.0 lacks."""
+    datasets = {}
+    for kind, source in sources(root).items():
+        rows, grow = source.map(crop()), ops.ByEpoch({0: crop(), 1: ops.Resize((6, 6))})
+        steps = {
+            "subset": rows[::-1].with_index().shuffle(lanes=2).batch(2),
+            "kfold": rows.kfold(3, stratify="label")[1][0].batch(2),
+            "uniform sample": rows.sample(length=9).batch(2),
+            "per_class": rows.batch(2, per_class=1),
+            "sampler": rows.batch(sampler=[[4, 1], [0], [2, 2, 3], [5]]),
+            "by epoch": source.map(grow).batch(4),
+        }
+        datasets |= {f"{name}, {kind}": Pipeline(step, {}) for name, step in steps.items()}
+    return datasets
+
+
 def pipelines(root):
-    return single(root) | joined(root)
+    return single(root) | joined(root) | (since_0_2(root) if df.__version__ != "0.1.0" else {})
 
 
 def cached_on_disk(folder):
