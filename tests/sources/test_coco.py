@@ -124,9 +124,16 @@ def test_it_reads_from_a_server(coco, tmp_path):
     ("change", "words"),
     [
         (lambda c: c.pop("images"), "lists no images"),
-        (lambda c: c["images"][0].pop("width"), "image 9: it has no 'width'"),
+        (lambda c: c["images"][0].update(width=10**9), "image 9: .* more than 1,073,741,824"),
+        (lambda c: c.update(Images=c.pop("images")), "has the key 'Images'\nTo fix: rename"),
+        (lambda c: c.update(catagories=c.pop("categories")), "has the key 'catagories'"),
+        (lambda c: c.update(annotations=[7]), "'annotations' is not a list of objects"),
+        (lambda c: c.update(annotations=[{"image_id": 9, "caption": "a"}]), "number 1.*captions"),
+        (lambda c: c.update(annotations=[{"image_id": 9, "category_id": 1}]), "has a 'bbox'"),
+        (lambda c: c["categories"][1].update(id="dog"), "such as 'dog'"),
+        (lambda c: c["annotations"][0].update(keypoints=[0] * 200_001), "more than 65,536"),
         (lambda c: c["images"][0].update(id=4), "two images of id 4"),
-        (lambda c: c["annotations"][1].pop("bbox"), "annotation 1: it has no 'bbox'"),
+        (lambda c: c["annotations"][1]["bbox"].append(0.5), "annotation 1: .*rotation"),
         (lambda c: c["annotations"][2].update(category_id=7), "annotation 2: its category 7"),
         (lambda c: c["annotations"][0].update(keypoints=[1, 2]), "annotation 0"),
     ],
@@ -137,7 +144,7 @@ def test_a_faulty_file_is_refused(coco, change, words):
 
 
 @pytest.mark.parametrize(
-    "shape", [[[0, 0, 1e12, 5, 3, 3]], [[1, 2, 3]], {"size": [40, 60], "counts": [5, 10**12]}]
+    "shape", [[[0, 0, 1e12, 5, 3, 3]], [[1, "x"]], {"size": [40, 60], "counts": [5, 10**12]}]
 )
 def test_a_faulty_segmentation_is_its_samples_error(coco, shape):
     dataset = coco(lambda content: content["annotations"][1].update(segmentation=shape))
@@ -146,7 +153,7 @@ def test_a_faulty_segmentation_is_its_samples_error(coco, shape):
 
 
 def test_annotations_of_unlisted_images_are_left_out_with_a_warning(coco):
-    with pytest.warns(df.DataflowWarning, match="such as the image 5"):
+    with pytest.warns(df.DataflowWarning, match="such as annotation 1 of the image 5"):
         row = coco(lambda content: content["annotations"][1].update(image_id=5))[1]
     assert row["area"].tolist() == [80, 82]
 

@@ -2,176 +2,119 @@
 
 from __future__ import annotations
 
-import json
-import pickle
-from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from collections import Counter
+from typing import Any
 
 import numpy as np
 
 from dataflow.core.arrays import Array
 from dataflow.errors import PlanError, warn
-from dataflow.sources.common.classes import names_by_label
+from dataflow.sources.coco.annotations import Annotations
+from dataflow.sources.coco.boxes import check_convention
+from dataflow.sources.coco.categories import Categories, Numbering
+from dataflow.sources.coco.document import FORMAT, Document, Entry, plain_id
+from dataflow.sources.coco.keypoints import MOST_POINTS, swapped_pairs
 from dataflow.sources.common.listed_files import normalize_path
-from dataflow.sources.common.packed_strings import Strings
+from dataflow.sources.common.packed_strings import Strings, digest
 
-T = TypeVar("T")
-
-_MOST_CLASSES = 1_000_000
-_MOST_PIXELS = 1 << 30
-_FORMAT = "use a file in COCO's format for object detection or keypoints"
+MOST_PIXELS = 1 << 30
 
 
 class CocoIndex:
-    """Images are sorted by id, and image `i` has the objects `ends[i]` to `ends[i + 1]`."""
+    """Images are sorted by id, and image `i` has the objects `ends[i]` to `ends[i + 1]`.
+
+    `sizes` is 0 where the file gives none. `shapes` and `points` are as in `Annotations`.
+    """
 
     def __init__(
-        self, file: str, text: str, classes: Mapping[str, int] | None, masks: bool, points: bool
+        self, document: Document, classes: Numbering | None, masks: bool, keypoints: bool
     ) -> None:
-        self.file = file
-        images, annotations, categories = self._lists(text)
-        self._read_images(images)
-        annotations = self._by_image(annotations)
-        labels = self._read_categories(categories, classes)
-        self.objects = self._read_objects(annotations, labels)
-        self.shapes: Strings | None = None
-        if masks and any(one.get("segmentation") for one in annotations):
-            self.shapes = Strings(pickle.dumps(one.get("segmentation")) for one in annotations)
+        self.file = document.file
+        self._read_images(document)
+        categories = Categories(document, classes)
+        self.classes = categories.classes
+        found = Annotations(document, self.ids.tolist(), categories, masks, keypoints)
+        order = self._keep_objects(found.table)
+        del found.table  # Memory peaks as the shapes are copied out of the file.
+        self.shapes = None if found.shapes is None else _packed(found.shapes, order)
+        self.points = None if found.points is None else _packed(found.points, order)
         self.pairs: list[tuple[int, int]] = []
-        if points:
-            self._read_keypoints(annotations, categories)
+        self.point_count = 0
+        if found.points is not None:
+            self._read_skeletons(categories, max(map(len, found.points), default=0) // 12)
 
-    def _lists(self, text: str) -> list[list[dict[str, Any]]]:
-        try:
-            content = json.loads(text)
-        except (ValueError, RecursionError) as error:
-            raise PlanError(f"{self.file} is not JSON: {error}", _FORMAT) from None
-        if not isinstance(content, dict) or not content.get("images"):
-            raise PlanError(f"{self.file} lists no images", _FORMAT)
-        lists = {name: content.get(name) or [] for name in ("images", "annotations", "categories")}
-        for name, entries in lists.items():
-            if not isinstance(entries, list) or not all(isinstance(e, dict) for e in entries):
-                raise PlanError(f"{self.file}: {name!r} is not a list of objects", _FORMAT)
-        return list(lists.values())
+    def keypoints(self, start: int, stop: int) -> Array:
+        """Those of some objects, padded with zeros to the file's longest list."""
+        assert self.points is not None
+        stack = np.zeros((stop - start, self.point_count, 3), np.float32)
+        for number, padded in enumerate(stack, start):
+            points = np.frombuffer(self.points[number], np.float32).reshape(-1, 3)
+            padded[: len(points)] = points
+        return stack
 
-    def _each(self, what: str, entries: list[Any], read: Callable[[Any], T]) -> list[T]:
-        """`read(entry)` for each entry. An error names the entry that failed."""
-        found: list[T] = []
-        try:
-            for entry in entries:
-                found.append(read(entry))
-        except (KeyError, TypeError, ValueError, OverflowError) as error:
-            reason = f"it has no {error}" if isinstance(error, KeyError) else str(error)
-            number = entries[len(found)].get("id")
-            raise PlanError(f"{self.file}, {what} {number!r}: {reason}", _FORMAT) from None
-        return found
-
-    def _read_images(self, images: list[dict[str, Any]]) -> None:
-        def read(image: dict[str, Any]) -> tuple[Any, str, int, int]:
-            height, width = int(image["height"]), int(image["width"])
-            if min(height, width) < 1 or height * width > _MOST_PIXELS:
-                raise ValueError(f"its height and width cannot be {height} and {width}")
-            # LVIS gives only the address, which ends in the folder and the name.
-            name = image.get("file_name") or "/".join(image.get("coco_url", "").split("/")[-2:])
-            if not name or not isinstance(name, str):
-                raise KeyError("file_name")
-            return _id(image["id"]), name, height, width
-
-        found = self._each("image", images, read)
+    def _read_images(self, document: Document) -> None:
+        found: list[tuple[Any, bytes, int, int]] = []
+        document.each("images", lambda image: found.append(_read_image(image)))
         whole = all(type(one[0]) is int and abs(one[0]) < 1 << 63 for one in found)
         found.sort(key=lambda one: one[0] if whole else str(one[0]))
         self.ids = np.array([one[0] if whole else str(one[0]) for one in found])
         if (twice := self.ids[1:][self.ids[1:] == self.ids[:-1]]).size:
             raise PlanError(f"{self.file} has two images of id {twice[0]}", "give each its own id")
-        self.paths = Strings(normalize_path(one[1]) for one in found)
-        self.urls = any("://" in one[1] for one in found)
+        self.paths = Strings(one[1] for one in found)
+        self.urls = any(b"://" in one[1] for one in found)
         self.sizes = np.array([one[2:] for one in found], np.int64)
+        if repeated := [name for name, n in Counter(one[1] for one in found).items() if n > 1]:
+            warn(
+                f"{self.file} lists files under more than one id ({len(repeated):,}, such as "
+                f"{repeated[0].decode(errors='replace')!r}). Each id is a row, with only its own "
+                "annotations."
+            )
 
-    def _by_image(self, annotations: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        """The annotations, sorted by their image. Sets `ends`."""
-        indices = {str(image_id): index for index, image_id in enumerate(self.ids.tolist())}
-        named = self._each("annotation", annotations, lambda one: str(_id(one["image_id"])))
-        owners = np.array([indices.get(name, -1) for name in named], np.int64)
+    def _keep_objects(self, table: Array) -> Array:
+        """Sets `objects`, `ends` and `digest`. Gives the rows of `table` that they stand for."""
+        owners, images = table[:, 0].astype(np.int64), np.arange(len(self.ids) + 1)
         order = np.argsort(owners, kind="stable")
-        ends = np.searchsorted(owners[order], np.arange(len(indices) + 1))
-        if ends[0]:
-            warn(
-                f"{self.file} has annotations of images that it does not list ({ends[0]}), "
-                f"such as the image {annotations[order[0]]['image_id']!r}. They are left out."
-            )
-        self.ends = ends - ends[0]
-        return [annotations[number] for number in order[ends[0] :].tolist()]
+        # Objects without a place count here, since saved states hold this digest.
+        listed = np.searchsorted(owners[order], images), table[order, 5]
+        self.digest = digest(*(numbers.astype("<i8") for numbers in listed))
+        order = order.compress(~np.isnan(table[order, 1]))
+        self.ends = np.searchsorted(owners[order], images)
+        with np.errstate(over="ignore", invalid="ignore"):
+            self.objects = {
+                "boxes": table[:, 1:5].astype(np.float32)[order],
+                "labels": table[order, 5].astype(np.int64),
+                "area": table[order, 6].astype(np.float32),
+                "iscrowd": table[order, 7].astype(np.int64),
+            }
+        check_convention(self.file, self.objects["boxes"], self.sizes[owners[order]])
+        return order
 
-    def _read_categories(
-        self, categories: list[dict[str, Any]], classes: Mapping[str, int] | None
-    ) -> dict[int, int]:
-        """Sets `classes`, and gives the label of each category's id."""
-        names = dict(self._each("category", categories, lambda c: (int(c["id"]), str(c["name"]))))
-        if classes is not None:
-            self.classes = names_by_label(classes)
-            return {number: classes[name] for number, name in names.items() if name in classes}
-        if not all(0 <= number < _MOST_CLASSES for number in names):
-            raise PlanError(
-                f"{self.file} has category ids outside 0 to {_MOST_CLASSES:,}",
-                "number the categories by listing their names as `classes`",
-            )
-        self.classes = [names.get(n, str(n)) for n in range(max(names, default=-1) + 1)]
-        return {number: number for number in names}
-
-    def _read_objects(
-        self, annotations: list[dict[str, Any]], labels: dict[int, int]
-    ) -> dict[str, Array]:
-        def read(one: dict[str, Any]) -> tuple[float, ...]:
-            if len(box := one["bbox"]) != 4:
-                raise ValueError("its bbox is not [x, y, width, height]")
-            x, y, width, height = map(float, box)
-            if (label := labels.get(int(one["category_id"]))) is None:
-                raise ValueError(f"its category {one['category_id']} is not among the classes")
-            area = width * height if one.get("area") is None else float(one["area"])
-            return x, y, x + width, y + height, label, area, int(one.get("iscrowd") or 0)
-
-        table = np.array(self._each("annotation", annotations, read), np.float64).reshape(-1, 7)
-        return {
-            "boxes": table[:, :4].astype(np.float32),
-            "labels": table[:, 4].astype(np.int64),
-            "area": table[:, 5].astype(np.float32),
-            "iscrowd": table[:, 6].astype(np.int64),
-        }
-
-    def _read_keypoints(
-        self, annotations: list[dict[str, Any]], categories: list[dict[str, Any]]
-    ) -> None:
-        def read(one: dict[str, Any]) -> Array:
-            return np.array(one.get("keypoints") or (), np.float32).reshape(-1, 3)
-
-        skeletons = self._each("category", categories, lambda c: tuple(c.get("keypoints") or ()))
-        if not any(skeletons) and not any(one.get("keypoints") for one in annotations):
-            return
-        found = self._each("annotation", annotations, read)
-        count = max(map(len, [*skeletons, *found]))
-        self.objects["keypoints"] = stack = np.zeros((len(found), count, 3), np.float32)
-        for padded, points in zip(stack, found, strict=True):
-            padded[: len(points)] = points
-        pairs = {tuple(_mirrored(names)) for names in skeletons if names}
-        if len(pairs) > 1:
-            warn(
-                f"The categories of {self.file} have different keypoints, so a flip will not "
-                "swap left and right ones. State the pairs with .roles()."
-            )
-        self.pairs = list(pairs.pop()) if len(pairs) == 1 else []
+    def _read_skeletons(self, categories: Categories, longest: int) -> None:
+        self.point_count = max([longest, *map(len, categories.skeletons.values())])
+        if self.point_count > MOST_POINTS:
+            raise PlanError(f"{self.file} names more than {MOST_POINTS:,} keypoints", FORMAT)
+        kept = [names for key, names in categories.skeletons.items() if key in categories.labels]
+        if self.point_count > 1 and (kept or longest):
+            self.pairs = swapped_pairs(self.file, kept)
 
 
-def _id(written: Any) -> Any:
-    """Tools that pass ids through a table of floats write 7 as 7.0."""
-    return int(written) if isinstance(written, float) and written.is_integer() else written
+def _packed(items: list[Any], order: Array) -> Strings:
+    return Strings(map(items.__getitem__, order.data))
 
 
-def _mirrored(skeleton: tuple[Any, ...]) -> list[tuple[int, int]]:
-    """The pairs of keypoints that a flip swaps: those whose names differ in left and right."""
-    names = [str(name).lower() for name in skeleton]
-    others = [name.replace("left", "right") for name in names]
-    return [
-        (point, names.index(other))
-        for point, other in enumerate(others)
-        if other != names[point] and other in names
-    ]
+def _read_image(image: Entry) -> tuple[Any, bytes, int, int]:
+    height, width = _side(image.height), _side(image.width)
+    if height * width > MOST_PIXELS:
+        raise ValueError(f"it is {height}x{width}, which is more than {MOST_PIXELS:,} pixels")
+    # LVIS gives only the address, which ends in the folder and the name.
+    name = image.file_name or "/".join(str(image.coco_url or "").split("/")[-2:])
+    if not name or not isinstance(name, str):
+        raise KeyError("file_name")
+    sides = (height, width) if height and width else (0, 0)
+    return plain_id(image.needed("id")), normalize_path(name), *sides
+
+
+def _side(written: Any) -> int:
+    """0 for what converters write when they never opened the picture."""
+    side = float(written or 0)
+    return int(side) if side >= 1 else 0

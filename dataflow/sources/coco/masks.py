@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -17,20 +18,47 @@ def draw(segmentation: Any, mask: Array) -> None:
     if isinstance(segmentation, dict):
         if tuple(segmentation["size"]) != mask.shape:
             raise ValueError(f"its size is {segmentation['size']}, not {list(mask.shape)}")
-        counts = segmentation["counts"]
-        runs = np.array(_unpack_runs(counts) if isinstance(counts, str) else counts, np.int64)
-        if runs.ndim != 1 or (runs < 0).any() or sum(runs.tolist()) != mask.size:
-            raise ValueError("its runs do not add up to the image")
-        _fill(mask, runs)
+        _fill(mask, _runs(segmentation, mask.size))
         return
-    bare = segmentation and not isinstance(segmentation[0], list)
-    for polygon in [segmentation] if bare else segmentation or ():
-        points = np.array(polygon, np.float64).reshape(-1, 2)
+    for points in _polygons(segmentation):
         columns, rows = _crossings(points, *mask.shape)
         if len(columns):
             part = mask[:, columns.min() : columns.max() + 1]
             edges = np.sort((columns - columns.min()) * len(mask) + rows)
             _fill(part, np.diff(edges, prepend=0, append=part.size))
+
+
+def extreme_points(segmentation: Any) -> Array:
+    """Rows of x and y, whose bounds are the object's."""
+    if not isinstance(segmentation, dict):
+        return np.concatenate([np.empty((0, 2)), *_polygons(segmentation)])
+    height, width = map(int, segmentation["size"])
+    runs = _runs(segmentation, height * width)
+    ends, lengths = np.cumsum(runs)[1::2], runs[1::2]
+    ends, lengths = ends[lengths > 0], lengths[lengths > 0]
+    (left, top), (right, bottom) = np.divmod(ends - lengths, height), np.divmod(ends - 1, height)
+    wraps = left < right  # Such a run ends one column and starts another.
+    top, bottom = np.where(wraps, 0, top), np.where(wraps, height - 1, bottom)
+    return np.column_stack([np.append(left, right + 1), np.append(top, bottom + 1)])
+
+
+def _runs(segmentation: dict[str, Any], pixels: int) -> Array:
+    counts = segmentation["counts"]
+    runs = np.array(_unpack_runs(counts) if isinstance(counts, str) else counts, np.int64)
+    if runs.ndim != 1 or (runs < 0).any() or sum(runs.tolist()) != pixels:
+        raise ValueError("its runs do not add up to the image")
+    return runs
+
+
+def _polygons(segmentation: Any) -> Iterator[Array]:
+    """Each as rows of x and y. A single one may lack its list, and come as numbers or as pairs."""
+    if not segmentation:
+        return
+    bare = not isinstance(segmentation[0], list)
+    pairs = not bare and all(len(p) == 2 and not isinstance(p[0], list) for p in segmentation)
+    for polygon in [segmentation] if bare or pairs else segmentation:
+        numbers = np.array(polygon, np.float64).ravel()
+        yield numbers[: len(numbers) // 2 * 2].reshape(-1, 2)  # pycocotools drops an odd one too.
 
 
 def _fill(mask: Array, runs: Array) -> None:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import pickle
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,22 +13,23 @@ from dataflow.core.rows import Row
 from dataflow.core.spec import ENCODED_IMAGE, RowSpec, Spec
 from dataflow.dataset import Dataset
 from dataflow.errors import OpError
+from dataflow.kernels.decode.open_image import open_image
 from dataflow.ops.arguments import checked, optional
 from dataflow.plan.reader import Request
 from dataflow.plan.source import SourceArgs
 from dataflow.plan.steps.roles import with_role
 from dataflow.sources.coco import masks as coco_masks
-from dataflow.sources.coco.index import CocoIndex
+from dataflow.sources.coco.document import Document, loads
+from dataflow.sources.coco.index import MOST_PIXELS, CocoIndex
 from dataflow.sources.common import classes as class_lists
 from dataflow.sources.common.file_source import file_source
 from dataflow.sources.common.listed_files import ListedFilesReader
-from dataflow.sources.common.packed_strings import digest
 from dataflow.storage import locations
 from dataflow.storage.files import Options, Storage
 from dataflow.storage.locations import Location
 from dataflow.storage.text_encoding import check_encoding
 
-_ROLES = {"boxes": "boxes:xyxy", "keypoints": "keypoints of boxes"}
+_MOST_MASK_BYTES = 1 << 36
 
 
 class Coco(Dataset):
@@ -45,8 +45,8 @@ class Coco(Dataset):
         annotations: The JSON file, in the format for object detection or keypoints.
         masks: Whether to give `masks`. They are drawn for each sample, which takes time.
         keypoints: Whether to give `keypoints`.
-        classes: What numbers the categories by name, as in `ImageFolder`. None keeps the
-            category ids, gaps included.
+        classes: What numbers the categories by name, as in `ImageFolder`. Objects of other
+            categories are left out. None keeps the category ids, gaps included.
         with_path: Whether to add the column `path`, with each image's location.
         workers: The most reads that may run at once, which limits the loader's pool. 0 sets
             no limit.
@@ -78,7 +78,19 @@ class Coco(Dataset):
         storage_options: Options | None = None,
         encoding: str | None = None,
     ) -> None:
-        super().__init__(file_source(_CocoArgs, locals()))
+        repeats = _repeats_names(classes)
+        source = file_source(_CocoArgs, {**locals(), "classes": None if repeats else classes})
+        if repeats:
+            args = replace(
+                cast(_CocoArgs, source.args), classes=tuple(map(str, cast(Any, classes)))
+            )
+            source = replace(source, args=args)
+        super().__init__(source)
+
+
+def _repeats_names(classes: Any) -> bool:
+    """Other sources refuse such a list, but categories may share a name, and so may `classes`."""
+    return isinstance(classes, list | tuple) and len(set(map(str, classes))) < len(classes)
 
 
 @dataclass(frozen=True)
@@ -99,9 +111,10 @@ class _CocoArgs(SourceArgs):
         columns = {"image": ENCODED_IMAGE}
         for name, values in index.objects.items():
             spec = Spec.array(values.dtype, (None, *values.shape[1:]))
-            columns[name] = with_role(spec, _ROLES.get(name, "per_box of boxes"))
-        if "keypoints" in columns:
-            columns["keypoints"] = replace(columns["keypoints"], pairs=tuple(index.pairs))
+            columns[name] = with_role(spec, "boxes:xyxy" if name == "boxes" else "per_box of boxes")
+        if index.points is not None:
+            spec = with_role(Spec.array("f4", (None, index.point_count, 3)), "keypoints of boxes")
+            columns["keypoints"] = replace(spec, pairs=tuple(index.pairs))
         if index.shapes is not None:
             columns["masks"] = with_role(Spec.array(np.uint8, [None] * 3), "instances of boxes")
         columns["image_id"] = Spec(kind="text") if index.ids.dtype.kind == "U" else Spec.array("i8")
@@ -111,9 +124,15 @@ class _CocoArgs(SourceArgs):
     def open(self) -> _CocoReader:
         storage = Storage(self.storage_options)
         file = locations.shown(self.annotations)
-        text = storage.read_text("the annotation file", self.annotations, self.encoding)
-        classes = class_lists.labels_by_name(self.classes, storage, self.encoding)
-        index = CocoIndex(file, text, classes, self.masks, self.keypoints)
+        document = Document(
+            file, storage.read_needed("the annotation file", self.annotations), self.encoding
+        )
+        classes = (
+            cast(tuple[str, ...], self.classes)
+            if _repeats_names(self.classes)
+            else class_lists.labels_by_name(self.classes, storage, self.encoding)
+        )
+        index = CocoIndex(document, classes, self.masks, self.keypoints)
         reader = _CocoReader(storage, self.annotations, self.images, index.paths, index.urls)
         reader.index, reader.classes, reader.with_path = index, index.classes, self.with_path
         reader.check_root("give the folder that holds the images as Coco's first argument")
@@ -129,31 +148,51 @@ class _CocoReader(ListedFilesReader):
         return f"image {self.index.ids[index].item()!r}"
 
     def identity(self) -> Any:
-        numbers = (self.index.ends, self.index.objects["labels"])
-        return ["coco", self.paths.digest(), digest(*(n.astype("<i8") for n in numbers))]
+        return ["coco", self.paths.digest(), self.index.digest]
 
-    def image_sizes(self) -> Array:
-        return self.index.sizes
+    def image_sizes(self) -> Array | None:
+        return self.index.sizes if self.index.sizes.all() else None
+
+    def files(self, index: int, columns: frozenset[str] | None) -> list[str]:
+        if columns is not None and columns & {"size", "masks"} and not self.index.sizes[index, 0]:
+            columns |= {"image"}
+        return super().files(index, columns)
 
     def row(self, row: Row, request: Request) -> dict[str, Any]:
         index, number, wanted = self.index, row.index, request.columns
-        start, stop = index.ends[number : number + 2]
-        values = self.read_image(number, wanted)
+        start, stop = index.ends[number : number + 2].tolist()
+        values, size = self.read_image(number, wanted), index.sizes[number].copy()
+        if not size[0] and "image" in values:
+            header = open_image(values["image"], truncated="fill", max_pixels=MOST_PIXELS)
+            size[:] = header.height, header.width
         values.update({name: array[start:stop].copy() for name, array in index.objects.items()})
+        if index.points is not None:
+            values["keypoints"] = index.keypoints(start, stop)
         if index.shapes is not None and (wanted is None or "masks" in wanted):
-            values["masks"] = np.zeros((stop - start, *index.sizes[number]), np.uint8)
-            for offset, mask in enumerate(values["masks"]):
-                try:
-                    coco_masks.draw(pickle.loads(index.shapes[start + offset]), mask)
-                except (KeyError, TypeError, ValueError, OverflowError) as error:
-                    raise OpError(
-                        f"the segmentation of object {offset} of {self.position(number)} in "
-                        f"{index.file} cannot be drawn: {error}",
-                        "correct it, or pass masks=False",
-                    ) from None
+            values["masks"] = self._masks(number, start, stop, *size.tolist())
         image_id = index.ids[number]
         values["image_id"] = str(image_id) if isinstance(image_id, str) else image_id
-        values["size"] = index.sizes[number].copy()
+        values["size"] = size
         if self.with_path:
             values["path"] = row.path
         return values
+
+    def _masks(self, number: int, start: int, stop: int, height: int, width: int) -> Array:
+        assert self.index.shapes is not None
+        where, remedy = f"{self.position(number)} in {self.index.file}", "pass masks=False"
+        if (stop - start) * height * width > _MOST_MASK_BYTES:
+            raise OpError(
+                f"the {stop - start:,} masks of {where} are {height}x{width} each, which is more "
+                f"than {_MOST_MASK_BYTES >> 30} GiB",
+                remedy,
+            )
+        masks = np.zeros((stop - start, height, width), np.uint8)
+        for offset, mask in enumerate(masks):
+            try:
+                coco_masks.draw(loads(self.index.shapes[start + offset]), mask)
+            except (KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
+                raise OpError(
+                    f"the segmentation of object {offset} of {where} cannot be drawn: {error}",
+                    f"correct it, or {remedy}",
+                ) from None
+        return masks
