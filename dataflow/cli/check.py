@@ -142,6 +142,7 @@ def _add_source(found: Survey, source: Source, inspect: Inspect, options: Option
     reader = source.open()
     names = getattr(reader, "classes", None) or []
     counts: Counter[int] = Counter()
+    before = found.samples
     for finding in sorted(_inspect_source(source, inspect, options)):
         path = finding.path or f"sample {finding.index_in_source}"
         found.samples += 1
@@ -150,6 +151,8 @@ def _add_source(found: Survey, source: Source, inspect: Inspect, options: Option
             found.damaged.append({"path": path, "reason": finding.damage})
         elif finding.digest is not None:
             found.files[finding.digest].append(path)
+    if source.sized:  # One finding stands for all the samples that a bad shard fails.
+        found.samples = before + len(reader)
     empty = getattr(reader, "empty_classes", [])
     if counts or empty:
         for label in sorted({*range(len(names)), *counts}):

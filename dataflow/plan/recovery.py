@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -9,13 +10,14 @@ import numpy as np
 
 from dataflow.core.rng import derive
 from dataflow.core.rows import Row
-from dataflow.errors import SampleError
-from dataflow.plan.reader import Reader, Request
-from dataflow.plan.source import source_rows
+from dataflow.errors import OpError, SampleError
+from dataflow.plan.reader import Reader, Request, readers
+from dataflow.plan.source import source_readers, source_rows
 from dataflow.storage.failures import is_outage
 
 _MOST_ATTEMPTS = 100
 _REPLACEMENT_SALT = -1
+_NEAREST = 61  # Rows of a lane between a row and its replacement, which mostly parts their batches.
 
 
 class Skipped(SampleError):
@@ -27,6 +29,10 @@ class Skipped(SampleError):
 
 class BatchError(SampleError):
     """A step killed or stalled its worker on a whole batch. Leaving a sample out is no cure."""
+
+
+class SharedFailure(OpError):
+    """The cause of the errors of all rows that one fault of their file fails. They count once."""
 
 
 def read_rows(reader: Reader, request: Request) -> Iterator[Row]:
@@ -95,10 +101,12 @@ def _read_another(reader: Reader, request: Request, number: int) -> Row:
     start = derive(request.order_key(_REPLACEMENT_SALT), int(single.positions[0]))
     # An iterable has only the task's rows. The spare ones among them are the same in every task.
     sent = request.context.stream_rows
-    choices: list[Sequence[int]] = [[n for n in sent if n < 0], [n for n in sent if n >= 0]]
-    if not sent:
-        choices = [reader.substitutes(single), range(len(reader))]
-    attempts = [n for rows in choices for n in _spread(rows, start)]
+    if sent:
+        spare, own = [n for n in sent if n < 0], [n for n in sent if n >= 0]
+        attempts = _spread(spare, start) + _spread(own, start)
+    else:
+        attempts = _spread(reader.substitutes(single), start) + _nearby(reader, single)
+        attempts += _spread(range(len(reader)), start)
     last: object = "a filter left them out"
     for index in attempts:
         row = next(reader.read(attempt := single.at(np.array([index], np.int64))))
@@ -115,6 +123,20 @@ def _read_another(reader: Reader, request: Request, number: int) -> Row:
         op="replacing a sample",
     )
     return row
+
+
+def _nearby(reader: Reader, single: Request) -> list[int]:
+    """Rows ever further along the same lane, where a source wants replacements from there.
+
+    Their blocks are open already or will be soon, and are the same rank's. Other lanes come last.
+    """
+    if not any(source.replace_nearby for source in source_readers(reader)):
+        return []
+    lanes = math.lcm(*(below.lanes or 1 for below in readers(reader)))
+    index, length, step = int(single.indices[0]), len(reader), _NEAREST * lanes
+    along = [step << n for n in range((length // step).bit_length())]
+    across = range(step + 1, step + min(lanes, _MOST_ATTEMPTS))
+    return [(index + distance) % length for distance in (*along, *across)]
 
 
 def _spread(rows: Sequence[int], start: int) -> list[int]:

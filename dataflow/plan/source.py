@@ -28,6 +28,7 @@ class SourceReader(Reader):
 
     reads_files = False  # Another host may lack them, which Ray's workers check at the start.
     remote = False  # It downloads, and so gains from `prefetch`.
+    replace_nearby = False  # A row from far off would cost a large block; see `recovery.py`.
     classes: list[str] | None = None  # The name of each label.
     label_column: str | None = "label"  # The column that holds those labels.
 

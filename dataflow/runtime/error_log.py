@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataflow.errors import DataflowError, SampleError, warn
+from dataflow.plan.recovery import SharedFailure
 
 _MOST_WARNINGS = 20
 
@@ -32,7 +33,7 @@ def _drop_frames(error: BaseException | None) -> None:
 
 
 class ErrorLog:
-    """Keeps each sample's error once, however many epochs meet it."""
+    """Keeps each sample's error once, however many epochs meet it, and a shard's once for all."""
 
     def __init__(self, limit: int | None) -> None:
         self._limit = limit
@@ -42,7 +43,8 @@ class ErrorLog:
         return list(self._errors.values())
 
     def add(self, error: SampleError) -> None:
-        if (key := (error.path, error.source, error.index)) in self._errors:
+        index = -1 if isinstance(error.cause, SharedFailure) else error.index
+        if (key := (error.path, error.source, index)) in self._errors:
             return
         _drop_frames(error.cause)
         self._errors[key] = error

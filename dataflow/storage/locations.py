@@ -73,9 +73,9 @@ def split_joined(text: str) -> list[str]:
     first, *others = _JOINT.split(text)
     parts, last = [first], first
     for piece in others:
-        if re.fullmatch(r"\w+", last) or (
-            is_url(last) and not _PLAIN_STORE.match(last)
-        ):  # As in simplecache::s3://bucket/a.tar.
+        # The links of a chain are as in simplecache::s3://bucket/a.tar, or zip://a.tar::all.zip.
+        is_word = re.fullmatch(r"\w+", last) and not _PLAIN_STORE.match(parts[-1])
+        if is_word or (is_url(last) and not _PLAIN_STORE.match(last)):
             joins = False
         elif is_url(piece) or re.fullmatch(r"\w*cache", piece):
             joins = True

@@ -128,6 +128,8 @@ def pipelines():
         df.FromIterable(rows).roles(b="boxes:xywh", m="mask:0", k="keypoints:1-2,3-4"),
         df.Parquet(["/a.parquet", "/b-*.parquet"], ["img", "seg"], image="img", masks="seg"),
         df.TarShards("s3://bucket/{00..09}.tar", masks=["seg.png"], with_path=True),
+        df.TarShards("s3://bucket/a/::s3://bucket/b/", counts="sizes.json"),
+        df.TarShards("/data/{0..2}.tar", counts=[5, 0, 2]),
         df.FromArrays(image=np.ones((2, 3, 3), "u1"), name=np.array(["no", "1"]), workers=1),
         folder.repeat_samples(3, keep_length=True).shuffle(lanes=4, window=100),
         folder.batch(2, pad={"image": 0.5}, lists="label", group_by=[0.5, 2]),

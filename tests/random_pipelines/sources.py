@@ -22,6 +22,7 @@ LENGTHS = {
     "parquet": 20,
     "tar": 18,
     "random": 7,
+    "counted": 11,
 }
 LENGTHS |= dict.fromkeys(["manifest", "folder", "files", "coco"], 7)  # These read the same files.
 
@@ -69,13 +70,19 @@ def make_sources(root):
     stored = ids["parquet"]
     table = {"image": [*map(png, stored)], "id": stored, "label": [n % 3 for n in stored]}
     pq.write_table(pa.table(table), root / "rows.parquet", row_group_size=3, compression="zstd")
-    for shard in range(6):
+
+    def write_shard(name, numbers, mode):
         members = [
             (f"{n}.{kind}", data)
-            for n in ids["tar"][shard * 3 :][:3]
+            for n in numbers
             for kind, data in [("png", png(n)), ("cls", b"%d" % (n % 3)), ("json", b"%d" % n)]
         ]
-        write_tar(root / f"{shard}.tar.gz", members, "w:gz")
+        write_tar(root / name, members, mode)
+
+    for shard in range(6):
+        write_shard(f"{shard}.tar.gz", ids["tar"][shard * 3 :][:3], "w:gz")
+    for shard in range(3):
+        write_shard(f"{shard}.tar", ids["counted"][shard * 4 :][:4], "w")
 
     def arrays(name):
         numbers = np.array(ids[name])
@@ -91,6 +98,7 @@ def make_sources(root):
         "manifest": df.Manifest(root / "rows.csv"),
         "parquet": df.Parquet(root / "rows.parquet"),
         "tar": df.TarShards(f"{root}/{{0..5}}.tar.gz").rename(json="id"),
+        "counted": df.TarShards(f"{root}/{{0..2}}.tar", counts=[4, 4, 3]).rename(json="id"),
         "random": by_index("random", df.RandomData(7, {"image": ("uint8", (4, 4, 3))})),
         "folder": by_index("folder", df.ImageFolder(root / "images")),
         "files": by_index("files", df.ImageFiles(root / "images")),

@@ -290,3 +290,78 @@ def test_concat_renumbers_a_class_column_of_any_name(hugging_face, tmp_path):
     second.to_parquet(tmp_path / "d.parquet")
     joined = df.FromSequence(first).concat(df.Parquet(tmp_path / "d.parquet"))
     assert [joined.classes[row["labels"]] for row in rows(joined)] == [*"abbc"]
+
+
+def test_numbers_keep_their_types(tmp_path):
+    kinds = ["bool", "int8", "uint16", "int32", "uint64", "float16", "float32", "float64"]
+    pq.write_table(pa.table({kind: np.ones(1, kind) for kind in kinds}), tmp_path / "a.parquet")
+    assert [str(value.dtype) for value in df.Parquet(tmp_path)[0].values()] == kinds
+
+
+@pytest.mark.filterwarnings("error")
+def test_what_spark_leaves_in_a_folder_is_not_read(tmp_path):
+    for name in ("part-0", "_temporary/0/part-0", "_delta_log/0.checkpoint", "_id=1/part-1"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        write_parquet(tmp_path / f"{name}.parquet", range(3))
+    assert len(df.Parquet(tmp_path)) == len(df.Parquet(tmp_path / "**/*.parquet")) == 6
+    assert len(df.Parquet(tmp_path / "_temporary")) == 3
+    write_parquet(tmp_path / "_old.parquet", range(5))
+    with pytest.warns(df.DataflowWarning, match=r"left out, such as _old\.parquet"):
+        assert len(df.Parquet(tmp_path)) == 6
+    assert len(df.Parquet(tmp_path / "_*.parquet")) == 5
+
+
+@pytest.mark.filterwarnings("ignore:Going past")
+def test_the_folder_of_empty_cells_leaves_the_other_labels_numbers(tmp_path):
+    table = pa.table({"image": [b"a", b"b", b"c"], "label": [1, None, 2], "by": ["x", "x", None]})
+    pq.write_to_dataset(table, tmp_path, partition_cols=["label", "by"])
+    loader = df.Parquet(tmp_path).batch(3).loader(num_workers=0, on_error="skip")
+    (batch,) = loader
+    assert (batch["label"].tolist(), batch["by"]) == ([1, 2], ["x", None])
+    assert "'label' is empty" in loader.errors[0].reason
+
+
+@pytest.mark.parametrize("codec", ["none", "snappy", "zstd"])
+def test_the_sums_of_pages_are_checked(tmp_path, codec):
+    path, images = tmp_path / "a.parquet", [blob(n) for n in range(16)]
+    options = {"compression": codec, "write_page_checksum": True, "write_statistics": False}
+    pq.write_table(pa.table({"image": images}), path, row_group_size=2, **options)
+    data, metadata = path.read_bytes(), pq.read_metadata(path)
+    for group in range(8 * (codec != "zstd")):
+        assert page_headers.find(lambda size, at: data[at : at + size], metadata, group, "image")
+    at = data.index(images[5][1000:1020])
+    path.write_bytes(data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :])
+    assert df.Parquet(path)[3]["image"] == images[3]
+    with pytest.raises(df.SampleError, match="row group 2 is damaged"):
+        df.Parquet(path)[5]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ["{}-00000-of-00001", "{}/0000", "cifar_{}"])
+def test_splits_that_lie_side_by_side_are_warned_of(tmp_path, name):
+    for split, count in [("train", 6), ("test", 2)]:
+        (path := tmp_path / f"{name.format(split)}.parquet").parent.mkdir(exist_ok=True)
+        write_parquet(path, range(count))
+    with pytest.warns(df.DataflowWarning, match=r"several splits \(test, train\)") as said:
+        assert len(df.Parquet(tmp_path)) == 8
+    advised = str(said[0].message).split("'")[1]
+    assert len(df.Parquet(tmp_path / advised)) == 6
+    assert len(df.Parquet(f"{tmp_path / advised}::{path}")) == 8
+
+
+def test_a_footer_is_parsed_once_for_all_its_row_groups(tmp_path, monkeypatch):
+    dataset = df.Parquet(write_parquet(tmp_path / "a.parquet", range(40), group=2)).batch(4)
+    calls, read = [], pq.read_metadata
+    monkeypatch.setattr(pq, "read_metadata", lambda source: calls.append(1) or read(source))
+    assert labels(rows(dataset)) == list(range(40))
+    assert len(calls) == 2  # One finds the row groups.
+
+
+@pytest.mark.parametrize("count", [b"\x80\x80\x80\x80\x80\x40", b"\x05"], ids=["2**40", "-3"])
+def test_a_count_of_rows_that_cannot_be_true_is_refused(tmp_path, count):
+    data = write_parquet(path := tmp_path / "a.parquet", range(3)).read_bytes()
+    start = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
+    footer = data[start:-8].replace(b"\x16\x06", b"\x16" + count)
+    path.write_bytes(data[:start] + footer + len(footer).to_bytes(4, "little") + b"PAR1")
+    with pytest.raises(PlanError, match=r"a\.parquet.*(250,000,000 rows|footer is damaged)"):
+        len(df.Parquet(path))

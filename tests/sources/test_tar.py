@@ -1,6 +1,9 @@
+import gzip
 import io
+import itertools
 import json
 import os
+import struct
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
 
@@ -223,3 +226,62 @@ def test_a_state_follows_moved_shards_but_not_changed_labels(tmp_path):
     ]
     with pytest.raises(ValueError, match="another dataset"):
         df.TarShards(write_tar(tmp_path / "c.tar", relabelled)).loader().load_state_dict(state)
+
+
+@pytest.mark.parametrize("counts", [None, 4])
+@pytest.mark.parametrize("form", ["meta", "pzstd", "trailer", "trailer in gzip", "after gzip"])
+def test_what_webdataset_passes_over_is_passed_over(tmp_path, form, counts):
+    meta = [(f"__meta__/{n}.cls", b"1") for n in range(3)] + [("__index__.json", b"{}")]
+    path = write_tar(tmp_path / "s.tar", [*meta * (form == "meta"), *numbered(range(4))])
+    data = path.read_bytes() + blob(0) * form.startswith("trailer")
+    if form == "pzstd":  # Each frame comes after one that holds its size.
+        frames = [pa.compress(part, "zstd", asbytes=True) for part in (data[:5000], data[5000:])]
+        data = b"".join(struct.pack("<3I", 0x184D2A50, 4, len(f)) + f for f in frames)
+    elif "gzip" in form:
+        data = gzip.compress(data) + b"signature" * form.startswith("after")
+    path.write_bytes(data)
+    assert labels(rows(df.TarShards(path, counts=counts).batch(4))) == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("sample", [1, 3])
+def test_a_hole_of_zeros_is_not_taken_for_the_end(tmp_path, sample):
+    data = bytearray(
+        write_tar(tmp_path / "s.tar", [(f"{n}.jpg", blob(n)) for n in range(4)]).read_bytes()
+    )
+    data[3584 * sample : 3584 * sample + 1024] = bytes(1024)
+    (tmp_path / "s.tar").write_bytes(data)
+    with pytest.raises(PlanError, match=f"damaged at byte {3584 * sample:,}"):
+        len(df.TarShards(tmp_path))
+
+
+@pytest.mark.parametrize("counts", [None, 8])
+@pytest.mark.parametrize(
+    ("names", "samples", "kind", "message"),
+    [
+        (["images/#.jpg", "labels/#.cls"], 8, PlanError, "0.jpg and labels/0.cls are in different"),
+        (["#_img.jpg", "#_label.cls"], 8, PlanError, "differ before their first dot"),
+        (["cat.#.jpg"], 80, PlanError, "extension starts at a name's first dot"),
+        (["image#"], 8, PlanError, "files with an extension"),
+        (["cat.#.jpg"], 8, df.DataflowWarning, "'7.jpg' have become columns"),
+        (["images/#.jpg", "texts/#.txt"], 8, df.DataflowWarning, "no image.*different folders"),
+        (["#.jpg", "#_mask.png"], 8, df.DataflowWarning, "0.jpg and 0_mask.png are two samples"),
+        (["n#.tar"], 8, df.DataflowWarning, "holds other tar files"),
+    ],
+)
+def test_names_that_break_the_convention_are_explained(
+    tmp_path, names, samples, kind, message, counts
+):
+    files = [(name.replace("#", str(n)), b"1") for n in range(samples) for name in names]
+    with (pytest.raises if kind is PlanError else pytest.warns)(kind, match=message):
+        len(df.TarShards(write_tar(tmp_path / "s.tar", files), counts=counts))
+
+
+@pytest.mark.parametrize("format", [tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
+@pytest.mark.parametrize(("size", "message"), [(10**20, "1 TiB"), (10**11, "cut short")])
+def test_a_size_that_cannot_be_true_is_refused(tmp_path, format, size, message):
+    member = tarfile.TarInfo("a.jpg")
+    member.size = size
+    for pack, counts in itertools.product([bytes, gzip.compress], [None, 1]):
+        (tmp_path / "s.tar").write_bytes(pack(member.tobuf(format) + bytes(1024)))
+        with pytest.raises(PlanError, match=message):
+            len(df.TarShards(tmp_path, counts=counts))

@@ -243,5 +243,7 @@ def test_braces_expand_as_in_a_shell():
         f"{letter}-{number}" for letter in "ab" for number in ("08", "09", "10")
     ]
     assert locations.expand_braces("{9..11}{x}") == ["9{x}", "10{x}", "11{x}"]
-    with pytest.raises(ValueError, match="more than"):
-        locations.expand_braces("{0..99999999999999999999999}")
+    assert locations.expand_braces("{2..0}" + "{1..1}" * 2000) == [n + "1" * 2000 for n in "210"]
+    for pattern in ("{0..99999999999999999999999}", "{a,b}" * 2000, "{0..%s}" % ("9" * 5000)):
+        with pytest.raises(df.DataflowError, match="more than"):
+            locations.expand_braces(pattern)

@@ -174,8 +174,8 @@ for line in sys.stdin:
 def test_an_epoch_over_the_hub_fetches_the_dataset_once(tmp_path):
     (folder := tmp_path / "data").mkdir()
     for n in range(2):
-        write_tar(folder / f"{n}.tar", numbered(range(40 * n, 40 * n + 40), 20_000))
-        write_parquet(folder / f"{n}.parquet", range(40 * n, 40 * n + 40), size=20_000)
+        write_tar(folder / f"{n}.tar", numbered(range(80 * n, 80 * n + 80), 20_000))
+        write_parquet(folder / f"{n}.parquet", range(80 * n, 80 * n + 80), size=20_000)
     env = {k: v for k, v in os.environ.items() if "HF_" not in k and "proxy" not in k.lower()}
     with Hub(folder) as hub:
         env |= {"HF_ENDPOINT": hub.url, "HF_HOME": str(tmp_path), "HF_HUB_DISABLE_TELEMETRY": "1"}
@@ -187,10 +187,11 @@ def test_an_epoch_over_the_hub_fetches_the_dataset_once(tmp_path):
             def times_fetched(name, pattern, **options):
                 hub.sent = 0
                 print(json.dumps([name, pattern, options]), file=child.stdin, flush=True)
-                assert child.stdout.readline() == "80\n"
+                assert child.stdout.readline() == "160\n"
                 return hub.sent / sum(file.stat().st_size for file in folder.glob(pattern))
 
             assert times_fetched("Parquet", "*.parquet") <= 1.2
+            assert times_fetched("TarShards", "*.tar", counts=80) <= 1.2
             assert times_fetched("TarShards", "*.tar") <= 2.2  # The first run makes the indexes.
             assert times_fetched("TarShards", "*.tar") <= 1.2
     assert all(path.startswith("/") for path in hub.requests)  # None came by way of the proxy.

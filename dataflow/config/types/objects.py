@@ -6,7 +6,7 @@ import os
 import pkgutil
 import re
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from unicodedata import normalize
 
@@ -137,6 +137,10 @@ class PathOrUrl(Text):
     def convert(self, raw: Scalar, scope: Scope) -> str:
         if not raw.text or "\0" in raw.text:
             raise raw.where.error(f"{raw} is not a path")
+        if len(joined := locations.split_joined(raw.text)) > 1:
+            first, *others = joined
+            parts = [replace(raw, text=first), *(replace(raw, text=t, external="") for t in others)]
+            return "::".join(self.convert(part, scope) for part in parts)
         if locations.is_url(raw.text) or raw.text.startswith("pipe:"):
             return raw.text
         path, folder = os.path.expanduser(raw.text), scope.folder

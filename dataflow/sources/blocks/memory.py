@@ -31,7 +31,10 @@ class BlockMemory(ABC):
 
     @abstractmethod
     def row(self, number: int, offset: int) -> BlockRow:
-        """A row, the caller's own, of a block that this thread holds and has filled."""
+        """A row, the caller's own, of a block that this thread holds and has filled.
+
+        An `offset` of -1 gives the last.
+        """
 
 
 class PrivateBlocks(BlockMemory):

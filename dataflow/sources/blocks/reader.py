@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 import os
 import time
 import zlib
@@ -34,6 +35,7 @@ SPARE = 32 << 20  # Kept of blocks that nobody holds, for a worker that is a lit
 SPARE_UNORDERED = 512 << 20  # The same where there is no telling which block is next.
 _HELD_IN_ORDER = 128 << 20  # Of the blocks that a task without a shuffle needs.
 _FAILURE_LASTS = 10  # Seconds in which the other rows of a failed block do not try again.
+_REPLACING_LASTS = 60  # Seconds after a single row in which more replacements are expected.
 _LOADS_TO_WARN = 5
 
 
@@ -41,6 +43,7 @@ class BlockReader(SourceReader):
     """Keeps the blocks in use. Copies that are pickled to other processes keep them together."""
 
     reads_files = True
+    rows_are_known = True  # Otherwise `load` may give any number, and `fill` makes sense of them.
 
     def __init__(self, stored: Blocks, columns: Columns, distant: bool) -> None:
         # Ids of its own, since a tree may hold two readers of one source that need other blocks.
@@ -62,6 +65,11 @@ class BlockReader(SourceReader):
     @abstractmethod
     def values(self, kept: BlockRow, row: Row, columns: Columns) -> BlockRow:
         """The row that was kept as `kept`, which it may change."""
+
+    def fill(self, row: Row, memory: BlockMemory, number: int, columns: Columns) -> None:
+        """Gives a row its values, from the block `number`, which is in `memory`."""
+        offset = row.index - self.stored.rows_of(number).start
+        row.values = self.values(memory.row(number, offset), row, columns)
 
     def __len__(self) -> int:
         return self.stored.rows
@@ -94,19 +102,23 @@ class BlockReader(SourceReader):
         memory = state.memory(columns)
         numbers = self.stored.find(request.indices)
         needed, spare = self._needed(request, numbers)
+        if self.replace_nearby and len(numbers) == 1:
+            # It may replace a failed row, and lets go of that task's blocks for a moment.
+            state.replacing_until = time.monotonic() + _REPLACING_LASTS
+            spare += 3 * int(self.stored.sizes[needed].sum())
         held = set(needed)
         load = partial(self._load, state, None if needed else request.epoch, columns)
-        memory.hold(held or {int(numbers[0])}, spare)
+        memory.hold(held or {int(numbers[0])}, spare + state.room_to_replace())
         if len(numbers) > 1:  # A single row is a look-up, after which the rest may never be read.
             missing = [number for number in needed if not memory.has(number)]
             state.fetcher.want(partial(memory.fill, load=load, wait=False), missing)
 
         def fill(number: int, row: Row) -> None:
-            memory.hold(held if number in held else held | {number}, spare)
+            own = held if number in held else held | {number}
+            memory.hold(own, spare + state.room_to_replace())
             if not memory.has(number):
                 memory.fill(number, load)
-            offset = row.index - self.stored.rows_of(number).start
-            row.values = self.values(memory.row(number, offset), row, columns)
+            self.fill(row, memory, number, columns)
 
         for number, row in zip(numbers.tolist(), request.blank_rows(), strict=True):
             row.path = self.path(row.index)
@@ -147,7 +159,7 @@ class BlockReader(SourceReader):
             for row in self.load(number, columns):
                 count += 1
                 yield row
-            if count != len(rows):
+            if count != len(rows) and self.rows_are_known:
                 raise changed()
         except (OSError, OpError) as cause:
             error = unreadable(cause) if isinstance(cause, OSError) else cause
@@ -173,6 +185,8 @@ class _State:
         self.fetcher = Fetcher(threads)
         self.failures: dict[int, tuple[float, OpError | None]] = {}
         self.warned = False
+        self.replacing_until = -math.inf
+        self._largest = int(sizes.max(initial=0))
         self._sizes = sizes
         self._memories: dict[Columns, BlockMemory] = {}
         self._loads: tuple[int, Counter[int]] = 0, Counter()
@@ -181,6 +195,10 @@ class _State:
             from dataflow.sources.blocks.shared import SharedBlocks
 
             self._shared = SharedBlocks.attach(handle)
+
+    def room_to_replace(self) -> int:
+        """Bytes for the blocks that replacements come from, which the next task needs again."""
+        return 4 * self._largest if time.monotonic() < self.replacing_until else 0
 
     def memory(self, columns: Columns) -> BlockMemory:
         if columns not in self._memories:

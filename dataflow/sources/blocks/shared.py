@@ -32,7 +32,7 @@ _INLINE = 2048  # A shorter value goes into its row's pickle.
 _PUNCH_HOLE = 3  # FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE
 _SET_LOCK, _SET_LOCK_AND_WAIT = 37, 38  # F_OFD_SETLK, F_OFD_SETLKW
 # `directory` is where a block's row offsets lie within it, and 0 while it is absent.
-_ENTRY = np.dtype([("directory", np.int64), ("size", np.int64), ("released", np.float64)])
+_ENTRY = np.dtype([("directory", "i8"), ("rows", "i8"), ("size", "i8"), ("released", "f8")])
 
 
 class _File:
@@ -76,7 +76,7 @@ class SharedBlocks(BlockMemory):
         self._content = np.frombuffer(segment.memory, np.int64, 1)
         table = np.frombuffer(segment.memory, _ENTRY, offset=8)
         self._directories, self._sizes = table["directory"], table["size"]
-        self._released = table["released"]
+        self._rows, self._released = table["rows"], table["released"]
         self._threads = threading.local()
 
     @classmethod
@@ -172,9 +172,11 @@ class SharedBlocks(BlockMemory):
                 records.extend((end, end := end + out.write(pickle.dumps(record))))
             size = end + out.write(records)
         self._sizes[number], self._released[number] = max(size, _LEAST_SIZE), time.monotonic()
+        self._rows[number] = len(records) // 2
         self._directories[number] = end
 
     def row(self, number: int, offset: int) -> BlockRow:
+        offset += int(self._rows[number]) if offset < 0 else 0
         file, entry = self._file, int(self._directories[number]) + 16 * offset
         start, stop = struct.unpack("qq", file.read(number, entry, entry + 16))
         return {

@@ -15,6 +15,8 @@ from dataflow.errors import OpError, PlanError
 
 _IMAGE_NAMES = ("image", "img", "jpg", "jpeg", "png", "webp", "image_bytes")
 _LABEL_NAMES = ("label", "labels", "cls", "class", "target")
+# Where Arrow's names differ. Its own `to_pandas_dtype` needs pandas in some releases.
+_NUMPY_NAMES = {"halffloat": "float16", "float": "float32", "double": "float64"}
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ def describe(
         if name in first.names:
             specs[name] = _common_spec(name, schemas)
         else:
-            is_text = type(partitions[name][0]) is str
+            is_text = any(type(value) is str for value in partitions[name])
             specs[name] = Spec(kind="text") if is_text else Spec.array("i8")
     labelled = {name: names for name in specs if (names := _class_names(features.get(name)))}
     for name, spec in specs.items():
@@ -112,7 +114,7 @@ def _spec(kind: Any) -> Spec:
     if str(kind) in ("string", "large_string", "string_view"):
         return Spec(kind="text")
     if types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind):
-        return Spec.array(kind.to_pandas_dtype())
+        return Spec.array(np.dtype(_NUMPY_NAMES.get(str(kind), str(kind))))
     if types.is_fixed_size_list(kind) and (item := _spec(kind.value_type)).kind == "array":
         return Spec.array(item.dtype, (kind.list_size, *(item.shape or ())))
     return Spec(kind="object")
@@ -130,16 +132,16 @@ def _features(schema: Any) -> dict[str, Any]:
     """The column descriptions that Hugging Face adds to a schema, if any."""
     try:
         return dict(json.loads(schema.metadata[b"huggingface"])["info"]["features"])
-    except (TypeError, KeyError, ValueError):
+    except (TypeError, KeyError, ValueError, RecursionError):
         return {}
 
 
 def _class_names(feature: Any) -> list[str] | None:
-    if not isinstance(feature, dict):
-        return None
-    if feature.get("_type") == "ClassLabel" and feature.get("names"):
-        return [str(name) for name in feature["names"]]
-    return _class_names(feature.get("feature"))  # A list of labels.
+    while isinstance(feature, dict):
+        if feature.get("_type") == "ClassLabel" and isinstance(feature.get("names"), list):
+            return [str(name) for name in feature["names"]] or None
+        feature = feature.get("feature")  # A list of labels.
+    return None
 
 
 def cells(column: Any, spec: Spec) -> Sequence[Any]:

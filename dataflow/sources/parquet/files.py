@@ -5,21 +5,27 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
+import threading
 from bisect import bisect_right
 from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple
-from urllib.parse import unquote
 
 import numpy as np
 
+from dataflow.core.progress import tracked
 from dataflow.errors import PlanError, printable
 from dataflow.plan.order.blocks import Blocks
 from dataflow.sources.common.packed_strings import Strings
+from dataflow.sources.parquet import folders
 from dataflow.storage import locations
 from dataflow.storage.files import Storage, concurrently, opening
 
 SUFFIXES = (".parquet", ".parq", ".pq")
 _MARK = b"PAR1"
+# Of a row group, which is held in memory whole.
+_MOST_ROWS, _MOST_BYTES = 250_000_000, 1 << 40
+_FOOTERS_KEPT = 16 << 20  # Their stored bytes. Parsed, they take several times as many.
+_END_COMPARED = 1 << 12  # Of a footer that has matched before, in a file of the same times.
 
 
 class _Footer(NamedTuple):
@@ -29,22 +35,50 @@ class _Footer(NamedTuple):
     groups: list[tuple[int, int, int]]  # The number, rows and bytes of each that has rows.
 
 
+class _Parsed:
+    """The footers that one process has used last. A footer grows with its file's row groups."""
+
+    def __init__(self) -> None:
+        self.process = os.getpid()
+        self.compared: dict[int, tuple[int, ...]] = {}  # Each file's version when it last matched.
+        self._kept: dict[int, tuple[int, Any]] = {}
+        self._size = 0
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Parsed, ()
+
+    def metadata(self, file: int, footers: Strings) -> Any:
+        with self._lock:
+            if (entry := self._kept.pop(file, None)) is None:
+                footer = footers[file]
+                entry = len(footer), _parse(footer)
+                self._size += len(footer)
+            self._kept[file] = entry
+            while self._size > _FOOTERS_KEPT and len(self._kept) > 1:
+                self._size -= self._kept.pop(next(iter(self._kept)))[0]
+            return entry[1]
+
+
 class ParquetFiles:
     """Reads each footer once, and keeps it in memory that workers share."""
 
     def __init__(self, storage: Storage, patterns: str | tuple[str, ...]) -> None:
-        found = storage.find(patterns, SUFFIXES)
+        found = storage.find(patterns, SUFFIXES, folders.data_files)
         self.storage = storage
         self.remote = any(map(locations.is_url, found))
-        footers = list(concurrently(lambda location: _footer(storage, location), found))
+        read = concurrently(lambda location: _footer(storage, location), found)
+        footers = list(tracked(read, "Reading footers", "file", len(found)))
         filled = [(f, footer) for f, footer in zip(found, footers, strict=True) if footer.groups]
         if not filled:
             raise PlanError(f"{locations.shown(found[0])} has no rows", "check the path")
         self.schemas = [(locations.shown(file), footer.schema) for file, footer in filled]
-        self.partitions = _partitions([file for file, _ in filled], patterns)
+        self.partitions = folders.partitions([file for file, _ in filled], patterns)
         self.locations = [file for file, _ in filled]
         self.public = list(map(locations.public, self.locations))
         self._footers = Strings(footer.data for _, footer in filled)
+        self._ends = Strings(footer.data[-_END_COMPARED:] for _, footer in filled)
+        self._parsed = _Parsed()
         self._sizes = np.array([footer.size for _, footer in filled])
         groups = [(n, *group) for n, (_, footer) in enumerate(filled) for group in footer.groups]
         self.files, self.groups, counts, sizes = np.array(groups, np.int64).T.copy()
@@ -61,7 +95,12 @@ class ParquetFiles:
         return file, index - self._firsts[file]
 
     def metadata(self, file: int) -> Any:
-        return _parse(self._footers[file])
+        return self._own().metadata(file, self._footers)
+
+    def _own(self) -> _Parsed:
+        if self._parsed.process != os.getpid():  # A fork may have copied its lock while held.
+            self._parsed = _Parsed()
+        return self._parsed
 
     @contextlib.contextmanager
     def opened(self, file: int) -> Iterator[Any]:
@@ -73,10 +112,22 @@ class ParquetFiles:
             yield self.storage.open(location, size)
             return
         with pa.OSFile(os.fsencode(location)) as source:
-            footer = self._footers[file]
+            status, compared = os.fstat(source.fileno()), self._own().compared
+            version = status.st_ino, status.st_mtime_ns, status.st_ctime_ns
+            footer = (self._ends if compared.get(file) == version else self._footers)[file]
             start = size - len(footer)
             same = source.size() == size and source.read_at(len(footer), start) == footer
+            if same:
+                compared[file] = version
             yield source if same else None
+
+
+def open_file(source: Any, metadata: Any, buffer: int = 0) -> Any:
+    """pyarrow's reader, which checks the sums of pages that have them."""
+    import pyarrow.parquet as pq
+
+    options = {"buffer_size": buffer, "pre_buffer": False, "page_checksum_verification": True}
+    return pq.ParquetFile(source, metadata=metadata, **options)
 
 
 def _parse(footer: bytes) -> Any:
@@ -101,6 +152,14 @@ def _footer(storage: Storage, location: str) -> _Footer:
     groups = [
         (n, g.num_rows, max(1, g.total_byte_size)) for n, g in enumerate(listed) if g.num_rows
     ]
+    for number, rows, stored in groups:
+        if not 0 < rows <= _MOST_ROWS or stored > _MOST_BYTES:
+            raise _not_parquet(
+                location,
+                f"its row group {number} declares {rows:,} rows and {stored:,} bytes, and the most "
+                f"are {_MOST_ROWS:,} rows and 1 TiB",
+                "copy it again, or write it with a smaller row_group_size",
+            )
     return _Footer(size, data, schema, groups)
 
 
@@ -124,25 +183,3 @@ def _tail(file: BinaryIO, location: str) -> tuple[int, bytes]:
 
 def _not_parquet(location: str, why: str, remedy: str = "copy or write it again") -> PlanError:
     return PlanError(f"{locations.shown(location)} cannot be read as Parquet: {why}", remedy)
-
-
-def _partitions(files: list[str], patterns: str | tuple[str, ...]) -> dict[str, list[Any]]:
-    """Each file's value of the columns that are stored as folders, as in `label=3/part.parquet`."""
-    given = [patterns] if isinstance(patterns, str) else patterns
-    fixed = set.intersection(*({*locations.public(pattern).split("/")} for pattern in given))
-    found = []
-    for file in files:
-        path = locations.public(file)
-        folders = (unquote(path) if locations.is_http(file) else path).split("/")[:-1]
-        pairs = (
-            folder.split("=", 1) for folder in folders if "=" in folder and folder not in fixed
-        )
-        found.append({name: unquote(value) for name, value in pairs})
-    columns: dict[str, list[Any]] = {}
-    for name in [name for name in found[0] if all(name in values for values in found)]:
-        texts = [values[name] for values in found]
-        whole = all(
-            t.removeprefix("-").isdecimal() and str(int(t)) == t and len(t) < 19 for t in texts
-        )
-        columns[name] = [np.int64(text) for text in texts] if whole else texts
-    return columns

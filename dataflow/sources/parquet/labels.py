@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dataflow.core.arrays import Array
-from dataflow.sources.parquet.files import ParquetFiles
+from dataflow.core.progress import tracked
+from dataflow.sources.parquet.files import ParquetFiles, open_file
 from dataflow.storage.files import concurrently, opening
 from dataflow.storage.remote_file import RemoteFile
 
@@ -26,18 +27,19 @@ def read_labels(files: ParquetFiles, name: str) -> StoredLabels:
 
     numbers = range(len(files.locations))
     found = concurrently(read_file, numbers) if files.remote else map(read_file, numbers)
-    groups = [group for file in found for group in file]
+    groups = [
+        group for file in tracked(found, "Reading labels", "file", len(numbers)) for group in file
+    ]
     return StoredLabels(np.concatenate([g.numbers for g in groups]), all(g.plain for g in groups))
 
 
 def _read_groups(source: Any, files: ParquetFiles, file: int, name: str) -> Iterator[StoredLabels]:
     import pyarrow as pa
-    import pyarrow.parquet as pq
 
     metadata = files.metadata(file)
     if isinstance(source, RemoteFile):
         source.expect(list(_byte_ranges(metadata, name)))
-    opened = None if source is None else pq.ParquetFile(source, metadata=metadata, pre_buffer=False)
+    opened = None if source is None else open_file(source, metadata)
     stored = name in metadata.schema.to_arrow_schema().names
     for group in range(metadata.num_row_groups):
         rows = metadata.row_group(group).num_rows
@@ -53,6 +55,8 @@ def _read_groups(source: Any, files: ParquetFiles, file: int, name: str) -> Iter
                 raise
         if pa.types.is_integer(cells.type) and not cells.null_count:
             yield StoredLabels(np.asarray(cells).astype(np.int64), True)
+        elif cells.null_count == rows:  # A damaged footer may declare very many.
+            yield StoredLabels(np.broadcast_to(np.int64(zlib.crc32(b"None")), rows), not rows)
         else:
             hashes = (zlib.crc32(ascii(cell).encode()) for cell in cells.to_pylist())
             yield StoredLabels(np.fromiter(hashes, np.int64), not rows)

@@ -9,6 +9,7 @@ Only uncompressed and Snappy columns are parsed. Any other, or a damaged one, is
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -44,13 +45,15 @@ def _values(read: Read, chunk: Any, filled: int) -> Iterator[InPlace]:
     dictionary: list[InPlace] = []
     while position < stop:
         thrift = _Thrift(bytes(read(_LONGEST_HEADER, position)))
-        header = thrift.struct()
+        header = thrift.struct(checksum=4)
         start, position = position + thrift.position, position + thrift.position + header[3]
         kind, packed, levels = header[1], chunk.compression == "SNAPPY", 0
         details = header[{_DATA_PAGE: 5, _DICTIONARY_PAGE: 7, _DATA_PAGE_V2: 8}[kind]]
         count, encoding, at = details[1], details[4 if kind == _DATA_PAGE_V2 else 2], 0
         if position > stop or count > chunk.num_values or (kind == _DATA_PAGE_V2 and details[2]):
             raise ValueError("a wrong size, or empty cells")
+        if 4 in header and header[4] != zlib.crc32(read(position - start, start)):
+            raise ValueError("a wrong checksum")
         if kind == _DATA_PAGE_V2:  # Its levels are never compressed.
             packed, levels = packed and details.get(7, True), details[5] + details[6]
         start, size = start + levels, header[2] - levels
@@ -110,8 +113,11 @@ class _Thrift:
     def __init__(self, data: bytes) -> None:
         self.data, self.position = data, 0
 
-    def struct(self) -> dict[int, Any]:
-        """The fields by number. Only flags, integers and structs have their values."""
+    def struct(self, checksum: int | None = None) -> dict[int, Any]:
+        """The fields by number. Only flags, integers and structs have their values.
+
+        `checksum` is the number of a field that holds any 32 bits.
+        """
         fields: dict[int, Any] = {}
         number = 0
         while tag := self.take(1)[0]:
@@ -121,6 +127,9 @@ class _Thrift:
                 raise ValueError("an unexpected field")
             if kind in (1, 2):
                 fields[number] = kind == 1
+            elif kind == 5 and number == checksum:
+                zigzag = self.varint()
+                fields[number] = (zigzag >> 1 ^ -(zigzag & 1)) & 0xFFFFFFFF
             elif kind in (5, 6):
                 zigzag = self.varint()
                 fields[number] = zigzag >> 1 if zigzag % 2 == 0 else None  # No size is negative.

@@ -25,7 +25,7 @@ from dataflow.sources.parquet import columns as parquet_columns
 from dataflow.sources.parquet import page_headers
 from dataflow.sources.parquet.columns import Table
 from dataflow.sources.parquet.direct_read import InPlace
-from dataflow.sources.parquet.files import ParquetFiles
+from dataflow.sources.parquet.files import ParquetFiles, open_file
 from dataflow.sources.parquet.labels import StoredLabels, read_labels
 from dataflow.storage import locations
 from dataflow.storage.files import Options, Storage, unreadable
@@ -43,7 +43,7 @@ class Parquet(Dataset):
 
     Args:
         paths: A file, a folder, a pattern such as "train-*.parquet", or a list of those. Each may
-            be a URL.
+            be a URL, and "::" joins several.
         columns: The columns to read. None reads all.
         image: The column that image ops work on. None takes the one named "image", "jpg" or the
             like, or else the first Hugging Face image, or else the only binary column.
@@ -75,7 +75,7 @@ class Parquet(Dataset):
 @dataclass(frozen=True)
 class _ParquetArgs(SourceArgs):
     name = "Parquet"
-    paths: str | tuple[str, ...] = checked(locations.checked_all)
+    paths: str | tuple[str, ...] = checked(locations.checked_patterns)
     columns: tuple[str, ...] | None = checked(optional(checks.names), default=None)
     image: str | None = checked(optional(checks.name), default=None)
     masks: tuple[str, ...] | None = checked(optional(checks.names), default=None)
@@ -176,12 +176,10 @@ class _ParquetReader(BlockReader):
         self, source: Any, metadata: Any, number: int, names: list[str]
     ) -> Iterator[tuple[Any, ...]]:
         """The cells of some columns of a row group, row by row, through pyarrow."""
-        import pyarrow.parquet as pq
-
         rows, size = len(self.stored.rows_of(number)), int(self.stored.sizes[number])
         at_once = max(1, rows * _BYTES_AT_ONCE // size)
         buffer = _REMOTE_BUFFER if self.files.remote else 1 << 16
-        opened = pq.ParquetFile(source, metadata=metadata, buffer_size=buffer, pre_buffer=False)
+        opened = open_file(source, metadata, buffer)
         groups = [int(self.files.groups[number])]
         for batch in opened.iter_batches(at_once, groups, names, use_threads=False):
             cells = [parquet_columns.cells(batch.column(n), self.specs[n]) for n in names]

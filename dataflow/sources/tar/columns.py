@@ -12,25 +12,27 @@ from typing import Any
 import numpy as np
 
 from dataflow.core.spec import ENCODED_IMAGE, RowSpec, Spec, no_such_column
-from dataflow.errors import OpError, PlanError, printable
+from dataflow.errors import OpError, PlanError, printable, warn
 from dataflow.sources.tar.index import LABELS
+from dataflow.sources.tar.naming import SORT, Named, check_names
 from dataflow.storage.listing import is_image
 from dataflow.storage.text_encoding import decode_text
 
-_MOST_COLUMNS = 64
-_SORT = "write the files of a sample next to each other, as tar --sort=name does"
+_MOST_WARNINGS = 4
+_MOST_KINDS = 1024
 
 
 class TarColumns:
     """The columns of a set of shards.
 
-    `kinds` counts the samples that have each set of extensions, such as "jpg/cls". `shard` is what
-    messages call the shards.
+    `kinds` counts the samples that have each set of extensions, such as "jpg/cls". `first` are the
+    first samples, and `shard` is what messages call the shards.
     """
 
     def __init__(
         self,
         kinds: Mapping[str, int],
+        first: Named,
         masks: tuple[str, ...],
         with_path: bool,
         shard: str,
@@ -40,21 +42,17 @@ class TarColumns:
         self._warned: set[str] = set()
         sets = [kind.split("/") for kind in kinds]
         self.names = _names(sets, masks)
+        self._masks = masks
+        self._left_out: set[str] = set()
+        self._names_in: dict[tuple[str, ...], dict[str, str]] = {}
         holders: Counter[str] = Counter()
-        lone_labels = 0
+        columns: Counter[tuple[str, ...]] = Counter()
         for extensions, count in zip(sets, kinds.values(), strict=True):
-            names = {self.names[extension] for extension in extensions}
+            names = tuple(self.names[extension] for extension in extensions)
             holders.update(dict.fromkeys(names, count))
-            lone_labels += count if "label" in names and "image" not in names else 0
-        if len(holders) > _MOST_COLUMNS:
-            raise PlanError(
-                f"{shard} has files with {len(holders)} different extensions, such as "
-                f"{list(holders)[-1]!r}, and each would be a column",
-                "keep dots out of the files' names, since the extension starts at the first",
-            )
+            columns[names] += count
+        check_names(columns, first, shard)
         total = sum(kinds.values())
-        if holders["image"] and lone_labels > max(1, total // 4):
-            raise PlanError(f"in {shard} the images lie apart from their labels", _SORT)
         ordered = sorted(holders, key=lambda name: (name != "image", name != "label", name))
         specs = {name: _spec(name, holders[name] == total) for name in ordered}
         for name in masks:
@@ -64,6 +62,34 @@ class TarColumns:
             specs[name] = Spec(kind="encoded", role="mask")
         self.with_path = with_path
         self.row = RowSpec({**specs, **({"path": Spec(kind="text")} if with_path else {})})
+
+    def may_hold(self, extension: str, columns: Iterable[str]) -> bool:
+        """Whether a file may be needed for `columns`. Any that has not been seen yet may be."""
+        return extension not in self.names or self.names[extension] in columns
+
+    def names_in(self, extensions: tuple[str, ...]) -> dict[str, str]:
+        """The extension that gives each column, in a sample that need not be among `kinds`."""
+        if (found := self._names_in.get(extensions)) is not None:
+            return found
+        found, alone = {}, _names([list(extensions)], self._masks)
+        # Known extensions come first, and among them those that would be the image or the label.
+        for extension in sorted(extensions, key=lambda e: (e not in self.names, alone[e] == e)):
+            name = self.names.get(extension) or _names([[extension]], self._masks)[extension]
+            if name in self.row and name not in found:
+                found[name] = extension
+            elif extension not in self._left_out and len(self._left_out) < _MOST_WARNINGS:
+                self._left_out.add(extension)
+                warn(
+                    f"Files that end in .{printable(extension)} are left out, since the first "
+                    f"samples of {self._shard}, which give the columns, have none. To read them, "
+                    "put a shard that starts with one first, or do without counts."
+                )
+        if len(self._names_in) < _MOST_KINDS:
+            self._names_in[extensions] = found
+        return found
+
+    def is_complete(self, names: Iterable[str]) -> bool:
+        return {*self.row} - {*names} <= ({"path"} if self.with_path else set())
 
     def values(
         self, kept: Mapping[str, Any], path: str | None, columns: Iterable[str]
@@ -76,10 +102,11 @@ class TarColumns:
                 values[name] = path
             elif name in kept:
                 values[name] = kept[name] if spec.role else self._parse(name, kept[name])
-            elif spec.role or name == "label":
+            elif spec.role or spec.kind not in ("object", "text", "bytes", "encoded"):
                 raise OpError(
                     f"the sample has no {name} file",
-                    f"{_SORT}, or pass on_error='skip' to the loader",
+                    f"{SORT}, and under one name up to the first dot, or pass "
+                    "on_error='skip' to the loader",
                 )
             else:
                 values[name] = None

@@ -13,8 +13,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, cast
 
+from dataflow.core.progress import tracked
 from dataflow.errors import OpError, PlanError, warn
 from dataflow.sources.tar import members as tar_members
+from dataflow.sources.tar.samples import is_metadata, samples
 from dataflow.storage import locations
 from dataflow.storage.files import Stat, Storage, concurrently, opening
 
@@ -39,7 +41,8 @@ class ShardIndex:
 
 def read_indexes(storage: Storage, files: list[str]) -> Iterator[ShardIndex]:
     """Each shard's index: the saved one if the shard is unchanged, or else a new one."""
-    stats = list(concurrently(lambda file: _stat_shard(storage, file), files))
+    asked = concurrently(lambda file: _stat_shard(storage, file), files)
+    stats = list(tracked(asked, "Finding shards", "shard", len(files)))
     unread = 0
     for file, stat in zip(files, stats, strict=True):
         if _is_slow(file) and not ((saved := cache_file(file, stat)) and saved.exists()):
@@ -47,7 +50,8 @@ def read_indexes(storage: Storage, files: list[str]) -> Iterator[ShardIndex]:
     if unread > _SLOW_TO_READ:
         warn(
             f"Reading {unread / 2**30:,.0f} GiB of shards to count their samples. The result is "
-            "kept under $XDG_CACHE_HOME or ~/.cache, so that later runs start at once."
+            "kept under $XDG_CACHE_HOME or ~/.cache, so that later runs start at once. To skip "
+            "this, give TarShards their counts."
         )
 
     def index(number: int) -> ShardIndex:
@@ -58,7 +62,8 @@ def read_indexes(storage: Storage, files: list[str]) -> Iterator[ShardIndex]:
             return _load_index(file, stat) or _make_index(storage, file, stat)
 
     # Walking a plain local shard holds the GIL, so more threads would only slow it.
-    return concurrently(index, range(len(files)), 8 if any(map(_is_slow, files)) else 1)
+    indexes = concurrently(index, range(len(files)), 8 if any(map(_is_slow, files)) else 1)
+    return tracked(indexes, "Indexing shards", "shard", len(files))
 
 
 def _is_slow(location: str) -> bool:
@@ -94,33 +99,54 @@ def _stat_shard(storage: Storage, location: str) -> Stat:
 def _load_index(location: str, stat: Stat) -> ShardIndex | None:
     """The index that an earlier run saved for this version of the shard, if any."""
     if (file := cache_file(location, stat)) is not None:
-        with contextlib.suppress(OSError, ValueError, TypeError, KeyError, AttributeError):
+        with contextlib.suppress(OSError, ValueError, TypeError, LookupError, AttributeError):
             stored = json.loads(file.read_bytes())
             if stored.pop("version") == VERSION:
-                return ShardIndex(**stored)
+                index = ShardIndex(**stored)
+                return None if _has_metadata(index) else index
     return None
+
+
+def _has_metadata(index: ShardIndex) -> bool:
+    """A saved index may list `__meta__` as a sample. Hosts must agree that it is none."""
+    return any(
+        is_metadata(os.fsencode(key), index.kinds[index.kind_of_sample[number]].split("/"))
+        for number, key in enumerate(index.keys)
+        if key.startswith("__")
+    )
 
 
 def _make_index(storage: Storage, location: str, stat: Stat) -> ShardIndex:
     try:
-        with opening("the shard", location), storage.open(location, stat.size) as file:
-            size = file.seek(0, os.SEEK_END)
-            file.seek(0)
-            buffered = open_buffered(file, location)
-            codec = tar_members.codec(buffered.peek(tar_members.RECORD))
-            with open_tar(cast(BinaryIO, buffered), codec) as stream:
-                index = _walk(stream, size, codec)
+        with opening("the shard", location), open_shard(storage, location, stat.size) as opened:
+            index = _walk(*opened)
     except OpError as error:
         reason = f"the shard {locations.shown(location)} cannot be read: {error.reason}"
         raise PlanError(reason, error.remedy) from None
-    worth_saving = codec or size > _QUICK_TO_WALK or locations.is_url(location)
+    worth_saving = index.codec or index.size > _QUICK_TO_WALK or locations.is_url(location)
     if worth_saving and (saved := cache_file(location, stat)):
         _save_index(saved, index)
     return index
 
 
-def open_buffered(file: BinaryIO, location: str) -> io.BufferedReader:
-    size = _REMOTE_BUFFER if locations.is_url(location) else 4096
+@contextlib.contextmanager
+def open_shard(
+    storage: Storage, location: str, size: int | None, request: int = _REMOTE_BUFFER
+) -> Iterator[tuple[BinaryIO, int, str | None]]:
+    """The tar from its start, the file's size and its codec. A URL is read `request` at a time."""
+    with storage.open(location, size) as file:
+        size = file.seek(0, os.SEEK_END)
+        file.seek(0)
+        buffered = open_buffered(file, location, min(request, size + 1))
+        codec = tar_members.codec(buffered.peek(tar_members.RECORD))
+        with open_tar(cast(BinaryIO, buffered), codec) as tar:
+            yield tar, size, codec
+
+
+def open_buffered(
+    file: BinaryIO, location: str, request: int = _REMOTE_BUFFER
+) -> io.BufferedReader:
+    size = request if locations.is_url(location) else 4096
     return io.BufferedReader(cast(io.RawIOBase, file), size)
 
 
@@ -132,30 +158,28 @@ def open_tar(file: BinaryIO, codec: str | None) -> Iterator[BinaryIO]:
     except tar_members.decompression_errors() as error:
         if getattr(error, "errno", None) is not None:
             raise
-        raise tar_members.damaged(f"it is damaged or cut short ({error})") from None
+        if isinstance(error, EOFError) or "Truncated" in str(error):  # The second is pyarrow's.
+            raise tar_members.cut_short() from None
+        raise tar_members.damaged(f"it is damaged ({error})") from None
 
 
 def _walk(file: BinaryIO, size: int, codec: str | None) -> ShardIndex:
-    keys: list[bytes] = []
-    extensions: list[list[str]] = []
+    def label(member: tar_members.Member) -> bytes | None:
+        return file.read(min(member.size, 64)) if member.extension in LABELS else None
+
+    keys: list[str] = []
+    kinds: dict[str, int] = {}
+    numbers: list[int] = []
     members: list[int] = []
     digest = hashlib.sha256()
-    for member in tar_members.members(file):
-        if not keys or member.key != keys[-1] or member.extension in extensions[-1]:
-            keys.append(member.key)
-            extensions.append([])
-        extensions[-1].append(member.extension)
-        members += member.start, member.size
-        digest.update(b"%b.%b\0%d\0" % (member.key, member.extension.encode(), member.size))
-        if member.extension in LABELS:
-            digest.update(file.read(min(member.size, 64)))
-    while not isinstance(file, io.BufferedReader):
-        if not file.read(1 << 20):  # A decompressor checks its sum only at the very end.
-            break
-    kinds: dict[str, int] = {}
-    numbers = [kinds.setdefault("/".join(own), len(kinds)) for own in extensions]
-    names = list(map(os.fsdecode, keys))
-    return ShardIndex(size, codec, names, list(kinds), numbers, members, digest.hexdigest())
+    for key, own, labels, _ in samples(file, label):
+        keys.append(os.fsdecode(key))
+        numbers.append(kinds.setdefault("/".join(own), len(kinds)))
+        for extension, member in own.items():
+            members += member.start, member.size
+            digest.update(b"%b.%b\0%d\0" % (key, extension.encode(), member.size))
+            digest.update(labels.get(extension, b""))
+    return ShardIndex(size, codec, keys, list(kinds), numbers, members, digest.hexdigest())
 
 
 def cache_file(location: str, stat: Stat) -> Path | None:

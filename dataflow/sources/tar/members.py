@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import importlib
 import io
+import re
 import zlib
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple, cast
@@ -17,12 +18,18 @@ from dataflow.storage.listing import is_hidden
 RECORD = 512
 _END = bytes(RECORD)
 _LONGEST_HEADER = 1 << 20
+_LARGEST_MEMBER = 1 << 40
+_PIECE = 64 << 20
+_AGAIN = "copy or write the shard again"
+RESERVED = re.compile(rb"__[^/]*__($|/)")  # Names that WebDataset keeps for what is no sample.
 _FILES = (b"0", b"\0", b"7")
 _CODECS = {
     b"\x1f\x8b\x08": "gzip",
     b"BZh": "bz2",
     b"\xfd7zXZ\0": "lzma",
     b"\x28\xb5\x2f\xfd": "zstd",
+    # A frame that readers skip, with which pzstd starts.
+    **{bytes([0x50 + n]) + b"\x2a\x4d\x18": "zstd" for n in range(16)},
 }
 
 
@@ -33,8 +40,16 @@ class Member(NamedTuple):
     start: int  # Of its data.
 
 
+class CutShort(OpError):
+    """A shard ends early. What it holds up to there is sound."""
+
+
 def damaged(why: str) -> OpError:
-    return OpError(why, "copy or write the shard again")
+    return OpError(why, _AGAIN)
+
+
+def cut_short() -> CutShort:
+    return CutShort("it is cut short", _AGAIN)
 
 
 def codec(head: bytes) -> str | None:
@@ -80,6 +95,7 @@ def members(file: BinaryIO) -> Iterator[Member]:
     """The files that belong to samples.
 
     When a member is yielded, `file` is positioned at its data. `file` only ever seeks forwards.
+    It is read to its very end, which is where a decompressor checks its sum.
     """
     position = 0
     extended: dict[bytes, bytes] = {}
@@ -87,22 +103,20 @@ def members(file: BinaryIO) -> Iterator[Member]:
         file.seek(position)
         header = file.read(RECORD)
         if header == _END:  # Archives that were joined with `cat` go on after their end.
-            zeros = position
-            while header == _END:
-                position += RECORD
-                header = file.read(RECORD)
-            if len(header) < RECORD:
+            position, header = _after_end(file, position)
+            if not header:
                 return
-            if position - zeros == RECORD:
-                raise damaged(f"it is damaged at byte {zeros:,}")
         if len(header) < RECORD:
-            raise damaged("it is cut short" if position else "it is not a tar file")
+            raise cut_short() if position else damaged("it is not a tar file")
         kind, name, size = _parse(header, position)
+        _check_size(size, position)
         if kind in (b"x", b"X", b"L", b"K", b"g"):  # Pax and GNU headers of the next member.
             data = file.read(size) if size <= _LONGEST_HEADER else b""
             if len(data) < size <= _LONGEST_HEADER:
-                raise damaged("it is cut short")
+                raise cut_short()
             if kind == b"L":
+                if size > _LONGEST_HEADER:
+                    raise damaged(f"it declares a name of {size:,} bytes, and 1 MiB is the most")
                 extended[b"path"] = data.rstrip(b"\0")
             elif kind in b"xX" and (b" path=" in data or b" size=" in data or b"sparse" in data):
                 extended.update(_pax(data))
@@ -112,6 +126,7 @@ def members(file: BinaryIO) -> Iterator[Member]:
             name, size = extended.get(b"path", name), int(extended.get(b"size", size))
             kind = b"S" if any(key.startswith(b"GNU.sparse") for key in extended) else kind
             extended = {}
+            _check_size(size, position)
         start = position + RECORD
         position = start + (size + -size % RECORD if kind not in b"12345" else 0)  # No data.
         folder, slash, base = name.removeprefix(b"./").rpartition(b"/")
@@ -119,12 +134,72 @@ def members(file: BinaryIO) -> Iterator[Member]:
         if not dot or not stem or kind == b"5" or _is_litter(folder, base):
             continue
         if kind not in _FILES:
+            if RESERVED.match(folder + slash + stem):
+                continue
             raise OpError(
                 f"its member {printable(name.decode(errors='replace'))} is a link or a device",
                 "write the shard with tar --dereference --hard-dereference, and without --sparse",
             )
         text = extension.decode(errors="replace").lower()
         yield Member(folder + slash + stem, text, size, start)
+
+
+def _after_end(file: BinaryIO, end: int) -> tuple[int, bytes]:
+    """The position and the first header of an archive that follows, or else no header.
+
+    Other bytes may follow too, such as an index or a signature. Those are told from the rest of a
+    damaged archive, which has a hole of zeros, by having no header and no end of their own.
+    """
+    position, zeros, foreign = end + RECORD, 1, False
+    while len(record := _read_trailing(file)) == RECORD:
+        if record == _END:
+            zeros += 1
+        elif position == end + RECORD:
+            break
+        elif not _is_header(record):
+            zeros, foreign = 0, True
+        elif foreign:
+            break
+        else:
+            return position, record
+        position += RECORD
+    else:
+        if not foreign or zeros < 2:
+            return position, b""
+    raise damaged(f"it is damaged at byte {end:,}")
+
+
+def _read_trailing(file: BinaryIO) -> bytes:
+    try:
+        return file.read(RECORD)
+    except OSError as error:
+        if str(error).startswith("Not a gzipped file"):  # The stream's sum is checked before.
+            return b""
+        raise
+
+
+def _is_header(record: bytes) -> bool:
+    """Whether it is one, or was before it was damaged."""
+    try:
+        return record[257:262] == b"ustar" or bool(_parse(record, 0))
+    except OpError:
+        return False
+
+
+def _check_size(size: int, position: int) -> None:
+    if size > _LARGEST_MEMBER:
+        raise damaged(f"it declares {size:,} bytes at byte {position:,}, and 1 TiB is the most")
+
+
+def read_data(file: BinaryIO, size: int) -> bytes:
+    """A member's data. It is read in pieces, so that a wrong size takes no memory."""
+    pieces = []
+    while size:
+        pieces.append(file.read(min(size, _PIECE)))
+        if not pieces[-1]:
+            raise cut_short()
+        size -= len(pieces[-1])
+    return b"".join(pieces)
 
 
 def describes(header: bytes, size: int) -> bool:
@@ -168,10 +243,10 @@ def _pax(data: bytes) -> Iterator[tuple[bytes, bytes]]:
     """Records of the form "<length> <key>=<value>", each with a newline."""
     while data:
         length = data.partition(b" ")[0]
-        if not length.isdigit() or int(length) <= len(length):
+        if not length.isdigit() or len(length) > 20 or int(length) <= len(length):
             raise damaged("an extended header is damaged")
         key, _, value = data[len(length) + 1 : int(length) - 1].partition(b"=")
-        if key == b"size" and not value.isdigit():
+        if key == b"size" and not (value.isdigit() and len(value) < 100):
             raise damaged("an extended header is damaged")
         yield key, value
         data = data[int(length) :]

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO, Literal, cast
 
 from dataflow.core import checks
 from dataflow.core.rows import Row
@@ -20,6 +20,8 @@ from dataflow.plan.source import SourceArgs, SourceReader
 from dataflow.sources.blocks.memory import BlockRow
 from dataflow.sources.blocks.reader import BlockReader, Columns, wanted
 from dataflow.sources.common.file_source import file_source
+from dataflow.sources.tar import counts as shard_counts
+from dataflow.sources.tar.counted import CountedReader, CountedShards
 from dataflow.sources.tar.index import open_buffered, open_tar
 from dataflow.sources.tar.table import TarTable
 from dataflow.storage import locations
@@ -35,11 +37,12 @@ class TarShards(Dataset):
 
     Neighbouring files that share a name up to its first dot are one sample, with a column for each
     extension. An image becomes `image` and `cls` becomes `label`. `json`, `txt` and `npy` are
-    parsed, and any other stays bytes. The first run reads each shard to make an index of it.
+    parsed, and any other stays bytes. The first run reads each shard to make an index of it,
+    unless it has `counts`.
 
     Args:
         pattern: A file, a folder, "train-{000..127}.tar", a wildcard, or a list of those. Each
-            may be a URL.
+            may be a URL, and "::" joins several.
         masks: The extension or extensions that hold segmentation masks, such as "seg.png".
         with_path: Whether to add the column `path`, with each image's location.
         workers: The most reads that may run at once, which limits the loader's pool. 0 sets
@@ -47,6 +50,10 @@ class TarShards(Dataset):
         storage_options: Options for fsspec, such as credentials, where a location is a URL.
         encoding: The encoding of the `txt`, `json` and `cls` files, such as "gbk".
             None detects UTF-8, UTF-16 and UTF-32, or else warns and assumes Windows-1252.
+        counts: The samples in each shard, so that a shard is opened only when its turn comes: a
+            number for all, a list, "sizes.json" or "_stats.json" for such files beside the
+            shards, or the location of those. A shard that has other than its count is an error
+            under the loader's `on_error`.
 
     Example:
         >>> import tarfile
@@ -66,6 +73,7 @@ class TarShards(Dataset):
         workers: int = 0,
         storage_options: Options | None = None,
         encoding: str | None = None,
+        counts: int | Sequence[int] | Literal["sizes.json", "_stats.json"] | Location | None = None,
     ) -> None:
         super().__init__(file_source(_TarArgs, locals()))
 
@@ -73,23 +81,29 @@ class TarShards(Dataset):
 @dataclass(frozen=True)
 class _TarArgs(SourceArgs):
     name = "TarShards"
-    pattern: str | tuple[str, ...] = checked(locations.checked_all)
+    pattern: str | tuple[str, ...] = checked(locations.checked_patterns)
     masks: tuple[str, ...] | None = checked(optional(checks.names), default=None)
     with_path: bool = checked(checks.flag, default=False)
     storage_options: Options | None = field(default=None, repr=False)
     encoding: str | None = checked(optional(check_encoding), default=None)
+    counts: shard_counts.Counts | None = checked(optional(shard_counts.checked), default=None)
 
     @cached_property
-    def _table(self) -> TarTable:
+    def _table(self) -> TarTable | CountedShards:
         storage = Storage(self.storage_options)
         files = storage.find(self.pattern, _SUFFIXES)
-        return TarTable(storage, files, self.masks or (), self.with_path, self.encoding)
+        layout = self.masks or (), self.with_path, self.encoding
+        if self.counts is None:
+            return TarTable(storage, files, *layout)
+        counts = shard_counts.read_counts(storage, self.counts, files)
+        return CountedShards(storage, files, counts, *layout)
 
     def infer(self) -> RowSpec:
         return self._table.columns.row
 
     def open(self) -> Reader:
-        table = self._table
+        if isinstance(table := self._table, CountedShards):
+            return CountedReader(table)
         return _BlockTarReader(table, table.stored) if table.stored else _SeekingTarReader(table)
 
     @property

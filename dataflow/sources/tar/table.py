@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from dataflow.core.arrays import Indices
-from dataflow.errors import PlanError
 from dataflow.plan.order.blocks import Blocks
 from dataflow.sources.blocks.memory import BlockRow
 from dataflow.sources.blocks.reader import Columns, changed
@@ -43,6 +42,7 @@ class TarTable:
         self.codecs: list[str | None] = []
         kinds: dict[str, int] = {}
         samples, members, digest = [], [], hashlib.sha256()
+        first: list[tuple[str, list[str]]] = []
 
         def keys() -> Iterator[bytes]:
             for shard, index in enumerate(tar_index.read_indexes(storage, files)):
@@ -53,17 +53,19 @@ class TarTable:
                 rows = [(shard, numbers[kind]) for kind in index.kind_of_sample]
                 samples.append(np.array(rows, np.int32).reshape(-1, 2))
                 members.append(np.array(index.members, np.int64).reshape(-1, 2))
+                if not first:
+                    split = [kind.split("/") for kind in index.kinds]
+                    named = zip(index.keys, index.kind_of_sample, strict=True)
+                    first.extend((key, split[kind]) for key, kind in named)
                 yield from map(os.fsencode, index.keys)
 
         self._keys = Strings(keys())
         name = locations.shown(files[0]) + " and the other shards" * (len(files) > 1)
-        if not kinds:
-            raise PlanError(f"there are no samples in {name}", "check the path")
         self.digest = digest.hexdigest()
         self._samples = np.concatenate(samples)  # Each sample's shard, and index in `kinds`.
         self._members = np.concatenate(members)  # Each file's offset in the tar, and size.
         counts = dict(zip(kinds, np.bincount(self._samples[:, 1]).tolist(), strict=True))
-        self.columns = TarColumns(counts, masks, with_path, name, encoding)
+        self.columns = TarColumns(counts, first, masks, with_path, name, encoding)
         extensions = [kind.split("/") for kind in kinds]
         self._names = [[self.columns.names[e] for e in own] for own in extensions]
         self._suffixes = [
