@@ -96,11 +96,13 @@ class Remote:
         if host not in self._stores:
             attempts = 1 if host.startswith(_RETRY_THEMSELVES) else retries.ATTEMPTS
             self._stores[host] = Store(locations.shown(host), self._connections, attempts)
-        patient = len(self._stores) <= _FEW_STORES
-        result = await self._stores[host].request(url, attempt, probe, patient)
+        result = await self._stores[host].request(url, attempt, probe, self._is_patient)
         if isinstance(result, Failure):  # The library's exception holds the URL and the headers.
             raise result.kind(0, self._scrub(url, result.reason))
         return result[0]
+
+    def _is_patient(self) -> bool:
+        return len(self._stores) <= _FEW_STORES
 
     def _resolve(self, url: str) -> tuple[Any, str]:
         """The file system for a URL, and the path within it."""

@@ -32,16 +32,16 @@ class Store:
         self._served: dict[str, Attempt[object]] = {}  # A cheap request for the last two URLs.
 
     async def request(
-        self, url: str, attempt: Attempt[T], probe: Attempt[object], patient: bool
+        self, url: str, attempt: Attempt[T], probe: Attempt[object], is_patient: Callable[[], bool]
     ) -> tuple[T] | Failure:
         """The result or the last failure. `probe` is a cheap request for the same URL.
 
-        Unless it is `patient`, it makes a few attempts and no more, whatever the cause.
+        Unless it `is_patient`, it makes a few attempts and no more, whatever the cause.
         """
         began, tries, faults = time.monotonic(), 0, 0
         down = False
         while isinstance(result := await self._try(attempt), Failure):
-            tries += 1
+            tries, patient = tries + 1, is_patient()
             faults += not (result.throttled and patient)
             if result.passing and faults >= self._attempts:
                 was_down, down = down, patient and await self._is_down(url)
