@@ -130,6 +130,8 @@ class Call:
             names_arguments = not raw.entries or raw.entries.keys() & self.named.keys()
             if names_arguments or first is None or not self._is_first_argument(first, raw):
                 return raw.entries
+        if basic.Bool().fits(raw) and not (first and first.type.fits(raw)) and not self.required:
+            raise self._no_switch(raw)
         if first is None:
             names = ", ".join(self.named)
             raise raw.where.error(
@@ -137,6 +139,12 @@ class Call:
                 f"name them: {names}" if names else None,
             )
         return {first.name: raw}
+
+    def _no_switch(self, raw: YamlValue) -> ConfigError:
+        return raw.where.error(
+            f"{self.name} is not switched on or off with {raw}: it applies wherever it is listed",
+            f"write just `{self.name}`, with no colon and no value, or remove it to do without",
+        )
 
     def _is_first_argument(self, first: Parameter, raw: YamlMap) -> bool:
         """Whether a mapping with none of the arguments' names is the first argument."""

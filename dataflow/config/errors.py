@@ -12,6 +12,12 @@ MAX_BYTES = 1_000_000  # Of a config, also with its aliases and variables expand
 MAX_DEPTH = 32
 _MAX_LISTED = 24
 _MAX_SHOWN = 80
+# What other loaders take as options.
+_STEPS_TAKEN_FOR_OPTIONS = {
+    "shuffle": "take it out here. To shuffle, list `- shuffle` under `steps`, before `batch`",
+    "batch_size": "take it out here, and list a step such as `- batch: 32` under `steps`",
+    "drop_last": "take it out here, and write a step such as `- batch: {n: 32, drop_last: true}`",
+}
 
 
 class ConfigError(DataflowError, ValueError):
@@ -79,7 +85,8 @@ class FilePosition(NamedTuple):
         self, what: str, name: str, known: Iterable[str], otherwise: str = ""
     ) -> ConfigError:
         """The error for a `name` that is not among the `known` ones."""
-        return self.error(f"{what} {shorten(name)!r}", suggest(name, known, otherwise))
+        remedy = _STEPS_TAKEN_FOR_OPTIONS.get(name) if what.endswith(("key", "argument")) else None
+        return self.error(f"{what} {shorten(name)!r}", remedy or suggest(name, known, otherwise))
 
     def too_large(self, what: str) -> ConfigError:
         remedy = "keep long lists, such as the classes, in files of their own"

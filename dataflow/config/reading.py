@@ -16,7 +16,7 @@ from dataflow.config.errors import ConfigError, FilePosition, nearest, shorten
 from dataflow.config.types import basic, objects
 from dataflow.config.variables import Variables
 from dataflow.dataset import Dataset, with_loader_defaults
-from dataflow.errors import ArgumentTypeError
+from dataflow.errors import ArgumentTypeError, warn
 
 VERSION = 1
 _PIPELINE_KEYS = ["source", "steps"]
@@ -172,6 +172,9 @@ class _Builder(basic.Scope):
         name, arguments = _split_call(raw, "a step")
         if (call := catalog.steps().get(name)) is None:
             raise _unknown("step", name, arguments.where, list(catalog.steps()))
+        if name == "cache" and basic.Bool().fits(arguments) and not getattr(arguments, "quoted", 0):
+            reason = f"{arguments} is read as the name of the cache's folder, and not as a switch"
+            warn(str(arguments.where.error(reason, "write just `cache` to cache in memory")))
         if not call.extra:
             return call.run(arguments, self, dataset)
         values = call.read(arguments, self)
