@@ -16,7 +16,7 @@ from PIL import Image, ImageFile, UnidentifiedImageError
 from dataflow.core.arrays import Array
 from dataflow.core.geometry import Region
 from dataflow.errors import OpError
-from dataflow.kernels.decode import encoded, pillow_modes
+from dataflow.kernels.decode import encoded, pillow_modes, unsupported
 from dataflow.kernels.decode.encoded import EncodedImage, Options
 from dataflow.kernels.decode.pillow_padding import pad_truncated
 
@@ -63,7 +63,7 @@ def reading(max_pixels: int) -> Iterator[None]:
     except Image.DecompressionBombError as error:
         raise encoded.too_large("has", max_pixels) from error
     except Exception as error:
-        raise encoded.damaged_error(error) from error
+        raise unsupported.for_error(error) or encoded.damaged_error(error) from error
     finally:
         _SETTINGS.release()
 
@@ -89,6 +89,8 @@ def identify(data: bytes) -> Any:
                 "the file is a HEIC image, which needs the pillow-heif package",
                 "pip install pillow-heif",
             ) from None
+        if error := unsupported.for_unidentified(data):
+            raise error from None
         unknown = "is not an image in a known format, or its header is damaged"
         raise OpError(
             f"the file {unknown} (it begins with {data[:12]!r})" if data else "the file is empty",
