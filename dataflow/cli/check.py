@@ -16,16 +16,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dataflow.cli.bad_targets import bad_labels, bad_targets
 from dataflow.cli.run import known_length
 from dataflow.cli.terminal import pluralize, progress, table
+from dataflow.core import layouts
 from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.dataset import Dataset, loader_options
 from dataflow.errors import DataflowError, DataflowWarning, printable
 from dataflow.ops.base import Op, OpInput, RowFunction
 from dataflow.ops.decode import Decode
-from dataflow.plan import Map, Source
-from dataflow.plan.node import walk
+from dataflow.plan import Map, Roles, Source
+from dataflow.plan.node import Node, trunk, walk
 from dataflow.runtime.loader import Loader
 from dataflow.runtime.options import Options
 from dataflow.storage import locations
@@ -42,6 +44,7 @@ class Finding(NamedTuple):
     labels: tuple[int, ...]  # Each of its classes, once.
     digest: bytes | None  # Of the image's bytes.
     damage: str | None  # What is wrong with it, if anything.
+    bad_targets: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -71,8 +74,8 @@ class Inspect(Op):
                     damage = reason if name == "image" else f"its {name}: {reason}"
                     break
         for name in op_input.columns:
-            if op_input.spec[name].role == "size":
-                sizes[name] = tuple(np.asarray(values[name]).tolist())
+            if (size := _size_of(op_input.spec[name], values.get(name))) is not None:
+                sizes[name] = size
         for name, size in sizes.items():
             if op_input.spec[name].role != "image" and sizes.get("image", size) != size:
                 damage = f"its {name} is {size}, but the image is {sizes['image']}"
@@ -80,7 +83,22 @@ class Inspect(Op):
         data = image.tobytes() if isinstance(image, np.ndarray) else image
         digest = hashlib.sha256(data).digest()[:16] if data and isinstance(data, bytes) else None
         labels = _classes_in(values.get("label", values.get("labels")))
-        row.values = {"finding": Finding(row.index, row.path, labels, digest, damage)}
+        size = sizes.get(op_input.images[0]) if op_input.images else None
+        bad = tuple(bad_targets(op_input.spec, values, size))
+        row.values = {"finding": Finding(row.index, row.path, labels, digest, damage, bad)}
+
+
+def _size_of(spec: Spec, value: Any) -> tuple[int, ...] | None:
+    """The height and width that a column states, or has as an array."""
+    if spec.role == "size":
+        return tuple(np.asarray(value).tolist())
+    if not isinstance(value, np.ndarray) or not value.size:
+        return None
+    if spec.role == "instances":
+        return tuple(value.shape[1:])
+    if spec.role in ("image", "mask") and value.ndim in (2, 3):
+        return layouts.size_of(value.shape, spec.layout if value.ndim == 3 else "HW")
+    return None
 
 
 def _classes_in(label: object) -> tuple[int, ...]:
@@ -102,6 +120,7 @@ class Survey:
     classes: dict[str, int] = field(default_factory=dict)  # The count of each, in label order.
     labels: dict[str, int] = field(default_factory=dict)  # The label of each class.
     damaged: list[dict[str, str]] = field(default_factory=list)
+    bad_targets: list[dict[str, str]] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
     # The paths of the files that have each digest.
     files: defaultdict[bytes, list[str]] = field(default_factory=lambda: defaultdict(list))
@@ -113,13 +132,14 @@ class Survey:
             "class_counts": self.classes,
             "empty_classes": [name for name, count in self.classes.items() if not count],
             "damaged": self.damaged,
+            "bad_targets": self.bad_targets,
             "skipped": self.skipped,
             "duplicates": [paths for paths in self.files.values() if len(paths) > 1],
         }
 
 
 def survey(name: str, dataset: Dataset) -> Survey:
-    """Read each of a pipeline's sources whole, with its own `Decode` and no other step."""
+    """Read each of a pipeline's sources whole, with its `Decode` and `roles` and no other step."""
     nodes = list(walk(dataset.node))
     decoders = (op._decoder for node in nodes if isinstance(node, Map) for op in node.ops)
     decode = replace(next(filter(None, decoders), Decode()), reduce=False)
@@ -131,15 +151,28 @@ def survey(name: str, dataset: Dataset) -> Survey:
         dataset, on_error="skip", max_errors=None, seek_index=False, rank=None, world_size=None
     )
     found = Survey(locations.public(name))
+    for source in sources:
+        if source.args.class_folder is None:  # What it says as it opens is not in the report.
+            source.open()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DataflowWarning)  # The report covers them all.
         for source in sources:
-            _add_source(found, source, Inspect(decode), options)
+            _add_source(found, _with_roles(source, nodes), Inspect(decode), options)
     return found
 
 
-def _add_source(found: Survey, source: Source, inspect: Inspect, options: Options) -> None:
-    reader = source.open()
+def _with_roles(source: Source, nodes: list[Node]) -> Node:
+    """The source, under each `roles` step that describes its columns as they are stored."""
+    result: Node = source
+    for roles in (node for node in reversed(nodes) if isinstance(node, Roles)):
+        *between, last = trunk(roles.child)
+        if last is source and all(n.passes_values or isinstance(n, Roles) for n in between):
+            result = replace(roles, child=result)
+    return result
+
+
+def _add_source(found: Survey, source: Node, inspect: Inspect, options: Options) -> None:
+    reader = list(trunk(source))[-1].open()
     names = getattr(reader, "classes", None) or []
     counts: Counter[int] = Counter()
     before = found.samples
@@ -147,6 +180,8 @@ def _add_source(found: Survey, source: Source, inspect: Inspect, options: Option
         path = finding.path or f"sample {finding.index_in_source}"
         found.samples += 1
         counts.update(finding.labels)
+        reasons = (*finding.bad_targets, *bad_labels(finding.labels, names))
+        found.bad_targets += [{"path": path, "reason": reason} for reason in reasons]
         if finding.damage is not None:
             found.damaged.append({"path": path, "reason": finding.damage})
         elif finding.digest is not None:
@@ -163,7 +198,7 @@ def _add_source(found: Survey, source: Source, inspect: Inspect, options: Option
     found.skipped += getattr(reader, "passed_over", [])
 
 
-def _inspect_source(source: Source, inspect: Inspect, options: Options) -> Iterator[Finding]:
+def _inspect_source(source: Node, inspect: Inspect, options: Options) -> Iterator[Finding]:
     with Loader(Dataset(source).map(inspect).batch(_BATCH).node, options) as loader:
         total = None if known_length(loader) is None else len(source.open())
         try:
@@ -200,7 +235,8 @@ def _compare(first: Survey, second: Survey) -> dict[str, Any]:
 def summarize(surveys: list[Survey], strict: bool) -> dict[str, Any]:
     """The result for one dataset or two, and whether it is `ok`."""
     results = [found.result() for found in surveys]
-    faults = ["damaged", "empty_classes", *(["skipped", "duplicates"] if strict else [])]
+    minor = ["bad_targets", "skipped", "duplicates"]
+    faults = ["damaged", "empty_classes", *(minor if strict else [])]
     ok = not any(result[key] for result in results for key in faults)
     if len(surveys) == 1:
         return {"ok": ok, **results[0]}
@@ -219,7 +255,7 @@ def report(result: dict[str, Any], everything: bool) -> str:
             lines.append(f"  ... and {len(listed) - len(shown):,} more, which --all lists")
         return "\n".join(lines)
 
-    parts = []
+    parts, verdict = [], "fine"
     for one in [result] if "name" in result else [result["first"], result["second"]]:
         counts = sorted(one["class_counts"].items(), key=lambda entry: entry[1])
         ends = " to ".join(dict.fromkeys(f"{n:,}" for _, n in counts[:1] + counts[-1:]))
@@ -229,10 +265,13 @@ def report(result: dict[str, Any], everything: bool) -> str:
             section(title, ((name, f"{count:,}") for name, count in counts), (1,)),
             section("Empty classes", zip(one["empty_classes"])),
             section("Damaged files", ((d["path"], d["reason"]) for d in one["damaged"])),
+            section("Bad targets", ((d["path"], d["reason"]) for d in one["bad_targets"])),
             section("Skipped files", zip(one["skipped"])),
             section("Exact duplicates", ((" = ".join(paths),) for paths in one["duplicates"])),
         ]
         parts.append("\n".join(sections))
+        if one["bad_targets"]:
+            verdict = "it loads, but has bad targets, which --strict counts as problems"
     if "name" not in result:
         first, second = (printable(result[key]["name"]) for key in ("first", "second"))
         shifted = result["other_labels"].items()
@@ -246,4 +285,4 @@ def report(result: dict[str, Any], everything: bool) -> str:
         if shifted:
             sections.append("To fix the labels: give both sources the same `classes`.")
         parts.append("\n".join(sections))
-    return "\n\n".join([*parts, "Result: fine" if result["ok"] else "Result: problems were found"])
+    return "\n\n".join([*parts, f"Result: {verdict if result['ok'] else 'problems were found'}"])

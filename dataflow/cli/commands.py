@@ -196,7 +196,7 @@ def profile(
 @dataflow.command()
 @click.argument("path", metavar="CONFIG|FOLDER")
 @click.argument("other", required=False)
-@click.option("--strict", is_flag=True, help="Count skipped files and duplicates as problems.")
+@click.option("--strict", is_flag=True, help="Fail on bad targets, skipped files and duplicates.")
 @click.option("--all", "everything", is_flag=True, help="Do not shorten long lists.")
 @_json
 @pipeline_flags("num_workers", "executor", "timeout")

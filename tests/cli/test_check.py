@@ -1,6 +1,13 @@
 import json
 import shutil
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+import dataflow as df
+from dataflow.cli.check import survey
+from dataflow.dataset import with_loader_defaults
 from tests.support.pipelines import picture
 
 INLINE = ("--num-workers", 0)
@@ -20,6 +27,7 @@ def test_a_sound_folder(command, folder):
         "class_counts": {"a": 4, "b": 4, "c": 4},
         "empty_classes": [],
         "damaged": [],
+        "bad_targets": [],
         "skipped": [],
         "duplicates": [],
     }
@@ -142,3 +150,55 @@ def test_several_labels_count_for_each_class(command, folder, tmp_path):
     (tmp_path / "c.yaml").write_text("source: {Manifest: {file: m.csv, separator: '|'}}")
     found = command("check", tmp_path / "c.yaml", "--json", *INLINE).json
     assert found["class_counts"] == {"x": 1, "y": 2}
+
+
+def test_bad_boxes_are_listed_and_fail_with_strict(command, tmp_path):
+    picture(0, 40, 60).save(tmp_path / "a.jpg")
+    boxes = [[0, 0, 60.5, 40], [50, 5, 20, 5], [5, 5, 0, 9], [9, 9, -2, -2]]
+    coco = {
+        "images": [{"id": 1, "file_name": "a.jpg"}],
+        "annotations": [{"image_id": 1, "category_id": 0, "bbox": box} for box in boxes],
+        "categories": [{"id": 0, "name": "cat"}],
+    }
+    (tmp_path / "a.json").write_text(json.dumps(coco))
+    (config := tmp_path / "c.yaml").write_text("source: {Coco: {images: ., annotations: a.json}}")
+    result = command("check", config, "--json", "--strict", *INLINE)
+    assert result.status == 1 and "drawn backwards" in result.err
+    assert [entry["reason"] for entry in result.json["bad_targets"]] == [
+        "'boxes' has 1 without area, such as [5, 5, 5, 14]",
+        "'boxes' has 1 outside the image of 40x60 (height x width), such as [50, 5, 70, 10]",
+    ]
+    result = command("check", config, *INLINE)
+    assert (
+        result.status == 0 and "Bad targets: 2" in result.out and "Result: fine" not in result.out
+    )
+
+
+def surveyed(dataset):
+    return survey("data", with_loader_defaults(dataset, {"num_workers": 0}))
+
+
+def test_targets_that_a_roles_step_declares_are_checked():
+    image = np.zeros((2, 8, 10, 3), np.uint8)
+    boxes, points = np.array([[[5, 4, 10, 8]], [[9, 4, 10, 8]]]), np.array([[[3, 3]], [[3, 12]]])
+    dataset = df.FromArrays(image=image, b=boxes, p=points, m=np.zeros((2, 1, 10, 8), np.uint8))
+    found = surveyed(dataset.shuffle().roles(b="boxes:cxcywh", p="keypoints", m="instances"))
+    assert [(d["path"], d["reason"][:13]) for d in found.bad_targets] == [
+        ("sample 1", "'b' has 1 out"),
+        ("sample 1", "'p' has 1 vis"),
+    ]
+    assert [d["reason"] for d in found.damaged] == [
+        "its m is (10, 8), but the image is (8, 10)"
+    ] * 2
+
+
+def test_a_label_without_a_class_is_a_bad_target(folder, tmp_path):
+    columns = {"image": [(folder / "a/000.jpg").read_bytes()] * 3, "label": [1, -1, 2]}
+    features = {"label": {"_type": "ClassLabel", "names": ["x", "y"]}}
+    metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+    pq.write_table(pa.table(columns, metadata=metadata), tmp_path / "a.parquet")
+    reasons = [bad["reason"] for bad in surveyed(df.Parquet(tmp_path / "a.parquet")).bad_targets]
+    assert [reason.partition(" has no class")[0] for reason in reasons] == [
+        "the label -1",
+        "the label 2",
+    ]
