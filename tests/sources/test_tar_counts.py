@@ -179,8 +179,11 @@ def test_a_shard_without_its_stats_is_left_out_as_unfinished(shards, tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"0.tar": 6,}', "line 1 column 1[23]"),
-        ("[" * 100_000, "as JSON"),
+        ('{"0.tar": 6,}', "trailing comma at or before line 1"),
+        ("// counts\n{}", "comment at line 1"),
+        ("```json\n{}\n```", "Markdown"),
+        ("", "empty"),
+        ("[" * 100_000, "nested too deeply"),
         ("[6]", "not a JSON object"),
         ('{"0": 6}', "no count for '0.tar', only names such as '0'"),
         ('{"0.tar": 6, "0.tar": 5}', "two counts"),

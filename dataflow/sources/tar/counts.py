@@ -12,6 +12,7 @@ from dataflow.core import checks
 from dataflow.core.progress import tracked
 from dataflow.errors import ArgumentTypeError, PlanError, printable, warn
 from dataflow.ops.arguments import several
+from dataflow.sources.common.json_errors import not_json
 from dataflow.storage import locations
 from dataflow.storage.files import Storage, concurrently, opening
 from dataflow.storage.locations import shown
@@ -127,15 +128,14 @@ def _parse(data: bytes, file: str) -> dict[str, Any]:
         table = dict(pairs)
         for name, value in pairs:
             if isinstance(value, int) and table[name] != value:
-                raise ValueError(f"it has two counts for {name!r}")
+                raise PlanError(f"{shown(file)} has two counts for {name!r}", "remove one")
         return table
 
     text = decode_text(data, shown(file), None)
     try:
         table = json.loads(text, object_pairs_hook=without_conflicts)
     except (ValueError, RecursionError) as error:
-        reason = f"{shown(file)} cannot be read as JSON: {printable(error)[:200]}"
-        raise PlanError(reason, _FORMS) from None
+        raise not_json(shown(file), error, _FORMS) from None
     if not isinstance(table, dict):
         raise PlanError(f"{shown(file)} is not a JSON object", _FORMS)
     return table
