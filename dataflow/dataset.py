@@ -22,6 +22,7 @@ from dataflow.errors import ArgumentTypeError, PlanError, warn
 from dataflow.ops.base import OpLike
 from dataflow.plan.classes import labels_of
 from dataflow.plan.explain import render
+from dataflow.plan.limits import check_tree, walking
 from dataflow.plan.node import Node, require_length, trunk
 from dataflow.plan.order.block_order import LANES
 from dataflow.runtime.error_log import with_cause
@@ -533,7 +534,8 @@ class Dataset(Restorable):
         options = given_arguments(locals())
         from dataflow.runtime.loader import Loader
 
-        return Loader(self.node, loader_options(self, **options))
+        with walking(self.node):
+            return Loader(self.node, loader_options(self, **options))
 
     def column(self, name: str) -> np.ndarray[Any, Any]:
         """One column of every row as an array, with entry `i` as `dataset[i]` has it.
@@ -553,7 +555,8 @@ class Dataset(Restorable):
         if self.spec.batched:
             raise PlanError("column needs single samples", "call it on the dataset before .batch")
         require_length(self.node)
-        return read_column(self.node, name, loader_options(self).seed)
+        with walking(self.node):
+            return read_column(self.node, name, loader_options(self).seed)
 
     def explain(self, **options: Any) -> str:
         """Say how the pipeline would run: its tree before and after the passes, each rewrite and
@@ -570,7 +573,8 @@ class Dataset(Restorable):
             Tree as run:
               Map: RandomCropDecodeResize(size=(32, 32))...
         """
-        return self._prepared(**options).explain()
+        with walking(self.node):
+            return self._prepared(**options).explain()
 
     def to_yaml(self) -> str:
         """The text of a config that `from_yaml` turns back into this dataset.
@@ -606,17 +610,20 @@ class Dataset(Restorable):
     @property
     def spec(self) -> RowSpec:
         """Each column's `dtype`, `shape`, `layout` and `role`, by name. None is "not known"."""
-        return self.node.spec
+        with walking(self.node):
+            return self.node.spec
 
     @property
     def classes(self) -> list[str] | None:
         """The name of each label, where a source has them."""
-        labels = labels_of(self.node)
+        with walking(self.node):
+            labels = labels_of(self.node)
         return None if labels is None else labels.classes
 
     def __len__(self) -> int:
-        require_length(self.node)
-        return self._lookup.length(loader_options(self).seed)
+        with walking(self.node):
+            require_length(self.node)
+            return self._lookup.length(loader_options(self).seed)
 
     def __bool__(self) -> bool:
         return not self.node.sized or len(self) > 0
@@ -679,7 +686,8 @@ class Dataset(Restorable):
     def _prepared(self, **options: Any) -> Prepared:
         from dataflow.runtime.prepare import prepare
 
-        return prepare(self.node, loader_options(self, **options))
+        with walking(self.node):
+            return prepare(self.node, loader_options(self, **options))
 
     @cached_property
     def _default_loader(self) -> Loader:
@@ -691,6 +699,7 @@ class Dataset(Restorable):
 
     def _then(self, node: Node) -> Dataset:
         """The dataset of a further step, which keeps this one's defaults for loaders."""
+        check_tree(node)
         dataset = Dataset(node)
         dataset._loader_defaults = self._loader_defaults
         return dataset

@@ -35,6 +35,8 @@ WarpFilter: TypeAlias = Literal["nearest", "bilinear", "bicubic"]
 PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
 # Past this many pixels a side, a size is a mistake, and the kernels' indices would overflow.
 LONGEST_SIDE = 1 << 24
+# Of anything that an op does again and again for one sample. So many take minutes.
+MOST_ROUNDS = 1_000_000
 
 
 class _Choices(list[float]):
@@ -158,6 +160,7 @@ factors = interval(checks.positive)  # The range of a scale or of an aspect rati
 
 
 side = at_least(1, at_most=LONGEST_SIDE)
+class_count = at_least(1, at_most=1 << 31)
 
 
 def size(what: str, value: Any) -> tuple[int, int]:

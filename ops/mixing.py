@@ -17,7 +17,14 @@ from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import OpError
 from dataflow.kernels.color.mix import mix_reversed, mix_rolled
 from dataflow.kernels.pixels import FLOAT32, UINT8
-from dataflow.ops.arguments import at_least, checked, checked_op, option, optional, probability
+from dataflow.ops.arguments import (
+    checked,
+    checked_op,
+    class_count,
+    option,
+    optional,
+    probability,
+)
 from dataflow.ops.base import Op, OpInput, RowFunction
 from dataflow.ops.image import ImageSpec
 
@@ -61,7 +68,7 @@ class OneHot(Op):
         [0.0, 1.0, 0.0]
     """
 
-    num_classes: int = checked(at_least(1))
+    num_classes: int = checked(class_count)
     label_smoothing: float = checked(probability, default=0.0)
 
     def _names(self, op_input: OpInput) -> tuple[str, ...]:
@@ -110,7 +117,7 @@ class _Mix(Op):
     _draw_count = 1
     _: KW_ONLY
     alpha: float = checked(checks.positive, default=1.0)
-    num_classes: int | None = checked(optional(at_least(1)), default=None)
+    num_classes: int | None = checked(optional(class_count), default=None)
     labels_getter: str = checked(checks.name, default="default")
     partner: Literal["rolled", "reversed"] = checked(option(_BLENDS), default="rolled")
 

@@ -14,7 +14,7 @@ from dataflow.core.rng import Rng
 from dataflow.core.rows import ANY_SHAPE, Row
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import ArgumentError, ArgumentTypeError, OpError
-from dataflow.ops.arguments import HashableDict
+from dataflow.ops.arguments import MOST_ROUNDS, HashableDict, at_least
 from dataflow.ops.base import Op, OpInput, OpLike, RowFunction, infer
 from dataflow.ops.control import Compose, Either, check_ops
 from dataflow.ops.decode import after_decoding, decoding_first
@@ -82,7 +82,9 @@ class Views(Op):
         counts = {}
         for name in self.views:
             lists = len(self._chains(name))
-            counts[name] = checks.whole_number(f"the count of {name!r}", given.get(name, lists), 1)
+            counts[name] = at_least(1, MOST_ROUNDS)(
+                f"the count of {name!r}", given.get(name, lists)
+            )
             if counts[name] % lists:
                 raise ArgumentError(
                     f"the count of {name!r} must be a multiple of its {lists} lists of ops, "

@@ -21,15 +21,20 @@ def _refuse(kind: type[DataflowError], what: str, rule: str) -> DataflowError:
     return error
 
 
+def _shown(value: int) -> str:
+    """Python refuses to print a number of thousands of digits."""
+    return str(value) if value.bit_length() <= 256 else f"a number of {value.bit_length():,} bits"
+
+
 def whole_number(
     what: str, value: object, minimum: float = -math.inf, maximum: float = math.inf
 ) -> int:
     if isinstance(value, bool) or not isinstance(value, int | numbers.Integral):
         raise _refuse(ArgumentTypeError, what, f"be a whole number, not {value!r}")
     if int(value) < minimum:
-        raise _refuse(ArgumentError, what, f"be at least {minimum}, not {value}")
+        raise _refuse(ArgumentError, what, f"be at least {minimum}, not {_shown(int(value))}")
     if int(value) > maximum:
-        raise _refuse(ArgumentError, what, f"be at most {maximum}, not {value}")
+        raise _refuse(ArgumentError, what, f"be at most {maximum}, not {_shown(int(value))}")
     return int(value)
 
 
@@ -37,7 +42,10 @@ def number(what: str, value: object, low: float = -math.inf, high: float = math.
     """A finite number in [low, high]."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise _refuse(ArgumentTypeError, what, f"be a number, not {value!r}")
-    result = float(value)
+    try:
+        result = float(value)
+    except OverflowError:
+        raise _refuse(ArgumentError, what, "be between -1e308 and 1e308") from None
     if not math.isfinite(result):
         raise _refuse(ArgumentError, what, f"be finite, not {value}")
     if not low <= result <= high:

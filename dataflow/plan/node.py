@@ -74,6 +74,14 @@ class Node(Restorable, ABC):
         """The rows that come out. Raises `PlanError` if the tree cannot work."""
         return self.infer()
 
+    @cached_property
+    def _extent(self) -> tuple[int, int]:
+        """The levels of the tree, and the nodes that a walk over it meets."""
+        depth = nodes = 0
+        for child in self.children:
+            depth, nodes = max(depth, child._extent[0]), nodes + child._extent[1]
+        return depth + 1, nodes + 1
+
     @abstractmethod
     def infer(self) -> RowSpec:
         """Works out `spec` from the inputs' specs, without reading a row."""

@@ -18,6 +18,8 @@ ExecutorName = Literal["process", "thread", "ray"]
 T = TypeVar("T")
 P = ParamSpec("P")
 
+_MOST_WORKERS = 1 << 16
+
 
 @dataclass(frozen=True)
 class _Default:
@@ -88,7 +90,9 @@ class Options:
     def __post_init__(self) -> None:
         validate_arguments(self, owner="")
         if self.num_workers != "auto":
-            checks.whole_number('num_workers, unless it is "auto",', self.num_workers, 0)
+            checks.whole_number(
+                'num_workers, unless it is "auto",', self.num_workers, 0, _MOST_WORKERS
+            )
         if not isinstance(self.seek_index, bool):
             checks.whole_number("seek_index, as a number of bytes,", self.seek_index, 1 << 16)
         if self.timeout is not None and self.num_workers == 0:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,10 +16,13 @@ from dataflow.core.spec import RowSpec, Spec
 from dataflow.dataset import Dataset
 from dataflow.errors import ArgumentError
 from dataflow.ops.arguments import at_least, by_column, checked
+from dataflow.plan.limits import LONGEST_EPOCH
 from dataflow.plan.reader import Reader, Request
 from dataflow.plan.source import Source, SourceArgs, SourceReader
 
 Schema = Mapping[str, tuple[str, Sequence[int]]]
+
+_MOST_AXES, _MOST_VALUES = 64, 1 << 38
 
 
 class RandomData(Dataset):
@@ -58,13 +62,18 @@ def _column(name: str, entry: Any) -> tuple[str, tuple[int, ...]]:
         ) from None
     if dtype.kind not in "biuf":
         raise ArgumentError(f"RandomData's column {name!r} must hold numbers, not {dtype}")
-    return dtype.name, tuple(checks.whole_number(f"a length of {name!r}", n, 1) for n in shape)
+    shape = tuple(checks.whole_number(f"a length of {name!r}", n, 1) for n in shape)
+    if len(shape) > _MOST_AXES or math.prod(shape) > _MOST_VALUES:
+        raise ArgumentError(
+            f"RandomData's column {name!r} must have at most {_MOST_AXES} axes and 2**38 values"
+        )
+    return dtype.name, shape
 
 
 @dataclass(frozen=True)
 class _RandomArgs(SourceArgs):
     name = "RandomData"
-    length: int = checked(at_least(0))
+    length: int = checked(at_least(0, LONGEST_EPOCH))
     schema: Schema = checked(_check_schema)
     seed: int = checked(checks.whole_number, default=0)
 

@@ -140,9 +140,9 @@ class RandAugment(Policy):
         (30, 60, 3)
     """
 
-    num_ops: int = checked(at_least(0), default=2)
+    num_ops: int = checked(at_least(0, arguments.MOST_ROUNDS), default=2)
     magnitude: int = checked(at_least(0), default=9)
-    num_magnitude_bins: int = checked(at_least(2), default=31)
+    num_magnitude_bins: int = checked(at_least(2, 1 << 53), default=31)
     interpolation: WarpFilter = "nearest"
     fill: Fill | None = None
 
@@ -175,7 +175,7 @@ class TrivialAugmentWide(Policy):
         (30, 60, 3)
     """
 
-    num_magnitude_bins: int = checked(at_least(2), default=31)
+    num_magnitude_bins: int = checked(at_least(2, 1 << 53), default=31)
     interpolation: WarpFilter = "nearest"
     fill: Fill | None = None
 
@@ -236,7 +236,7 @@ class TimmRandAugment(Policy):
     """
 
     _default_fill = 128
-    num_ops: int = checked(at_least(0), default=2)
+    num_ops: int = checked(at_least(0, arguments.MOST_ROUNDS), default=2)
     magnitude: float = checked(between(0, 10), default=9.0)
     magnitude_std: float = checked(between(0), default=0.5)
     p: float = checked(probability, default=0.5)

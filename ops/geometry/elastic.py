@@ -13,9 +13,24 @@ from dataflow.core.arrays import Array
 from dataflow.core.geometry import Positions, Remap, Size
 from dataflow.core.rng import Rng
 from dataflow.ops import fusion
-from dataflow.ops.arguments import at_least, between, checked, checked_op, optional
+from dataflow.ops.arguments import (
+    LONGEST_SIDE,
+    MOST_ROUNDS,
+    at_least,
+    between,
+    checked,
+    checked_op,
+    optional,
+)
 from dataflow.ops.engine import samplers
 from dataflow.ops.image import GeometricOp, ImageSpec
+
+_check_grid = at_least(3, LONGEST_SIDE)
+
+
+def _check_sigma(what: str, value: object) -> float:
+    """The blur takes a round for each cell that it reaches."""
+    return checks.number(what, checks.positive(what, value), 0, MOST_ROUNDS)
 
 
 @checked_op
@@ -37,12 +52,12 @@ class ElasticDistortion(GeometricOp):
     """
 
     _fusion_kind = fusion.LAZY._replace(interpolations=1)
-    grid_height: int = checked(at_least(3))
-    grid_width: int | None = checked(optional(at_least(3)), default=None)
+    grid_height: int = checked(_check_grid)
+    grid_width: int | None = checked(optional(_check_grid), default=None)
     _: KW_ONLY
     scale: float = checked(between(0), default=0.2)
-    sigma: float = checked(checks.positive, default=2.0)
-    iterations: int = checked(at_least(1), default=1)
+    sigma: float = checked(_check_sigma, default=2.0)
+    iterations: int = checked(at_least(1, MOST_ROUNDS), default=1)
     pin_edges: bool = checked(checks.flag, default=True)
     normalize: bool = checked(checks.flag, default=True)
 

@@ -18,7 +18,12 @@ from dataflow.ops.geometry.crop import PadOp
 from dataflow.ops.geometry.resize import fitted
 from dataflow.ops.image import FilteredOp, ImageSpec
 
-_check_growth = arguments.interval(arguments.between(1))
+_check_growth = arguments.interval(arguments.between(1, arguments.LONGEST_SIDE))
+
+
+def _check_scales(what: str, value: object) -> tuple[float, float]:
+    low, high = arguments.factors(what, value)
+    return low, arguments.between(0, arguments.LONGEST_SIDE)(what, high)
 
 
 class _ResizeOp(FilteredOp):
@@ -143,7 +148,7 @@ class ScaleJitter(_ResizeOp, Translatable):
     """
 
     target_size: SizeLike = checked(arguments.size)
-    scale_range: tuple[float, float] = checked(arguments.factors, default=(0.1, 2.0))
+    scale_range: tuple[float, float] = checked(_check_scales, default=(0.1, 2.0))
     interpolation: Interpolation = "bilinear"
     antialias: bool = True
     _: KW_ONLY

@@ -188,7 +188,7 @@ class RandomResizedCrop(FilteredOp):
                 f"{self.name}'s fifth argument is max_attempts, a whole number",
                 f"write antialias={self.max_attempts}",
             )
-        arguments.validate_fields(self, max_attempts=arguments.at_least(1))
+        arguments.validate_fields(self, max_attempts=arguments.at_least(1, arguments.MOST_ROUNDS))
         checks.positive(f"the upper end of {self.name}'s scale", self.scale[1])
 
     @cached_property

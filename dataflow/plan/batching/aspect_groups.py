@@ -60,7 +60,7 @@ class GroupedReader(EpochOrderReader):
         for number in range(_UNKNOWN, len(self.edges) + 1):
             members = np.flatnonzero(bins == number)
             whole = len(members) - len(members) % self.size
-            full.append(members[:whole].reshape(-1, self.size))
+            full.append(members[:whole].reshape(-1, min(self.size, len(bins) + 1)))
             leftovers.append(members[whole:])
         batches = np.concatenate(full)
         return np.concatenate([batches[np.argsort(batches[:, -1])].ravel(), *leftovers])

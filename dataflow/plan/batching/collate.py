@@ -108,13 +108,22 @@ class Collator:
             return None
         shape = (self._size, *one.fixed_shape)
         if one is spec:
-            return column_builders.Stack(name, self._allocate(shape, one.dtype))
+            return column_builders.Stack(name, self._memory(name, shape, one.dtype))
         count = spec.shape[0] if spec.shape else None
         return (
-            column_builders.Views.over(name, self._allocate((count, *shape), one.dtype))
+            column_builders.Views.over(name, self._memory(name, (count, *shape), one.dtype))
             if count
             else None
         )
+
+    def _memory(self, name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+        try:
+            return self._allocate(shape, dtype)
+        except (MemoryError, ValueError):  # The second is NumPy's, for a size past 64 bits.
+            raise PlanError(
+                f"the batches do not fit in memory: their {name!r} is {dtype} of shape {shape}",
+                "use smaller images or batches",
+            ) from None
 
     def sinks(self) -> list[dict[str, Array]]:
         """Each sample's place in the columns that have their memory, or that stay lists."""

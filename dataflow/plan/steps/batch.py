@@ -20,6 +20,7 @@ from dataflow.plan.node import Node, UnaryNode, walk
 from dataflow.plan.reader import Reader, readers
 from dataflow.plan.steps.map import epoch_ops
 
+_LARGEST_PER_CLASS = 1 << 28  # Such a batch is filled up, however few rows there are.
 _WAYS = ("group_by", "per_class", "sampler")
 
 
@@ -76,6 +77,8 @@ class Batch(UnaryNode):
                 f"batch's sampler must be looped over in each epoch, and is {self.sampler!r:.80}",
                 "give a batch sampler, or a list of lists of indices",
             )
+        if self.per_class is not None:
+            checks.whole_number("batch's size, with per_class,", self.n, 1, _LARGEST_PER_CLASS)
         if (k := self.per_class) is not None and self.size % k:
             raise ArgumentError(f"batch's per_class={k} must divide its size, {self.n}")
 

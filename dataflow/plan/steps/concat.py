@@ -14,6 +14,7 @@ from dataflow.core.rows import Row
 from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import PlanError
 from dataflow.plan.classes import labels_of
+from dataflow.plan.limits import check_length
 from dataflow.plan.node import JoiningNode
 from dataflow.plan.order.blocks import Blocks
 from dataflow.plan.order.runs import RunsReader
@@ -109,7 +110,8 @@ class Concat(Union):
     method = "concat"
 
     def open(self) -> Reader:
-        return ConcatReader(self.open_inputs(), salt=self.salt)
+        check_length(self, sum(map(len, readers := self.open_inputs())))
+        return ConcatReader(readers, salt=self.salt)
 
 
 class ConcatReader(RunsReader):

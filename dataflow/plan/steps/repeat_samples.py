@@ -8,6 +8,7 @@ from typing import Any
 from dataflow.core import checks
 from dataflow.core.arrays import Indices
 from dataflow.ops.arguments import at_least, checked
+from dataflow.plan.limits import LONGEST_EPOCH, check_length
 from dataflow.plan.node import OrderNode
 from dataflow.plan.reader import OrderReader, Reader, Request
 from dataflow.plan.steps.shuffle import is_shuffled, lanes_of
@@ -24,7 +25,7 @@ class RepeatSamples(OrderNode):
     """
 
     method = "repeat_samples"
-    k: int = checked(at_least(1))
+    k: int = checked(at_least(1, LONGEST_EPOCH))
     keep_length: bool = checked(checks.flag, default=False)
 
     @property
@@ -33,7 +34,9 @@ class RepeatSamples(OrderNode):
         return not self.keep_length or is_shuffled(self.child) or self._order_version == 1
 
     def open(self) -> Reader:
-        return _RepeatedReader(self.child.open(), self.k, self.keep_length)
+        child = self.child.open()
+        check_length(self, len(child) * (1 if self.keep_length else self.k))
+        return _RepeatedReader(child, self.k, self.keep_length)
 
 
 class _RepeatedReader(OrderReader):

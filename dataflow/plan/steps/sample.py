@@ -113,6 +113,8 @@ def _loaded(weights: Array | str) -> Array:
 def _checked(given: Any) -> Array:
     try:
         weights = np.asarray(given, np.float64)
+    except OverflowError:
+        raise ArgumentError("sample's weights must be below 1e308") from None
     except (TypeError, ValueError):
         weights = np.empty(())
     if weights.ndim != 1:
