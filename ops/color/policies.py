@@ -33,7 +33,7 @@ _SHARED = (
     *("ShearX", "ShearY", "TranslateX", "TranslateY", "Rotate", *_FACTORS),
     *("Posterize", "Solarize", "AutoContrast", "Equalize"),
 )
-_TORCHVISION = ("Identity", *_SHARED)
+TORCHVISION_STEPS = ("Identity", *_SHARED)
 _INCREASING = (*_FACTORS, "Posterize", "Solarize")
 _TIMM = tuple(
     name + "Increasing" * (name in _INCREASING) + "Rel" * name.startswith("Translate")
@@ -49,7 +49,7 @@ def normal(rng: Rng) -> float:
     return float(normal_quantiles()[rng.bits() >> 48])
 
 
-def _linspace(start: float, end: float, count: int, index: int) -> float:
+def linspace(start: float, end: float, count: int, index: int) -> float:
     """An item of `torch.linspace`, whose float32 rounding decides whole pixels and thresholds."""
     first, last = np.float32(start), np.float32(end)
     step = float((last - first) / np.float32(count - 1))
@@ -70,20 +70,20 @@ class _Limits(NamedTuple):
         if name == "Posterize":
             return Action(name, round(8 - index * self.bits_lost / (bins - 1)))
         if name == "Solarize":
-            return Action(name, 255 * _linspace(1, 0, bins, index))
+            return Action(name, 255 * linspace(1, 0, bins, index))
         if name in _FACTORS:
-            return Action(name, 1 + sign * _linspace(0, self.factor, bins, index))
+            return Action(name, 1 + sign * linspace(0, self.factor, bins, index))
         if name in RECOLORINGS:
             return Action(name)
         if name.startswith("Translate"):
             most = self.pixels or 150 / 331 * size[name == "TranslateX"]
-            return Action(name, sign * int(_linspace(0, most, bins, index)))
+            return Action(name, sign * int(linspace(0, most, bins, index)))
         most = self.degrees if name == "Rotate" else self.shear
-        return Action(name, sign * _linspace(0, most, bins, index))
+        return Action(name, sign * linspace(0, most, bins, index))
 
 
-_USUAL = _Limits(shear=0.3, degrees=30, factor=0.9, bits_lost=4)
-_WIDE = _Limits(shear=0.99, degrees=135, factor=0.99, bits_lost=6, pixels=32)
+USUAL_LIMITS = _Limits(shear=0.3, degrees=30, factor=0.9, bits_lost=4)
+WIDE_LIMITS = _Limits(shear=0.99, degrees=135, factor=0.99, bits_lost=6, pixels=32)
 
 
 class Policy(ColorOp):
@@ -155,9 +155,14 @@ class RandAugment(Policy):
             )
 
     def draw(self, rng: Rng, size: Size) -> list[Action]:
-        names = [_TORCHVISION[rng.integers(len(_TORCHVISION))] for _ in range(self.num_ops)]
+        names = [
+            TORCHVISION_STEPS[rng.integers(len(TORCHVISION_STEPS))] for _ in range(self.num_ops)
+        ]
         bins = self.num_magnitude_bins
-        return [_USUAL.action(name, self.magnitude, bins, random_sign(rng), size) for name in names]
+        return [
+            USUAL_LIMITS.action(name, self.magnitude, bins, random_sign(rng), size)
+            for name in names
+        ]
 
 
 @checked_op
@@ -180,8 +185,11 @@ class TrivialAugmentWide(Policy):
     fill: Fill | None = None
 
     def draw(self, rng: Rng, size: Size) -> list[Action]:
-        name, bins = _TORCHVISION[rng.integers(len(_TORCHVISION))], self.num_magnitude_bins
-        return [_WIDE.action(name, rng.integers(bins), bins, random_sign(rng), size)]
+        name, bins = (
+            TORCHVISION_STEPS[rng.integers(len(TORCHVISION_STEPS))],
+            self.num_magnitude_bins,
+        )
+        return [WIDE_LIMITS.action(name, rng.integers(bins), bins, random_sign(rng), size)]
 
 
 def _policy_name(what: str, value: Any) -> str:
@@ -212,7 +220,8 @@ class AutoAugment(Policy):
         pairs = learned_pairs(self.policy)
         rules = [rule for rule in pairs[rng.integers(len(pairs))] if rng.random() < rule.p]
         return [
-            _USUAL.action(rule.name, rule.magnitude, 10, random_sign(rng), size) for rule in rules
+            USUAL_LIMITS.action(rule.name, rule.magnitude, 10, random_sign(rng), size)
+            for rule in rules
         ]
 
 

@@ -15,7 +15,14 @@ from dataflow.ops.deferred.scope import Scope
 if TYPE_CHECKING:
     from PIL import Image
 
-__all__ = ["defer_pixels", "deferring_open", "is_deferred", "open_deferred", "read_rgb"]
+__all__ = [
+    "defer_pixels",
+    "deferring_open",
+    "is_deferred",
+    "make_plain",
+    "open_deferred",
+    "read_rgb",
+]
 
 
 def deferring_open(seek_index: SeekIndex | None = None) -> Scope:
@@ -23,6 +30,7 @@ def deferring_open(seek_index: SeekIndex | None = None) -> Scope:
 
     It holds for the thread that enters it, under whatever name that calls Pillow's `open`.
     It may be nested, entered again, or entered and never left. The images outlive it.
+    A line of code that only reads headers is soon left to Pillow, which reads less of each file.
     """
     from dataflow.ops.deferred import plugin
 
@@ -48,14 +56,22 @@ def read_rgb(path: Any) -> Image.Image | None:
     return plugin.read_rgb(path)
 
 
-def defer_pixels(array: Array) -> Image.Image:
+def defer_pixels(array: Array, info_from: Image.Image | None = None) -> Image.Image:
     """What `Image.fromarray(array)` gives, deferred if it is RGB or grey.
 
     One channel may have an axis of its own. The array is not copied, so do not write to it later.
+    The image gets a copy of the `info` of `info_from`.
     """
     from dataflow.ops.deferred import image
 
-    return image.from_array(array)
+    return image.from_array(array, info_from)
+
+
+def make_plain(batch: Any) -> None:
+    """Give Pillow's own classes to the deferred images in a batch's lists, tuples and mappings."""
+    from dataflow.ops.deferred import image
+
+    image.make_plain(batch)
 
 
 def is_deferred(value: Any) -> bool:

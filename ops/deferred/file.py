@@ -16,6 +16,7 @@ from dataflow.kernels import native
 from dataflow.kernels.decode.encoded import EncodedImage, Options, cut
 from dataflow.kernels.decode.jpeg import NativeJpeg
 from dataflow.kernels.decode.seek_index import SeekIndex
+from dataflow.ops.deferred.scope import CallSite
 
 # As `Image.open` reads: the file's own channels, and no EXIF. Pillow limits the size.
 _OPTIONS = Options("unchanged", exif=False, fill=False, max_pixels=1 << 32, indices=False)
@@ -29,6 +30,7 @@ class SharedFile(EncodedImage):
     """
 
     _last_had_views: ClassVar[bool] = False
+    site: CallSite | None = None  # Where it was opened, until an image from there is decoded.
 
     def __init__(self, data: bytes, jpeg: NativeJpeg, must_decode: bool) -> None:
         super().__init__(jpeg.height, jpeg.width, None, _OPTIONS)
@@ -49,6 +51,8 @@ class SharedFile(EncodedImage):
 
         A file of several scans is decoded to find out. A region of it would save little anyway.
         """
+        if self.site is not None:
+            self.site.decodes = True
         if self._must_decode and self.whole is None:
             try:
                 self._keep(self._jpeg.decode())

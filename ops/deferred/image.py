@@ -33,6 +33,10 @@ _OURS = ("_pixels", "_file", "_stream", "_was_loaded")
 _MOST_WAITING = 1024
 _waiting: collections.deque[weakref.ref[DeferredImage]] = collections.deque()
 
+# How far a batch is searched for images. It may hold long lists of numbers.
+_CONTAINERS = (list, tuple, dict, collections.UserDict)
+_DEEPEST, _MOST_WITHOUT_IMAGE = 4, 16
+
 
 def _recorded(name: str, describe: Callable[..., steps.Call | None]) -> Any:
     """Pillow's method `name`, recorded where `describe` knows its arguments."""
@@ -196,7 +200,7 @@ class _PixelAccess:
         self.__setitem__ = functools.partial(call, "__setitem__")
 
 
-def from_array(array: Array) -> Image.Image:
+def from_array(array: Array, info_from: Image.Image | None) -> Image.Image:
     pixels = array[..., None] if array.ndim == 2 else array
     if (
         pixels.ndim != 3
@@ -204,9 +208,12 @@ def from_array(array: Array) -> Image.Image:
         or pixels.shape[2] not in _MODES
         or not array.size
     ):
-        return Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array)
+        plain = Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array)
+        plain.info = {} if info_from is None else info_from.info.copy()
+        return plain
     height, width, channels = pixels.shape
-    return DeferredImage(Pixels(read_only(pixels)), _MODES[channels], (width, height), None)
+    given = Pixels(read_only(pixels)), _MODES[channels], (width, height)
+    return DeferredImage(*given, None) if info_from is None else _inheriting(info_from, *given)
 
 
 def in_rgb(file: SharedFile) -> Image.Image:
@@ -217,9 +224,14 @@ def in_rgb(file: SharedFile) -> Image.Image:
 
 def _derive(parent: DeferredImage, pixels: Pixels, call: steps.Call) -> DeferredImage:
     step, mode, size, costly, recolors = call
+    pixels = pixels if step is None else pixels.then(step, costly, recolors)
+    return _inheriting(parent, pixels, mode, size)
+
+
+def _inheriting(parent: Image.Image, pixels: Pixels, mode: str, size: Any) -> DeferredImage:
+    """An image with the `info` of `parent`, whose header stays unread if it is so far."""
     info = vars(parent).get("info")
     file = vars(parent).get("_file") if info is None else None
-    pixels = pixels if step is None else pixels.then(step, costly, recolors)
     image = DeferredImage(pixels, mode, size, file)
     if info is not None:
         image.info = info.copy()
@@ -234,6 +246,24 @@ def _let_file_go(image: DeferredImage) -> None:
     if (pixels := vars(image).get("_pixels")) is not None:
         pixels.array()
         image.info, image._file = image.info, None
+
+
+def make_plain(value: Any, depth: int = _DEEPEST) -> bool:
+    """Whether `value` is or holds a Pillow image."""
+    kind = type(value)
+    if kind is DeferredJpeg and not value._was_loaded:
+        _become(value, value._file.open_in_pillow())
+    if issubclass(kind, Image.Image):
+        _hand_over(value)
+        return True
+    if not (depth and issubclass(kind, _CONTAINERS)):
+        return False
+    found = False
+    for number, part in enumerate(value if issubclass(kind, list | tuple) else value.values()):
+        found |= make_plain(part, depth - 1)
+        if number >= _MOST_WITHOUT_IMAGE and not found:
+            break
+    return found
 
 
 def _hand_over(image: object, with_pixels: bool = True) -> None:

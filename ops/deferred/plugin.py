@@ -6,6 +6,7 @@ any wrapper around it. Outside a `Scope` every file is passed on to Pillow's rea
 
 from __future__ import annotations
 
+import sys
 from typing import IO, Any
 
 from PIL import Image, JpegImagePlugin
@@ -23,11 +24,19 @@ def register() -> None:
 
 
 def _read_jpeg(stream: IO[bytes], filename: Any = None) -> Any:
-    if entered := ENTERED.get():
-        if file := open_file(stream.read(), entered[-1]):
+    if (entered := ENTERED.get()) and (site := entered[-1].sites[_caller_of_open()]).defers():
+        if file := open_file(stream.read(), entered[-1].seek_index):
+            site.follow(file)
             return DeferredJpeg(file, stream, filename or "")
         stream.seek(0)
     return JpegImagePlugin.jpeg_factory(stream, filename)
+
+
+def _caller_of_open() -> tuple[str, int]:
+    frame = sys._getframe(2)
+    while frame.f_globals is vars(Image) and frame.f_back is not None:
+        frame = frame.f_back
+    return frame.f_code.co_filename, frame.f_lineno
 
 
 def read_rgb(path: Any) -> Image.Image | None:
@@ -35,7 +44,7 @@ def read_rgb(path: Any) -> Image.Image | None:
         return None
     try:
         with open(path, "rb", buffering=0) as stream:
-            file = open_file(stream.read(), entered[-1])
+            file = open_file(stream.read(), entered[-1].seek_index)
     except OSError:
         return None
     limit = Image.MAX_IMAGE_PIXELS

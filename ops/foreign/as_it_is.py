@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -26,9 +27,11 @@ from dataflow.ops.foreign.equivalents import (
     leaves,
     torchvision_name,
 )
+from dataflow.ops.foreign.recognition import package_of
 from dataflow.ops.foreign.stages import Stages
 from dataflow.ops.foreign.wrapped import Apply, Gives, WrappedTransform
 
+_LIBRARIES = {"torchvision", "timm", "open_clip"}
 _MOST_DEFERRED_PIXELS = 1 << 26  # Pillow warns of a larger image, where `Decode` does not.
 _MOVE_PIXELS = (
     *RESIZES,
@@ -67,7 +70,9 @@ class Torchvision(WrappedTransform):
         stretches = Stages(self.transforms, ()).stretches() if self.gives != "same" else []
         later = ", ".join(name for fused, name in stretches[1:] if fused)
         note = f"; {later} translated once the type is seen" if later else ""
-        return f"{self.name} [torchvision, as it is, on {given}{note}]"
+        libraries = {package_of(transform) for transform in self.transforms}
+        whose = f"{min(libraries)}, " if len(libraries) == 1 and libraries <= _LIBRARIES else ""
+        return f"{self.name} [{whose}as it is, on {given}{note}]"
 
     def _infer_row(self, op_input: OpInput) -> RowSpec:
         for transform in self._of_kinds(_NEED_TARGETS):
@@ -99,13 +104,20 @@ class Torchvision(WrappedTransform):
         if not self.opens_files or op_input.columns != (name,) or self.form != "PIL":
             return decode_and_run
 
+        decode = decoding_first(op_input, lambda row: None)
+
         def defer_and_run(row: Row) -> None:
+            if type(data := row.values[name]) is not bytes:
+                return decode_and_run(row)
             try:
-                image = _deferred(row.values[name], row.context.seek_index)
+                image = _deferred(data, row.context.seek_index)
             except (OpError, OSError):  # `Decode` says what is wrong with the file.
                 image = None
             if image is None:
-                return decode_and_run(row)
+                decode(row)
+                if row.error is not None:
+                    return None
+                image = _with_info(row.values[name], data)
             row.values[name] = image
             return run(row)
 
@@ -145,12 +157,31 @@ class Torchvision(WrappedTransform):
         return apply
 
 
-def _deferred(data: Any, seek_index: Any) -> Any:
+def _deferred(data: bytes, seek_index: Any) -> Any:
     """A deferred image with the pixels of `Decode()`, or None if the file cannot give one."""
-    if type(data) is not bytes or not (data.startswith(b"\xff\xd8") and data.endswith(b"\xff\xd9")):
+    if not (data.startswith(b"\xff\xd8") and data.endswith(b"\xff\xd9")):
         return None
     header: Any = Decode().open(data, seek_index)
     if header._orientation != 1 or header.height * header.width > _MOST_DEFERRED_PIXELS:
         return None
     image = open_deferred(data, seek_index)
     return image.convert("RGB") if is_deferred(image) else None
+
+
+def _with_info(decoded: Any, data: bytes) -> Any:
+    """The result of `Decode()` as a deferred image with its file's `info`, where it can be one."""
+    from PIL import Image, ImageOps
+
+    if type(decoded) is not np.ndarray or decoded.dtype != np.uint8 or decoded.shape[2:] != (3,):
+        return decoded
+    if decoded.size > 3 * _MOST_DEFERRED_PIXELS:
+        return decoded
+    stub = Image.new("L", (1, 1))
+    try:
+        stub.info = Image.open(io.BytesIO(data)).info
+        stub.info.pop("transparency", None)
+        # The pixels are upright already. This takes the orientation out of the EXIF and the XMP.
+        upright = ImageOps.exif_transpose(stub)
+    except Exception:  # Pillow raises all kinds of error for metadata that `Decode` passes over.
+        return decoded
+    return defer_pixels(decoded, upright)

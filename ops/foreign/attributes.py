@@ -1,75 +1,103 @@
-"""Swaps values among an object's attributes, at any depth up to a limit."""
+"""Swaps values among an object's attributes, in place, and puts the old ones back."""
 
 from __future__ import annotations
 
 import inspect
+import os
+import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
-from types import SimpleNamespace
+from dataclasses import dataclass
 from typing import Any
 
 # A dataset may hold millions of rows, so a longer container is not looked into.
 _DEEPEST, _WIDEST, _MOST_VISITS = 8, 256, 20_000
 
 
-class Swapper:
-    """`swap` gives a value's substitute, or None. An object that occurs twice is swapped once.
+@dataclass
+class _Swap:
+    old: Any
+    new: Any
+    users: int = 0
 
-    If `shared`, others see the nested objects too. One that holds something to swap is then
-    replaced by a shallow copy, and is itself left as it is.
+
+# The swaps in force, by the id of the container and the key. Threads that run one object share
+# them, so that its results do not depend on which thread ends first.
+_in_force: dict[tuple[int, Any], _Swap] = {}
+_lock = threading.RLock()
+
+
+def _unlock() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_unlock)
+
+
+class Swaps:
+    """Finds what to swap inside `holder`. `substitute` gives a value's substitute, or None.
+
+    The swaps are in force while it is entered. No object is copied, so whatever one stores on
+    itself meanwhile is kept. An object that occurs twice has one substitute.
     """
 
-    def __init__(self, swap: Callable[[Any], Any], shared: bool) -> None:
-        self._swap, self._shared = swap, shared
-        self._done: dict[int, tuple[Any, Any]] = {}  # With the original, to keep its id in use.
-        self.swaps: list[tuple[str, Any]] = []  # The path of each substitute, and itself.
-        self.copied: list[Any] = []
+    def __init__(self, holder: Any, substitute: Callable[[Any], Any]) -> None:
+        self._substitute = substitute
+        self._visited = {id(holder): (holder, holder)}  # With the original, to keep its id in use.
+        self._places: list[tuple[Any, Any, Any, Any]] = []  # Container, key, old and new value.
+        self.found: list[tuple[str, Any]] = []  # The path of each substitute, and itself.
+        if _may_hold(holder) or not _is_container(holder):
+            with _lock:
+                self._search(holder, "", _DEEPEST)
+        self._originals = {id(new): old for _, _, old, new in self._places}
+        self._visited.clear()
 
-    def in_place(self, thing: Any) -> None:
-        self._done[id(thing)] = thing, thing
-        if _may_hold(thing) or not _is_container(thing):
-            _store(thing, self._changes(thing, "", _DEEPEST))
-
-    def inside(self, thing: Any, path: str = "", depth: int = _DEEPEST) -> Any:
-        """`thing`, with what it holds swapped."""
-        self._done[id(thing)] = thing, thing
-        copies = self._shared or type(thing) is tuple
-        if copies and hasattr(thing, "__del__"):  # A copy would close the original's files.
-            return thing
-        if not (changes := self._changes(thing, path, depth)):
-            return thing
-        if type(thing) is tuple:
-            return tuple(changes.get(index, item) for index, item in enumerate(thing))
-        target = self._copy(thing) if copies else thing
-        return thing if target is None else _store(target, changes)
-
-    def _changes(self, thing: Any, path: str, depth: int) -> dict[Any, Any]:
+    def _search(self, thing: Any, path: str, depth: int) -> Any:
+        """Notes the places in `thing`, and returns it. A tuple with a change is built anew."""
+        container = thing if _is_container(thing) else getattr(thing, "__dict__", None)
         changes = {}
-        for key, value in _entries(thing):
-            if id(value) not in self._done:
-                if not depth or len(self._done) > _MOST_VISITS or not _may_hold(value):
+        for key, value in _entries(container):
+            if (swap := _in_force.get((id(container), key))) and value is swap.new:
+                value = swap.old
+            if id(value) not in self._visited:
+                if not depth or len(self._visited) > _MOST_VISITS or not _may_hold(value):
                     continue
-                where = f"{path}[{key!r}]" if _is_container(thing) else f"{path}.{key}"
-                if (new := self._swap(value)) is None:
-                    new = self.inside(value, where, depth - 1)
+                where = f"{path}[{key!r}]" if container is thing else f"{path}.{key}"
+                self._visited[id(value)] = value, value
+                if (new := self._substitute(value)) is None:
+                    new = self._search(value, where, depth - 1)
                 elif new is not value:
-                    self.swaps.append((where.lstrip("."), new))
-                self._done[id(value)] = value, new
-            if (new := self._done[id(value)][1]) is not value:
-                changes[key] = new
-        return changes
+                    self.found.append((where.lstrip("."), new))
+                self._visited[id(value)] = value, new
+            if (new := self._visited[id(value)][1]) is not value:
+                changes[key] = value, new
+        if type(thing) is tuple and changes:
+            return tuple(changes[i][1] if i in changes else item for i, item in enumerate(thing))
+        self._places += [(container, key, *pair) for key, pair in changes.items()]
+        return thing
 
-    def _copy(self, thing: Any) -> Any:
-        if _is_container(thing):
-            return thing.copy()
-        base: Any = SimpleNamespace if isinstance(thing, SimpleNamespace) else object
-        try:
-            made = base.__new__(type(thing))  # `copy.copy` would run the class's own pickling.
-        except TypeError:  # It derives from a type that is written in C.
-            return None
-        vars(made).update(vars(thing))
-        self.copied.append(thing)
-        return made
+    def __enter__(self) -> None:
+        """A value that the user has replaced since it was found stays."""
+        with _lock:
+            for container, key, old, new in self._places:
+                swap = _in_force.setdefault((id(container), key), _Swap(old, new))
+                swap.users += 1
+                if _get(container, key) is old:
+                    container[key], swap.old, swap.new = new, old, new
+
+    def __exit__(self, *exception: object) -> None:
+        with _lock:
+            for container, key, _, _ in self._places:
+                swap = _in_force[id(container), key]
+                swap.users -= 1
+                if swap.users:
+                    continue
+                del _in_force[id(container), key]
+                if (value := _get(container, key)) is swap.new:
+                    container[key] = swap.old
+                elif id(value) in self._originals:  # It was moved here from another attribute.
+                    container[key] = self._originals[id(value)]
 
 
 def _is_container(thing: Any) -> bool:
@@ -85,13 +113,13 @@ def _may_hold(thing: Any) -> bool:
     return not (inspect.isroutine(thing) or inspect.ismodule(thing) or inspect.isclass(thing))
 
 
-def _entries(thing: Any) -> Iterable[tuple[Any, Any]]:
-    if not _is_container(thing):
-        return list(getattr(thing, "__dict__", {}).items())
-    return list(thing.items() if isinstance(thing, dict) else enumerate(thing))
+def _entries(container: Any) -> Iterable[tuple[Any, Any]]:
+    if isinstance(container, dict):
+        return list(container.items())
+    return list(enumerate(container)) if isinstance(container, list | tuple) else ()
 
 
-def _store(thing: Any, changes: dict[Any, Any]) -> Any:
-    for key, value in changes.items():
-        (thing if _is_container(thing) else vars(thing))[key] = value
-    return thing
+def _get(container: Any, key: Any) -> Any:
+    if isinstance(container, list):
+        return container[key] if key < len(container) else None
+    return dict.get(container, key)

@@ -1,8 +1,7 @@
-"""How an op draws when it stands in for a transform: from the generator that the transform uses.
+"""How an op draws when it stands in for a transform: it takes the very numbers that that takes.
 
-People seed twice to give an image and its mask one crop, and the mask may go to the original. So
-geometry takes the very numbers that the original takes, and so do torchvision's simple colour
-steps. Other ops take one number as their key.
+People seed twice to give an image and its mask one crop, and the mask may go to the original. A
+sampler may draw next, too. So a step whose draws we cannot repeat runs as it is.
 """
 
 from __future__ import annotations
@@ -10,73 +9,121 @@ from __future__ import annotations
 import math
 import random
 import sys
-from collections.abc import Callable
-from contextvars import ContextVar
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from dataflow.core.geometry import Orientation
+from dataflow.core.geometry import Orientation, Size
 from dataflow.ops.arguments import as_size
 from dataflow.ops.base import Op
 from dataflow.ops.color.basic import ChanceOp
 from dataflow.ops.color.jitter import ADJUSTMENTS
 from dataflow.ops.engine.image_with_targets import ImageWithTargets
-from dataflow.ops.foreign.equivalents import is_v2, step_name, torchvision_name
+from dataflow.ops.foreign import info
+from dataflow.ops.foreign.equivalents import (
+    CONTAINERS,
+    Form,
+    equivalent_op,
+    is_v2,
+    step_name,
+    torchvision_name,
+)
+from dataflow.ops.foreign.libraries import policy_draws
 from dataflow.ops.image import GeometricOp
 
-Record = Callable[[ImageWithTargets], None]
 
-_V1_FROM_PYTHON = ("RandomChoice", "RandomOrder")
+class Work(ImageWithTargets):
+    """An image with its pending work, and whether Pillow's steps would have kept its `info`."""
+
+    __slots__ = ("keeps_info",)
+    keeps_info: bool
+
+
+Record = Callable[[Work], None]
+Draw = Callable[[Size], Any]  # Gives an op's `params`.
+
+_BY_CHANCE = ("open_clip.color_jitter", "open_clip.gray_scale")
 _FLIPS = {
     "RandomHorizontalFlip": Orientation(False, True, False),
     "RandomVerticalFlip": Orientation(True, False, False),
 }
 
 
-# While this is true, the global generators must end as the originals would leave them, since a
-# sampler may draw next. A step whose op would take a key then runs as it is.
-THEIR_NUMBERS_ONLY = ContextVar("their_numbers_only", default=False)
-
-
-def recorder(transform: Any, op: Op) -> Record | None:
+def recorder(transform: Any, op: Op, form: Form) -> Record | None:
     """What adds `op` to an image's pending work. None if only the transform can make its draws."""
+    name = step_name(transform)
     if _resizes_to_nearest(op):
         return None
-    record = _with_their_numbers(transform, op)
-    if record is not None or is_geometric(op) or THEIR_NUMBERS_ONLY.get():
-        return record
-    name = step_name(transform)
-    from_torch = torchvision_name(transform) and (is_v2(transform) or name not in _V1_FROM_PYTHON)
-    return partial(_keyed, op, _torch_bits if from_torch else partial(random.getrandbits, 64))
-
-
-def _with_their_numbers(transform: Any, op: Op) -> Record | None:
-    name = step_name(transform)
-    if name == "RandomApply":
-        return _applied_by_chance(transform, op)
-    if not op._draw_count:
-        return partial(op._record, draw_id=0)
+    if name in (*CONTAINERS, *_BY_CHANCE):
+        parts = [transform.transf] if name in _BY_CHANCE else transform.transforms
+        records = [part_recorder(part, form) for part in parts]
+        return None if None in records else partial(_chosen, _chooser(transform), records)
     if name in _FLIPS:
         return partial(_flip, transform.p, _FLIPS[name])
-    if name == "RandomResizedCrop" or (name == "RandomErasing" and vars(op)["value"] != "random"):
-        log_ratio = sys.modules["torch"].tensor(transform.ratio).log().tolist()
-        return partial(_drawn, (op,), False, partial(_TorchBoxDraws, log_ratio))
     if name == "timm.RandomResizedCropAndInterpolation":
         chooses = isinstance(transform.interpolation, list | tuple)
-        return partial(_drawn, op._parts or (op,), chooses, _TimmCropDraws)
+        return partial(_timm_crop, op._parts or (op,), chooses)
+    if name == "timm.RandomErasing":
+        return partial(_timm_erasing, transform)
+    if name == "RandomErasing" and vars(op)["value"] == "random":
+        return partial(_erasing_with_noise, op)
+    draw = _draw_of(transform, op) if op._draw_count else None
+    if op._draw_count and draw is None:
+        return None
+    return partial(_drawn, op, draw, info.loss_rule(transform, op) if form == "PIL" else None)
+
+
+def part_recorder(transform: Any, form: Form) -> Record | None:
+    op = equivalent_op(transform, form)
+    return None if op is None else recorder(transform, op, form)
+
+
+def _draw_of(transform: Any, op: Any) -> Draw | None:
+    name = step_name(transform)
+    if name in ("RandomResizedCrop", "RandomErasing"):
+        log_ratio = sys.modules["torch"].tensor(transform.ratio).log().tolist()
+        return lambda size: op.draw(_TorchBoxDraws(log_ratio), size)
     if torchvision_name(transform) and (isinstance(op, ChanceOp) or name == "GaussianBlur"):
-        return partial(_drawn, (op,), False, _TorchDraws)
+        return lambda size: op.draw(_TorchDraws(), size)
     if name == "RandomCrop":
         return partial(_crop, op, is_v2(transform))
-    return partial(_jitter, op) if name == "ColorJitter" else None
+    return partial(_jitter, op) if name == "ColorJitter" else policy_draws.draw_of(transform, op)
 
 
-def _applied_by_chance(transform: Any, op: Any) -> Record | None:
-    ops = [part for part in op.transforms if part.name != "CacheImage"]
-    if [part.name for part in ops] != list(map(step_name, transform.transforms)):
-        return None
-    records = list(map(_with_their_numbers, transform.transforms, ops))
-    return None if None in records else partial(_all_or_none, transform.p, records)
+def _drawn(op: Any, draw: Draw | None, loses_info: info.Rule | None, work: Work) -> None:
+    params = None if draw is None else draw(work.size)
+    if loses_info is not None and work.keeps_info:
+        work.keeps_info = not loses_info(work.images[0], params)
+    if draw is None:
+        op._record(work, 0)
+    else:
+        op._record_params(work, params)
+
+
+def _chooser(container: Any) -> Callable[[list[Any]], Sequence[Any]]:
+    """What picks the parts that run, in their order."""
+    name, torch = step_name(container), sys.modules["torch"]
+    if name == "Compose":
+        return lambda parts: parts
+    if name == "RandomApply" or name in _BY_CHANCE:
+        chance = random.random if name in _BY_CHANCE else _TorchDraws.random
+        return lambda parts: parts if chance() < container.p else ()
+    if not is_v2(container):
+        return _shuffled if name == "RandomOrder" else partial(random.choices, weights=container.p)
+    if name == "RandomOrder":
+        return lambda parts: [parts[index] for index in torch.randperm(len(parts)).tolist()]
+    weights = torch.tensor(container.p)
+    return lambda parts: [parts[int(torch.multinomial(weights, 1))]]
+
+
+def _shuffled(parts: list[Any]) -> list[Any]:
+    random.shuffle(order := parts.copy())
+    return order
+
+
+def _chosen(choose: Callable[[list[Any]], Sequence[Any]], records: list[Any], work: Work) -> None:
+    for record in choose(records):
+        record(work)
 
 
 def _resizes_to_nearest(op: Op) -> bool:
@@ -85,56 +132,63 @@ def _resizes_to_nearest(op: Op) -> bool:
     return nearest or any(map(_resizes_to_nearest, op._parts))
 
 
-def is_geometric(op: Op) -> bool:
-    return isinstance(op, GeometricOp) or any(map(is_geometric, op._parts))
-
-
-def _keyed(op: Op, bits: Callable[[], int], annotated: ImageWithTargets) -> None:
-    annotated.key = bits()
-    op._record(annotated, 0)
-
-
-def _torch_bits() -> int:
-    import torch
-
-    return int(torch.empty((), dtype=torch.int64).random_())
-
-
-def _flip(p: float, flip: Orientation, annotated: ImageWithTargets) -> None:
+def _flip(p: float, flip: Orientation, work: Work) -> None:
     if _TorchDraws.random() < p:
-        annotated.move(flip)
+        work.move(flip)
 
 
-def _all_or_none(p: float, records: list[Any], annotated: ImageWithTargets) -> None:
-    if _TorchDraws.random() < p:
-        for record in records:
-            record(annotated)
-
-
-def _crop(op: Any, axes_apart: bool, annotated: ImageWithTargets) -> None:
+def _crop(op: Any, axes_apart: bool, size: Size) -> tuple[int, int]:
     """Where there is no choice, v2 leaves out an axis's draw, and v1 only both together."""
-    canvas, crop, draws = op._canvas(annotated.size), as_size(op.size), _TorchDraws()
+    canvas, crop, draws = op._canvas(size), as_size(op.size), _TorchDraws()
     counts = canvas.height - crop.height + 1, canvas.width - crop.width + 1
     top, left = (
         draws.integers(count) if (count if axes_apart else max(counts)) > 1 else 0
         for count in counts
     )
-    op._record_params(annotated, (canvas.top + top, canvas.left + left))
+    return canvas.top + top, canvas.left + left
 
 
-def _jitter(op: Any, annotated: ImageWithTargets) -> None:
+def _jitter(op: Any, size: Size) -> list[Any]:
     order, draws = sys.modules["torch"].randperm(len(ADJUSTMENTS)).tolist(), _TorchDraws()
     ranges = ((name, getattr(op, name)) for name in ADJUSTMENTS)
     steps = [limits and (name, draws.uniform(*limits)) for name, limits in ranges]
-    op._record_params(annotated, [steps[index] for index in order if steps[index]])
+    return [steps[index] for index in order if steps[index]]
 
 
-def _drawn(
-    ops: tuple[Any, ...], chooses: bool, draws: Callable[[], Any], annotated: ImageWithTargets
-) -> None:
+def _timm_crop(ops: tuple[Any, ...], chooses: bool, work: Work) -> None:
     """`ops` has one for each filter that the transform chooses from."""
-    params = ops[0].draw(draws(), annotated.size)
-    (random.choice(ops) if chooses else ops[0])._record_params(annotated, params)
+    params = ops[0].draw(_TimmCropDraws, work.size)
+    (random.choice(ops) if chooses else ops[0])._record_params(work, params)
+
+
+def _timm_erasing(erasing: Any, work: Work) -> None:
+    canvas = _Canvas(work)
+    erasing._erase(canvas, *canvas.shape, canvas.dtype)
+
+
+def _erasing_with_noise(op: Any, work: Work) -> None:
+    """v1 and v2 draw alike. For no box, `get_params` gives back the image."""
+    if _TorchDraws.random() < op.p:
+        canvas, v1 = _Canvas(work), sys.modules["torchvision.transforms"].RandomErasing
+        top, left, height, width, noise = v1.get_params(canvas, op.scale, op.ratio)
+        if noise is not canvas:
+            canvas[:, top : top + height, left : left + width] = noise
+
+
+class _Canvas:
+    """In place of a (C, H, W) tensor. What a library writes to it is painted on the image."""
+
+    def __init__(self, work: Work) -> None:
+        self._image = work.images[0]
+        dtype, channels = self._image.pixel_type()
+        self.dtype, self.shape = getattr(sys.modules["torch"], dtype.name), (channels, *work.size)
+
+    def __setitem__(self, box: tuple[slice, slice, slice], values: Any) -> None:
+        _, rows, columns = box
+        height, width = rows.stop - rows.start, columns.stop - columns.start
+        if height and width:
+            pixels = values.to(self.dtype).expand(-1, height, width).numpy().transpose(1, 2, 0)
+            self._image.paint((rows.start, columns.start, height, width), pixels)
 
 
 class _TimmCropDraws:

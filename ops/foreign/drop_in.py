@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from dataflow.core.arrays import Allocate
 from dataflow.ops.foreign.albumentations import call as albumentations
-from dataflow.ops.foreign.attributes import Swapper
+from dataflow.ops.foreign.attributes import Swaps
 from dataflow.ops.foreign.equivalents import members, step_name, unpack_preset
 from dataflow.ops.foreign.libraries import hugging_face
 from dataflow.ops.foreign.recognition import package_of
-from dataflow.ops.foreign.replacement import Replacement, Watch
-from dataflow.ops.foreign.stages import Stages
+from dataflow.ops.foreign.replacement import Replacement, Snapshot
+from dataflow.ops.foreign.stages import Stages, is_fusable
 
 # A transform that is changed more often than this is left to run as it is.
 _MOST_REBUILDS = 100
@@ -40,10 +41,25 @@ def _steps(transform: Any) -> list[Any]:
 def _staged(transform: Any) -> Replacement | None:
     if not (type(transform) is InTurn or members(transform) or step_name(transform)):
         return None
-    steps, swapper = _steps(transform), Swapper(_substitute, shared=True)
-    stages = Stages(steps, [swapper.inside(step) for step in steps])
-    stages.watched = [transform, *swapper.copied]
-    return stages if swapper.swaps or any(fused for fused, _ in stages.stretches()) else None
+    steps = _steps(transform)
+    as_they_are = list(map(_with_swaps_inside, steps))
+    stages = Stages(steps, as_they_are)
+    stages.watched = [transform]
+    swaps_inside = any(call is not step for call, step in zip(as_they_are, steps, strict=True))
+    return stages if swaps_inside or any(fused for fused, _ in stages.stretches()) else None
+
+
+def _with_swaps_inside(step: Any) -> Any:
+    """What calls `step` as it is, with drop-ins for the transforms that it holds."""
+    # A step that is fused for some images is left alone, since another thread may be planning it.
+    if is_fusable(step) or not (swaps := swaps_in(step)).found:
+        return step
+    return partial(_call_inside, swaps, step)
+
+
+def _call_inside(swaps: Swaps, step: Any, image: Any) -> Any:
+    with swaps:
+        return step(image)
 
 
 # By the package of a transform's class: what makes its replacement, or gives None.
@@ -64,11 +80,11 @@ class DropIn:
     It follows changes to the original, and passes `isinstance` for the original's class.
     """
 
-    __slots__ = ("__wrapped__", "_rebuilds", "_replacement", "_watch")
+    __slots__ = ("__wrapped__", "_rebuilds", "_replacement", "_snapshot")
     __wrapped__: Any
     _rebuilds: int
     _replacement: Replacement | None
-    _watch: Watch
+    _snapshot: Snapshot
 
     def __init__(self, transform: Any) -> None:
         object.__setattr__(self, "__wrapped__", transform)
@@ -80,10 +96,10 @@ class DropIn:
         made = None if gives_up else _LIBRARIES[package_of(transform)](transform)
         object.__setattr__(self, "_rebuilds", self._rebuilds + 1)
         object.__setattr__(self, "_replacement", made)
-        object.__setattr__(self, "_watch", Watch(made.watched if made else ()))
+        object.__setattr__(self, "_snapshot", Snapshot(made.watched if made else ()))
 
     def _current(self) -> Replacement | None:
-        if self._watch.sees_change():
+        if self._snapshot.is_stale():
             self._build()
         return self._replacement
 
@@ -120,6 +136,12 @@ class DropIn:
     def __bool__(self) -> bool:
         return bool(self.__wrapped__)
 
+    def __eq__(self, other: object) -> bool:
+        return bool(self.__wrapped__ == original(other))
+
+    def __hash__(self) -> int:
+        return hash(self.__wrapped__)
+
     def __repr__(self) -> str:
         return repr(self.__wrapped__)
 
@@ -149,16 +171,6 @@ def drop_in(transform: Any) -> DropIn | None:
     return None if made._replacement is None else made
 
 
-def _substitute(value: Any) -> Any:
-    return value if type(value) is DropIn else drop_in(value)
-
-
-def replace_transforms(holder: Any, shared: bool = True) -> list[str]:
-    """Swap the known transforms among an object's attributes for drop-ins, and describe each swap.
-
-    `holder` itself is changed. The objects, lists and dicts inside it are copied where they would
-    change, so it may be a shallow copy. With `shared=False` they are changed in place.
-    """
-    swapper = Swapper(_substitute, shared)
-    swapper.in_place(holder)
-    return [f"{path} = {new.describe()}" for path, new in swapper.swaps]
+def swaps_in(holder: Any) -> Swaps:
+    """Drop-ins for the known transforms among an object's attributes."""
+    return Swaps(holder, lambda value: value if type(value) is DropIn else drop_in(value))

@@ -1,4 +1,4 @@
-"""What each library provides to `drop_in`, and the watch on the objects that it was made from."""
+"""What each library provides to `drop_in`, and a snapshot of the objects that it was made from."""
 
 from __future__ import annotations
 
@@ -30,8 +30,8 @@ class Replacement(ABC):
         """What is fused and what runs as it is, in one line."""
 
 
-class Watch:
-    """Notices when a program changes a transform, as it does to raise the size between epochs."""
+class Snapshot:
+    """Tells when a program has changed a transform, as one does to raise the size each epoch."""
 
     def __init__(self, objects: Iterable[Any]) -> None:
         self._live: list[Any] = []
@@ -55,7 +55,7 @@ class Watch:
             ):
                 self._add(value if key == "_modules" else vars(value))
 
-    def sees_change(self) -> bool:
+    def is_stale(self) -> bool:
         try:
             return self._live != self._seen  # One call, which compares by identity first.
         except (RuntimeError, ValueError):  # An array was replaced by another.

@@ -15,7 +15,6 @@ from dataflow.core.arrays import Allocate
 from dataflow.errors import DataflowError
 from dataflow.ops.base import Op
 from dataflow.ops.deferred import defer_pixels, is_deferred
-from dataflow.ops.engine.image_with_targets import ImageWithTargets
 from dataflow.ops.foreign import draws, held
 from dataflow.ops.foreign.equivalents import Form, label
 from dataflow.ops.foreign.forms import FormTracker, scales_itself
@@ -34,11 +33,12 @@ class _Stage(NamedTuple):
 
     def run(self, value: Any, kind: Kind, allocate: Allocate) -> Any:
         image = held.open_lazily(value, kind)
-        annotated = ImageWithTargets(0, [image], [])
+        work = draws.Work(0, [image], [])
+        work.keeps_info = self.form == "PIL"
         for record in self.records:
-            record(annotated)
+            record(work)
         if self.form == "PIL":
-            return defer_pixels(image.array())
+            return defer_pixels(image.array(), value if work.keeps_info else None)
         tensor = held.to_tensor(held.planes(image, allocate))
         if self.form == "Tensor":
             return tensor
@@ -52,7 +52,7 @@ class Stages(Replacement):
 
     def __init__(self, steps: Sequence[Any], as_they_are: Sequence[Any]) -> None:
         self._steps, self._as_they_are = steps, as_they_are
-        self._planned: dict[tuple[int, Kind, bool], _Stage | None] = {}
+        self._planned: dict[tuple[int, Kind], _Stage | None] = {}
 
     def __call__(self, *given: Any, **named: Any) -> Any:
         return NotImplemented if named or len(given) != 1 else self.into(given[0], np.empty)
@@ -74,7 +74,7 @@ class Stages(Replacement):
         return value
 
     def _stage(self, start: int, kind: Kind) -> _Stage | None:
-        key = start, kind, draws.THEIR_NUMBERS_ONLY.get()
+        key = start, kind
         if key not in self._planned:
             self._planned[key] = _plan(self._steps, start, kind)
         return self._planned[key]
@@ -94,6 +94,11 @@ class Stages(Replacement):
         return ", ".join(parts)
 
 
+def is_fusable(step: Any) -> bool:
+    """Whether it can be part of a stretch on a Pillow image."""
+    return draws.part_recorder(step, "PIL") is not None
+
+
 def _plan(steps: Sequence[Any], start: int, kind: Kind) -> _Stage | None:
     """The longest stretch from `start` that our ops compute, if that gains anything."""
     tracker = FormTracker("PIL" if kind.form == "Array" else kind.form)
@@ -105,7 +110,7 @@ def _plan(steps: Sequence[Any], start: int, kind: Kind) -> _Stage | None:
             break
         if (found := tracker.ops_for(step, converts_again=True)) is None:
             break
-        added = [record for op in found if (record := draws.recorder(step, op)) is not None]
+        added = list(filter(None, (draws.recorder(step, op, tracker.form) for op in found)))
         if len(added) < len(found) or not all(map(_records_on_image, found)):
             break
         if not held.accepts(ops + found, kind.channels):

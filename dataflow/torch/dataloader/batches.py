@@ -33,7 +33,9 @@ def collate_in_slot(first: Any, make: Make, count: int, slots: Slots | OwnMemory
     are still in the processor's cache. One that is unlike the first sample's stays where it is,
     for torch to stack or refuse.
     """
-    found = {path: tensor for path, tensor in large_tensors(first) if slots.suits(tensor)}
+    found = dict(large_tensors(first))
+    if isinstance(slots, OwnMemory):  # Outside a worker, torch may keep the samples' strides.
+        found = {path: tensor for path, tensor in found.items() if tensor.is_contiguous()}
     room = sum(aligned(count * tensor.nbytes) for tensor in found.values())
     if not (found and _stacks_as_usual() and (slot := slots.take(room))):
         return default_collate([first, *(make(number, np.empty) for number in range(1, count))])

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import itertools
 import math
 import random
+import sys
 import time
 import warnings
 from collections.abc import Iterator, Mapping
@@ -137,4 +139,22 @@ def _generators_kept(loader: Any) -> Iterator[None]:
         for generator in generators:
             if isinstance(generator, torch.Generator):
                 restore.callback(generator.set_state, generator.get_state())
+        for transform in [] if loader.num_workers else _albumentations_transforms():
+            state = vars(transform)
+            kept = {n: state[n] for n in ("seed", "random_generator", "py_random") if n in state}
+            restore.callback(state.update, kept)  # Seeding a transform gives it new generators.
+            if isinstance(numpys := kept.get("random_generator"), np.random.Generator):
+                restore.callback(setattr, numpys.bit_generator, "state", numpys.bit_generator.state)
+            if type(pythons := kept.get("py_random")) is random.Random:
+                restore.callback(pythons.setstate, pythons.getstate())
         yield
+
+
+def _albumentations_transforms() -> list[Any]:
+    """All in the process, since a dataset may name one as a global variable."""
+    if (library := sys.modules.get("albumentations")) is None:
+        return []
+    kinds = library.BasicTransform, library.BaseCompose
+    objects = gc.get_objects()
+    found = {kind for kind in set(map(type, objects)) if issubclass(kind, kinds)}
+    return [thing for thing in objects if type(thing) in found and hasattr(thing, "__dict__")]

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 from typing import Any
 
 from torch.utils.data import default_collate
 
 from dataflow.errors import printable
 from dataflow.host.shared_memory import has_memfd
+from dataflow.ops.foreign.drop_in import swaps_in
 from dataflow.torch.dataloader import folders
-from dataflow.torch.dataloader.swaps import Swaps
 
 _WAYS = {
     True: "a known folder, whose JPEGs go straight to the transform.",
@@ -24,14 +23,11 @@ def explain(loader: Any, left_because: str | None) -> str:
     lines = [f"DataLoader of {printable(type(loader.dataset).__name__)}, {where}"]
     if left_because:
         return f"{lines[0]}\n  It runs as torch's does, since {left_because}."
-    swaps = Swaps(loader.dataset)
+    found = swaps_in(loader.dataset).found
     lines += ["  Items:", *_items(loader)]
-    lines.append(
-        "  Transforms:" if swaps.swaps else "  Transforms: none is known among its attributes."
-    )
-    with contextlib.nullcontext() if loader.num_workers else swaps:
-        for path, new in swaps.swaps:
-            lines.append(printable(f"    dataset{'.' * (path[0] != '[')}{path} = {new.describe()}"))
+    lines.append("  Transforms:" if found else "  Transforms: none is known among its attributes.")
+    for path, new in found:
+        lines.append(printable(f"    dataset{'.' * (path[0] != '[')}{path} = {new.describe()}"))
     lines.append(f"  Batches: {_batches(loader)}")
     return "\n".join(lines)
 

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from torch.utils.data import _DatasetKind, default_collate, get_worker_info
 
-from dataflow.ops.deferred import deferring_open
+from dataflow.ops.deferred import deferring_open, make_plain
+from dataflow.ops.foreign.attributes import Swaps
+from dataflow.ops.foreign.drop_in import swaps_in
 from dataflow.runtime.seek_index import SharedSeekIndex
 from dataflow.torch.dataloader import batches, folders
 from dataflow.torch.dataloader.slots import OwnMemory, Slots
-from dataflow.torch.dataloader.swaps import Swaps
 from dataflow.torch.dataloader.watch import Watch, Watched
 
 
@@ -37,7 +38,9 @@ class Fetcher:
         self._has_folders = any(known for _, _, known in folders.leaves(theirs.dataset))
         # Whether we put batches together. A batch may show that this gains nothing.
         self._collates = theirs.auto_collation and (self._has_folders or slots is not None)
-        self._swaps_each_time = slots is None and bool(swaps.swaps)
+        self._swaps_each_time = slots is None and bool(swaps.found)
+        # Pickling makes a worker's images plain, and `default_collate` refuses any.
+        self._may_give_images = slots is None and theirs.collate_fn is not default_collate
 
     def __getattr__(self, name: str) -> Any:
         return getattr(vars(self)["_theirs"], name)
@@ -55,8 +58,12 @@ class Fetcher:
     def _batch(self, indices: Any) -> Any:
         if self._swaps_each_time:
             with self._swaps:
-                return self._collated(indices)
-        return self._collated(indices) if self._collates else self._theirs.fetch(indices)
+                batch = self._collated(indices)
+        else:
+            batch = self._collated(indices) if self._collates else self._theirs.fetch(indices)
+        if self._may_give_images:
+            make_plain(batch)
+        return batch
 
     def _collated(self, indices: Any) -> Any:
         theirs, slots = self._theirs, self._slots
@@ -96,17 +103,17 @@ class WorkerStart:
     users: Callable[[int], None] | None
     seeking: SharedSeekIndex | None
     watches: bool
-    mappings: int  # The key of the driver's.
+    mappings: int  # The key of the `Mappings` in which the main process receives the batches.
 
     def __call__(self, worker: int) -> None:
         if self.users is not None:
             self.users(worker)
         info: Any = get_worker_info()
-        swaps = Swaps(info.dataset)
-        swaps.make()
+        swaps = swaps_in(info.dataset)
+        swaps.__enter__()  # For the worker's whole life.
         kinds: Any = _DatasetKind
         create, slots = kinds.create_fetcher, Slots(self.mappings)
-        watch = Watch(bool(swaps.swaps)) if self.watches and worker == 0 else None
+        watch = Watch(bool(swaps.found)) if self.watches and worker == 0 else None
 
         def create_ours(kind: Any, dataset: Any, *others: Any) -> Any:
             theirs = create(kind, dataset, *others)

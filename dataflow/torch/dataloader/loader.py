@@ -11,6 +11,7 @@ from dataflow.errors import DataflowError, warn
 from dataflow.host.shared_memory import has_memfd
 from dataflow.kernels import native
 from dataflow.ops.deferred import deferring_open
+from dataflow.ops.foreign.drop_in import swaps_in
 from dataflow.runtime.options import Options
 from dataflow.runtime.seek_index import SharedSeekIndex
 from dataflow.sources.from_sequence import FromSequence
@@ -18,7 +19,6 @@ from dataflow.torch.dataloader.comparison import Comparison, compare
 from dataflow.torch.dataloader.explanation import explain
 from dataflow.torch.dataloader.fetcher import Fetcher, WorkerStart
 from dataflow.torch.dataloader.slots import Mappings
-from dataflow.torch.dataloader.swaps import Swaps
 from dataflow.torch.dataloader.watch import Watch, Watched
 
 Item = TypeVar("Item", covariant=True)
@@ -80,7 +80,8 @@ class DataLoader(dataloader.DataLoader[Item]):
         """Run torch's loader and this one on the first samples, and print how they differ.
 
         The result has `speed_up`, and `difference`: the largest in any value that is not random,
-        or None if all the images are. The random generators are left as they were.
+        or None if all the images are. The global generators, the loader's and
+        Albumentations' are left as they were.
 
         Args:
             samples: About how many samples to use. Each loader reads them three times.
@@ -127,7 +128,7 @@ class _Memory:
     def __init__(self, dataset: Any) -> None:
         # What these import is then there in every forked worker.
         deferring_open()
-        has_transforms = bool(Swaps(dataset).swaps)
+        has_transforms = bool(swaps_in(dataset).found)
         self.seeking = _seek_index(dataset)
         self.watch: Watch | None = Watch(has_transforms)
 
@@ -150,7 +151,8 @@ def _seek_index(dataset: Any) -> SharedSeekIndex | None:
     except Exception:  # Any dataset may refuse, since torch does not ask.
         length = _STREAM_LENGTH
     try:
-        rows = FromSequence(range(length))  # Its size, and its name among ranks, follow from this.
+        # The index is made for a source. Ranks whose datasets are equally long share one.
+        rows = FromSequence(range(length))
         return SharedSeekIndex.create(rows.node, Options()) if has_memfd() else None
     except DataflowError:
         return None
@@ -158,7 +160,7 @@ def _seek_index(dataset: Any) -> SharedSeekIndex | None:
 
 class _CallerIterator(dataloader._SingleProcessDataLoaderIter):
     def __init__(self, loader: DataLoader[Any], memory: _Memory) -> None:
-        self._memory, swaps = memory, Swaps(loader.dataset)
+        self._memory, swaps = memory, swaps_in(loader.dataset)
         with swaps:  # An iterable dataset may pick up its transform as it starts.
             super().__init__(loader)
         self._dataset_fetcher = Fetcher(self._dataset_fetcher, memory.seeking, memory.watch, swaps)

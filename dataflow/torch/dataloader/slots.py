@@ -46,10 +46,6 @@ class Slots:
         self._segments: list[Segment] = []
         self._most = _MOST_SLOTS if has_memfd() else 0
 
-    def suits(self, sample: torch.Tensor) -> bool:
-        """In a worker, torch stacks into a contiguous tensor whatever the samples' strides."""
-        return True
-
     def take(self, size: int) -> Slot | None:
         """A free slot for tensors whose `aligned` sizes add up to `size`, if there can be one."""
         size += _ALIGNMENT
@@ -112,10 +108,6 @@ class OwnMemory:
 
     class Column(NamedTuple):
         tensor: torch.Tensor
-
-    def suits(self, sample: torch.Tensor) -> bool:
-        """Here torch may keep the samples' order of axes in memory."""
-        return sample.is_contiguous()
 
     def take(self, size: int) -> OwnMemory:
         return self

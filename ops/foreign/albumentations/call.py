@@ -2,51 +2,21 @@
 
 from __future__ import annotations
 
-import itertools
-import random
-import sys
-import weakref
 from typing import Any
 
-import numpy as np
-
-from dataflow.core.rng import derive
 from dataflow.ops.foreign.albumentations import classes
 from dataflow.ops.foreign.albumentations.outcome import needs_exact_resize
 from dataflow.ops.foreign.albumentations.run import Run, can_fuse, is_rgb, summary
 from dataflow.ops.foreign.replacement import Replacement
 
 _KEYWORDS = frozenset(("image", "mask", "masks", "bboxes", "keypoints"))
-_seeded: weakref.WeakSet[Any] = weakref.WeakSet()  # A drop-in may be built more than once.
-_unseeded_count = itertools.count()  # Tells apart the pipelines of one worker that have no seed.
 
 
 def replacement(pipeline: Any) -> Replacement | None:
     """None for a lone transform, which has nothing to be fused with."""
     if not classes.is_known(pipeline) or classes.own_name(pipeline) not in classes.CONTAINERS:
         return None
-    # Equal seeds may pair two pipelines, for an image and its target. Both must be seeded anew.
-    if not can_fuse(pipeline) and pipeline.seed is None:
-        return None
-    _seed_for_worker(pipeline)
-    return _FusedCall(pipeline)
-
-
-def _seed_for_worker(pipeline: Any) -> None:
-    """In a worker of torch's, give `pipeline` draws that follow the worker's seed.
-
-    Every worker of every epoch starts from a copy of the same generators, and would replay them.
-    """
-    data = sys.modules.get("torch.utils.data")
-    if data is None or (worker := data.get_worker_info()) is None or pipeline in _seeded:
-        return
-    _seeded.add(pipeline)
-    if (seed := pipeline.seed) is None:
-        key = derive(worker.seed, 0, next(_unseeded_count))
-        pipeline.set_random_state(np.random.default_rng(key), random.Random(key))
-    else:
-        pipeline.set_random_seed(derive(worker.seed, 1, int(seed)))
-        pipeline.seed = seed
+    return _FusedCall(pipeline) if can_fuse(pipeline) else None
 
 
 class _FusedCall(Replacement):

@@ -46,6 +46,20 @@ def test_every_kind_of_jpeg_has_pillows_pixels():
         assert ours.tobytes() == theirs.tobytes(), name
 
 
+def test_a_line_that_only_reads_headers_is_left_to_pillow_until_it_decodes():
+    def was_deferred(decodes):
+        deferred = is_deferred(opened := in_pillow())
+        if decodes:
+            opened.load()
+        return deferred
+
+    with deferring_open():
+        assert sum(was_deferred(False) for _ in range(100)) < 12
+        kept = [Image.open(io.BytesIO(JPEG)) for _ in range(20)]
+        assert all(map(is_deferred, kept))
+        assert all([was_deferred(True) for _ in range(100)][64:])
+
+
 def test_the_header_is_pillows_and_is_parsed_only_on_demand(path):
     with deferring_open():
         ours = Image.open(path)

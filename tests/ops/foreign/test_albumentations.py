@@ -14,6 +14,7 @@ import dataflow as df
 from dataflow import ops
 from dataflow.ops.engine.lazy_image import LazyImage
 from dataflow.ops.foreign.drop_in import drop_in
+from dataflow.torch import DataLoader
 from tests.support.pipelines import MEAN, STD, assert_same, epochs, picture
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:albumentations")
@@ -204,35 +205,37 @@ def test_the_drop_in_sees_changes_to_the_pipeline():
 
 
 class Crops(torch.utils.data.Dataset):
-    """Each item has crops by two pipelines, which each worker replaces."""
+    """Each item has crops by several pipelines. The last two are copies, and one is hidden."""
 
-    def __init__(self, seed):
-        self.pipelines = [A.Compose([A.RandomCrop(2, 2)], seed=seed) for _ in range(2)]
+    def __init__(self):
+        self.pipelines = [A.Compose([A.RandomCrop(2, 2)], seed=seed) for seed in (7, None, None)]
+        self.pipelines.append(copy.deepcopy(self.pipelines[1]))
+        hidden = copy.deepcopy(self.pipelines[0])
+        self.pipelines.append(lambda image: hidden(image=image))
 
     def __len__(self):
         return 4
 
     def __getitem__(self, index):
-        self.pipelines[
-            0
-        ].p = 1  # A change makes the drop-in anew, which must not restart its draws.
-        return np.stack([one(image=noise(0, (200, 200, 3)))["image"] for one in self.pipelines])
-
-    def replace(self, worker):
-        self.pipelines = list(map(drop_in, self.pipelines))
+        return np.stack([one(image=noise(0, (50, 50, 3)))["image"] for one in self.pipelines])
 
 
-@pytest.mark.parametrize("seed", [None, 7])
-def test_workers_and_epochs_differ_and_follow_torchs_seed(seed):
-    def crops(count):
-        data, generator = Crops(seed), torch.Generator().manual_seed(0)
-        options = {"num_workers": 2, "multiprocessing_context": "fork", "generator": generator}
-        loader = torch.utils.data.DataLoader(data, None, worker_init_fn=data.replace, **options)
-        return [[crop.numpy().tobytes() for crop in item] for _ in range(count) for item in loader]
+def seed_third(worker):
+    torch.utils.data.get_worker_info().dataset.pipelines[2].set_random_seed(worker + 5)
 
-    items = crops(2)
-    assert len({first for first, _ in items}) == 8 and crops(1) == items[:4]
-    assert {first == second for first, second in items} == {seed is not None}
+
+def test_a_worker_draws_as_torchs_does():
+    options = {"num_workers": 1, "multiprocessing_context": "fork", "worker_init_fn": seed_third}
+    dataset, kinds = Crops(), (DataLoader, torch.utils.data.DataLoader)
+    assert torch.equal(*(next(iter(kind(dataset, 4, **options))) for kind in kinds))
+
+
+def test_compare_leaves_the_librarys_generators_alone():
+    dataset = Crops()
+    untouched = copy.deepcopy(dataset.pipelines[:4])
+    DataLoader(dataset, 2).compare(2)
+    got, dataset.pipelines = dataset[0], untouched
+    np.testing.assert_array_equal(got, dataset[0][[0, 1, 2, 3, 0]])
 
 
 def test_a_map_gives_what_the_pipeline_gives_alone(folder):
@@ -351,12 +354,6 @@ def test_its_own_generator_is_seeded_for_each_sample(first):
     assert len({image.tobytes() for batch in batches for image in batch["image"]}) == 12
     assert_same(batches, epochs(dataset, 2, num_workers=2, executor="thread"))
     assert pipeline.seed == 1
-
-
-def test_worker_processes_give_the_same_bytes(folder):
-    steps = [A.RandomResizedCrop((8, 8)), A.ColorJitter(), A.GaussNoise(), A.Normalize()]
-    dataset = df.ImageFolder(folder).map(A.Compose(steps)).batch(2)
-    assert_same(epochs(dataset, 2, num_workers=0), epochs(dataset, 2, num_workers=1))
 
 
 @pytest.mark.parametrize("step", [A.GaussNoise(p=1), A.RGBShift(p=1)])

@@ -1,6 +1,8 @@
 """Drop-ins against the transforms that they stand for, and what `.map` hands to foreign code."""
 
+import contextlib
 import copy
+import io
 import pickle
 from types import SimpleNamespace
 
@@ -15,7 +17,7 @@ from torchvision.transforms import v2
 import dataflow as df
 from dataflow import ops
 from dataflow.ops.deferred import is_deferred, open_deferred
-from dataflow.ops.foreign.drop_in import DropIn, drop_in, replace_transforms
+from dataflow.ops.foreign.drop_in import DropIn, drop_in, swaps_in
 from dataflow.ops.foreign.translate import translate_whole
 from tests.support.foreign import assert_close, jpeg, opened, seed_all
 from tests.support.pipelines import MEAN, STD, assert_same, epochs
@@ -96,46 +98,6 @@ def test_seeding_twice_gives_an_image_and_its_palette_mask_one_crop(t):
         assert_close(outcome(fast, image, seed), outcome(fast, mask, seed), 3)
 
 
-@pytest.mark.parametrize("t", [v1, v2])
-def test_simple_colour_steps_take_the_numbers_that_the_originals_take(t):
-    chances = [t.RandomGrayscale(0.2), t.RandomSolarize(99), t.RandomPosterize(6), t.RandomInvert()]
-    chances += [t.RandomAutocontrast(), t.RandomEqualize(), t.RandomAdjustSharpness(2)]
-    jitter = t.RandomApply([t.ColorJitter(0.4, 0, 0.2, 0.1), t.RandomHorizontalFlip()], 0.7)
-    blur = t.RandomApply([t.GaussianBlur(5)])
-    transform = t.Compose([jitter, *chances, blur, t.PILToTensor(), t.RandomErasing(value=7)])
-    fast, image = drop_in(transform), opened(jpeg())
-    assert "as it is" not in fast.describe()
-    for seed in range(30):
-        ours, state = outcome(fast, image, seed), torch.get_rng_state()
-        assert_close(ours, outcome(transform, image, seed), 1)  # The blur rounds otherwise.
-        assert torch.equal(state, torch.get_rng_state())
-
-
-@pytest.mark.parametrize("t", [v1, v2])
-@pytest.mark.parametrize(
-    "arguments",
-    [((60, 81),), ((60, 20),), ((9, 81),), (60, (1, 2, 3, 4)), (70, None, True, 9)]
-    + [(64, 4, False, 0, mode) for mode in ("edge", "reflect", "symmetric")],
-)
-def test_a_random_crop_takes_the_numbers_that_the_original_takes(t, arguments):
-    transform = t.Compose([t.RandomCrop(*arguments), t.PILToTensor()])
-    fast, image = drop_in(transform), opened(jpeg())
-    assert "as it is" not in fast.describe()
-    for seed in range(4):
-        ours, state = outcome(fast, image, seed), torch.get_rng_state()
-        assert_close(ours, outcome(transform, image, seed), 0)
-        assert torch.equal(state, torch.get_rng_state())
-
-
-def test_colour_draws_follow_torchs_seed_alone():
-    fast, image = drop_in(v2.RandomPhotometricDistort()), opened(jpeg())
-    results = []
-    for seed in (1, 1, 2):
-        torch.manual_seed(seed)
-        results.append(fast(image).tobytes())
-    assert results[0] == results[1] != results[2]
-
-
 def test_several_inputs_go_to_the_original():
     image, boxes = (
         opened(jpeg()),
@@ -178,22 +140,44 @@ def test_a_drop_in_follows_changes_and_is_copied_with_its_original():
     assert fast(image).size == (9, 8) and isinstance(fast, v1.Compose)
 
 
-def test_replacing_leaves_what_a_shallow_copy_shares_as_it_is():
+def test_swaps_are_made_in_place_until_their_last_user_leaves():
     transform, module = usual(), torch.nn.Module()
     module.resize = v2.Resize(8)
-    inner = SimpleNamespace(views=[transform, {"small": (transform, 1)}], module=module)
-    inner.loop, rows = inner, [transform] * 1000
-    holder = SimpleNamespace(transform=transform, inner=inner, rows=rows)
-    swaps = replace_transforms(holder)
-    assert swaps[0].startswith("transform = Compose: fused") and len(swaps) == 2
-    assert holder.inner.views[0] is holder.inner.views[1]["small"][0] is holder.transform
-    assert type(holder.transform) is type(holder.inner.module.resize) is DropIn
-    assert inner.views[0] is transform and type(module.resize) is v2.Resize
-    assert holder.inner.loop is inner
-    del holder.inner.loop
-    assert holder.rows is rows and replace_transforms(holder) == []
-    replace_transforms(SimpleNamespace(inner=inner), shared=False)
-    assert type(inner.views[0]) is DropIn
+    inner = SimpleNamespace(views=[transform, {"small": (pair := (transform, 1))}], module=module)
+    inner.loop = inner
+    holder = SimpleNamespace(transform=transform, inner=inner, rows=[transform] * 1000)
+    first = swaps_in(holder)
+    assert [path for path, _ in first.found] == ["transform", "inner.module._modules['resize']"]
+    with contextlib.ExitStack() as other_thread:
+        with first:
+            other_thread.enter_context(swaps_in(holder))
+        assert inner.views[0] is inner.views[1]["small"][0] is holder.transform
+        assert type(holder.transform) is type(module.resize) is DropIn
+        assert holder.inner is inner and holder.rows[0] is transform
+    assert holder.transform is inner.views[0] is transform and inner.views[1]["small"] is pair
+    assert type(module.resize) is v2.Resize
+
+
+def test_a_drop_in_equals_its_original():
+    transform = usual()
+    assert drop_in(transform) == transform == drop_in(transform) != usual()
+    assert {transform: 1}[drop_in(transform)] == 1
+
+
+class Counting:
+    def __init__(self):
+        self.resize, self.fused_calls = v1.Resize(8), 0
+
+    def __call__(self, image):
+        self.fused_calls += type(self.resize) is DropIn
+        return self.resize(image)
+
+
+def test_a_users_step_keeps_what_it_stores():
+    transform = v1.Compose([step := Counting(), v1.ToTensor()])
+    drop_in(transform)(opened(jpeg()))
+    df.FromSequence([{"image": jpeg()}]).map(transform)[0]
+    assert step.fused_calls == 2 and type(step.resize) is v1.Resize
 
 
 def test_a_whole_translation_says_what_type_it_gives():
@@ -233,6 +217,27 @@ def test_a_map_hands_foreign_code_a_deferred_upright_rgb_image(mode, orientation
     theirs = views(ImageOps.exif_transpose(opened(data)).convert("RGB"))
     for one, other in zip(ours, theirs[:2], strict=True):
         assert_close(one, other, 0)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG"])
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_a_map_hands_over_the_files_info_and_turns_the_image_once(kind, orientation):
+    (exif := Image.Exif()).update({0x0112: orientation, 0x010F: "maker"})
+    opened(jpeg()).save(file := io.BytesIO(), kind, exif=exif, icc_profile=b"profile")
+
+    def look(image):
+        return (
+            image.info["icc_profile"],
+            image.getexif()[0x010F],
+            ImageOps.exif_transpose(image).size,
+        )
+
+    rows = df.FromSequence([{"image": file.getvalue()}])
+    assert tuple(rows.map(v1.Lambda(look))[0]["image"]) == look(opened(file.getvalue()))
+
+
+def test_a_step_that_runs_as_it_is_names_its_library_only_if_it_has_one(folder):
+    assert "mirror [as it is" in df.ImageFolder(folder).map(v1.Compose([ImageOps.mirror])).explain()
 
 
 def test_a_damaged_file_is_still_blamed_on_decoding():

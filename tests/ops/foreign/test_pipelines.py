@@ -2,6 +2,7 @@
 
 import pickle
 
+import albumentations as A
 import numpy as np
 import pytest
 import transformers
@@ -103,15 +104,19 @@ def pipelines():
 
 
 def test_workers_pickles_and_passes_change_no_byte(folder):
+    steps = [A.RandomResizedCrop((8, 8)), A.ColorJitter(), A.GaussNoise(), A.Normalize()]
+    noisy = A.Compose(steps), v2.Compose([v2.CenterCrop(8), v2.ToImage(), v2.GaussianNoise()])
     views = [
         df.ImageFolder(folder).map(transform).select("image").rename(image=f"view{number}")
-        for number, transform in enumerate(pipelines())
+        for number, transform in enumerate([*pipelines(), *noisy])
     ]
     dataset = df.Zip(views).shuffle().batch(4)
     wanted = epochs(dataset, num_workers=0)
     assert_same(epochs(dataset, num_workers=0, optimize=False), wanted)
     assert_same(epochs(pickle.loads(pickle.dumps(dataset)), num_workers=1), wanted)
-    assert dataset.explain().count("as it is") == 2  # The mirror, as written and as run.
+    assert (
+        dataset.explain().count("as it is") == 6
+    )  # The mirror and the noises, as written and as run.
 
 
 def test_yaml_keeps_the_bytes_or_says_why_not(folder, tmp_path):

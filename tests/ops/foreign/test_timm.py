@@ -63,8 +63,10 @@ def test_each_step_gives_timms_pixels(name, monkeypatch):
     geometric = name.startswith(("Rotate", "Shear", "Translate"))
     for magnitude in (3, 7, 10, 23):
         step = auto_augment.AugmentOp(name, 1, magnitude, {**options, "magnitude_max": 20})
+        (op,) = translate([step])
         seed_all(0)
-        ours, theirs = ({f(IMAGE).tobytes() for _ in range(9)} for f in (drop_in(step), step))
+        ours = {op(np.asarray(IMAGE), seed=seed).tobytes() for seed in range(9)}
+        theirs = {step(IMAGE).tobytes() for _ in range(9)}
         assert len(ours) == len(theirs)  # One for each sign.
         for wanted in theirs:
             gaps = [
@@ -99,10 +101,9 @@ def test_training_has_timms_distribution(options):
     transform = create_transform(16, is_training=True, **options)
     seed_all(0)
     theirs = [transform(IMAGE) for _ in range(250)]
-    fast = drop_in(transform)
-    for ours in mapped(np.asarray(IMAGE), transform, 250), [fast(IMAGE) for _ in range(250)]:
-        assert_close(ours[0], theirs[0], np.inf)
-        assert_same_distribution(list(map(summary, ours)), list(map(summary, theirs)))
+    ours = mapped(np.asarray(IMAGE), transform, 250)
+    assert_close(ours[0], theirs[0], np.inf)
+    assert_same_distribution(list(map(summary, ours)), list(map(summary, theirs)))
 
 
 @pytest.mark.parametrize(

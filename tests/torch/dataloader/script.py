@@ -4,8 +4,6 @@ For each framework: the samples' numbers in each epoch, and whether all took the
 """
 
 import json
-import sys
-from pathlib import Path
 
 import torch
 from accelerate import Accelerator
@@ -78,7 +76,3 @@ def main(folder, out):
     seen["lightning"] = [*frameworks.fit(train, None, out, strategy="ddp", devices=2).seen.values()]
     (out / f"{distributed.get_rank()}.json").write_text(json.dumps(seen))
     distributed.destroy_process_group()
-
-
-if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from multiprocessing import spawn
 from pathlib import Path
 
 import lightning
@@ -11,6 +12,7 @@ import pytest
 import torch
 
 from dataflow.torch import DataLoader
+from dataflow.torch.dataloader import launcher
 from tests.torch import frameworks
 from tests.torch.dataloader import script
 
@@ -19,10 +21,15 @@ EVERY_SAMPLE = list(range(14))
 pytestmark = pytest.mark.filterwarnings("ignore:::lightning")
 
 
-def python(*arguments, cwd=ROOT):
-    variables = {**os.environ, "PYTHONPATH": str(ROOT), "HF_HUB_OFFLINE": "1"}
+def python(*arguments):
+    variables = {
+        **os.environ,
+        "PYTHONPATH": str(ROOT),
+        "HF_HUB_OFFLINE": "1",
+        "OMP_NUM_THREADS": "1",
+    }
     command = [sys.executable, *arguments]
-    return subprocess.run(command, cwd=cwd, env=variables, capture_output=True, text=True)
+    return subprocess.run(command, cwd=ROOT, env=variables, capture_output=True, text=True)
 
 
 def numbers(epochs):
@@ -54,8 +61,15 @@ def test_accelerate_gives_torchs_batches(folder):
 
 
 def test_an_unedited_script_on_two_ranks_is_fast_in_every_framework(folder, tmp_path):
-    torchrun = ["-m", "tests.torch.torchrun", "--nproc-per-node=2"]
-    done = python(*torchrun, "-m", "dataflow.torch", script.__file__, folder, tmp_path)
+    torchrun = ["-m", "tests.torch.torchrun", "--nproc-per-node=1"]
+    done = python(
+        *torchrun,
+        "-m",
+        "dataflow.torch",
+        Path(__file__).with_name("two_ranks.py"),
+        folder,
+        tmp_path,
+    )
     assert done.returncode == 0, done.stderr
     ranks = [json.loads((tmp_path / f"{rank}.json").read_text()) for rank in range(2)]
     for run in ("plain", "accelerate", "trainer", "lightning"):
@@ -79,17 +93,34 @@ if __name__ == "__main__":
 """
 
 
-def test_a_script_keeps_its_arguments_imports_children_and_status(tmp_path):
+@pytest.fixture
+def launch(monkeypatch):
+    """`python -m dataflow.torch` in this process, which has imported torch already."""
+    for owner in (torch.utils.data, torch.utils.data.dataloader):
+        monkeypatch.setattr(owner, "DataLoader", owner.DataLoader)
+    monkeypatch.setattr(spawn, "get_preparation_data", spawn.get_preparation_data)
+    monkeypatch.setattr(sys, "path", [str(ROOT), str(ROOT), *sys.path])
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["launcher", *map(str, arguments)])
+        launcher.main()
+
+    return run
+
+
+def test_a_script_keeps_its_arguments_imports_children_and_status(tmp_path, launch, capfd):
     (tmp_path / "train.py").write_text(SPAWNING)
     (tmp_path / "neighbour.py").touch()
-    done = python("-m", "dataflow.torch", tmp_path / "train.py", "-m", "--", "--help")
-    assert done.stdout.splitlines() == ["dataflow.torch ['-m', '--', '--help']"] * 2, done.stderr
-    assert done.returncode == 7
+    with pytest.raises(SystemExit, match="7"):
+        launch(tmp_path / "train.py", "-m", "--", "--help")
+    assert capfd.readouterr().out.splitlines() == ["dataflow.torch ['-m', '--', '--help']"] * 2
 
 
-def test_a_module_is_run_with_m(tmp_path):
+def test_a_module_is_run_with_m(tmp_path, launch, monkeypatch, capsys):
     (tmp_path / "train.py").write_text("import sys; print(__name__, sys.argv[1:])")
-    done = python("-m", "dataflow.torch", "-m", "train", "-x", cwd=tmp_path)
-    assert done.stdout == "__main__ ['-x']\n", done.stderr
-    missing = python("-m", "dataflow.torch", "train", cwd=tmp_path)
-    assert missing.returncode == 2 and "write -m before it" in missing.stderr
+    monkeypatch.syspath_prepend(tmp_path)
+    launch("-m", "train", "-x")
+    assert capsys.readouterr().out == "__main__ ['-x']\n"
+    with pytest.raises(SystemExit, match="2"):
+        launch("train")
+    assert "write -m before it" in capsys.readouterr().err

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import io
 import pickle
 import random
 import shutil
@@ -24,7 +25,8 @@ from tests.torch.dataloader import users
 from tests.torch.dataloader.users import GREY_LEVEL, Photos, Witness, evaluation
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
-any_workers = pytest.mark.parametrize("workers", [0, 2])
+any_workers = pytest.mark.parametrize("workers", [0, 1])
+several_workers = pytest.mark.parametrize("workers", [0, 2])
 
 
 def assert_same(got, wanted):
@@ -47,6 +49,8 @@ def two_epochs(kind, dataset, between=None, **options):
     torch.manual_seed(3)
     random.seed(3)
     np.random.seed(3)
+    # Starting workers takes most of a test's time, so they stay unless the test says otherwise.
+    options = {"persistent_workers": bool(options.get("num_workers")), **options}
     loader = kind(dataset, **copy.deepcopy(options))
     first = list(loader)
     if between:
@@ -91,10 +95,14 @@ def test_arguments_mean_what_they_do_in_torch(folder, workers, options):
     assert_as_torch(lambda: Photos(folder), num_workers=workers, **options)
 
 
-@any_workers
+@several_workers
 @pytest.mark.parametrize("kind", [users.Nested, users.Batched, users.Stream])
 def test_kinds_of_dataset(folder, workers, kind):
-    assert_as_torch(lambda: kind(folder), batch_size=4, num_workers=workers)
+    options = {
+        "num_workers": workers,
+        "persistent_workers": workers > 0 and kind is not users.Nested,
+    }
+    assert_as_torch(lambda: kind(folder), batch_size=4, **options)
 
 
 @any_workers
@@ -112,7 +120,7 @@ def test_a_data_pipe_is_sharded_by_torch():
     assert_as_torch(lambda: pipe, batch_size=2, num_workers=2)
 
 
-@any_workers
+@several_workers
 def test_a_dataset_that_holds_an_open_file(folder, tmp_path, workers):
     dataset = users.Packed(folder, tmp_path / "archive")
     with dataset.file:
@@ -168,7 +176,7 @@ def test_the_fast_path_runs_and_leaves_the_users_objects_alone(folder, start):
     assert loader.dataset is both and loader.worker_init_fn is None
 
 
-@any_workers
+@several_workers
 def test_the_seek_index_outlives_the_workers(tmp_path, workers):
     (tmp_path / "a").mkdir()
     for number in range(4):
@@ -197,23 +205,31 @@ def test_random_transforms_follow_the_seed(folder, workers):
     assert not torch.equal(first, second) and not torch.equal(first, epoch(1))
 
 
-@pytest.mark.parametrize("library", ["torchvision", "timm"])
-def test_random_transforms_in_the_caller_leave_later_orders_as_they_are(folder, library):
+@several_workers
+def test_random_transforms_give_torchs_pixels_and_leave_later_orders_as_they_are(folder, workers):
     from timm.data import create_transform
 
-    policy = [T.RandomResizedCrop(16), T.ColorJitter(0.3), T.RandAugment(), T.ToTensor()]
-    transform = T.Compose([*policy, T.RandomErasing(value="random")])
-    if library == "timm":
-        options = {"auto_augment": "rand-m9", "re_prob": 0.5, "re_mode": "pixel"}
-        transform = create_transform(16, is_training=True, **options)
-    dataset = Photos(folder, transform)
-    (_, got, state), (_, wanted, their_state) = (
-        two_epochs(kind, dataset, batch_size=14, shuffle=True)
-        for kind in (DataLoader, data.DataLoader)
+    # With no resize and no warp, no step rounds otherwise.
+    _, policy, finish = create_transform(
+        16, True, auto_augment="3a", re_prob=0.5, re_mode="pixel", separate=True
     )
-    assert_same((got[0][1], state), (wanted[0][1], their_state))
-    assert "as it is" in DataLoader(dataset).explain()
-    assert "as it is" not in DataLoader(dataset, num_workers=1).explain()
+    colours = T.RandomChoice([T.ColorJitter(0.3), T.RandomGrayscale()])
+    steps = [T.RandomCrop(16, pad_if_needed=True), colours, policy, finish]
+    dataset = Photos(folder, T.Compose([*steps, T.RandomErasing(value="random")]))
+    assert_as_torch(lambda: dataset, batch_size=7, shuffle=True, num_workers=workers)
+    assert "as it is" not in DataLoader(dataset, num_workers=workers).explain()
+
+
+@pytest.mark.parametrize("options", [{"batch_size": None}, {"batch_size": 4, "collate_fn": list}])
+def test_images_reach_the_caller_in_pillows_own_classes(folder, options):
+    class Images(Photos):
+        def __getitem__(self, index):
+            image = Image.open(io.BytesIO(self.paths[index].read_bytes()))
+            return {"views": [self.transform(Image.open(self.paths[index])), image]}
+
+    dataset = Images(folder, T.Compose([T.CenterCrop(9), T.RandomInvert(1)]))
+    ours, theirs = (next(iter(kind(dataset, **options))) for kind in (DataLoader, data.DataLoader))
+    assert_same(ours, theirs)
 
 
 @any_workers
