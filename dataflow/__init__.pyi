@@ -16,6 +16,7 @@ from .sources.coco.source import Coco as Coco
 from .sources.from_arrays import FromArrays as FromArrays
 from .sources.from_iterable import FromIterable as FromIterable
 from .sources.from_sequence import FromSequence as FromSequence
+from .sources.from_table import FromTable as FromTable
 from .sources.image_files import ImageFiles as ImageFiles
 from .sources.image_folder import ImageFolder as ImageFolder
 from .sources.manifest.source import Manifest as Manifest

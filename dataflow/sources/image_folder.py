@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import unicodedata
 from array import array
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -37,9 +38,10 @@ class ImageFolder(Dataset):
 
     Args:
         root: The folder, as a path or a URL.
-        classes: What numbers the classes: a list of names, a dict from name to label, or a file
-            with one name a line or in JSON. None numbers the subfolders, sorted as text. Give a
-            validation set the training set's classes, so that a missing folder shifts no label.
+        classes: What numbers the classes: a list of names, a dict from name to label or from
+            label to name, or a file with one class a line or in JSON. None numbers the subfolders,
+            sorted as text. Give a validation set the training set's classes, so that a missing
+            folder shifts no label.
         with_path: Whether to add the column `path`, with each image's location.
         workers: The most reads that may run at once, which limits the loader's pool. 0 sets
             no limit.
@@ -86,8 +88,8 @@ class _FolderArgs(SourceArgs):
 
     def open(self) -> Reader:
         storage = Storage(self.storage_options)
-        classes = class_lists.labels_by_name(self.classes, storage, self.encoding)
-        reader = FolderReader(storage, self.root, classes, self.with_path)
+        find = partial(class_lists.labels_by_name, self.classes, storage, self.encoding)
+        reader = FolderReader(storage, self.root, find, self.with_path)
         if not len(reader):
             loose = any(
                 "/" not in path and listing.is_image(os.fsencode(path))
@@ -110,7 +112,11 @@ def _warn(root: str, what: str, names: list[str]) -> None:
 
 class FolderReader(FileReader):
     def __init__(
-        self, storage: Storage, root: str, labels: dict[str, int] | None, with_path: bool
+        self,
+        storage: Storage,
+        root: str,
+        find_labels: Callable[[list[str]], dict[str, int] | None],
+        with_path: bool,
     ) -> None:
         super().__init__(storage, locations.is_url(root))
         self.root = root
@@ -119,7 +125,7 @@ class FolderReader(FileReader):
         folders, files = storage.entries(root)
         self.passed_over = [os.fsdecode(name) for name in files]
         names = sorted(map(os.fsdecode, folders))
-        if labels is None:
+        if (labels := find_labels(names)) is None:
             labels = {name: label for label, name in enumerate(names)}
         self.classes = class_lists.names_by_label(labels)
         found = array("i")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 from dataflow.errors import ArgumentError, PlanError, warn
 
 # Given every encoding to choose from, a detector often misreads a file with few accents.
@@ -31,6 +33,9 @@ def decode_text(
     Without an `encoding`, it is detected among the UTFs and Windows-1252. Almost any bytes are
     valid Windows-1252, so that guess gives a warning, unless `name` is already in `warned`.
     """
+    if encoding is None and 0 not in data:
+        with suppress(UnicodeDecodeError):  # Much quicker than detecting it.
+            return _trimmed(data.decode())
     if encoding is not None:
         check_encoding(f"the encoding given for {name}", encoding)
     detected = None if encoding else _detect(data)
@@ -46,6 +51,10 @@ def decode_text(
             f"{name} is not UTF-8, and is read as Windows-1252. Pass encoding='cp1252' if that is "
             "right, or else its real encoding, as in encoding='gbk'."
         )
+    return _trimmed(text)
+
+
+def _trimmed(text: str) -> str:
     return text.removeprefix("\ufeff").rstrip("\x1a")
 
 

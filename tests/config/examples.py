@@ -138,6 +138,13 @@ def pipelines():
         df.Manifest("/a.csv", "/x", "file", "tags", ["no", "007"], "|", ["Age"], with_path=True),
         df.Manifest("/a.csv", label=["cat", "dog"], columns=[]),
         df.Manifest("/a.jsonl", label=None),
+        df.Manifest("/a.csv", path="{id:06d}.jpg", classes={0: "no"}, files={"seg": "mask"}),
+        df.ImageFiles(["/x/b.jpg", "/a.jpg"], labels=["007", "no"], files={"text": "/x/*.txt"}),
+        df.FromTable(
+            {"id": ["01", "no"], "label": [[1], []], "n": np.ones(2, "f4"), "x": [0.5, np.nan]},
+            "{id}.jpg",
+            root="/x",
+        ),
         df.Coco("/x", "/a.json", masks=False, keypoints=False, classes=["cat"], workers=2),
         folder.select("image", "label").take(5).skip(2).repeat(3).concat(folder, folder.take(0)),
         folder.mix(folder.shuffle(), weights=[3, 0.5], length=7).mix([folder]),

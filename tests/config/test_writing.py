@@ -1,4 +1,5 @@
 import dataclasses
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,7 @@ def content(value):
         return type(value), {name: content(getattr(value, name)) for name in fields}
     if isinstance(value, np.ndarray):
         return value.dtype, value.shape, value.tolist()
-    if isinstance(value, dict):
+    if isinstance(value, Mapping):
         return {key: content(part) for key, part in value.items()}
     if isinstance(value, list | tuple):
         return isinstance(value, tuple), [content(part) for part in value]

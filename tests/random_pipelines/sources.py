@@ -24,7 +24,8 @@ LENGTHS = {
     "random": 7,
     "counted": 11,
 }
-LENGTHS |= dict.fromkeys(["manifest", "folder", "files", "coco"], 7)  # These read the same files.
+# These read the same files.
+LENGTHS |= dict.fromkeys(["manifest", "folder", "files", "coco", "table"], 7)
 
 
 def pixels(number):
@@ -92,7 +93,9 @@ def make_sources(root):
     def by_index(name, source):
         return source.select("image").with_index().map_samples(partial(numbered, ids[name][0]))
 
+    listed = {"file": ids["manifest"], "id": ids["table"], "label": [n % 3 for n in ids["table"]]}
     resized = {
+        "table": df.FromTable(listed, path="a/{file}.png", root=root / "images"),
         "sequence": df.FromSequence([*rows(ids["sequence"])]),
         "iterable": df.FromIterable(partial(rows, ids["iterable"])),
         "manifest": df.Manifest(root / "rows.csv"),

@@ -61,3 +61,38 @@ def test_a_mask_moves_with_its_image(tmp_path):
     (tmp_path / "a.png").unlink()
     with pytest.raises(df.SampleError, match=r"a\.png"):
         dataset[0]
+
+
+@pytest.mark.parametrize(
+    ("images", "masks", "pairs"),
+    [
+        (
+            "i/*/*_leftImg8bit.png",
+            "g/*/*_labelIds.png",
+            "i/a/{}_leftImg8bit.png g/a/{}_labelIds.png",
+        ),
+        ("train", "m/*_mask.gif", "train/{}.jpg m/{}_mask.gif"),
+        ("x/*", "x/*_mask.*", "x/{}.jpg x/{}_mask.png"),
+        ("*/image.png", "*/seg.png", "{}/image.png {}/seg.png"),
+    ],
+)
+def test_masks_pair_by_what_the_wildcards_matched(tmp_path, images, masks, pairs):
+    expected = [pairs.replace("{}", name) for name in ("c_1", "c_2")]
+    write(tmp_path, "g/a/c_1_color.png", *" ".join(expected).split())
+    assert read(df.ImageFiles(tmp_path / images, masks=tmp_path / masks)) == expected
+
+
+def test_a_list_keeps_its_order_and_takes_labels_and_files(tmp_path):
+    write(tmp_path, "b.jpg", "a.jpg", "m/a.png", "m/b.png")
+    for name in "ab":
+        (tmp_path / f"{name}.txt").write_text(f"{name}\n\n")
+        (tmp_path / f"{name}.json").write_text(f'["{name}"]')
+    files = {"text": tmp_path / "*.txt", "meta": tmp_path / "*.json"}
+    paths = np.array([tmp_path / "b.jpg", tmp_path / "a.jpg"])
+    dataset = df.ImageFiles(paths, tmp_path / "m", labels=np.array([5, 3]), files=files)
+    expected = {"image": b"b.jpg", "mask": b"m/b.png", "text": "b\n", "meta": ["b"], "label": 5}
+    assert dataset[0] == expected and list(dataset.spec) == list(expected)
+    with pytest.raises(df.DataflowError, match="2 images and 1 labels"):
+        df.ImageFiles(paths, labels=[1])
+    with pytest.raises(df.DataflowError, match="need a list of images"):
+        df.ImageFiles(tmp_path, labels=[1])

@@ -191,3 +191,79 @@ def test_whole_labels_that_pandas_wrote_as_floats_keep_their_numbers(manifest, c
 def test_labels_that_look_alike_are_warned_of(manifest, other):
     with pytest.warns(df.DataflowWarning, match="counted as two classes"):
         assert len(manifest(f"path,label\na/1.jpg,cat\nb/3.jpg,{other}\n").classes) == 2
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "a/1.jpg 2\nb/3.jpg 0\n",
+        "# the list\na/é 2.jpg  2\n\nb/3.jpg 0",
+        "a/1.jpg\t2\nb/3.jpg\t0\n",
+        '"a/1.jpg",2\nb/3.jpg,0\n',
+        '# notes\n{"path": "a/1.jpg", "label": 2}\n{"path": "b/3.jpg", "label": 0.0}\n',
+        '[\n {"path": "a/1.jpg",\n "label": 2},\n {"path": "b/3.jpg", "label": 0}\n]',
+        '{"file_name": "a/1.jpg", "label": 2}\n{"file_name": "b/3.jpg", "label": 0}\n',
+    ],
+)
+def test_other_layouts_of_a_list(manifest, content):
+    batch = manifest(content).batch(9)[0]
+    assert batch["label"].tolist() == [2, 0] and batch["image"][1] == b"b/3.jpg"
+
+
+def test_hugging_faces_metadata_needs_no_arguments(manifest, tmp_path):
+    (tmp_path / "metadata.jsonl").write_text('{"file_name": "a/1.jpg", "text": "2020-01-01"}\n')
+    assert df.Manifest(tmp_path / "metadata.jsonl")[0] == {
+        "image": b"a/1.jpg",
+        "text": "2020-01-01",
+    }
+
+
+def test_no_row_vanishes_between_stray_quotes(manifest):
+    captions = ['"the long way', "a door", 'a 24" screen']
+    text = "path\tnote\n" + "".join(f"{f}\t{c}\n" for f, c in zip(FILES, captions, strict=True))
+    assert manifest(text, label=None).batch(9)[0]["note"] == captions
+    with pytest.raises(PlanError, match=r"line 2: a quote takes in .* down to line 4"):
+        len(manifest(text.replace("\t", ","), label=None))
+    with pytest.warns(df.DataflowWarning, match="line 2: .* look like rows"):
+        assert len(manifest(text.replace(" screen", ""), label=None)) == 1
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ('{"path": "a/1.jpg", "label": 1},', "trailing comma"),
+        ('{"path": "a/1.jpg", "label": 1,}', "trailing comma"),
+        ("{'path': 'a/1.jpg', 'label': 1}", "json.dumps"),
+        ('{"path": "a/1.jpg", "label": ' + "[" * 600 + "]" * 600 + "}", "more than 32 deep"),
+        ('{"path": "a/1.jpg", "label": ' + "[" * 99_999, "nested too deeply"),
+    ],
+    ids=range(5),
+)
+def test_faulty_json_is_refused_with_its_cause(manifest, line, words):
+    with pytest.raises(PlanError, match=f"(?s)line 2: .*{words}"):
+        len(manifest(f"// notes\n{line}\n"))
+
+
+def test_keys_of_single_rows_cost_nothing_unless_they_are_kept(manifest):
+    text = "".join(f'{{"path": "a/1.jpg", "label": 1, "k{n}": 1}}\n' for n in range(45_000))
+    assert manifest(text, columns=["k7"])[7]["k7"] == 1
+    with pytest.raises(PlanError, match="more than 2,000,000,000 cells"):
+        len(manifest(text))
+
+
+@pytest.mark.filterwarnings("ignore::dataflow.DataflowWarning")
+def test_arrow_and_python_parse_alike(manifest, monkeypatch):
+    def outcome(text):
+        try:
+            dataset = manifest(text)
+            return fingerprint(dataset.batch(9)[0]), dataset.node.open().lines.tolist()
+        except df.DataflowError as error:
+            return str(error)
+
+    cells = ["1", "2.5", " x ", "", "NA", '"a,b"', '"a\n\nb"', '"q""" ', 'x"', ' "y"', "\xa0é", '"']
+    rng = np.random.default_rng(0)
+    rows = [f"a/1.jpg,c{a},{b}\n" for a in cells for b in cells] + ["\n", ",,\n", "PATH,,\n"] * 9
+    texts = ["path,label,n\n" + "".join(rng.choice(rows, 3)) for _ in range(150)]
+    quick = list(map(outcome, texts))
+    monkeypatch.setattr("dataflow.sources.manifest.delimited._parse_with_arrow", lambda *_: None)
+    assert list(map(outcome, texts)) == quick

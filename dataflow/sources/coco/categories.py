@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from dataflow.errors import PlanError, warn
@@ -12,6 +12,7 @@ from dataflow.sources.common.classes import names_by_label
 
 # The label of each name, or else a list of names in which some repeat.
 Numbering = Mapping[str, int] | tuple[str, ...]
+Numberer = Callable[[list[str]], Numbering | None]  # Takes the categories' names.
 
 _MOST_CLASSES = 1_000_000
 _SHOWN = 5
@@ -27,7 +28,7 @@ def category_id(written: Any) -> int | str:
 class Categories:
     """`labels` has the label of each category's id, unless `classes` leaves the category out."""
 
-    def __init__(self, document: Document, numbering: Numbering | None) -> None:
+    def __init__(self, document: Document, number: Numberer) -> None:
         self._file = document.file
         self.names: dict[int | str, str] = {}
         self.skeletons: dict[int | str, tuple[Any, ...]] = {}
@@ -35,6 +36,7 @@ class Categories:
         document.each("categories", self._read)
         if self._renamed:
             warn(f"{self._file} has categories of one id: {self._renamed[0]}. The last name holds.")
+        numbering = number([*self.names.values()])
         self.classes, self.labels = self._by_id() if numbering is None else self._by_name(numbering)
 
     def _read(self, category: Entry) -> None:

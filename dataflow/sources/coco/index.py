@@ -11,7 +11,7 @@ from dataflow.core.arrays import Array
 from dataflow.errors import PlanError, warn
 from dataflow.sources.coco.annotations import Annotations
 from dataflow.sources.coco.boxes import check_convention
-from dataflow.sources.coco.categories import Categories, Numbering
+from dataflow.sources.coco.categories import Categories, Numberer
 from dataflow.sources.coco.document import FORMAT, Document, Entry, plain_id
 from dataflow.sources.coco.keypoints import MOST_POINTS, swapped_pairs
 from dataflow.sources.common.listed_files import normalize_path
@@ -26,12 +26,10 @@ class CocoIndex:
     `sizes` is 0 where the file gives none. `shapes` and `points` are as in `Annotations`.
     """
 
-    def __init__(
-        self, document: Document, classes: Numbering | None, masks: bool, keypoints: bool
-    ) -> None:
+    def __init__(self, document: Document, number: Numberer, masks: bool, keypoints: bool) -> None:
         self.file = document.file
         self._read_images(document)
-        categories = Categories(document, classes)
+        categories = Categories(document, number)
         self.classes = categories.classes
         found = Annotations(document, self.ids.tolist(), categories, masks, keypoints)
         order = self._keep_objects(found.table)

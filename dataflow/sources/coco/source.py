@@ -19,6 +19,7 @@ from dataflow.plan.reader import Request
 from dataflow.plan.source import SourceArgs
 from dataflow.plan.steps.roles import with_role
 from dataflow.sources.coco import masks as coco_masks
+from dataflow.sources.coco.categories import Numbering
 from dataflow.sources.coco.document import Document, loads
 from dataflow.sources.coco.index import MOST_PIXELS, CocoIndex
 from dataflow.sources.common import classes as class_lists
@@ -127,12 +128,13 @@ class _CocoArgs(SourceArgs):
         document = Document(
             file, storage.read_needed("the annotation file", self.annotations), self.encoding
         )
-        classes = (
-            cast(tuple[str, ...], self.classes)
-            if _repeats_names(self.classes)
-            else class_lists.labels_by_name(self.classes, storage, self.encoding)
-        )
-        index = CocoIndex(document, classes, self.masks, self.keypoints)
+
+        def number(names: list[str]) -> Numbering | None:
+            if _repeats_names(self.classes):
+                return cast(tuple[str, ...], self.classes)
+            return class_lists.labels_by_name(self.classes, storage, self.encoding, names)
+
+        index = CocoIndex(document, number, self.masks, self.keypoints)
         reader = _CocoReader(storage, self.annotations, self.images, index.paths, index.urls)
         reader.index, reader.classes, reader.with_path = index, index.classes, self.with_path
         reader.check_root("give the folder that holds the images as Coco's first argument")

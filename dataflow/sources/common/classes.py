@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 from dataflow.core import checks
 from dataflow.errors import ArgumentError, ArgumentTypeError, DataflowError, PlanError
+from dataflow.sources.common.class_files import parse_classes
 from dataflow.storage import locations
 from dataflow.storage.files import Storage
 
-Classes = Sequence[str] | Mapping[str, int] | str | os.PathLike[str]
+Classes = Sequence[str] | Mapping[str, int] | Mapping[int, str] | str | os.PathLike[str]
 Checked = tuple[str, ...] | dict[str, int] | str
 
 _MOST_CLASSES = 10_000_000
@@ -25,12 +26,18 @@ def checked(classes: Classes | None) -> Checked | None:
         return None
     if isinstance(classes, str | os.PathLike):
         return locations.checked("classes", classes)
+    if hasattr(classes, "tolist"):  # An array, or what pandas' `unique` gives.
+        classes = classes.tolist()
     if not isinstance(classes, list | tuple | Mapping):
         raise ArgumentTypeError(f"classes must be a list, a dict or a file's path, not {classes!r}")
     return _plain(classes)
 
 
-def _plain(classes: Sequence[str] | Mapping[str, int]) -> tuple[str, ...] | dict[str, int]:
+def _plain(classes: Sequence[Any] | Mapping[Any, Any]) -> tuple[str, ...] | dict[str, int]:
+    if isinstance(classes, Mapping) and classes and all(map(_is_id_and_name, classes.items())):
+        # Keras' index of ImageNet gives each number an id and then a word.
+        named = [name if isinstance(name, str) else name[0] for name in classes.values()]
+        classes = dict(zip(_plain(named), map(int, classes), strict=True))
     names = [str(name) for name in classes]
     if len(set(names)) < len(names):
         raise ArgumentError(f"classes has {Counter(names).most_common(1)[0][0]!r} twice")
@@ -42,12 +49,24 @@ def _plain(classes: Sequence[str] | Mapping[str, int]) -> tuple[str, ...] | dict
     return dict(zip(names, labels, strict=True))
 
 
+def _is_id_and_name(entry: tuple[Any, Any]) -> bool:
+    number, name = entry
+    name = name[0] if isinstance(name, list) and name else name
+    return isinstance(name, str) and re.fullmatch("[0-9]{1,9}", str(number)) is not None
+
+
 def labels_by_name(
-    classes: Checked | None, storage: Storage | None = None, encoding: str | None = None
+    classes: Checked | None,
+    storage: Storage | None = None,
+    encoding: str | None = None,
+    used: Collection[str] = (),
 ) -> dict[str, int] | None:
-    """The label of each class, or None if the user gave no classes. A file is read here."""
+    """The label of each class, or None if the user gave no classes.
+
+    A file is read here. `used`, the names that the dataset has, settle what its lines mean.
+    """
     if isinstance(classes, str):
-        classes = _read(classes, storage or Storage(), encoding)
+        classes = _read(classes, storage or Storage(), encoding, used)
     if classes is None or isinstance(classes, dict):
         return classes
     return {name: label for label, name in enumerate(classes)}
@@ -59,15 +78,10 @@ def names_by_label(labels: Mapping[str, int]) -> list[str]:
     return [first.get(label, str(label)) for label in range(max(first, default=-1) + 1)]
 
 
-def _read(file: str, storage: Storage, encoding: str | None) -> Checked:
-    """A JSON list or mapping, or else one name a line."""
+def _read(file: str, storage: Storage, encoding: str | None, used: Collection[str]) -> Checked:
     text = storage.read_text("the class list", file, encoding)
     try:
-        stored = json.loads(text)
-    except (ValueError, RecursionError):
-        stored = None
-    try:
-        classes = _plain(stored) if isinstance(stored, list | dict) else _lines(text)
+        classes = _plain(parse_classes(locations.shown(file), text, used))
     except DataflowError as error:
         raise PlanError(f"{locations.shown(file)}: {error.reason}", error.remedy) from None
     if not classes:
@@ -75,18 +89,3 @@ def _read(file: str, storage: Storage, encoding: str | None) -> Checked:
             f"the class list {locations.shown(file)} is empty", "write one class on each line"
         )
     return classes
-
-
-def _lines(text: str) -> tuple[str, ...]:
-    """Blank lines, `# comments`, and spaces around a name do not count."""
-    lines: dict[str, int] = {}
-    for number, line in enumerate(re.split(r"\r*\n|\r", text), 1):
-        name = line.replace("\ufeff", "").strip()  # Joined files keep their byte-order marks.
-        if name in lines:
-            raise PlanError(
-                f"line {number} has the class {name!r}, which is on line {lines[name]} too",
-                "name each class once",
-            )
-        if name and not name.startswith("# "):
-            lines[name] = number
-    return tuple(lines)

@@ -41,35 +41,39 @@ class ListedFilesReader(FileReader):
         return len(self.paths)
 
     def files(self, index: int, columns: frozenset[str] | None) -> list[str]:
-        if columns is not None and "image" not in columns:
-            return []
-        path = os.fsdecode(self.paths[index])
+        wanted = columns is None or "image" in columns
+        return [self.locate(self.paths[index])] if wanted else []
+
+    def locate(self, listed: bytes) -> str:
+        path = os.fsdecode(listed)
         if self._served:  # A server must not be able to make us read local files.
-            if _SERVED.match(path):
-                return [path]
-            return [locations.join(self.root, path.lstrip("/"))]
-        return [path if locations.is_url(path) else os.path.join(self.root, path)]
+            return path if _SERVED.match(path) else locations.join(self.root, path.lstrip("/"))
+        return path if locations.is_url(path) else os.path.join(self.root, path)
 
     def read_image(self, index: int, columns: frozenset[str] | None) -> dict[str, Any]:
         """The start of a row's values: `image`, if it is among the columns."""
-        if not (files := self.files(index, columns)):
-            return {}
+        files = self.files(index, columns)
+        return {"image": self.fetch_listed(files[0], index)} if files else {}
+
+    def fetch_listed(self, file: str, index: int) -> bytes:
+        """A file of row `index`. An error says where the file is named."""
         try:
-            return {"image": self.fetch(files[0])}
+            return self.fetch(file)
         except OpError as error:
-            if (other := _find_other_spelling(files[0])) is not None:
-                return {"image": self.fetch(other)}
+            if (other := _find_other_spelling(file)) is not None:
+                return self.fetch(other)
             where = f"{self.position(index)} of {locations.shown(self.file)}"
             raise OpError(f"{error.reason} (it is named at {where})", error.remedy) from error
 
-    def check_root(self, remedy: str) -> None:
-        """Raise if none of a few images exists, since the root is then most likely wrong."""
-        probes = [self.files(n, None)[0] for n in range(0, len(self), 1 + len(self) // _PROBES)]
+    def check_root(self, remedy: str, paths: Strings | None = None) -> None:
+        """Raise if none of a few images, or of `paths`, exists: the root is most likely wrong."""
+        what, paths = ("image", self.paths) if paths is None else ("file", paths)
+        probes = [self.locate(paths[n]) for n in range(0, len(self), 1 + len(self) // _PROBES)]
         if not any(
             locations.is_url(f) or os.path.exists(f) or _find_other_spelling(f) for f in probes
         ):
             raise PlanError(
-                f"{locations.shown(self.file)}, {self.position(0)}: there is no image "
+                f"{locations.shown(self.file)}, {self.position(0)}: there is no {what} "
                 f"{locations.shown(probes[0])}, and none of the others that were looked for",
                 remedy,
             )

@@ -20,6 +20,19 @@ class Strings:
         self._text = np.frombuffer(text, np.uint8)
         self._ends = np.frombuffer(ends, np.int64)
 
+    @classmethod
+    def from_joined(cls, text: bytes, ends: np.typing.NDArray[np.int64]) -> Strings:
+        """String `i` is `text[ends[i] : ends[i + 1]]`."""
+        strings = cls(())
+        strings._text, strings._ends = np.frombuffer(text, np.uint8), ends
+        return strings
+
+    def may_hold(self, part: bytes) -> bool:
+        """Whether `part` is in some string, or else runs from one into the next."""
+        base: object = self._text.base
+        joined = base if isinstance(base, bytes) else self._text.tobytes()
+        return part[:1] in joined and part in joined  # One byte is far quicker to look for.
+
     def __len__(self) -> int:
         return len(self._ends) - 1
 

@@ -1,0 +1,1 @@
+"""What `Manifest` and `FromTable` share: from columns of cells to rows. Start at `reader.py`."""

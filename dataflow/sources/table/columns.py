@@ -1,0 +1,140 @@
+"""Turns a table's further columns into flat arrays, which the workers share."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dataflow.core.arrays import Array, read_only
+from dataflow.core.spec import Spec
+from dataflow.errors import PlanError
+from dataflow.sources.common.packed_strings import Strings
+from dataflow.sources.table.cells import Cells, Table, first_true, is_arrow, packed, values
+
+_MINUS = "\N{MINUS SIGN}"
+_DIGITS = "(?:0|[1-9][0-9]{0,17})"
+_WHOLE = f"[-+]?{_DIGITS}"
+_MISSING = "|na|n/a|#n/a|null"
+_CELLS_TRIED_FIRST = 256
+
+
+@dataclass(frozen=True)
+class Column:
+    spec: Spec
+    values: Array | Strings
+
+    def __getitem__(self, index: int) -> Any:
+        if not isinstance(self.values, Strings):
+            return self.values[index] if self.values.ndim == 1 else read_only(self.values[index])
+        data = self.values[index]
+        if self.spec.kind == "text":
+            return data.decode("utf-8", "surrogatepass")
+        return data if self.spec.kind == "bytes" else pickle.loads(data)
+
+
+def further_column(table: Table, name: str, cells: Cells) -> Column:
+    """Values keep their types. A missing number is NaN, and missing text is empty."""
+    if table.untyped:
+        return _spelled_column(table, name, cells)
+    if is_arrow(cells, "large_string"):
+        return Column(Spec(kind="text"), packed(cells.fill_null("")))
+    if is_arrow(cells, "integer", "floating") or (
+        is_arrow(cells, "boolean") and not cells.null_count
+    ):
+        return _numbers(cells.to_numpy(zero_copy_only=False))
+    if is_arrow(cells, "fixed_size_list") and (vectors := as_vectors(cells)) is not None:
+        return _numbers(vectors)
+    try:
+        return _python_column(cells)
+    except (RecursionError, pickle.PicklingError, TypeError, AttributeError) as error:
+        raise PlanError(
+            f"{table.name}: the column {name!r} cannot be sent to workers: {error}",
+            "leave it out with `columns`",
+        ) from None
+
+
+def as_vectors(cells: Any) -> Array | None:
+    """Arrow's lists of a fixed size as the rows of an array, if they are all numbers."""
+    entries = cells.flatten()
+    if cells.null_count or not is_arrow(entries, "integer", "floating", "boolean"):
+        return None
+    vectors: Array = entries.to_numpy(zero_copy_only=False)
+    return None if vectors.dtype.hasobject else vectors.reshape(len(cells), cells.type.list_size)
+
+
+def _python_column(cells: Cells) -> Column:
+    types = set(map(type, values(cells)))
+    if types - {type(None)} == {str}:
+        text = ((cell or "").encode("utf-8", "surrogatepass") for cell in values(cells))
+        return Column(Spec(kind="text"), Strings(text))
+    if types == {bytes}:
+        return Column(Spec(kind="bytes"), Strings(values(cells)))
+    with suppress(OverflowError):
+        if types in ({bool}, {int}):
+            return _numbers(np.fromiter(values(cells), bool if types == {bool} else np.int64))
+        if types <= {int, float, type(None)}:
+            filled: Iterator[Any] = (np.nan if cell is None else cell for cell in values(cells))
+            return _numbers(np.fromiter(filled, np.float64))
+    return Column(Spec(kind="object"), Strings(map(pickle.dumps, values(cells))))
+
+
+def _spelled_column(table: Table, name: str, text: Any) -> Column:
+    """Numbers or bools if every cell plainly is one. Otherwise text, so `007` stays as typed."""
+    import pyarrow.compute as pc
+
+    if _all_match(text, _WHOLE):
+        return _numbers(pc.ascii_ltrim(text, characters="+").cast("int64").to_numpy())
+    if _all_match(text, "true|false"):
+        return _numbers(_matches(text, "true").to_numpy(zero_copy_only=False))
+    for mark in ".," if table.decimal_commas else ".":
+        sign, point = f"[-+{_MINUS}]?", f"[{mark}]"
+        number = f"(?:{_DIGITS}(?:{point}[0-9]*)?|{point}[0-9]+)(?:e{sign}[0-9]+)?|nan|inf"
+        if not _all_match(text, f"{sign}(?:{number})|{_MISSING}"):
+            continue
+        if not table.decimal_commas:
+            with suppress(ValueError):  # Arrow refuses the spellings that are mended below.
+                return _numbers(text.cast("float64").to_numpy())
+        if (missing := _matches(text, _MISSING)).false_count:
+            if table.decimal_commas:
+                _refuse_grouping(table, name, text, mark)
+            written = pc.ascii_ltrim(pc.if_else(missing, "nan", text), characters="+")
+            for other, plain in ((_MINUS, "-"), (",", ".")):
+                written = pc.replace_substring(written, other, plain)
+            return _numbers(written.cast("float64").to_numpy())
+    return Column(Spec(kind="text"), packed(text))
+
+
+def _matches(text: Any, pattern: str) -> Any:
+    import pyarrow.compute as pc
+
+    return pc.match_substring_regex(text, f"(?i)^(?:{pattern})$")
+
+
+def _all_match(text: Any, pattern: str) -> bool:
+    return not any(
+        _matches(some, pattern).false_count for some in (text[:_CELLS_TRIED_FIRST], text)
+    )
+
+
+def _refuse_grouping(table: Table, name: str, text: Any, mark: str) -> None:
+    """Raise if the numbers are all like 1,234, which may have decimals or thousands."""
+    import pyarrow.compute as pc
+
+    marked = pc.match_substring(text, mark)
+    first = first_true(marked)
+    if first is not None and _all_match(text.filter(marked), "[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}"):
+        raise table.error(
+            first,
+            f"the {mark!r} of {text[first].as_py()!r} in {name!r} may mark decimals or thousands",
+            "write all numbers with decimal points and no grouping, or leave the column out "
+            "with `columns`",
+        )
+
+
+def _numbers(numbers: Array) -> Column:
+    return Column(Spec.array(numbers.dtype, numbers.shape[1:]), np.array(numbers))
