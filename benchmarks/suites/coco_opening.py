@@ -13,7 +13,7 @@ SECONDS, CPU_SECONDS, PEAK = "s", "s of CPU", "MB at the peak"
 
 
 def write(folder, images=IMAGES, annotations=ANNOTATIONS):
-    """Entries with the keys, and about the lengths, of the real ones: 450 MB in all."""
+    """Entries with the keys, and about the lengths, of the real ones: 490 MB in all."""
     rng = random.Random(0)
 
     def numbers(count, most):

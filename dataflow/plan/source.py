@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
@@ -115,6 +116,10 @@ class SourceArgs(Restorable, ABC):
         return self.open()
 
     @cached_property
+    def _done(self) -> set[str]:
+        return set()
+
+    @cached_property
     def serial(self) -> int:
         """Tells this source from the others of the process. Its readers carry the number."""
         return next(_SERIALS)
@@ -149,12 +154,19 @@ class Source(Node):
     def with_children(self, children: tuple[Node, ...]) -> Node:
         return self
 
+    @contextmanager
+    def _watched(self, work: str) -> Iterator[None]:
+        """Only the first time is slow, and a tree asks too often to start a thread each time."""
+        with nullcontext() if work in self.args._done else opening(self.name, self.describe):
+            yield
+        self.args._done.add(work)
+
     def infer(self) -> RowSpec:
-        with opening(self.name, self.describe):
+        with self._watched("infer"):
             return self.args.infer()
 
     def open(self) -> Reader:
-        with opening(self.name, self.describe):
+        with self._watched("open"):
             reader = self.args.reader
         reader.serial = self.args.serial
         return reader

@@ -232,3 +232,7 @@ def test_masks_past_the_limit_are_their_samples_error(coco):
     huge = {**IMAGE, "height": 1 << 15, "width": 1 << 15}
     with pytest.raises(df.SampleError, match="more than 64 GiB"):
         coco(*[{**BOX, "segmentation": [OUTLINE]}] * 65, images=[huge])[0]
+
+
+def test_names_that_only_start_like_a_side_are_no_pairs(coco):
+    assert coco(BOX, categories=skeleton("L1,L2,label,tail")).spec["keypoints"].pairs == ()

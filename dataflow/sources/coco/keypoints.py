@@ -52,7 +52,8 @@ def swapped_pairs(file: str, skeletons: Collection[tuple[Any, ...]]) -> list[tup
     pairs = list(found.pop())
     paired = {point for pair in pairs for point in pair}
     single = [name for point, name in enumerate(min(named)) if point not in paired]
-    if sided := [name for name in single if {"left", "right", "l", "r"} & set(_words(name))]:
+    sided, right = ([n for n in single if {s, s[0]} & set(_words(n))] for s in ("left", "right"))
+    if sided and right:  # One side alone may be no side at all, as in the vertebra L1.
         warn(
             f"{file} has keypoints of one side whose other side is not found, such as "
             f"{sided[0]!r}, so a flip will not swap them. {_STATE_THEM}"
