@@ -36,6 +36,7 @@ class EpochIterator:
     ended: bool = False
     _all_failed: bool = False  # So far in an epoch that this loop has seen from its start.
     _padded: bool = False
+    _start: int = 0  # The position at which this loop began.
     _prefetcher_in_place: bool = False
     _token: object = field(default_factory=object)  # See `Cursor.loop`.
     _ready: deque[RowResult] = field(default_factory=deque)
@@ -94,7 +95,7 @@ class EpochIterator:
         if not self._begun:
             self.stats.begin_loop()
             self.pipeline = self.on_start(epoch, position)
-            self._all_failed = position == 0
+            self._start, self._all_failed = position, position == 0
         self._ready.clear()
         self._unbatched = []
         more = self.pipeline.prefetcher.go_to(cursor.seed, epoch, position)
@@ -129,7 +130,9 @@ class EpochIterator:
     def _keep_in_step(self, result: RowResult) -> RowResult:
         """Ranks must get equally many batches, so none may be left out."""
         if result.values is None:
-            result = self.pipeline.stand_in(result, self.cursor.seed, self.cursor.epoch)
+            result = self.pipeline.stand_in(
+                result, self.cursor.seed, self.cursor.epoch, self._start
+            )
         if result.stands_in and not self._padded:
             self._padded = True
             warn(

@@ -113,3 +113,15 @@ def test_an_iterables_replacements_do_not_depend_on_how_it_is_cut():
     )
     found = [flat(epochs(rows.batch(n), num_workers=0, on_error="replace")) for n in (1, 7)]
     assert found[0] == found[1] and len(found[0]) == 40 and not any(x % 9 == 0 for x in found[0])
+
+
+@pytest.mark.filterwarnings("ignore::dataflow.DataflowWarning")
+def test_ranks_stay_in_step_when_only_a_resume_cuts_a_batch_that_a_filter_keeps():
+    rows = df.FromArrays(x=np.arange(8))
+    kept = rows.batch(2).filter(lambda x: x[0] == 7, "x")
+    first = rows.batch(7).loader(num_workers=0)
+    next(iter(first))
+    ranks = [kept.loader(num_workers=0, rank=rank, world_size=2) for rank in (0, 1)]
+    for loader in ranks:
+        loader.load_state_dict(first.state_dict())
+    assert [[batch["_valid"].tolist() for batch in own] for own in ranks] == [[[True]], [[False]]]

@@ -17,6 +17,7 @@ import msgspec
 
 from dataflow.core.progress import progress
 from dataflow.errors import PlanError, warn
+from dataflow.sources.common.json_errors import not_json
 from dataflow.storage.text_encoding import decode_text
 
 FORMAT = "use a file in COCO's format for object detection or keypoints"
@@ -125,35 +126,18 @@ class Document:
                 raise self._no_list(name)
             return list(map(_as_entry, parsed))
         except (ValueError, RecursionError) as error:
-            raise self._not_json(error) from None
+            raise not_json(self.file, error, FORMAT) from None
 
     def _parse_whole(self, text: str) -> dict[str, Any]:
         try:
             content = json.loads(text)
         except (ValueError, RecursionError) as error:
-            raise self._not_json(error) from None
+            raise not_json(self.file, error, FORMAT) from None
         if isinstance(content, list):
             raise PlanError(
                 f"{self.file} lists no images: it is a bare list, as a model's results are", FORMAT
             )
         return content if isinstance(content, dict) else {}
-
-    def _not_json(self, error: Exception) -> PlanError:
-        if isinstance(error, RecursionError):
-            return PlanError(f"{self.file} is nested too deeply", FORMAT)
-        reason, remedy = str(error), FORMAT
-        if isinstance(error, json.JSONDecodeError):
-            before, after = error.doc[: error.pos].rstrip()[-1:], error.doc[error.pos :][:2]
-            where = f"line {error.lineno}, column {error.colno}"
-            if (before == "," and after[:1] in ("]", "}")) or "trailing comma" in error.msg:
-                reason, remedy = f"there is a trailing comma at or before {where}", "remove it"
-            elif after.startswith(("//", "/*", "#")):
-                reason, remedy = f"there is a comment at {where}", "remove it"
-            elif not error.doc.strip():
-                reason = "it is empty"
-            elif not after.strip() or error.msg.startswith("Unterminated string"):
-                reason, remedy = f"it is cut short at {where}", "export or download it again"
-        return PlanError(f"{self.file} is not JSON: {reason}", remedy)
 
     def _check_keys(self, content: dict[str, Any]) -> None:
         for name, entries in self._lists.items():
