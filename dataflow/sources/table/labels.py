@@ -25,10 +25,11 @@ from dataflow.sources.table.spellings import Spelled, as_number, as_text
 ClassFinder = Callable[[Collection[str]], Mapping[str, int] | None]
 
 _LABEL = re.compile(r"0|-1|[1-9][0-9]{0,4}")  # Longer numbers are ids, and so names.
-_FLOAT_LABEL = re.compile(r"(?:0|-1|[1-9][0-9]{0,4})\.0*|-?[0-9]\.[0-9]+[eE]\+0[0-4]")
+_FLOAT_LABEL = re.compile(r"(?:0|-1|[1-9][0-9]{0,4})\.0+|-?[0-9]\.[0-9]+[eE]\+0[0-4]")
 _UNPADDED = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
+_PAIR = re.compile(r"\([-0-9.]+, *[-0-9.]+\)")
 _NO_VALUE = frozenset({"nan", "<na>", "#n/a"})  # No class has such a name.
-_MISSING = _NO_VALUE | {"na", "n/a", "null", "none", "\\n"}
+_MISSING = _NO_VALUE | {"na", "n/a", "null", "\\n"}
 _MARKS = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "false": False, "": False}
 
 
@@ -82,6 +83,13 @@ def read_labels(table: Table, cells: Cells, separator: str | None, find: ClassFi
         )
     if (vectors := _as_vectors(distinct)) is not None:
         return _from_vectors(distinct, vectors, classes)
+    if separator is None and classes is None and (ranged := _range_among(written, distinct.cells)):
+        distinct.cells = written
+        distinct.warn(
+            ranged,
+            f"the label {ranged!r} is counted as one class, as a range of ages would be. If it is "
+            "several, pass separator=','. If it is one, list the classes as `classes`.",
+        )
     if not distinct.several and "" in distinct.cells:
         raise distinct.error(
             distinct.holding(""), "the label is empty", "fill it in, or remove the row"
@@ -186,6 +194,13 @@ def _split(written: list[Spelled], separator: str | None) -> list[Spelled]:
     return list(map(split, written))
 
 
+def _range_among(written: list[Spelled], split: list[Spelled]) -> str | None:
+    """The first cell like `(25, 32)`, if all that read as lists are such pairs of numbers."""
+    lists = [text for text, cell in zip(written, split, strict=True) if isinstance(cell, tuple)]
+    pairs = [text for text in lists if isinstance(text, str) and _PAIR.fullmatch(text)]
+    return pairs[0] if pairs and len(pairs) == len(lists) else None
+
+
 def _as_vectors(distinct: _Distinct) -> Array | None:
     """The cells as the rows of an array, if they hold a value for each class, and not classes.
 
@@ -251,7 +266,7 @@ def _from_names(distinct: _Distinct, classes: Mapping[str, int] | None) -> Label
         raise distinct.error(
             number, f"`classes` lacks the label {name!r}", "add it, or correct the row"
         )
-    if missing := [name for name in names if numbers[name] == -1 and name.lower() in _MISSING]:
+    if missing := [name for name in names if numbers[name] == -1 and _is_missing(name)]:
         distinct.warn(
             missing[0],
             f"the label {missing[0]!r} among numbers is read as -1, for no class. Fill it in, "
@@ -263,19 +278,23 @@ def _from_names(distinct: _Distinct, classes: Mapping[str, int] | None) -> Label
     return Labels(listed, several, distinct.rows, ends, labels)
 
 
+def _is_missing(name: str) -> bool:
+    return name == "None" or name.lower() in _MISSING  # `none` may well be a class.
+
+
 def _plain_numbers(names: Sequence[str], several: bool) -> dict[str, int] | None:
     """The number that each name spells, if all do. pandas writes 7 as 7.0 beside an empty cell."""
     numbers = {}
     for name in names:
         if _LABEL.fullmatch(name) or (_FLOAT_LABEL.fullmatch(name) and float(name).is_integer()):
             numbers[name] = int(float(name))
-        elif name.lower() in _MISSING:
+        elif _is_missing(name):
             numbers[name] = -1
         else:
             return None
     if min(numbers.values(), default=0) < (0 if several else -1):
         return None
-    return None if names and all(name.lower() in _MISSING for name in names) else numbers
+    return None if names and all(_is_missing(name) for name in names) else numbers
 
 
 def _warn_of_doubtful_names(distinct: _Distinct, names: list[str]) -> None:

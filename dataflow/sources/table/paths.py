@@ -79,7 +79,7 @@ def read_paths(table: Table, path: str, remedy: str) -> Strings:
     import pyarrow.compute as pc
 
     pieces = [
-        pa.scalar(os.fsencode(piece), pa.large_binary())
+        pa.scalar(piece.encode("utf-8", "surrogateescape"), pa.large_binary())
         if isinstance(piece, str)
         else _filled(table, piece, table.cells(piece.column, remedy), is_template(path))
         for piece in _parse(path)
@@ -92,7 +92,9 @@ def read_paths(table: Table, path: str, remedy: str) -> Strings:
             raise _not_a_path(table, row, os.fsdecode(paths[row]))
     if paths.may_hold(b"\\"):
         if paths.may_hold(b"://"):
-            return Strings(normalize_path(os.fsdecode(path)) for path in values(text))
+            return Strings(
+                normalize_path(p.decode("utf-8", "surrogateescape")) for p in values(text)
+            )
         text = pc.replace_substring(text, "\\", "/")
     if pc.starts_with(text, "./").true_count:
         text = pc.if_else(pc.starts_with(text, "./"), pc.binary_replace_slice(text, 0, 2, ""), text)

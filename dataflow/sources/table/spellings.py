@@ -93,8 +93,8 @@ def _item(text: str) -> str | None:
         text = text[3:-1]
     if text in _WORDS:
         return _WORDS[text]
-    if re.fullmatch(r"[-+]?0[0-9]+|-?[0-9]+", text):
-        return text
+    if re.fullmatch(r"-?[0-9]+", text):
+        return None if re.match("-?0.", text) else text  # Python pads no number with zeros.
     if _NUMBER.fullmatch(text):
         return str(as_text(float(text)))
     if re.fullmatch(_QUOTED, text):

@@ -65,7 +65,7 @@ def test_several_labels_in_any_spelling(labelled, cells):
         (["1.000000000000000000e+01", "0.000000000000000000e+00"], [10, 0]),
         ([torch.tensor(10), "np.int64(2)"], [10, 2]),
         ([False, True], [0, 1]),
-        (["(other)", "[none]"], [0, 1]),
+        (["(other)", "[01]", "[none]"], [0, 1, 2]),
         ([[0, 1], [1, 0]], [[0, 1], [1, 0]]),
         ([[0, 1], [1]], [[1, 1], [0, 1]]),
         ([[0.25, 0.75], [1.0, -1.0]], [[0.25, 0.75], [1, -1]]),
@@ -88,6 +88,8 @@ def test_numbers_are_places_among_named_classes(labelled):
         ([10, "?", 2], [0, 2, 1], "renumbered"),
         ([10, 2.5, 2], [0, 2, 1], "regression"),
         (["a", "a;b", "b"], [0, 1, 2], "separator=';'"),
+        (["35", "(25, 32)", "(0, 2)"], [2, 1, 0], "range of ages"),
+        ([10, "none", 2], [0, 2, 1], "renumbered"),
         (["a", "nan", "b"], [0, 2, 1], "'nan' is counted as a class"),
     ],
 )
