@@ -29,15 +29,19 @@ class ManifestText:
     def decode(
         cls, file: str, data: bytes, needed: Sequence[str], encoding: str | None
     ) -> ManifestText:
-        if data.startswith(_NOT_TEXT) or "\0" in (text := decode_text(data, file, encoding)):
+        is_text = not data.startswith(_NOT_TEXT)
+        # Plain ASCII is UTF-8 already, and a large file is slow to copy.
+        if is_text and (encoding or not data.isascii() or 0 in data or 0x1A in data):
+            # Joined files keep their byte-order marks.
+            data = decode_text(data, file, encoding).replace("\ufeff", "").encode()
+        if not is_text or 0 in data:
             raise PlanError(
                 f"{file} is not a text file",
                 "save it as CSV, TSV or JSON Lines, or load it yourself and use FromTable",
             )
-        text = text.replace("\ufeff", "")  # Joined files keep their byte-order marks.
-        if "\r" in text:
-            text = text.replace("\r\n", "\n").replace("\r", "\n")
-        return cls(file, text.encode(), list(dict.fromkeys(map(key, needed))))
+        if b"\r" in data:
+            data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        return cls(file, data, list(dict.fromkeys(map(key, needed))))
 
     def json_start(self) -> int | None:
         """Where the JSON starts, below any comments. None if the file is not JSON."""

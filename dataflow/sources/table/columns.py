@@ -116,9 +116,11 @@ def _matches(text: Any, pattern: str) -> Any:
 
 
 def _all_match(text: Any, pattern: str) -> bool:
-    return not any(
-        _matches(some, pattern).false_count for some in (text[:_CELLS_TRIED_FIRST], text)
-    )
+    if _matches(head := text[:_CELLS_TRIED_FIRST], pattern).false_count:
+        return False
+    # Where few cells are distinct, finding those is quicker than matching all.
+    repeats = 2 * len(head.unique()) < len(head)
+    return not _matches(text.unique() if repeats else text, pattern).false_count
 
 
 def _refuse_grouping(table: Table, name: str, text: Any, mark: str) -> None:
