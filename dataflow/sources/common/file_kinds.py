@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import json
+from contextlib import suppress
 from typing import Any, Literal
 
 import numpy as np
@@ -47,19 +48,37 @@ class FileParser:
         return SPECS[self.kind]
 
     def __call__(self, data: bytes) -> Any:
-        try:
-            if self.kind == "npy":
-                return np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
-            if self.kind not in ("text", "json"):
-                return data
-            text = decode_text(data, f"a file of {self.column!r}", self.encoding, self._warned)
-            if self.kind == "json":
-                return json.loads(text)
-            return text.removesuffix("\n").removesuffix("\r")
-        except PlanError as error:
-            raise OpError(error.reason, error.remedy) from None
-        except (ValueError, OverflowError, EOFError, RecursionError, MemoryError) as error:
-            raise OpError(
-                f"the file is not valid {self.kind}: {printable(error)[:200]}",
-                "correct it, or pass on_error='skip' to the loader",
-            ) from None
+        where = f"a file of {self.column!r}"
+        value = parse_file(data, self.kind, self.column, where, self.encoding, self._warned)
+        return value.removesuffix("\n").removesuffix("\r") if self.kind == "text" else value
+
+
+def parse_file(
+    data: bytes, kind: str, column: str, where: str, encoding: str | None, warned: set[str]
+) -> Any:
+    """A file's value. `kind` is a `FileKind` or "number", and warnings call it `where`."""
+    try:
+        if kind == "npy":
+            return np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
+        if kind not in ("text", "json", "number"):
+            return data
+        text = _decode(data, where, encoding, warned)
+        if kind == "number":
+            return np.int64(int(text))
+        return json.loads(text) if kind == "json" else text
+    except PlanError as error:
+        raise OpError(error.reason, error.remedy) from None
+    except (ValueError, OverflowError, EOFError, RecursionError, MemoryError) as error:
+        wanted = "a whole number" if kind == "number" else f"valid {kind}"
+        raise OpError(
+            f"its {column} file is not {wanted}: {printable(error)[:200]}",
+            "correct it, or pass on_error='skip' to the loader",
+        ) from None
+
+
+def _decode(data: bytes, where: str, encoding: str | None, warned: set[str]) -> str:
+    if encoding is None and 0 not in data:
+        # Nearly all text is UTF-8. Detecting that would cost a quarter of an image's time.
+        with suppress(UnicodeDecodeError):
+            return data.decode().removeprefix("\ufeff").rstrip("\x1a")
+    return decode_text(data, where, encoding, warned)

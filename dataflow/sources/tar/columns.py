@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-import io
-import json
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from dataflow.core.spec import ENCODED_IMAGE, RowSpec, Spec, no_such_column
 from dataflow.errors import OpError, PlanError, printable, warn
+from dataflow.sources.common.file_kinds import SPECS, parse_file
 from dataflow.sources.tar.index import LABELS
 from dataflow.sources.tar.naming import SORT, Named, check_names
 from dataflow.storage.listing import is_image
-from dataflow.storage.text_encoding import decode_text
 
 _MOST_WARNINGS = 4
 _MOST_KINDS = 1024
+_KINDS = {"json": "json", "jsn": "json", "npy": "npy", "txt": "text", "text": "text"}
 
 
 class TarColumns:
@@ -113,31 +111,9 @@ class TarColumns:
         return values
 
     def _parse(self, name: str, data: bytes) -> Any:
-        suffix = _suffix(name)
-        try:
-            if _is_number(name):
-                return np.int64(int(self._decode(data)))
-            if suffix in ("json", "jsn"):
-                return json.loads(self._decode(data))
-            if suffix == "npy":
-                return np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
-        except (ValueError, OverflowError, EOFError) as error:
-            wanted = "a whole number" if _is_number(name) else f"valid {suffix}"
-            raise OpError(
-                f"its {name} file is not {wanted}: {printable(error)[:200]}",
-                "correct it, or pass on_error='skip' to the loader",
-            ) from None
-        return self._decode(data) if suffix in ("txt", "text") else data
-
-    def _decode(self, data: bytes) -> str:
-        if self._encoding is None and 0 not in data:
-            # WebDataset's text is UTF-8. Detecting that would cost a quarter of an image's time.
-            with suppress(UnicodeDecodeError):
-                return data.decode().removeprefix("\ufeff").rstrip("\x1a")
-        try:
-            return decode_text(data, f"a file in {self._shard}", self._encoding, self._warned)
-        except PlanError as error:
-            raise OpError(error.reason, error.remedy) from None
+        kind = "number" if _is_number(name) else _KINDS.get(_suffix(name), "bytes")
+        where = f"a file in {self._shard}"
+        return parse_file(data, kind, name, where, self._encoding, self._warned)
 
 
 def _names(sets: list[list[str]], masks: tuple[str, ...]) -> dict[str, str]:
@@ -168,10 +144,8 @@ def _spec(name: str, in_every_sample: bool) -> Spec:
         return ENCODED_IMAGE
     if name == "label" or (_is_number(name) and in_every_sample):
         return Spec.array(np.int64)
-    if not in_every_sample or _suffix(name) in ("json", "jsn"):
+    if not in_every_sample:
         return Spec(kind="object")
-    if _suffix(name) == "npy":
-        return Spec()
-    if _suffix(name) in ("txt", "text"):
-        return Spec(kind="text")
+    if kind := _KINDS.get(_suffix(name)):
+        return SPECS[kind]
     return Spec(kind="encoded" if is_image(f".{name}".encode()) else "bytes")
