@@ -178,7 +178,15 @@ def skeleton(names):
     [
         *("left_eye,right_eye", "Left Eye,right-eye", "eyeLeft,eyeRight", "l_eye,r_eye"),
         *("LEye,REye", "leye,reye", "eye.L,eye.R", "FL_paw,FR_paw", "L_F_Paw,R_F_Paw"),
-        *("tl,tr", "hip_l_1,hip_r_1", "Auge links,Auge rechts", "左眼,右眼", "LLeg,RLeg"),
+        *(
+            "lsho,rsho",
+            "lt_ear,rt_ear",
+            "tl,tr",
+            "hip_l_1,hip_r_1",
+            "Auge links,Auge rechts",
+            "左眼,右眼",
+            "LLeg,RLeg",
+        ),
     ],
 )
 def test_a_flip_swaps_left_and_right_under_any_naming(coco, sides):
@@ -188,7 +196,16 @@ def test_a_flip_swaps_left_and_right_under_any_naming(coco, sides):
     assert dataset.map(ops.FlipX())[0]["keypoints"][0, :, 1].tolist() == [1, 3, 2]
 
 
-@pytest.mark.parametrize(("names", "words"), [("1,2", "does not name"), ("l_eye,r_eey", "l_eye")])
+@pytest.mark.parametrize(
+    ("names", "words"),
+    [
+        ("1,2", "does not name"),
+        ("l_eye,r_eey", "l_eye"),
+        ("lock,rock", "lock"),
+        ("towel,tower", "towel"),
+        ("malt,mart", "malt"),
+    ],
+)
 def test_keypoints_that_a_flip_may_miss_are_warned_of(coco, names, words):
     with warns(words):
         assert coco(BOX, categories=skeleton(names)).spec["keypoints"].pairs == ()

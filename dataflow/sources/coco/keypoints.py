@@ -13,8 +13,15 @@ from dataflow.errors import warn
 
 MOST_POINTS = 1 << 16
 _WORDS = (
-    *(("left", "right"), ("lft", "rgt"), ("lt", "rt"), ("link", "recht"), ("gauche", "droite")),
+    *(("left", "right"), ("lft", "rgt"), ("link", "recht"), ("gauche", "droite")),
     *(("gauche", "droit"), ("izquierd", "derech"), ("sinistr", "destr"), ("左", "右")),
+)
+_LETTERS = (("l", "r"), ("lt", "rt"))
+_PART = re.compile(
+    "|[a-z]|[fbhmtr]{2}|(?:up(?:per)?|low(?:er)?|big|small|front|back|fore|hind|rear|top|bottom)?"
+    "(?:eye|ear|brow|pupil|cheek|mouth|lip|nos|jaw|sho|shld|clav|collar|arm|elb|wri|hand|palm|thumb"
+    "|index|finger|pinky|hip|thi|leg|kne|shin|calf|ank|heel|foot|toe|paw|hoof|wing|fin|horn|antenna"
+    "|wheel|front|back|rear|top|bottom)[a-z]*"
 )
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
 _STATE_THEM = "State the pairs with .roles()."
@@ -53,7 +60,14 @@ def swapped_pairs(file: str, skeletons: Collection[tuple[Any, ...]]) -> list[tup
     paired = {point for pair in pairs for point in pair}
     single = [name for point, name in enumerate(min(named)) if point not in paired]
     sided, right = ([n for n in single if {s, s[0]} & set(_words(n))] for s in ("left", "right"))
-    if sided and right:  # One side alone may be no side at all, as in the vertebra L1.
+    spelled = {"".join(_words(name)) for name in single}
+    guessed = [n for n in single if not spelled.isdisjoint(_on_the_right(_words(n), guess=True))]
+    if guessed:
+        warn(
+            f"{file} has keypoints that may be left and right ones, such as {guessed[0]!r}, but "
+            f"their names do not show it, so a flip will not swap them. {_STATE_THEM}"
+        )
+    elif sided and right:  # One side alone may be no side at all, as in the vertebra L1.
         warn(
             f"{file} has keypoints of one side whose other side is not found, such as "
             f"{sided[0]!r}, so a flip will not swap them. {_STATE_THEM}"
@@ -80,13 +94,18 @@ def _mirrored(names: tuple[str, ...]) -> list[tuple[int, int]]:
     return pairs
 
 
-def _on_the_right(words: list[str]) -> Iterator[str]:
-    """What the name would be on the right, for each way in which it may say left."""
+def _on_the_right(words: list[str], guess: bool = False) -> Iterator[str]:
+    """What the name would be on the right, for each way in which it may say left.
+
+    An `l` that is joined to a word counts only beside a part of the body, unless `guess` is set.
+    """
     whole = "".join(words)
     yield from (whole.replace(left, right) for left, right in _WORDS if left in whole)
     for n, word in enumerate(words):  # As in l_eye, LEye, leye, eye.L and FL_paw.
         before, after = "".join(words[:n]), "".join(words[n + 1 :])
-        if word.startswith("l"):
-            yield f"{before}r{word[1:]}{after}"
-        if word.endswith("l"):
-            yield f"{before}{word[:-1]}r{after}"
+        for left, right in _LETTERS:
+            start, end = word.removesuffix(left), word.removeprefix(left)
+            if end != word and (guess or _PART.fullmatch(end)):
+                yield f"{before}{right}{end}{after}"
+            if start != word and (guess or _PART.fullmatch(start)):
+                yield f"{before}{start}{right}{after}"
