@@ -21,8 +21,10 @@ from dataflow.errors import ArgumentError, ArgumentTypeError
 from dataflow.ops.arguments import checked, optional
 from dataflow.plan.source import SourceArgs
 from dataflow.sources.common import classes as class_lists
+from dataflow.sources.common.cell_words import LABEL
 from dataflow.sources.common.file_kinds import FileKind
 from dataflow.sources.common.file_source import file_source
+from dataflow.sources.parquet.columns import class_names
 from dataflow.sources.table import reader as tables
 from dataflow.sources.table.cells import Cells, Table, flattened, is_arrow, plain_cell, values
 from dataflow.sources.table.columns import as_vectors
@@ -49,7 +51,8 @@ class FromTable(Dataset):
             are columns of 0 and 1, one for each class. None reads no labels.
         root: The folder that relative paths start at. None is the working directory.
         classes: What numbers the classes, as in `ImageFolder`. None keeps labels that are plain
-            numbers, and numbers any others in sorted order.
+            numbers, and numbers any others in sorted order. A Hugging Face `ClassLabel` brings
+            its own names.
         separator: The text between several labels in one cell, such as ";". None splits no cell.
         columns: The further columns to keep. None keeps all.
         files: Further columns of paths, each with the kind of its files: "image" and "mask" move
@@ -84,6 +87,7 @@ class FromTable(Dataset):
         encoding: str | None = None,
     ) -> None:
         root = os.getcwd() if root is None else root
+        table, classes = _with_class_names(table, label, classes)
         super().__init__(file_source(_TableArgs, locals()))
 
 
@@ -110,6 +114,35 @@ class _Columns(Mapping[str, Any]):
         if is_arrow(cells, "integer", "floating") and not is_arrow(cells, "int64", "float64"):
             return cells.to_numpy(zero_copy_only=False)
         return [None if isinstance(c, float) and c != c else c for c in values(cells)]
+
+
+def _with_class_names(table: Any, label: Any, classes: Any) -> tuple[Any, Any]:
+    """The arguments, with the names of a Hugging Face `ClassLabel` where a config keeps them."""
+    kind = type(table)
+    schema = table.schema if hasattr(kind, "schema") and hasattr(kind, "num_rows") else None
+    if hasattr(kind, "with_format") and hasattr(kind, "__len__"):
+        schema = table.features.arrow_schema
+    if schema is None or not isinstance(label, str):
+        return table, classes
+    column = Table(_NAME, dict.fromkeys(schema.names)).find(label)
+    if column is None or (names := class_names(schema, column)) is None:
+        return table, classes
+    given = class_lists.checked(classes)
+    if given is None or given == tuple(names):
+        classes = names
+        if not any(map(LABEL.fullmatch, names)) or names == [*map(str, range(len(names)))]:
+            return table, classes
+    elif not isinstance(given, str) and set(names).isdisjoint(given):
+        return table, classes  # New names for the same numbers.
+
+    def named(cell: Any) -> Any:
+        if isinstance(cell, list):
+            return list(map(named, cell))
+        return names[cell] if isinstance(cell, int) and 0 <= cell < len(names) else cell
+
+    # The numbers would be taken for names, or for places among classes of another order.
+    cells = _check_table(_NAME, table).cells
+    return _Columns({**cells, column: list(map(named, values(cells[column])))}), classes
 
 
 def _check_table(what: str, table: Any) -> _Columns:

@@ -87,6 +87,8 @@ def _check_images(what: str, images: Any) -> str | tuple[str, ...]:
 def _check_labels(what: str, labels: Any) -> tuple[Any, ...]:
     if isinstance(labels, str | bytes | Mapping | set) or not np.iterable(labels):
         raise ArgumentTypeError(f"{what} must be a list, not {type(labels).__name__}")
+    if getattr(labels, "shape", ())[1:] == (1,) and hasattr(labels, "flatten"):
+        labels = labels.flatten()  # As Keras' datasets have them.
     cells = map(plain_cell, labels.to_pylist() if hasattr(labels, "to_pylist") else labels)
     return tuple(cell.tolist() if isinstance(cell, np.ndarray) else cell for cell in cells)
 
@@ -145,6 +147,11 @@ class _FilesArgs(SourceArgs):
         kinds = dict.fromkeys(others, "mask")
         for name, location in (self.files or {}).items():
             others[name] = _find_files(storage, location)
+        if others and not isinstance(self.images, str):  # A listed image is never another file.
+            listed = set(map(images.locate, images.paths))
+            for name, found in others.items():
+                spare = [path for path in found.paths if found.locate(path) not in listed]
+                others[name] = found._replace(paths=spare)
         taken = {found.locate(path) for found in others.values() for path in found.paths}
         if taken and isinstance(self.images, str):
             images = images._replace(

@@ -128,3 +128,22 @@ def test_a_cache_notices_another_table_or_a_changed_file():
 def test_a_refusal_names_its_cause(table, options, words):
     with pytest.raises(df.DataflowError, match=words):
         len(df.FromTable(table, **options))
+
+
+@pytest.mark.parametrize(
+    ("names", "classes", "expected", "labels"),
+    [
+        (["x", "y", "z"], None, ["x", "y", "z"], [1, 0]),
+        (["1", "10", "2"], None, ["1", "10", "2"], [1, 0]),
+        (["x", "y"], ["y", "x"], ["y", "x"], [0, 1]),
+        (["x", "y"], ["a", "b"], ["a", "b"], [1, 0]),
+    ],
+)
+def test_a_class_label_gives_its_names(names, classes, expected, labels):
+    features = datasets.Features(
+        path=datasets.Value("string"), label=datasets.ClassLabel(names=names)
+    )
+    stored = datasets.Dataset.from_dict({"path": COLUMNS["path"], "label": [1, 0]}, features)
+    for table in (stored, stored.data.table):
+        dataset = pickle.loads(pickle.dumps(df.FromTable(table, classes=classes)))
+        assert (dataset.classes, [dataset[n]["label"] for n in range(2)]) == (expected, labels)

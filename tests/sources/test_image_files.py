@@ -96,3 +96,11 @@ def test_a_list_keeps_its_order_and_takes_labels_and_files(tmp_path):
         df.ImageFiles(paths, labels=[1])
     with pytest.raises(df.DataflowError, match="need a list of images"):
         df.ImageFiles(tmp_path, labels=[1])
+
+
+def test_a_listed_image_is_not_its_own_mask(tmp_path):
+    write(tmp_path, "1.png")
+    with pytest.raises(PlanError, match="has no mask"):
+        len(df.ImageFiles([tmp_path / "1.png"], masks=tmp_path))
+    write(tmp_path, "1.jpg")
+    assert read(df.ImageFiles([tmp_path / "1.jpg"], masks=tmp_path)) == ["1.jpg 1.png"]

@@ -66,7 +66,7 @@ def describe(
         specs[name] = Spec(kind="encoded", role=role)
     label = "label" if "label" in labelled else next(iter(labelled), None)
     for file, schema in schemas[1:] if label else ():
-        if _class_names(_features(schema).get(label or "")) not in (None, labelled[label or ""]):
+        if class_names(schema, label or "") not in (None, labelled[label or ""]):
             raise PlanError(
                 f"{file} has other classes for {label!r} than {first_file}",
                 "read files of one dataset together",
@@ -134,6 +134,11 @@ def _features(schema: Any) -> dict[str, Any]:
         return dict(json.loads(schema.metadata[b"huggingface"])["info"]["features"])
     except (TypeError, KeyError, ValueError, RecursionError):
         return {}
+
+
+def class_names(schema: Any, column: str) -> list[str] | None:
+    """The names of a column that Hugging Face describes as a `ClassLabel`, or a list of those."""
+    return _class_names(_features(schema).get(column))
 
 
 def _class_names(feature: Any) -> list[str] | None:

@@ -13,13 +13,15 @@ import numpy as np
 from dataflow.core.arrays import Array, read_only
 from dataflow.core.spec import Spec
 from dataflow.errors import PlanError
+from dataflow.sources.common.cell_words import MISSING
 from dataflow.sources.common.packed_strings import Strings
 from dataflow.sources.table.cells import Cells, Table, first_true, is_arrow, packed, values
 
 _MINUS = "\N{MINUS SIGN}"
 _DIGITS = "(?:0|[1-9][0-9]{0,17})"
 _WHOLE = f"[-+]?{_DIGITS}"
-_MISSING = "|na|n/a|#n/a|null"
+# `nan` is a number here. A column with `<NA>` or `\N` is text, as programs for 0.1.0 expect.
+_MISSING = "|".join(["", *sorted(MISSING - {"nan", "<na>", "\\n"})])
 _CELLS_TRIED_FIRST = 256
 
 

@@ -22,6 +22,7 @@ _CALL = re.compile(
     r"(?:(?:np|numpy)\.\w+|array|tensor)\((.*?)(?:,\s*(?:dtype|device|shape)=.*)?\)", re.DOTALL
 )
 _ITEM = re.compile(rf"""(?:np|numpy)\.\w+\((?:{_QUOTED}|[^()]*)\)|{_QUOTED}|[^\s,'"()\[\]{{}}]+""")
+_ROW = re.compile(r"(?:array|tensor)\(\[[^\[\]]*\][^()\[\]]*\)|\[[^\[\]]*\]")
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?", re.IGNORECASE)
 _WORDS = {"True": "true", "False": "false", "true": "true", "false": "false", "...": "..."}
 _WORDS |= dict.fromkeys(["None", "null", "nan", "NaN"], "")
@@ -40,13 +41,16 @@ def as_text(cell: Any, depth: int = 0) -> Spelled:
     if isinstance(cell, list | tuple | set | frozenset):
         if depth >= DEEPEST:
             raise TooDeep
-        items = [str(as_text(item, depth + 1)) for item in cell]
+        inner = [as_text(item, depth + 1) for item in cell]
+        if _is_one_row_or_column(inner):
+            return tuple(number for numbers in inner for number in numbers)
+        items = list(map(str, inner))
         return tuple(items if isinstance(cell, list | tuple) else sorted(items))
     if isinstance(cell, bytes):
         return as_text(os.fsdecode(cell))
     if isinstance(cell, float) and cell.is_integer():
         cell = int(cell)
-    if cell is None or cell != cell:
+    if cell is None or type(cell).__name__ == "NAType" or cell != cell:
         return ""
     try:
         return json.dumps(cell)
@@ -54,6 +58,13 @@ def as_text(cell: Any, depth: int = 0) -> Spelled:
         raise TooDeep from None
     except TypeError:
         return str(cell)
+
+
+def _is_one_row_or_column(lists: list[Spelled]) -> bool:
+    """Whether these are numbers in the shape (1, N), as scikit-learn's encoders give, or (N, 1)."""
+    return all(
+        isinstance(one, tuple) and (len(lists) == 1 or len(one) == 1) for one in lists
+    ) and all(not item or as_number(item) is not None for one in lists for item in one)
 
 
 def as_number(text: str) -> float | None:
@@ -80,6 +91,10 @@ def unprinted(text: str) -> Spelled:
     if None not in items and not _ITEM.sub("", body).replace(",", "").strip():
         return tuple(map(str, items))
     if brackets == "[]":
+        if (rows := _ROW.findall(body)) and not _ROW.sub("", body).replace(",", "").strip():
+            lists = list(map(unprinted, rows))
+            if _is_one_row_or_column(lists):
+                return as_text(lists)
         with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
             return as_text(_literal(inner))
     return text

@@ -36,6 +36,7 @@ def test_class_lists_as_people_save_them(tmp_path, saved):
         (b"a\r\n\r\nb\r\na\r\n", "line 4 has the class 'a', which is on line 1 too"),
         (b"\n", "is empty"),
         (b'{"a": "first"}', "whole number"),
+        (b'[{"id": 0}]', "entry 1 is not a name"),
         (b'["a", "a"]', "'a' twice"),
     ],
 )
