@@ -76,6 +76,7 @@ class EpochIterator:
             self._start_prefetcher()
         while not self.ended:
             result = self._take()
+            self._all_failed &= result.all_failed
             prepared = self.pipeline.prepared
             if result.error is None and prepared.regrouper is not None:
                 result = self._regroup(prepared.regrouper, result)
@@ -121,7 +122,6 @@ class EpochIterator:
         if len(self._unbatched) < regrouper.cuts.size and row.cursor is not None:
             return RowResult(None, row.cursor)
         rows, self._unbatched = self._unbatched, []
-        self._all_failed &= not rows
         batch = regrouper.batch(rows, self.cursor.seed, self.cursor.epoch, row.cursor)
         if batch.error is not None:
             self._ready.appendleft(batch)

@@ -61,6 +61,7 @@ class RowResult:
     position: int = 0
     path: str | None = None
     index: int = 0
+    all_failed: bool = False  # As many samples failed as it was to have.
     stands_in: bool = False  # It is padding for a batch whose rows were all left out.
 
 
@@ -134,6 +135,7 @@ class Program:
             result = RowResult(None, cursor, row.count, faults.handled)
             result.position, result.path, result.index = row.position, row.path, row.index
             result.stands_in, valid = faults.padded, bool(task.valid) and not faults.padded
+            result.all_failed = len(faults.handled) * len(task.cursors) >= len(task.positions)
             faults.handled, faults.padded = [], False
             if row.error is None:
                 result.values = writable_copy(row.values)

@@ -125,3 +125,11 @@ def test_ranks_stay_in_step_when_only_a_resume_cuts_a_batch_that_a_filter_keeps(
     for loader in ranks:
         loader.load_state_dict(first.state_dict())
     assert [[batch["_valid"].tolist() for batch in own] for own in ranks] == [[[True]], [[False]]]
+
+
+@pytest.mark.filterwarnings("ignore::dataflow.DataflowWarning")
+@pytest.mark.parametrize("on_error", ["skip", "replace"])
+def test_an_epoch_that_a_filter_empties_is_not_blamed_on_one_failed_sample(on_error):
+    rows = df.FromArrays(x=np.arange(6)).map(lambda x: 6 // int(x), "x")
+    nothing = rows.batch(3).filter(lambda batch: False)
+    assert epochs(nothing, num_workers=0, on_error=on_error) == []
