@@ -1,5 +1,6 @@
 import codecs
-import time
+import cProfile
+import pstats
 
 import pytest
 
@@ -167,9 +168,9 @@ PAST_THE_LIMITS = {
 @pytest.mark.parametrize("case", PAST_THE_LIMITS)
 def test_input_past_a_limit_is_refused_at_once(refusal, case):
     text, words = PAST_THE_LIMITS[case]
-    began = time.thread_time()
-    assert words in str(refusal(text))
-    assert time.thread_time() - began < 1
+    with cProfile.Profile() as profile:
+        assert words in str(refusal(text))
+    assert pstats.Stats(profile).total_calls < 300_000  # Expanding them would take millions.
 
 
 def test_input_at_the_limits_is_read(load):
