@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import MISSING, Field, dataclass, field, fields
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, TypeVar, get_args
 
@@ -12,7 +12,7 @@ import numpy as np
 from dataflow.core import checks
 from dataflow.core.geometry import Fill, Size
 from dataflow.core.rng import Rng
-from dataflow.errors import ArgumentError, ArgumentTypeError, DataflowError
+from dataflow.errors import ArgumentError, ArgumentTypeError, DataflowError, OpError
 
 if TYPE_CHECKING:
     from typing_extensions import dataclass_transform
@@ -37,6 +37,7 @@ PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
 LONGEST_SIDE = 1 << 24
 # Of anything that an op does again and again for one sample. So many take minutes.
 MOST_ROUNDS = 1_000_000
+_ATTEMPTS_IN_VAIN = 20_000
 
 
 class _Choices(list[float]):
@@ -212,6 +213,19 @@ def drawn(check: Check[float] = checks.number) -> Check[Drawn]:
         return check(what, value)
 
     return any_form
+
+
+def attempts(what: str, count: int) -> Iterable[int]:
+    """`range(count)`. A count above `MOST_ROUNDS` means "until one fits", so it must not spin."""
+    return range(count) if count <= MOST_ROUNDS else _until_in_vain(what, count)
+
+
+def _until_in_vain(what: str, count: int) -> Iterator[int]:
+    yield from range(_ATTEMPTS_IN_VAIN)
+    raise OpError(
+        f"none of {_ATTEMPTS_IN_VAIN:,} windows fits this image, and {what} is {count:,}",
+        f"give {what} as at most {MOST_ROUNDS:,}, so that the op can give up",
+    )
 
 
 def varies(*arguments: Drawn | None) -> bool:

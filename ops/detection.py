@@ -225,7 +225,7 @@ class RandomIoUCrop(_TargetOp, WindowOp):
     min_aspect_ratio: float = checked(checks.positive, default=0.5)
     max_aspect_ratio: float = checked(checks.positive, default=2.0)
     sampler_options: tuple[float, ...] | None = checked(optional(_check_overlaps), default=None)
-    trials: int = checked(at_least(1, arguments.MOST_ROUNDS), default=40)
+    trials: int = checked(at_least(1), default=40)
 
     def __post_init__(self) -> None:
         if self.min_scale > self.max_scale or self.min_aspect_ratio > self.max_aspect_ratio:
@@ -237,7 +237,7 @@ class RandomIoUCrop(_TargetOp, WindowOp):
             least = options[rng.integers(len(options))]
             if least >= 1:
                 break
-            for _ in range(self.trials):
+            for _ in arguments.attempts("trials", self.trials):
                 if (window := self._candidate(rng, size)) is not None:
                     held = corners[_centred_in(corners, window)]
                     if len(held) and _best_overlap(held, window) >= least:

@@ -188,7 +188,7 @@ class RandomResizedCrop(FilteredOp):
                 f"{self.name}'s fifth argument is max_attempts, a whole number",
                 f"write antialias={self.max_attempts}",
             )
-        arguments.validate_fields(self, max_attempts=arguments.at_least(1, arguments.MOST_ROUNDS))
+        arguments.validate_fields(self, max_attempts=arguments.at_least(1))
         checks.positive(f"the upper end of {self.name}'s scale", self.scale[1])
 
     @cached_property
@@ -205,7 +205,7 @@ class RandomResizedCrop(FilteredOp):
 
     def draw(self, rng: Rng, size: Size) -> Window:
         (rows, columns), scale, log_ratio = size, self.scale, self._log_ratio
-        for _ in range(self.max_attempts):
+        for _ in arguments.attempts("max_attempts", self.max_attempts):
             area = rows * columns * rng.uniform(scale[0], scale[1])
             ratio = math.exp(rng.uniform(log_ratio[0], log_ratio[1]))
             height, width = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))

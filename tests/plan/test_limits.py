@@ -17,8 +17,6 @@ TOO_LARGE = {
     "iterations": lambda n: ops.ElasticDistortion(4, iterations=n),
     "sigma": lambda n: ops.ElasticDistortion(4, sigma=n),
     "grid_width": lambda n: ops.ElasticDistortion(4, n),
-    "max_attempts": lambda n: ops.RandomResizedCrop(8, max_attempts=n),
-    "trials": lambda n: ops.RandomIoUCrop(trials=n),
     "scale_range": lambda n: ops.ScaleJitter(8, (1, n)),
     "side_range": lambda n: ops.RandomZoomOut(side_range=(1, n)),
     "num_classes": lambda n: ops.OneHot(n),
@@ -73,3 +71,12 @@ def test_trees_within_the_limits_work_and_others_are_not_built():
         chained(10_000)
     with pytest.raises(df.DataflowError, match="more than 1,000,000 steps"):
         chained(60, lambda dataset: dataset.concat(dataset))
+
+
+def test_endless_attempts_work_where_a_window_fits_and_fail_where_none_can():
+    image = np.random.default_rng(0).integers(0, 256, (32, 32, 3), np.uint8)
+    endless, usual = (ops.RandomResizedCrop(8, max_attempts=n) for n in (10**12, 100))
+    assert np.array_equal(endless(image, seed=1), usual(image, seed=1))
+    assert ops.RandomIoUCrop(trials=10**12).trials == 10**12
+    with pytest.raises(df.DataflowError, match="none of 20,000 windows"):
+        ops.RandomResizedCrop(8, (1, 1), (100, 200), max_attempts=10**12)(image)
