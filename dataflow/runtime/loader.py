@@ -148,7 +148,9 @@ class Loader:
         tree = tree_for(state, written := self._prepared.written)
         prepared = self._prepared if tree is written else prepare(tree, self._options)
         check_order(state, prepared)
-        same_order = describe_order(prepared)["fingerprint"] == self._pipeline.order["fingerprint"]
+        same_order = tree is written or (
+            describe_order(prepared)["fingerprint"] == self._pipeline.order["fingerprint"]
+        )
         # An epoch that has not begun can take other batch sizes. One of version 1 keeps its order.
         resumes = not same_order and (position > 0 or tree._order_version == 1)
         resumed = self._open(prepared) if resumes else None

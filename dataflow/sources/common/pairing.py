@@ -31,12 +31,14 @@ class Found(NamedTuple):
 
 def pair(images: Found, others: Found, what: str) -> list[str]:
     """Each image's path among `others`, which messages call `what`, as in "mask"."""
-    by_name, by_match = _index(others.paths, _name), _index(others.paths, _matched(others))
-    matched = _matched(images)
+    by_name, matched = _index(others.paths, _name), _matched(images)
+    by_match = None  # Made only if a name finds nothing.
     owners: dict[str, str] = {}
     paired = []
     for image in images.paths:
-        found = by_name(_name(image)) or by_match(matched(image))
+        if not (found := by_name(_name(image))):
+            by_match = by_match or _index(others.paths, _matched(others))
+            found = by_match(matched(image))
         if len(found) == 1 and owners.setdefault(found[0], _stem(image)) == _stem(image):
             paired.append(found[0])
             continue
