@@ -32,7 +32,7 @@ def warnings_of(prepared: Prepared) -> Iterator[str]:
     yield from _indices_after_shuffles(prepared.written)
     if (batch := batch_with_sampler(prepared.written)) is None:
         return
-    if any(node.random for node in walk(batch.child)):
+    if is_random(batch.child):
         yield (
             "The sampler's indices count the rows after the shuffle, sample or mix before .batch, "
             "which are others in each epoch. Leave that step out if the sampler knows the rows."

@@ -77,3 +77,8 @@ def _walk(
 def _identity(path: bytes) -> tuple[int, int]:
     status = os.stat(path)
     return status.st_dev, status.st_ino
+
+
+def is_image_extension(extension: str) -> bool:
+    """For one without its first dot, such as "jpg" or "seg.png"."""
+    return is_image(f".{extension}".encode())

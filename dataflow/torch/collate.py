@@ -12,7 +12,7 @@ from dataflow.dataset import Dataset
 from dataflow.errors import ArgumentError, ArgumentTypeError
 from dataflow.ops.function import UserFunction
 from dataflow.runtime.task import VALID
-from dataflow.torch.tensors import Selection, as_tensors
+from dataflow.torch.tensors import Selection
 
 COLLATED = "batch"  # The one column of a batch, which holds whatever the function returned.
 
@@ -47,5 +47,5 @@ class _Collate:
         return UserFunction(self.collate_fn).name
 
     def __call__(self, rows: list[dict[str, Any]]) -> dict[str, Any]:
-        items = [self.selection.shape(as_tensors(self.selection.pick(row))) for row in rows]
+        items = list(map(self.selection.item, rows))
         return {COLLATED: self.collate_fn(items)}

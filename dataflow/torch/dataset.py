@@ -28,7 +28,7 @@ from dataflow.runtime.options import default, given_arguments, takes_options
 from dataflow.runtime.prepare import prepare
 from dataflow.runtime.seek_index import SharedSeekIndex
 from dataflow.torch.arguments import arguments_of_version_1, read_options
-from dataflow.torch.tensors import Selection, as_tensors
+from dataflow.torch.tensors import Selection
 from dataflow.torch.transforms import Transformable
 
 _OPENED = ("_arguments", "_options", "_dataset", "_program", "_selection", "_log", "_seeking")
@@ -144,9 +144,7 @@ class TorchDataset(Transformable, torch.utils.data.Dataset[Any]):
         for row in program.reader.read(request) if program.batched else program.read(request):
             if row.error is not None:
                 raise with_cause(row.error)
-            items.append(
-                self._selection.shape(as_tensors(self._selection.pick(with_short_repr(row.values))))
-            )
+            items.append(self._selection.item(with_short_repr(row.values)))
         for error in faults.handled:
             self._log.add(error)
         return items

@@ -69,6 +69,10 @@ class Selection:
                 raise PlanError(*no_such_column(name, values))
         return {name: values[name] for name in self._names}
 
+    def item(self, row: dict[str, Any]) -> Any:
+        """One sample as a torch dataset gives it: its chosen columns, as tensors."""
+        return self.shape(as_tensors(self.pick(row)))
+
     def shape(self, picked: Values) -> Any:
         """What the user gets: the dict, a tuple or one value."""
         if self._names is None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import json
-from contextlib import suppress
 from typing import Any, Literal
 
 import numpy as np
@@ -62,7 +61,7 @@ def parse_file(
             return np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
         if kind not in ("text", "json", "number"):
             return data
-        text = _decode(data, where, encoding, warned)
+        text = decode_text(data, where, encoding, warned)
         if kind == "number":
             return np.int64(int(text))
         return json.loads(text) if kind == "json" else text
@@ -74,11 +73,3 @@ def parse_file(
             f"its {column} file is not {wanted}: {printable(error)[:200]}",
             "correct it, or pass on_error='skip' to the loader",
         ) from None
-
-
-def _decode(data: bytes, where: str, encoding: str | None, warned: set[str]) -> str:
-    if encoding is None and 0 not in data:
-        # Nearly all text is UTF-8. Detecting that would cost a quarter of an image's time.
-        with suppress(UnicodeDecodeError):
-            return data.decode().removeprefix("\ufeff").rstrip("\x1a")
-    return decode_text(data, where, encoding, warned)

@@ -13,7 +13,7 @@ from dataflow.errors import OpError, PlanError, printable, warn
 from dataflow.sources.common.file_kinds import SPECS, parse_file
 from dataflow.sources.tar.index import LABELS
 from dataflow.sources.tar.naming import SORT, Named, check_names
-from dataflow.storage.listing import is_image
+from dataflow.storage.listing import is_image_extension
 
 _MOST_WARNINGS = 4
 _MOST_KINDS = 1024
@@ -119,7 +119,7 @@ class TarColumns:
 def _names(sets: list[list[str]], masks: tuple[str, ...]) -> dict[str, str]:
     """The column of each extension."""
     names = {extension: extension for extensions in sets for extension in extensions}
-    images = {e for e in names if "." not in e and e not in masks and is_image(f".{e}".encode())}
+    images = {e for e in names if "." not in e and e not in masks and is_image_extension(e)}
     labels = {e for e in names if e in LABELS}
     for column, candidates in (("image", images), ("label", labels)):
         if column in names:
@@ -148,4 +148,4 @@ def _spec(name: str, in_every_sample: bool) -> Spec:
         return Spec(kind="object")
     if kind := _KINDS.get(_suffix(name)):
         return SPECS[kind]
-    return Spec(kind="encoded" if is_image(f".{name}".encode()) else "bytes")
+    return Spec(kind="encoded" if is_image_extension(name) else "bytes")

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from dataflow.errors import PlanError, printable, warn
-from dataflow.storage.listing import is_image
+from dataflow.storage.listing import is_image_extension
 
 SORT = "write the files of a sample next to each other, as tar --sort=name does"
 Named = Sequence[tuple[str, Sequence[str]]]  # Samples, each as its key and its extensions.
@@ -37,7 +37,7 @@ def check_names(columns: Mapping[tuple[str, ...], int], first: Named, shard: str
             no_dots,
         )
     lone = {names: count for names, count in columns.items() if "image" not in names}
-    dotted = [name for name in holders if "." in name and _is_image(name)]
+    dotted = [name for name in holders if "." in name and is_image_extension(name)]
     many = max(1, total // 4)
     if holders["image"] and sum(n for names, n in lone.items() if "label" in names) > many:
         cause, remedy = _why_apart(first)
@@ -60,16 +60,12 @@ def check_names(columns: Mapping[tuple[str, ...], int], first: Named, shard: str
         )
 
 
-def _is_image(extension: str) -> bool:
-    return is_image(f".{extension}".encode())
-
-
 def _why_apart(first: Named) -> tuple[str, str]:
     """The end of a sentence that gives the cause, and the remedy."""
     images: dict[str, str] = {}
     others: dict[str, str] = {}
     for key, extensions in first:
-        own = [e for e in extensions if "." not in e and _is_image(e)]
+        own = [e for e in extensions if "." not in e and is_image_extension(e)]
         (images if own else others).setdefault(key, f"{key}.{(own or extensions)[0]}")
     if images.keys() & others.keys():
         return "", SORT
@@ -84,7 +80,9 @@ def _why_apart(first: Named) -> tuple[str, str]:
 
 def _suffixed(first: Named) -> tuple[str, str] | None:
     """Two files such as 1.jpg and 1_mask.png, if a good part of the samples make such pairs."""
-    files = {key: printable(f"{key}.{own[0]}") for key, own in first if any(map(_is_image, own))}
+    files = {
+        key: printable(f"{key}.{own[0]}") for key, own in first if any(map(is_image_extension, own))
+    }
     pairs: dict[str, list[tuple[str, str]]] = {}
     for key, file in files.items():
         if (parts := re.fullmatch(r"(.+)[_-]([A-Za-z]+)", key)) and parts[1] in files:

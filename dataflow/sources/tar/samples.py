@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO, NamedTuple
 
 from dataflow.sources.tar.members import RESERVED, Member, members
-from dataflow.storage.listing import is_image
+from dataflow.storage.listing import is_image_extension
 
 
 class Sample(NamedTuple):
@@ -41,4 +41,4 @@ def samples(tar: BinaryIO, read: Callable[[Member], bytes | None]) -> Iterator[S
 
 def is_metadata(key: bytes, extensions: Iterable[str]) -> bool:
     """Whether files have a name such as `__meta__`. With an image they are a sample anyway."""
-    return bool(RESERVED.match(key)) and not any(is_image(f".{e}".encode()) for e in extensions)
+    return bool(RESERVED.match(key)) and not any(is_image_extension(e) for e in extensions)
