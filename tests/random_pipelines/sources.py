@@ -1,16 +1,15 @@
 """A small dataset from every source, each with the columns image, id and label = id % 3."""
 
-import io
 import json
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from PIL import Image
 
 import dataflow as df
 from dataflow import ops
+from tests.support.images import encode
 from tests.support.stored import write_tar
 
 COLUMNS = ("image", "id", "label")
@@ -34,8 +33,7 @@ def pixels(number):
 
 
 def png(number):
-    Image.fromarray(pixels(number)).save(file := io.BytesIO(), "PNG")
-    return file.getvalue()
+    return encode(pixels(number), "PNG")
 
 
 def row(number):

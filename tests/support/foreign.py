@@ -12,6 +12,7 @@ import dataflow as df
 from dataflow.ops.deferred import open_deferred
 from dataflow.ops.foreign.drop_in import drop_in
 from dataflow.ops.foreign.wrapped import WrappedTransform
+from tests.support.images import encode
 from tests.support.pipelines import picture
 
 SIZES = ((60, 81), (77, 50), (21, 26), (32, 32))
@@ -24,8 +25,7 @@ def seed_all(seed):
 
 
 def jpeg(seed=0, height=60, width=81, mode="RGB", **options):
-    picture(seed, height, width).convert(mode).save(file := io.BytesIO(), "JPEG", **options)
-    return file.getvalue()
+    return encode(picture(seed, height, width), mode=mode, **options)
 
 
 def opened(data):
