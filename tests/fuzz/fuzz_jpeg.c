@@ -58,8 +58,11 @@ static void append_band(void *context, const Image *band, const uint8_t *end) {
     size_t size = band->height * band->row_stride;
     require(end >= band->data + size, "a band passes its end");
     (void)*(volatile const uint8_t *)(end - 1);
-    memcpy(*next, band->data, size);
-    *next += size;
+    for (ptrdiff_t y = 0; y < band->height; y++)
+        for (ptrdiff_t x = 0; x < band->width; x++)
+            for (ptrdiff_t c = 0; c < band->channels; c++)
+                *(*next)++ = band->data[y * band->row_stride + x * band->pixel_stride +
+                                        c * band->channel_stride];
 }
 
 /* Exact allocations let the sanitizer see a single byte too many. */
@@ -69,7 +72,7 @@ static Outcome decode(const Jpeg *jpeg, Request *request, Index index) {
     require(can_serve(jpeg, request), "a region of the image is refused");
     if (below(2)) return decode_jpeg(jpeg, request, index);
     Request in_bands = *request;
-    in_bands.pixels = NULL, in_bands.sink = (RowSink){append_band, &next};
+    in_bands.pixels = NULL, in_bands.sink = (RowSink){append_band, &next, below(2)};
     Outcome outcome = decode_jpeg(jpeg, &in_bands, index);
     require(outcome != DECODED || next == request->pixels + size, "the sink lacks rows");
     return outcome;
@@ -127,7 +130,7 @@ static void decode_for_a_job(const Jpeg *jpeg, const Request *whole, Outcome exp
     uint8_t *index = calloc(1, skip + size + !size);
     FileRegion region = {jpeg->data,  jpeg->size, part.top,      part.left,
                          part.height, part.width, part.channels, part.reduce};
-    int done = decode_rows(&region, index + skip, size, (RowSink){append_band, &next});
+    int done = decode_rows(&region, index + skip, size, (RowSink){append_band, &next, below(2)});
     require(done == (!leaves && expected == DECODED), "a job's verdict differs");
     require(!done || is_slice(&part, whole), "a job's pixels differ");
     free(index);

@@ -127,6 +127,7 @@ static int serve_bands(const FileRegion *region, void *index, size_t index_size,
         ptrdiff_t size = count * region->width * src->channels + y % 3 * 100;
         Image rows = window_of(*src, region->top + y, region->left, count, region->width);
         Image band = packed_image(calloc(1, (size_t)size), count, region->width, src);
+        if (sink.wants_planes) band.pixel_stride = 1, band.channel_stride = band.width;
         copy_image(&rows, &band, NULL);
         sink.take(sink.context, &band, band.data + size);
         free(band.data);

@@ -1,4 +1,5 @@
 import functools
+import io
 import itertools
 import re
 import struct
@@ -139,6 +140,16 @@ def test_a_progressive_file_takes_little_of_the_index():
     data, index = kinds(120, 203)["progressive"], SeekIndex(bytearray(1 << 16))
     open_image(data, seek_index=index).decode((0, 0, 1, 1))
     assert index.stats().entries == 1 and index.stats().bytes < 1000
+
+
+def test_every_pair_of_chroma_values_gives_pillows_colours():
+    """Flat blocks at full quality keep their values. Two lumas keep each colour from clipping."""
+    cb, cr = np.indices((256, 256), np.uint8)
+    for luma in (40, 215):
+        planes = [np.full_like(cb, luma), cb, cr]
+        blocks = Image.merge("YCbCr", list(map(Image.fromarray, planes))).resize((2048, 2048), 0)
+        blocks.save(file := io.BytesIO(), "JPEG", quality=100, subsampling=0)
+        assert np.array_equal(open_image(file.getvalue()).decode(), pillow_decode(file.getvalue()))
 
 
 def test_a_photograph_sized_file():

@@ -1,4 +1,5 @@
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pytest
@@ -180,12 +181,27 @@ def test_a_large_normalised_output_is_right_at_any_alignment(width, skew, planar
 
 @pytest.mark.parametrize("filter", FILTERS)
 @pytest.mark.parametrize("length", [1, 17, 70, 71, 105, 139, 140, 141, 160])
-def test_planes_hold_the_largest_sums_at_any_scale(filter, length):
-    """Up to a reduction by two, vectors add up colour planes in 16 bits."""
-    image = np.random.default_rng(0).integers(2, size=(9, length, 3), dtype=np.uint8) * 255
-    image[0], image[1] = 0, 255
-    expected = resized(image, (9, 70), filter)
-    out = np.empty((3, 9, 70), np.uint8).transpose(1, 2, 0)
-    for view in (out, out[:, ::-1]):
-        resize(image, view, half_pixel(9, 9), half_pixel(length, 70), filter, True)
+def test_short_sums_hold_the_largest_values_at_any_scale(filter, length, use_kernels):
+    """Up to a reduction by two, vectors add up in 16 bits, across and down."""
+    image = np.random.default_rng(0).integers(2, size=(length, length, 3), dtype=np.uint8) * 255
+    image[:, :3], image[:3] = 0, 255
+    use_kernels("python")
+    expected = resized(image, (70, 70), filter)
+    use_kernels("auto")
+    in_planes = np.ascontiguousarray(image.transpose(2, 0, 1)).transpose(1, 2, 0)
+    out = np.empty((3, 70, 70), np.uint8).transpose(1, 2, 0)
+    for source, view in product([image, in_planes], [out, out[:, ::-1], np.empty_like(expected)]):
+        resize(source, view, *[half_pixel(length, 70)] * 2, filter, True)
         assert np.array_equal(view, expected)
+
+
+def test_short_sums_hold_for_any_four_weights(use_kernels):
+    """Stripes are the worst case: they meet all the weights that were rounded the same way."""
+    stripes = np.zeros((1000, 3), np.uint8)
+    stripes[::2, 0], stripes[1::2, 1], stripes[:, 2] = 255, 255, 255
+    across = np.tile(stripes, (32, 1, 1))
+    for image, size in [(across, (32, 517)), (across.swapaxes(0, 1).copy(), (517, 32))]:
+        use_kernels("python")
+        expected = resized(image, size, "bilinear")
+        use_kernels("auto")
+        assert np.array_equal(resized(image, size, "bilinear"), expected)

@@ -11,6 +11,7 @@
 typedef struct {
     void (*take)(void *context, const Image *band, const uint8_t *end);
     void *context;
+    int wants_planes; /* each channel of a row on its own, in place of packed pixels */
 } RowSink;
 
 /* A region of a file's image at 1/reduce scale. */

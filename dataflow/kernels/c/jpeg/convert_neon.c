@@ -3,6 +3,9 @@
 #if HAVE_NEON
 #include <arm_neon.h>
 
+/* The parts of the factors above 1, times 32768. They round alike for all 256 values. */
+enum { RED_FRACTION = 13173, BLUE_FRACTION = 25297 };
+
 INLINE int16x8_t centred(uint8x8_t bytes, uint8_t centre) {
     return vreinterpretq_s16_u16(vsubl_u8(bytes, vdup_n_u8(centre)));
 }

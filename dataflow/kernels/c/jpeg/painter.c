@@ -147,16 +147,18 @@ void paint_row(Painter *painter, const Coefficient *blocks) {
     size_t row_size = (size_t)request->width * request->channels + request->gap;
     int first = painter->band ? painter->next_line : request->top;
     uint8_t *pixels = painter->band ? painter->band : request->pixels;
+    int planar = painter->band && request->sink.wants_planes;
     for (; painter->next_line < end; painter->next_line++) {
         const uint8_t *lines[MOST_COMPONENTS];
         for (int c = 0; c < request->channels; c++)
             lines[c] = c < components ? line_of(&painter->planes[c], request, painter->next_line)
                                       : lines[0];
         uint8_t *out = pixels + (painter->next_line - first) * row_size;
-        convert_row(lines, frame->is_ycc, request->channels, request->width, out);
+        convert_row(lines, frame->is_ycc, request->channels, request->width, planar, out);
     }
     if (!painter->band || end <= first) return;
     Image band = {pixels, end - first, request->width, request->channels,
                   (ptrdiff_t)row_size, request->channels, 1, 1};
+    if (planar) band.pixel_stride = 1, band.channel_stride = request->width;
     request->sink.take(request->sink.context, &band, painter->band_end);
 }

@@ -21,8 +21,8 @@ struct Across {
 };
 
 /* NULL unless the taps and the layout suit resize_planes_avx2.c. */
-Across *plan_planes_avx2(const Taps *taps, const Row *layout);
-void across_planes_avx2(const Across *plan, const uint8_t *const from[2], uint8_t *const to[2],
+Across *plan_planes_avx2(const Taps *taps, Row *layout);
+void across_packed_avx2(const Across *plan, const uint8_t *const from[2], uint8_t *const to[2],
                         ptrdiff_t ahead);
 
 /* For each block and tap: the eight weights, and a mask of the outputs that have that tap. */

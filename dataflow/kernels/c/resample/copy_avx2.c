@@ -37,6 +37,16 @@ AVX2 SPECIALISED void move_blocks(Row from, Row to, int step, int planar) {
     }
 }
 
+AVX2 static void pack_planes(Row from, Row to) {
+    for (ptrdiff_t next = 0; next < from.width; next += 32) {
+        ptrdiff_t x = smaller(next, from.width - 32);
+        __m256i channels[3];
+        for (int c = 0; c < 3; c++)
+            channels[c] = load_vector(from.data + c * from.channel_stride + x);
+        store_rgb(to.data + 3 * x, channels);
+    }
+}
+
 AVX2 static void mirror_planes(Row from, Row to) {
     __m128i backwards = _mm_setr_epi8(15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0);
     for (ptrdiff_t c = 0; c < from.channels; c++)
@@ -57,6 +67,7 @@ AVX2 int move_row_avx2(const Row *from, const Row *to) {
         if (step == 3) return move_blocks(*from, *to, 3, 1), 1;
         if (step == -3) return move_blocks(*from, *to, -3, 1), 1;
     } else if (is_packed(to)) {
+        if (step == 1 && from->width >= 32) return pack_planes(*from, *to), 1;
         if (step == 1) return move_blocks(*from, *to, 1, 0), 1;
         if (step == -1) return move_blocks(*from, *to, -1, 0), 1;
         if (step == -3 && has_whole_pixels(from)) return move_blocks(*from, *to, -3, 0), 1;

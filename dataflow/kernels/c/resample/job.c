@@ -77,7 +77,7 @@ Status run_on_file(const Job *job, const uint8_t *data, size_t size, const Image
                              (int)(columns->high - columns->low),
                              (int)smaller(out->channels, 5),
                              (int)job->reduce};
-        RowSink sink = {take_band, &feed};
+        RowSink sink = {take_band, &feed, feed.resizer.takes_planes && !feed.reversed};
         if (!options->decoder->decode(&region, options->index, options->index_size, sink))
             status = NOT_DECODED;
     }

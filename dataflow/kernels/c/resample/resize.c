@@ -81,21 +81,31 @@ static uint8_t *place_of(const Resizer *job, ptrdiff_t y) {
     return job->ring + (y & (job->ring_size - 1)) * job->row_bytes;
 }
 
+/* Resizes source rows `y` and `next` across, with vectors. Returns whether it did. */
+static int narrow_two(const Resizer *job, ptrdiff_t y, ptrdiff_t next) {
+    const Image *band = &job->band;
+    uint8_t *to[2] = {place_of(job, y), place_of(job, next)};
+    if (job->takes_planes && band->pixel_stride == 1 && band->channel_stride > 0) {
+        const uint8_t *from[2] = {row_of(band, y - job->band_top).data,
+                                  row_of(band, next - job->band_top).data};
+        ptrdiff_t read = 2 * band->channel_stride + band->width + across_slack(&job->columns);
+        if (job->band_end - from[0] >= read && job->band_end - from[1] >= read)
+            return WITH_AVX2(across_planes_avx2(job->plan, from, band->channel_stride, to));
+    }
+    const uint8_t *from[2] = {readable_row(job, y), readable_row(job, next)};
+    return WITH_VECTORS(across_vectors(job->plan, from, to, 2 * band->row_stride));
+}
+
 /* Source row `y`, resized across. Vectors do the next row too, sharing the loads of the weights. */
 static const uint8_t *narrowed_row(Resizer *job, ptrdiff_t y) {
     ptrdiff_t mask = job->ring_size - 1;
     if (job->held[y & mask] == y) return place_of(job, y);
     ptrdiff_t next = smaller(y + 1, job->band_top + job->band.height - 1);
     job->held[y & mask] = y;
-    if (job->plan) {
-        const uint8_t *from[2] = {readable_row(job, y), readable_row(job, next)};
-        uint8_t *to[2] = {place_of(job, y), place_of(job, next)};
-        if (WITH_VECTORS(across_vectors(job->plan, from, to, 2 * job->band.row_stride))) {
-            job->held[next & mask] = next;
-            return to[0];
-        }
-    }
-    across(job, readable_row(job, y), place_of(job, y));
+    if (job->plan && narrow_two(job, y, next))
+        job->held[next & mask] = next;
+    else
+        across(job, readable_row(job, y), place_of(job, y));
     return place_of(job, y);
 }
 
@@ -113,22 +123,21 @@ static int down_with_vectors(const Resizer *job, const uint8_t **rows, ptrdiff_t
 static void write_row(Resizer *job, ptrdiff_t y) {
     const Taps *taps = &job->rows;
     const uint8_t **rows = job->summed;
-    Row done = job->layout;
-    done.data = job->ring + job->ring_size * job->row_bytes;
-    ptrdiff_t out_bytes = done.width * done.pixel_stride;
-    /* The column taps are listed backwards for a mirrored output. */
-    Row to = job->out.pixel_stride < 0 ? mirrored(row_of(&job->out, y)) : row_of(&job->out, y);
-    if (!job->has_table && is_packed(&to) && out_bytes >= 32 &&
-        down_with_vectors(job, rows, y, to.data, out_bytes))
+    const Row *done = &job->done, *to = &job->to;
+    ptrdiff_t out_bytes = done->width * done->pixel_stride;
+    job->to.data = job->first_output + y * job->output_stride;
+    if (!job->has_table && is_packed(done) && is_packed(to) && out_bytes >= 32 &&
+        down_with_vectors(job, rows, y, to->data, out_bytes))
         return;
-    if (!down_with_vectors(job, rows, y, done.data, job->row_bytes)) {
+    if (!down_with_vectors(job, rows, y, done->data, job->row_bytes)) {
         const Weight *weights = taps->weights + y * taps->stride;
-        if (done.item_size == 4)
-            down_floats(rows, weights, taps->count[y], (float *)done.data, job->row_bytes / 4);
+        if (done->item_size == 4)
+            down_floats(rows, weights, taps->count[y], (float *)done->data, job->row_bytes / 4);
         else
-            down_bytes(rows, weights, taps->count[y], done.data, job->row_bytes, taps->bits);
+            down_bytes(rows, weights, taps->count[y], done->data, job->row_bytes, taps->bits);
     }
-    copy_row(done, to, job->has_table ? &job->table : NULL);
+    if (!job->table.has_formula || !apply_formula(done, to, &job->table))
+        copy_row(*done, *to, job->has_table ? &job->table : NULL);
 }
 
 Status start_resizer(Resizer *job, int item_size, const Image *out, const Resize *resize,
@@ -143,14 +152,20 @@ Status start_resizer(Resizer *job, int item_size, const Image *out, const Resize
         status = make_taps(columns, &resize->columns, resize->filter, resize->antialias, real,
                            out->pixel_stride < 0);
     if (status) return status;
-    job->out = *out;
+    /* The column taps are listed backwards for a mirrored output. */
+    job->to = out->pixel_stride < 0 ? mirrored(row_of(out, 0)) : row_of(out, 0);
+    job->first_output = job->to.data, job->output_stride = out->row_stride;
     locate_pages(out);
     if ((job->has_table = table != NULL)) job->table = begin_output(table, out);
 
     ptrdiff_t pixel = out->channels * item_size, padded = round_up(out->width, 8);
     job->layout = packed_row(NULL, out->width, out->channels, item_size);
     if (!real && (out->pixel_stride == out->item_size || out->pixel_stride == -out->item_size))
-        job->layout.pixel_stride = 1, job->layout.channel_stride = padded;
+        job->layout = in_planes(job->layout);
+#if HAVE_AVX2 || HAVE_NEON
+    if (vectors_on) job->plan = plan_across_vectors(columns, &job->layout);
+#endif
+    job->takes_planes = WITH_AVX2(takes_planes_avx2(job->plan));
     job->row_bytes = round_up(padded * pixel + (real ? 16 : 0), 32);
     for (job->ring_size = 2; job->ring_size <= rows->most;) job->ring_size *= 2;
     job->spare_bytes = round_up((columns->high - columns->low) * pixel + across_slack(columns), 32);
@@ -160,11 +175,9 @@ Status start_resizer(Resizer *job, int item_size, const Image *out, const Resize
     job->summed = allocate(rows->most, sizeof *job->summed);
     job->spare = calloc(2, (size_t)job->spare_bytes);
     if (!job->ring || !job->held || !job->summed || !job->spare) return NO_MEMORY;
+    job->done = job->layout, job->done.data = job->ring + job->ring_size * job->row_bytes;
     memset(job->ring, 0, (size_t)(job->ring_size * job->row_bytes));
     for (ptrdiff_t i = 0; i < job->ring_size; i++) job->held[i] = -1;
-#if HAVE_AVX2 || HAVE_NEON
-    if (vectors_on) job->plan = plan_across_vectors(columns, &job->layout);
-#endif
     return NULL;
 }
 

@@ -21,7 +21,10 @@ typedef struct Across Across;
 typedef struct {
     Taps rows, columns; /* the source is the pixels from their `low` up to their `high` */
     Across *plan;
-    Image out;
+    int takes_planes; /* a source in planes is then quicker than a packed one */
+    Row done, to; /* an output row before the table, and its place */
+    uint8_t *first_output;
+    ptrdiff_t output_stride;
     Table table;
     int has_table;
     Image band;
@@ -46,8 +49,15 @@ Status start_resizer(Resizer *resizer, int item_size, const Image *out, const Re
 void feed_resizer(Resizer *resizer, const Image *band, const uint8_t *end);
 void end_resizer(Resizer *resizer);
 
-/* NULL for what the vector code cannot do. `layout` is that of the rows to be written. */
-Across *plan_across_vectors(const Taps *taps, const Row *layout);
+/* NULL for what the vector code cannot do. `layout` is that of the rows to be written, which it
+ * may put in planes. */
+Across *plan_across_vectors(const Taps *taps, Row *layout);
+
+/* A row of bytes with each channel on its own, and room in each for whole blocks of eight. */
+static inline Row in_planes(Row row) {
+    row.pixel_stride = 1, row.channel_stride = round_up(row.width, 8);
+    return row;
+}
 
 /* Resizes two packed rows. It may read `across_slack` bytes past the end of each, and may write
  * up to the next multiple of eight pixels. The rows that lie `ahead` bytes further on, if there
@@ -55,6 +65,11 @@ Across *plan_across_vectors(const Taps *taps, const Row *layout);
 int across_vectors(const Across *plan, const uint8_t *const from[2], uint8_t *const to[2],
                    ptrdiff_t ahead);
 static inline ptrdiff_t across_slack(const Taps *taps) { return 4 * taps->most + 96; }
+
+/* Whether a plan, which may be NULL, also resizes two rows whose planes lie `apart`. */
+int takes_planes_avx2(const Across *plan);
+int across_planes_avx2(const Across *plan, const uint8_t *const from[2], ptrdiff_t apart,
+                       uint8_t *const to[2]);
 
 /* Each sums `count` weighted rows of `bytes` bytes, which is at least 32. */
 int down_bytes_vectors(const uint8_t *const *rows, const Weight *weights, ptrdiff_t count,

@@ -1,5 +1,6 @@
 #include "across_avx2.h"
 #include "blocks_avx2.h"
+#include "short_sums_avx2.h"
 #include "sums_avx2.h"
 
 #if HAVE_AVX2
@@ -57,7 +58,7 @@ AVX2 static void plan_pixels(Across *plan) {
                                               _mm_set1_epi32(pair_at(plan->taps, x + i + 4, pair)));
 }
 
-AVX2 Across *plan_across_vectors(const Taps *taps, const Row *layout) {
+AVX2 Across *plan_across_vectors(const Taps *taps, Row *layout) {
     int real = layout->item_size == 4;
     ptrdiff_t size = layout->channels * layout->item_size;
     if (layout->channels > 4 || taps->high - taps->low > INT32_MAX / 16) return NULL;
@@ -173,7 +174,7 @@ AVX2 int across_vectors(const Across *plan, const uint8_t *const from[2], uint8_
     else if (plan->halves)
         halve_rows(plan, from, to);
     else if (plan->planes)
-        across_planes_avx2(plan, from, to, ahead);
+        across_packed_avx2(plan, from, to, ahead);
     else if (plan->dense)
         across_dense(plan, from, to);
     else if (plan->layout.channels != 3)
@@ -214,6 +215,32 @@ AVX2 SPECIALISED void down_bytes(const uint8_t *const *given, const Weight *weig
     }
 }
 
+/* Returns whether the weights suit short sums. */
+AVX2 SPECIALISED int down_short(const uint8_t *const *given, const Weight *weights, int count,
+                                uint8_t *to, ptrdiff_t bytes) {
+    SplitWeights split;
+    if (!split_weights(weights, count, &split)) return 0;
+    const uint8_t *rows[SHORT_TAPS];
+    __m256i coarse[SHORT_TAPS / 2], fine[SHORT_TAPS / 2];
+    for (int k = 0; k < SHORT_TAPS; k++) rows[k] = given[smaller(k, count - 1)];
+    for (int k = 0; k < SHORT_TAPS / 2; k++) {
+        coarse[k] = _mm256_set1_epi16((int16_t)split.coarse[k]);
+        fine[k] = _mm256_set1_epi16((int16_t)split.fine[k]);
+    }
+    int pairs = (count + 1) / 2;
+    for (ptrdiff_t next = 0; next < bytes; next += 32) {
+        ptrdiff_t x = smaller(next, bytes - 32);
+        __m256i low[SHORT_TAPS / 2], high[SHORT_TAPS / 2];
+        for (int k = 0; k < pairs; k++) {
+            __m256i a = load_vector(rows[2 * k] + x), b = load_vector(rows[2 * k + 1] + x);
+            low[k] = _mm256_unpacklo_epi8(a, b), high[k] = _mm256_unpackhi_epi8(a, b);
+        }
+        store_vector(to + x, _mm256_packus_epi16(short_sums(low, coarse, fine, pairs),
+                                                 short_sums(high, coarse, fine, pairs)));
+    }
+    return 1;
+}
+
 AVX2 int down_bytes_vectors(const uint8_t *const *rows, const Weight *weights, ptrdiff_t count,
                             uint8_t *to, ptrdiff_t bytes) {
     if (is_mean_of_two(weights, count)) {
@@ -224,6 +251,10 @@ AVX2 int down_bytes_vectors(const uint8_t *const *rows, const Weight *weights, p
         }
         return 1;
     }
+    if ((count == 2 && down_short(rows, weights, 2, to, bytes)) ||
+        (count == 3 && down_short(rows, weights, 3, to, bytes)) ||
+        (count == 4 && down_short(rows, weights, 4, to, bytes)))
+        return 1;
     switch ((count + 1) / 2) {
     case 1: down_bytes(rows, weights, count, to, bytes, 1); break;
     case 2: down_bytes(rows, weights, count, to, bytes, 2); break;

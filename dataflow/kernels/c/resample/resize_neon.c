@@ -9,7 +9,7 @@ struct Across {
     Row layout;
 };
 
-Across *plan_across_vectors(const Taps *taps, const Row *layout) {
+Across *plan_across_vectors(const Taps *taps, Row *layout) {
     if (layout->item_size != 1 || taps->bits != NARROW_BITS) return NULL;
     if (layout->channels != 3 && layout->channels != 4) return NULL;
     Across *plan = malloc(sizeof *plan);

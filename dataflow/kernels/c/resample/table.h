@@ -10,17 +10,13 @@ typedef struct {
     const uint8_t *entries;
     int item_size;
     /* Set when every entry is, bit for bit, the float (x / 255 - mean) / std. Vectors compute
-     * that faster than anything can look it up. */
+     * that faster than anything can look it up. They may use fused multiply-adds, because they are
+     * first checked against the table. */
     int has_formula;
     float mean[FORMULA_CHANNELS];
     float high[FORMULA_CHANNELS], low[FORMULA_CHANNELS]; /* they add up to 1 / std */
     int streams; /* results may bypass the cache */
 } Table;
-
-/* 1 / 255, in two floats. Multiplying by such a reciprocal rounds as the slower division does.
- * Fused multiply-adds are safe in the formula, because it is first checked against the table. */
-#define UNIT_HIGH ((float)(1.0 / 255.0))
-#define UNIT_LOW ((float)(1.0 / 255.0 - UNIT_HIGH))
 
 Table make_table(const void *entries, ptrdiff_t channels, int item_size);
 

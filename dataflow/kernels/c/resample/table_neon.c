@@ -3,6 +3,10 @@
 #if HAVE_NEON
 #include <arm_neon.h>
 
+/* 1 / 255, in two floats. Multiplying by such a reciprocal rounds as the slower division does. */
+#define UNIT_HIGH ((float)(1.0 / 255.0))
+#define UNIT_LOW ((float)(1.0 / 255.0 - UNIT_HIGH))
+
 SPECIALISED uint8x16_t formula(uint16x4_t values, float32x4_t mean, float32x4_t high,
                                float32x4_t low) {
     float32x4_t x = vcvtq_f32_u32(vmovl_u16(values));

@@ -3,6 +3,7 @@
 #define DATAFLOW_RESAMPLE_VECTORS_AVX2_H
 
 #include "pixels.h"
+#include "rgb_avx2.h"
 
 #if HAVE_AVX2
 #include <immintrin.h>
@@ -14,9 +15,6 @@ AVX2 SPECIALISED __m256i load_lanes(const void *low, const void *high) {
     return _mm256_inserti128_si256(_mm256_castsi128_si256(_mm_loadu_si128(low)),
                                    _mm_loadu_si128(high), 1);
 }
-
-/* One 16-byte pattern in both lanes. */
-#define BOTH_LANES(...) _mm256_broadcastsi128_si256(_mm_setr_epi8(__VA_ARGS__))
 #endif
 
 #endif
