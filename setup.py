@@ -26,6 +26,7 @@ def extension(folder):
         depends=sorted(map(str, [*folder.glob("*.h"), *SOURCES.glob("common/*.h")])),
         include_dirs=[str(SOURCES / "common")],
         extra_compile_args=FLAGS,
+        libraries=[] if os.name == "nt" else ["m"],
         optional=os.environ.get("DATAFLOW_REQUIRE_KERNELS") != "1",
     )
 

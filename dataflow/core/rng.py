@@ -122,12 +122,6 @@ class BulkRng:
         self._count += 1
         return unit_floats(derive_all(self._streams, self._count))
 
-    def next_numbers(self, count: int) -> NDArray[np.float64]:
-        """What so many calls of `random` give, in a row for each sample."""
-        counters = np.arange(self._count + 1, self._count + 1 + count)
-        self._count += count
-        return unit_floats(derive_all(self._streams[:, None], counters))
-
     def uniform(self, low: float, high: float) -> NDArray[np.float64]:
         return low + (high - low) * self.random()
 

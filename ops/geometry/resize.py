@@ -7,13 +7,12 @@ from dataclasses import KW_ONLY, replace
 from functools import cached_property
 from typing import Any, Literal, TypeAlias, get_args
 
-import numpy as np
-
 from dataflow.core import checks
 from dataflow.core.arrays import Array
 from dataflow.core.geometry import Resample, Size, Window
-from dataflow.core.rng import BulkRng, Keys, Rng
+from dataflow.core.rng import Keys, Rng
 from dataflow.errors import ArgumentError, ArgumentTypeError
+from dataflow.kernels.resample.random_windows import draw_windows
 from dataflow.ops import arguments, fusion
 from dataflow.ops.arguments import Interpolation, SizeLike, checked, checked_op, optional
 from dataflow.ops.base import Translatable
@@ -32,7 +31,6 @@ Coordinates: TypeAlias = Literal[
 ]
 NearestMode: TypeAlias = Literal["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"]
 
-_ATTEMPTS_AT_ONCE = 4
 _check_coordinates = arguments.option(get_args(Coordinates))
 _check_nearest_mode = arguments.option(get_args(NearestMode))
 _check_roi = arguments.several(arguments.between(-1e4, 1e4), 4)
@@ -244,23 +242,9 @@ class RandomResizedCrop(FilteredOp):
         return bulk.resize(self._resample, self._resample.size)
 
     def _draw_all(self, keys: Keys, draw_id: int, sizes: Array) -> Array:
-        """`draw` for many images, with their first few attempts side by side."""
-        attempts, every = min(self.max_attempts, _ATTEMPTS_AT_ONCE), np.arange(len(keys))
-        # An attempt takes a pair of numbers, and the pair after the one that fits is the corner.
-        pairs = BulkRng(keys, draw_id).next_numbers(2 * attempts + 2).reshape(len(keys), -1, 2)
-        (small, large), (narrow, wide) = self.scale, self._log_ratio
-        lengths = sizes.astype(np.float64)
-        rows, columns = lengths[:, :1], lengths[:, 1:]
-        areas = rows * columns * (small + (large - small) * pairs[:, :-1, 0])
-        logs = narrow + (wide - narrow) * pairs[:, :-1, 1]
-        # NumPy's exp rounds differently from one processor to another.
-        ratios = np.fromiter(map(math.exp, logs.ravel().tolist()), np.float64).reshape(logs.shape)
-        heights, widths = np.rint(np.sqrt(areas / ratios)), np.rint(np.sqrt(areas * ratios))
-        fit = (heights > 0.0) & (heights <= rows) & (widths > 0.0) & (widths <= columns)
-        first = fit.argmax(axis=1)
-        drawn = np.empty((len(keys), 4))
-        drawn[:, 2], drawn[:, 3] = heights[every, first], widths[every, first]
-        drawn[:, :2] = pairs[every, first + 1] * (lengths - drawn[:, 2:] + 1.0)
-        for n in (~fit[every, first]).nonzero()[0].tolist():
-            drawn[n] = self.draw(Rng(int(keys[n]), draw_id), Size(*sizes[n].tolist()))[:4]
-        return drawn.astype(np.int64)
+        """`draw` for many images."""
+        ranges = self.scale, self._log_ratio
+        windows, left = draw_windows(keys, draw_id, sizes, ranges, self.max_attempts)
+        for n in left:
+            windows[n] = self.draw(Rng(int(keys[n]), draw_id), Size(*sizes[n].tolist()))[:4]
+        return windows

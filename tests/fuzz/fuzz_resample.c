@@ -10,6 +10,7 @@
 #include "harness.h"
 #include "job.h"
 #include "pyramid.h"
+#include "random_window.h"
 #include "warp.h"
 
 typedef struct {
@@ -185,6 +186,19 @@ static Status fuzz_remap(const Image *src, const Image *out, Interpolation inter
     return remap_image(src, out, ys, xs, interpolation);
 }
 
+static void fuzz_random_window(void) {
+    WindowRanges ranges = {(uint64_t)whole(3),
+                           {number(0.08), number(1)},
+                           {number(-0.3), number(0.3)},
+                           (int)below(12)};
+    int64_t size[2] = {whole(wide_side()), whole(side())}, window[4];
+    if (draw_window(&ranges, random_state, size, window))
+        for (int axis = 0; axis < 2; axis++)
+            require(window[axis] >= 0 && window[2 + axis] > 0 &&
+                        window[axis] <= size[axis] - window[2 + axis],
+                    "a window leaves its image");
+}
+
 static uint8_t *random_entries(ptrdiff_t channels, int item_size) {
     uint8_t *entries = random_bytes((size_t)(256 * channels * item_size), 1);
     for (ptrdiff_t c = 0, normalises = item_size == 4 && below(4); normalises && c < channels;
@@ -250,6 +264,7 @@ int main(int count, char **arguments) {
     long refused = 0, rounds = atol(arguments[2]);
     for (round_number = 0; round_number < rounds; round_number++) {
         begin_round();
+        fuzz_random_window();
         Array outputs[2];
         Status statuses[2];
         uint64_t start = random_state;

@@ -196,6 +196,13 @@ def test_windows_that_are_drawn_at_once_are_those_drawn_singly(scale, attempts):
     assert op._draw_all(keys, 3, sizes).tolist() == singly
 
 
+def test_a_side_that_lies_on_a_half_is_rounded_as_when_drawn_singly():
+    """A quarter of 5 by 5 pixels has sides of 2.5, which Python rounds to the even 2."""
+    op = ops.RandomResizedCrop(8, (0.25, 0.25), (1, 1))
+    windows = op._draw_all(np.arange(2, dtype=np.uint64), 0, np.array([[5, 5], [7, 7]]))
+    assert windows[:, 2:].tolist() == [[2, 2], [4, 4]]
+
+
 def test_a_batch_of_the_usual_recipes_is_one_call(folder, calls):
     for chain in training_ops(), [ops.Resize(32), ops.CenterCrop(24), NORMALIZE]:
         rows(df.ImageFolder(folder).map(chain).batch(12))

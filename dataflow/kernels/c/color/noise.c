@@ -1,14 +1,6 @@
-/* Noise from a table of 65536 quantiles. Each hash, as dataflow.rng.derive makes it, picks four. */
+/* Noise from a table of 65536 quantiles. Each hash picks four. */
 #include "color.h"
-
-#define STEP 0x9E3779B97F4A7C15u
-
-INLINE uint64_t derive(uint64_t key, uint64_t counter) {
-    key += (counter + 1) * STEP;
-    key = (key ^ key >> 30) * 0xBF58476D1CE4E5B9u;
-    key = (key ^ key >> 27) * 0x94D049BB133111EBu;
-    return key ^ key >> 31;
-}
+#include "derive.h"
 
 INLINE void pick(uint64_t bits, const float *quantiles, float *out, int count) {
     for (int i = 0; i < count; i++)

@@ -3,6 +3,7 @@
 #include "copy.h"
 #include "job.h"
 #include "pyramid.h"
+#include "random_window.h"
 #include "soften.h"
 #include "warp.h"
 
@@ -186,6 +187,35 @@ static PyObject *run_jobs(PyObject *Py_UNUSED(module), PyObject *args) {
     return done;
 }
 
+/* Gives the numbers of the windows that it has not drawn. */
+static PyObject *draw_windows(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *given_keys, *given_sizes, *left = NULL;
+    WindowRanges ranges;
+    unsigned long long draw_id;
+    Call call = {0};
+    if (!PyArg_ParseTuple(args, "OOw*K(dd)(dd)i", &given_keys, &given_sizes, call.views, &draw_id,
+                          ranges.scale, ranges.scale + 1, ranges.log_ratio, ranges.log_ratio + 1,
+                          &ranges.attempts))
+        return NULL;
+    call.held = 1, ranges.draw_id = draw_id;
+    ptrdiff_t count = call.views[0].len / 32;
+    const uint64_t *keys = hold_bytes(&call, given_keys, 8 * count, 8);
+    const int64_t *sizes = keys ? hold_bytes(&call, given_sizes, 16 * count, 8) : NULL;
+    if (sizes) left = PyList_New(0);
+    for (ptrdiff_t i = 0; left && i < count; i++) {
+        int64_t window[4];
+        if (draw_window(&ranges, keys[i], sizes + 2 * i, window)) {
+            memcpy((char *)call.views[0].buf + 32 * i, window, sizeof window);
+            continue;
+        }
+        PyObject *number = PyLong_FromSsize_t(i);
+        if (!number || PyList_Append(left, number) < 0) Py_CLEAR(left);
+        Py_XDECREF(number);
+    }
+    Py_XDECREF(finish(&call, NULL));
+    return left;
+}
+
 static int parse_canvas(PyObject *pair, Canvas *canvas) {
     double *m = canvas->matrix;
     if (!PyTuple_Check(pair)) return refuse("expected a tuple of a matrix and a size");
@@ -268,6 +298,7 @@ static PyMethodDef methods[] = {
     {"take", take, METH_VARARGS, NULL},
     {"resize", resize, METH_VARARGS, NULL},
     {"run_jobs", run_jobs, METH_VARARGS, NULL},
+    {"draw_windows", draw_windows, METH_VARARGS, NULL},
     {"warp", warp, METH_VARARGS, NULL},
     {"remap", remap, METH_VARARGS, NULL},
     {"pyramid_down", pyramid_down, METH_VARARGS, NULL},
