@@ -1,13 +1,14 @@
 """Threads beside processes, the first large batch on 16 workers, and the driver's limits."""
 
 import itertools
+import threading
 import time
 from pathlib import Path
 
 from benchmarks.contenders import ours
 from benchmarks.harness.contender import Contender
 
-WAIT, LIMIT = "seconds to the first batch", "images for a second of the driver's CPU time"
+WAIT, LIMIT = "seconds to the first batch", "images a second at most"
 LARGE = 256
 
 
@@ -26,8 +27,15 @@ def first_batch(workers):
         return {WAIT: time.perf_counter() - began}
 
 
+def cpu_seconds():
+    """Those of the driver's threads that run Python, and those of its threads that copy."""
+    lasting = [thread for thread in threading.enumerate() if thread.name != "dataflow-copier"]
+    python = sum(time.clock_gettime(time.pthread_getcpuclockid(t.ident)) for t in lasting)
+    return python, time.process_time() - python
+
+
 def driver_limit(folder, source):
-    """The rate at which the driver would need a whole core, however many workers there are."""
+    """The rate at which the driver's Python would need a whole core, or its copying two."""
     import dataflow as df
 
     rows = df.ImageFolder(folder).repeat(4)
@@ -40,8 +48,9 @@ def driver_limit(folder, source):
     with rows.batch(LARGE).loader() as loader:
         counts = (len(batch["image"]) for batch in loader)
         sum(itertools.islice(counts, 12))
-        began = time.process_time()
-        return {LIMIT: sum(itertools.islice(counts, 24)) / (time.process_time() - began)}
+        before, images = cpu_seconds(), sum(itertools.islice(counts, 24))
+        python, copying = (now - then for now, then in zip(cpu_seconds(), before, strict=True))
+        return {LIMIT: images / max(python, copying / 2)}
 
 
 def run(bench):

@@ -110,6 +110,8 @@ class EpochIterator:
     def _take(self) -> RowResult:
         """The next result. One with an error stays first, for a further `next` to move past."""
         if not self._ready:
+            if self._open_batch is not None:
+                self._open_batch.copier.start()
             task_result = self.pipeline.prefetcher.next()
             self.stats.add_task(task_result)
             self._ready.extend(task_result.rows)

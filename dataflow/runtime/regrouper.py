@@ -16,6 +16,7 @@ from dataflow.plan.source import Source, SourceArgs
 from dataflow.plan.steps.batch import Batch
 from dataflow.plan.stream_source import StreamReader
 from dataflow.runtime.task import Program, RowResult, Task
+from dataflow.runtime.transport.copier import Copier
 from dataflow.runtime.transport.slots import Slots, SlotWriter
 
 
@@ -32,7 +33,7 @@ class Regrouper:
 
 
 class OpenBatch:
-    """A batch that the driver is filling. Each row is copied as it comes, which frees its slot."""
+    """A batch that the driver is filling. Rows are copied as they come, which frees their slots."""
 
     def __init__(self, regrouper: Regrouper, seed: int, epoch: int, position: int) -> None:
         self._regrouper, self._count = regrouper, 0
@@ -40,6 +41,9 @@ class OpenBatch:
         self._writer = SlotWriter(self._lease.memory if self._lease else np.empty(0, np.uint8))
         self.notices: dict[str, str] = {}  # Of the batch and of the steps after it.
         self._context = Context(self._writer.allocate, epoch, notices=self.notices, for_loader=True)
+        self.copier = Copier()
+        if regrouper.slots is not None:
+            self._context.copy_into_batch = self.copier.add
         self._task = Task(
             seed, epoch, position, range(position, position + regrouper.cuts.size), []
         )
@@ -64,6 +68,7 @@ class OpenBatch:
     def close(self, cursor: int | None) -> RowResult:
         """The batch. It has no values if `drop_last` leaves it out."""
         regrouper = self._regrouper
+        self.copier.finish()
         if not replace(regrouper.cuts, samples=self._count).rounds():
             return RowResult(None, cursor)
         row = self._failed or self._gathering.finish()

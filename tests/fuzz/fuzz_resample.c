@@ -199,6 +199,18 @@ static void fuzz_random_window(void) {
                     "a window leaves its image");
 }
 
+/* Within one block, so that the two ranges may overlap. */
+static void fuzz_stream(void) {
+    size_t size = below(400), room = size + below(600) + 1;
+    size_t from = below(room - size + 1), to = below(room - size + 1);
+    uint8_t *bytes = random_bytes(room, 1), *expected = memcpy(malloc(room), bytes, room);
+    memmove(expected + to, expected + from, size);
+    stream_bytes(bytes + from, bytes + to, (ptrdiff_t)size);
+    require(!memcmp(bytes, expected, room), "streaming differs from memmove");
+    free(bytes);
+    free(expected);
+}
+
 static uint8_t *random_entries(ptrdiff_t channels, int item_size) {
     uint8_t *entries = random_bytes((size_t)(256 * channels * item_size), 1);
     for (ptrdiff_t c = 0, normalises = item_size == 4 && below(4); normalises && c < channels;
@@ -265,6 +277,7 @@ int main(int count, char **arguments) {
     for (round_number = 0; round_number < rounds; round_number++) {
         begin_round();
         fuzz_random_window();
+        fuzz_stream();
         Array outputs[2];
         Status statuses[2];
         uint64_t start = random_state;

@@ -1,9 +1,17 @@
 """Batches that the driver makes of the rows that pass a filter on pixels."""
 
+import contextlib
+import itertools
+import threading
+import time
+from types import SimpleNamespace
+
+import numpy as np
 import pytest
 
 import dataflow as df
 from dataflow.core.notices import notice
+from dataflow.runtime.transport import copier
 from tests.support.pipelines import epochs, numbers
 
 
@@ -19,3 +27,72 @@ def test_the_batch_and_the_steps_after_it_each_warn_once():
         epochs(batches.map(lambda x: noticing("after", x), "x"), num_workers=0)
     said = [str(warning.message).split("something ")[1].split()[0] for warning in caught]
     assert said == ["in", "after"]
+
+
+def large_rows(count=1100):
+    """Rows of 150 KB, whose tasks are worth a thread's copying. Two of three pass the filter."""
+
+    def widen(x):
+        return np.full((37, 1001), x, np.int32)
+
+    rows = df.FromArrays(x=np.arange(count)).map(widen, "x")
+    return rows.filter(lambda x: x[0, 0] % 48 < 32, "x").batch(50)
+
+
+KEPT = [x for x in range(1100) if x % 48 < 32]
+
+
+def values_of(batches):
+    ends = [(batch["x"].min((1, 2)).tolist(), batch["x"].max((1, 2)).tolist()) for batch in batches]
+    assert all(least == most for least, most in ends)
+    return [x for least, _ in ends for x in least]
+
+
+@pytest.fixture
+def copying_threads(monkeypatch):
+    """Makes the driver's threads slow to copy, and lists them."""
+    threads, stream_all = [], copier.stream_all
+
+    def slowly(pairs):
+        if threading.current_thread().name == "dataflow-copier":
+            threads.append(threading.current_thread())
+            time.sleep(0.01)
+        stream_all(pairs)
+
+    monkeypatch.setattr(copier, "stream_all", slowly)
+    return threads
+
+
+def test_a_batch_and_the_steps_after_it_wait_for_the_threads_that_copy(copying_threads):
+    with large_rows().map(np.negative, "x").loader(num_workers=2) as loader:
+        assert values_of(list(loader)) == [-x for x in KEPT]
+    assert len(copying_threads) > 10 and not any(thread.is_alive() for thread in copying_threads)
+
+
+def test_ctrl_c_while_threads_copy_loses_no_row(copying_threads, monkeypatch):
+    finish, calls = copier.Copier.finish, itertools.count()
+
+    def interrupted(self):
+        if next(calls) % 3 == 1:
+            raise KeyboardInterrupt
+        finish(self)
+
+    monkeypatch.setattr(copier.Copier, "finish", interrupted)
+    with large_rows().loader(num_workers=1) as loader:
+        loop, batches = iter(loader), []
+        while len(batches) < 3:
+            with contextlib.suppress(KeyboardInterrupt):
+                batches.append(next(loop))
+        assert values_of(batches) == KEPT[:150] and copying_threads
+
+
+@pytest.mark.parametrize("fault", ["start", "run"])
+def test_the_driver_copies_what_a_thread_could_not(monkeypatch, fault):
+    def refuse(self):
+        raise RuntimeError("can't start new thread")
+
+    method = refuse if fault == "start" else lambda self: None
+    broken = type("Broken", (threading.Thread,), {fault: method})
+    monkeypatch.setattr(copier, "threading", SimpleNamespace(Thread=broken))
+    with large_rows().loader(num_workers=1) as loader:
+        assert values_of(loader) == KEPT

@@ -18,6 +18,8 @@ from dataflow.kernels import native
 from dataflow.kernels.pixels import check_output, fill_pixel
 from dataflow.kernels.resample.fallback import copy as fallback
 
+_STREAMED_BYTES = 1 << 17
+
 
 def copy_module(src: Array) -> Any:
     """The C module, or else the fallback. Python objects always go through NumPy, which counts
@@ -30,6 +32,26 @@ def copy(src: Array, out: Array, table: Array | None = None) -> None:
     check_output(src, out, table)
     if src.size or out.size:
         copy_module(src).copy(src, out, table)
+
+
+def copy_for_later(src: Array, out: Array) -> None:
+    """`out[...] = src`, for arrays of any one shape and dtype, when `out` is not read soon."""
+    if streams(src, out):
+        stream_all([(src, out)])
+    else:
+        out[...] = src
+
+
+def streams(src: Array, out: Array) -> bool:
+    """Whether a copy is large, and one that `stream_all` can make."""
+    if src.nbytes < _STREAMED_BYTES or type(src) is not np.ndarray:
+        return False
+    return src.flags.c_contiguous and out.flags.c_contiguous and copy_module(src) is not fallback
+
+
+def stream_all(pairs: list[tuple[Array, Array]]) -> None:
+    """Copy each source to its output, past the processor's cache and without the GIL."""
+    native.extension("resample").stream(pairs)
 
 
 def copy_windows(

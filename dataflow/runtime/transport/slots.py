@@ -16,6 +16,7 @@ import numpy as np
 from dataflow.core.arrays import Array
 from dataflow.host import forks
 from dataflow.host.shared_memory import Handle, Segment
+from dataflow.kernels.resample.copy import copy_for_later
 from dataflow.runtime.transport.memory_check import REMEDY, arena_label, check_memory
 
 SMALL = 32 << 10  # Arrays below this are copied, so that keeping labels holds no slot.
@@ -218,7 +219,7 @@ class SlotWriter:
         if (offset := offset_in(self._memory, data)) is None and not self._is_shared:
             copy = self.allocate(source.shape, source.dtype)
             if (offset := offset_in(self._memory, copy.data)) is not None:
-                copy[:] = source
+                copy_for_later(source, copy)
         return offset
 
 

@@ -25,6 +25,26 @@ static PyObject *copy(PyObject *Py_UNUSED(module), PyObject *args) {
     return finish(&call, NULL);
 }
 
+/* Copies between the buffers of each pair in a list, with the GIL released once for all. */
+static PyObject *stream(PyObject *Py_UNUSED(module), PyObject *pairs) {
+    Py_ssize_t count = PyList_Size(pairs), held = 0;
+    if (count < 0) return NULL;
+    Py_buffer(*views)[2] = PyMem_Calloc((size_t)count, sizeof *views);
+    if (!views) return PyErr_NoMemory();
+    int fit = 1;
+    for (; fit && held < count; held++) {
+        PyObject *pair = PyList_GetItem(pairs, held);
+        if (!pair || !PyArg_ParseTuple(pair, "y*w*", &views[held][0], &views[held][1])) break;
+        fit = views[held][0].len == views[held][1].len || refuse("two arrays differ in size");
+    }
+    if (fit && held == count)
+        WITHOUT_GIL(for (Py_ssize_t i = 0; i < count; i++)
+                        stream_bytes(views[i][0].buf, views[i][1].buf, views[i][0].len));
+    while (held--) PyBuffer_Release(&views[held][0]), PyBuffer_Release(&views[held][1]);
+    PyMem_Free(views);
+    return finish(&(Call){0}, NULL);
+}
+
 /* Holds the next array of a list, which must have the channels and dtype of `like`. */
 static int hold_like(PyObject *list, Py_ssize_t i, int writable, const Image *like, Py_buffer *view,
                      Image *image) {
@@ -294,6 +314,7 @@ static PyObject *soften(PyObject *Py_UNUSED(module), PyObject *args) {
 static PyMethodDef methods[] = {
     {"use_vectors", use_vectors, METH_O, "Allow or forbid vector code; say whether it is in use."},
     {"copy", copy, METH_VARARGS, NULL},
+    {"stream", stream, METH_O, NULL},
     {"copy_windows", copy_windows, METH_VARARGS, NULL},
     {"take", take, METH_VARARGS, NULL},
     {"resize", resize, METH_VARARGS, NULL},

@@ -73,6 +73,11 @@ void copy_row(Row from, Row to, const Table *table) {
         look_up_row(&from, &to, table);
 }
 
+void stream_bytes(const uint8_t *from, uint8_t *to, ptrdiff_t size) {
+    int overlap = (uintptr_t)to - (uintptr_t)from + (uintptr_t)size < 2 * (uintptr_t)size;
+    if (overlap || !WITH_AVX2(stream_bytes_avx2(from, to, size))) memmove(to, from, (size_t)size);
+}
+
 static int rows_join(const Image *image) {
     return image->row_stride == image->width * image->pixel_stride;
 }

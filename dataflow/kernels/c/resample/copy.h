@@ -32,4 +32,8 @@ Image with_packed_rows(const Image *src, void **memory);
 /* Moves a uint8 row into one that runs forwards. Returns whether it did. */
 int move_row_avx2(const Row *from, const Row *to);
 
+/* memmove, but past the processor's cache, which spares reading what is then overwritten. */
+void stream_bytes(const uint8_t *from, uint8_t *to, ptrdiff_t size);
+int stream_bytes_avx2(const uint8_t *from, uint8_t *to, ptrdiff_t size);
+
 #endif

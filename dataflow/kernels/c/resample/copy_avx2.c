@@ -58,6 +58,19 @@ AVX2 static void mirror_planes(Row from, Row to) {
         }
 }
 
+AVX2 int stream_bytes_avx2(const uint8_t *from, uint8_t *to, ptrdiff_t size) {
+    enum { LINE = 64, AHEAD = 32 * LINE };
+    ptrdiff_t at = smaller((ptrdiff_t)(-(uintptr_t)to % LINE), size);
+    memcpy(to, from, (size_t)at);
+    for (; at + LINE <= size; at += LINE) {
+        __builtin_prefetch((const void *)((uintptr_t)from + (uintptr_t)at + AHEAD), 0, 0);
+        _mm256_stream_si256((void *)(to + at), load_vector(from + at));
+        _mm256_stream_si256((void *)(to + at + 32), load_vector(from + at + 32));
+    }
+    memcpy(to + at, from + at, (size_t)(size - at));
+    return end_streaming_avx2();
+}
+
 AVX2 int move_row_avx2(const Row *from, const Row *to) {
     ptrdiff_t step = from->pixel_stride;
     int planar = to->pixel_stride == 1;

@@ -1,0 +1,57 @@
+"""Copies rows into a batch on other cores, while the driver goes on to the next rows."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections import deque
+
+from dataflow.core.arrays import Array
+from dataflow.kernels.resample.copy import copy_for_later, stream_all, streams
+
+# The rows under way keep their tasks' slots, of which the driver may hold one more than this.
+_MOST_THREADS = 2
+_LEAST_BYTES = 2 << 20  # Less is copied in the time that a thread takes to start.
+
+_Pairs = list[tuple[Array, Array]]
+
+
+class Copier:
+    """Each thread keeps its arrays alive until it is done, so this can be dropped at any time."""
+
+    def __init__(self) -> None:
+        self._waiting: _Pairs = []
+        self._started: deque[tuple[threading.Thread, _Pairs]] = deque()
+
+    def add(self, src: Array, out: Array) -> None:
+        if streams(src, out):
+            self._waiting.append((src, out))
+        else:
+            copy_for_later(src, out)
+
+    def start(self) -> None:
+        """Begin the copies that were added. Call it before another task's rows are taken."""
+        if sum(src.nbytes for src, _ in self._waiting) >= _LEAST_BYTES:
+            self._wait(_MOST_THREADS - 1)
+            thread = threading.Thread(target=_copy, args=[self._waiting], name="dataflow-copier")
+            with contextlib.suppress(RuntimeError):  # No thread can start while Python exits.
+                thread.start()
+                self._started.append((thread, self._waiting))
+                self._waiting = []
+        _copy(self._waiting)
+
+    def finish(self) -> None:
+        _copy(self._waiting)
+        self._wait(0)
+
+    def _wait(self, left: int) -> None:
+        while len(self._started) > left:
+            thread, pairs = self._started.popleft()
+            thread.join()
+            _copy(pairs)  # None are left, unless the thread has failed.
+
+
+def _copy(pairs: _Pairs) -> None:
+    if pairs:
+        stream_all(pairs)
+        pairs.clear()
