@@ -35,8 +35,8 @@ def large_rows(count=1100):
     def widen(x):
         return np.full((37, 1001), x, np.int32)
 
-    rows = df.FromArrays(x=np.arange(count)).map(widen, "x")
-    return rows.filter(lambda x: x[0, 0] % 48 < 32, "x").batch(50)
+    rows = df.FromArrays(x=np.arange(count)).map(widen, "x").rename(x="image")
+    return rows.filter(lambda x: x[0, 0] % 48 < 32, "image").rename(image="x").batch(50)
 
 
 KEPT = [x for x in range(1100) if x % 48 < 32]
