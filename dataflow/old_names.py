@@ -77,6 +77,7 @@ _LEFT = {
     "ops.base": "Site _Alone",
     "ops.color": "Grayscale RandomAutocontrast RandomEqualize RandomGrayscale RandomInvert "
     "RandomPosterize RandomSolarize",
+    "ops.control": "Either RandomChoice",
     "ops.detection": "ClampBoundingBoxes ConvertBoundingBoxFormat ConvertMask RandomIoUCrop "
     "SanitizeBoundingBoxes",
     "ops.views": "_ByName",

@@ -44,7 +44,6 @@ class Fused(Chain):
         return bind_bulk(plan, name, op_input.spec[name], decoder.open, channels)
 
 
-@dataclass(frozen=True)
 class MergedWarps(Fused):
     """Geometric ops that interpolate once between them, where a sample's draws allow."""
 
@@ -60,7 +59,6 @@ class MergedWarps(Fused):
             image.history = None
 
 
-@dataclass(frozen=True)
 class DecodeResize(Fused):
     """A `Decode` and the ops up to the first resize, which picks a reduced decode's scale."""
 
@@ -78,7 +76,6 @@ def _of_the_crop(argument: str) -> Any:
     return property(lambda self: getattr(self._parts[1], argument))
 
 
-@dataclass(frozen=True)
 class RandomCropDecodeResize(DecodeResize):
     """`Decode` and `RandomResizedCrop`: the window is drawn first, and only it is decoded."""
 

@@ -26,7 +26,7 @@ T = TypeVar("T")
 _current = threading.local()
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class _Stage:
     label: str
     total: int | None = None

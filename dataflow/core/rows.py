@@ -24,7 +24,7 @@ ANY_SHAPE: Array = np.empty(0)
 RUNNING: ContextVar[Row | None] = ContextVar("running", default=None)  # For `notice`.
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Faults:
     """How a task is to treat failed rows, and what came of it. `plan/recovery.py` acts on it."""
 
@@ -34,7 +34,7 @@ class Faults:
     padded: bool = False  # A row stands in only to keep the ranks in step.
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Context:
     """What all rows of one task share: what the executor lends them, and what they record."""
 

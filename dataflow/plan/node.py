@@ -216,14 +216,12 @@ class UnaryNode(Node):
         return type(self).stream is not UnaryNode.stream
 
 
-@dataclass(frozen=True)
 class RowwiseNode(UnaryNode):
     """A step that works on each row alone, and keeps their order. Say what it `writes`."""
 
     rowwise = True
 
 
-@dataclass(frozen=True)
 class OrderNode(UnaryNode):
     """A step that picks or reorders rows, and leaves their values alone."""
 

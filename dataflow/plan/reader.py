@@ -21,7 +21,7 @@ from dataflow.core.rows import Context, Row
 from dataflow.plan.order.blocks import Blocks
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Request:
     """Asks a reader for rows. On the way down, `indices` change and `positions` do not."""
 

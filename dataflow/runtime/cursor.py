@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from dataflow.runtime.pipeline import Pipeline
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Cursor:
     """How much of which epoch the user has received."""
 

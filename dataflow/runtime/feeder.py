@@ -20,7 +20,7 @@ from dataflow.runtime.task import Task
 _SPARES = 8
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Feeder:
     """An iterable source, and the steps that order its rows in the driver."""
 

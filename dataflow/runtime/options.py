@@ -21,9 +21,9 @@ P = ParamSpec("P")
 _MOST_WORKERS = 1 << 16
 
 
-@dataclass(frozen=True)
 class _Default:
-    value: object
+    def __init__(self, value: object) -> None:
+        self.value = value
 
     def __repr__(self) -> str:
         return repr(self.value)

@@ -36,7 +36,7 @@ from dataflow.runtime.task import Program, Task
 _MOST_ROWS = 16  # In a task of single rows.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Prepared:
     """A tree that is ready to run."""
 

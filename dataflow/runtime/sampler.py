@@ -26,7 +26,7 @@ from dataflow.runtime.task import Task
 _MOST_PASSES, _MOST_INDICES = 20, 1_000_000
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class SampledEpoch:
     """One epoch's batches, laid end to end."""
 

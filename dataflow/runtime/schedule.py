@@ -9,7 +9,7 @@ from dataflow.plan.batching.cuts import BatchCuts
 from dataflow.runtime.task import Task
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Schedule:
     cuts: BatchCuts
     rank: int = 0

@@ -16,7 +16,7 @@ from dataflow.runtime.task import TaskResult
 Event = tuple[int, str, float, float]
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Stats:
     """Totals over the tasks whose results were handed out. Time between loops is left out."""
 

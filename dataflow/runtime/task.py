@@ -27,7 +27,7 @@ from dataflow.runtime.transport.slots import Lease
 VALID = "_valid"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Task:
     """Some positions of an epoch, for one rank: the samples of one batch, or a few single rows."""
 
@@ -62,7 +62,7 @@ class Task:
         return Request(indices, positions, self.seed, self.epoch, context)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class RowResult:
     """What one `next` on a loader hands out: a batch, or a single row."""
 
@@ -78,7 +78,7 @@ class RowResult:
     stands_in: bool = False  # It is padding for a batch whose rows were all left out.
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class TaskResult:
     """A task's rows, and where its time went."""
 
@@ -108,7 +108,7 @@ class TaskResult:
         return self
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Program:
     """All that a worker needs besides a task. It holds no position."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataflow.errors import ArgumentError
 from dataflow.kernels import native
-from dataflow.kernels.decode import tiff_header
 from dataflow.kernels.decode.encoded import EncodedImage, Options
 from dataflow.kernels.decode.jpeg_native import NativeJpeg
 from dataflow.kernels.decode.seek_index import SeekIndex
@@ -38,7 +37,7 @@ def open_image(
         index = None if seek_index is None else seek_index.memory
         return NativeJpeg(data, header, options, kernel, index)
 
-    from dataflow.kernels.decode import jpeg_fallback, pillow_reader
+    from dataflow.kernels.decode import jpeg_fallback, pillow_reader, tiff_header
 
     data = bytes(data)
     if data.startswith(b"\x89PNG\r\n\x1a\n"):

@@ -24,7 +24,7 @@ _NOT_TORCHS = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Collation:
     """How each column is batched. It never depends on whether shapes happen to agree."""
 

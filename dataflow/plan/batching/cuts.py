@@ -14,7 +14,7 @@ import numpy as np
 from dataflow.core.arrays import Indices
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class BatchCuts:
     """Rows that are not batched count as batches of one."""
 
@@ -65,7 +65,7 @@ class BatchCuts:
         return range(start + rank, stop, self.world_size)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class GroupCuts(BatchCuts):
     """Batches that must end at given positions. In each round every rank takes the next one.
 

@@ -15,7 +15,7 @@ _SOURCE_BITS = 32
 _MOST_LOOSE = 1 << 14
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Blocks:
     """How a reader's rows, in its own order, fall into blocks. None is empty."""
 

@@ -42,7 +42,7 @@ class Executor(Protocol):
 Starter = Callable[[], Executor]
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class InlineExecutor:
     """The executor of `num_workers=0`: it runs each task when its result is asked for."""
 
@@ -62,7 +62,7 @@ class InlineExecutor:
         pass
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class _Deferred:
     program: Program
     task: Task

@@ -67,7 +67,7 @@ class Step(NamedTuple):
 Seconds = dict[Step | None, float]  # None stands for our own code.
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Watch:
     """A worker's part: it looks at some of its first tasks."""
 

@@ -10,7 +10,6 @@ from typing import Any
 
 from dataflow.core import checks
 from dataflow.errors import ArgumentError, ArgumentTypeError, DataflowError, PlanError
-from dataflow.sources.common.class_files import parse_classes
 from dataflow.storage import locations
 from dataflow.storage.files import Storage
 
@@ -79,6 +78,8 @@ def names_by_label(labels: Mapping[str, int]) -> list[str]:
 
 
 def _read(file: str, storage: Storage, encoding: str | None, used: Collection[str]) -> Checked:
+    from dataflow.sources.common.class_files import parse_classes  # Slow to import.
+
     text = storage.read_text("the class list", file, encoding)
     try:
         classes = _plain(parse_classes(locations.shown(file), text, used))

@@ -24,7 +24,7 @@ def tasks_ahead(workers: int) -> int:
     return 2 * workers + 1
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Splitting:
     workers: int
     usual_parts: int = 1  # Enough to bound the batches in flight.
