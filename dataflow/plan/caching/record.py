@@ -5,6 +5,7 @@ A `plain` record holds only built-in values and arrays, so that reading one can 
 
 from __future__ import annotations
 
+import functools
 import io
 import pickle
 import struct
@@ -25,16 +26,16 @@ def encode(row: CachedRow, plain: bool = False) -> Parts | None:
     """The pieces of a record, whose total is a multiple of `ALIGNMENT`. None if it has none."""
     values, path, index = row
     path, index = path and str(path), int(index)
-    others = None if values is None else dict(values)
+    flat = {name: value for name, value in (values or {}).items() if _is_flat(value, "biufc")}
+    others = None if values is None else {**values, **dict.fromkeys(flat)}  # Keeps their order.
     arrays: list[tuple[str, str, tuple[int, ...], int, bool]] = []
     parts: Parts = []
     offset = 0
-    for name, value in (values or {}).items():
-        if others is not None and _is_flat(value, "biufc"):
-            others[name] = None  # Keeps the column's place.
-            arrays.append((name, value.dtype.str, value.shape, offset, type(value) is np.ndarray))
-            parts += _padded(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
-            offset += value.nbytes + -value.nbytes % ALIGNMENT
+    # The smallest come first, so that a label lies on the page that was just read.
+    for name, value in sorted(flat.items(), key=lambda column: column[1].nbytes):
+        arrays.append((name, value.dtype.str, value.shape, offset, type(value) is np.ndarray))
+        parts += _padded(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
+        offset += value.nbytes + -value.nbytes % ALIGNMENT
     try:
         file = io.BytesIO()
         (_PlainPickler if plain else cloudpickle.Pickler)(file, 5).dump(
@@ -65,10 +66,15 @@ def size(parts: Parts) -> int:
 
 
 def _array(dtype: str, shape: tuple[int, ...], is_array: bool, memory: Any, offset: int = 0) -> Any:
-    if (kind := np.dtype(dtype)).hasobject:
-        raise pickle.UnpicklingError("an array of objects")
-    array = np.ndarray(shape, kind, memory, offset)
+    array = np.ndarray(shape, _dtype(dtype), memory, offset)
     return array if is_array else array[()]
+
+
+@functools.lru_cache(maxsize=64)
+def _dtype(text: str) -> np.dtype[Any]:
+    if (dtype := np.dtype(text)).hasobject:
+        raise pickle.UnpicklingError("an array of objects")
+    return dtype
 
 
 class _PlainPickler(pickle.Pickler):

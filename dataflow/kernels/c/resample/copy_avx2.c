@@ -47,6 +47,15 @@ AVX2 static void pack_planes(Row from, Row to) {
     }
 }
 
+AVX2 static void split_pixels(Row from, Row to) {
+    for (ptrdiff_t next = 0; next < from.width; next += 32) {
+        ptrdiff_t x = smaller(next, from.width - 32);
+        __m256i channels[3];
+        load_rgb(from.data + 3 * x, channels);
+        for (int c = 0; c < 3; c++) store_vector(to.data + c * to.channel_stride + x, channels[c]);
+    }
+}
+
 AVX2 static void mirror_planes(Row from, Row to) {
     __m128i backwards = _mm_setr_epi8(15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0);
     for (ptrdiff_t c = 0; c < from.channels; c++)
@@ -77,6 +86,7 @@ AVX2 int move_row_avx2(const Row *from, const Row *to) {
     if (planar && step == -1 && from->width >= 16) return mirror_planes(*from, *to), 1;
     if (from->channels != 3 || from->width < 8) return 0;
     if (planar && has_whole_pixels(from)) {
+        if (step == 3 && from->width >= 32) return split_pixels(*from, *to), 1;
         if (step == 3) return move_blocks(*from, *to, 3, 1), 1;
         if (step == -3) return move_blocks(*from, *to, -3, 1), 1;
     } else if (is_packed(to)) {
