@@ -46,14 +46,19 @@ MODERN INLINE void store_two(__m128i samples, uint8_t *first, size_t stride) {
     _mm_storeh_pi((__m64 *)(first + stride), _mm_castsi128_ps(samples));
 }
 
-MODERN INLINE void finish_whole(__m256i *wide, uint8_t *samples, size_t stride) {
-    __m256i pairs[4], packed[4];
+/* From the rows that the first pass gave, to the input of the second. */
+MODERN INLINE void turn(const __m256i *wide, __m256i *pairs) {
+    __m256i packed[4];
     pair_columns(wide, packed);
     pair_columns(wide + 4, packed + 2);
     UNROLLED for (int i = 0; i < 2; i++) {
         pairs[i] = _mm256_inserti128_si256(packed[i], _mm256_castsi256_si128(packed[i + 2]), 1);
         pairs[i + 2] = _mm256_permute2x128_si256(packed[i], packed[i + 2], 0x31);
     }
+}
+
+MODERN INLINE void finish_whole(const __m256i *pairs, uint8_t *samples, size_t stride) {
+    __m256i wide[8], packed[2];
     pass(pairs, wide, 8, first_shift(8) + 7, 128);
     /* From a column in each vector, to rows of bytes. */
     UNROLLED for (int i = 0; i < 2; i++) {
@@ -97,23 +102,43 @@ MODERN INLINE void finish_reduced(__m256i *wide, uint8_t *samples, size_t stride
     UNROLLED for (int y = 0; y < size; y++) memcpy(samples + y * stride, rows + 4 * y, size);
 }
 
-MODERN INLINE void transform_block(const Coefficient *block, const int16_t *steps, uint8_t *samples,
-                                   size_t stride, int size) {
-    __m256i pairs[4], wide[8];
+MODERN INLINE void first_pass(const Coefficient *block, const int16_t *steps, __m256i *wide,
+                              int size) {
+    __m256i pairs[4];
     UNROLLED for (int i = 0; i < 4; i++)
         pairs[i] = _mm256_mullo_epi16(_mm256_load_si256((const __m256i *)block + i),
                                       _mm256_loadu_si256((const __m256i *)steps + i));
     pass(pairs, wide, size, first_shift(size), 0);
-    if (size == 8)
-        finish_whole(wide, samples, stride);
-    else
-        finish_reduced(wide, samples, stride, size);
+}
+
+/* To a reduced size. */
+MODERN INLINE void transform_block(const Coefficient *block, const int16_t *steps, uint8_t *samples,
+                                   size_t stride, int size) {
+    __m256i wide[8];
+    first_pass(block, steps, wide, size);
+    finish_reduced(wide, samples, stride, size);
+}
+
+/* Each pass goes over a group of blocks. The processor overlaps the work of several blocks only
+ * if each one's chain of instructions is short. */
+MODERN INLINE void transform_whole(BlockRun run) {
+    enum { GROUP = 64 };
+    for (int first = 0; first < run.count; first += GROUP) {
+        __m256i wide[8], turned[GROUP][4];
+        int count = lesser(GROUP, run.count - first);
+        for (int i = 0; i < count; i++) {
+            first_pass(run.blocks + (first + i) * run.apart, run.steps, wide, 8);
+            turn(wide, turned[i]);
+        }
+        for (int i = 0; i < count; i++)
+            finish_whole(turned[i], run.samples + (first + i) * run.advance, run.stride);
+    }
 }
 
 MODERN void transform_blocks_avx2(const BlockRun *given) {
     BlockRun run = *given;
     switch (run.size) {
-    case 8: TRANSFORM_RUN(run, 8); break;
+    case 8: transform_whole(run); break;
     case 4: TRANSFORM_RUN(run, 4); break;
     default: TRANSFORM_RUN(run, 2);
     }
