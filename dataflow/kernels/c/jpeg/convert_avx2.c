@@ -27,8 +27,8 @@ MODERN INLINE void to_rgb(__m256i luma, __m256i chroma, __m256i *rgb) {
     rgb[2] = _mm256_add_epi16(luma, times(weigh(chroma, 2, 0), HALF_BLUE));
 }
 
-MODERN void convert_rgb_avx2(const uint8_t *const *given, int is_ycc, int width, int planar,
-                             uint8_t *out) {
+MODERN INLINE void convert(const uint8_t *const *given, int is_ycc, int width, size_t apart,
+                           uint8_t *out) {
     const uint8_t *rows[3] = {given[0], given[1], given[2]};
     __m256i zero = _mm256_setzero_si256(), centre = _mm256_set1_epi8(INT8_MIN);
     for (int next = 0; next < width; next += 32) {
@@ -41,11 +41,22 @@ MODERN void convert_rgb_avx2(const uint8_t *const *given, int is_ycc, int width,
             to_rgb(_mm256_unpackhi_epi8(bytes[0], zero), _mm256_unpackhi_epi8(cb, cr), high);
             UNROLLED for (int c = 0; c < 3; c++) bytes[c] = _mm256_packus_epi16(low[c], high[c]);
         }
-        if (planar)
+        if (apart)
             for (size_t c = 0; c < 3; c++)
-                _mm256_storeu_si256((void *)(out + c * width + x), bytes[c]);
+                _mm256_storeu_si256((void *)(out + c * apart + x), bytes[c]);
         else
             store_rgb(out + 3 * x, bytes);
     }
+}
+
+/* A loop with no branch in it keeps its constants in registers. */
+MODERN void convert_rgb_avx2(const uint8_t *const *rows, int is_ycc, int width, size_t apart,
+                             uint8_t *out) {
+    if (is_ycc && apart)
+        convert(rows, 1, width, apart, out);
+    else if (is_ycc)
+        convert(rows, 1, width, 0, out);
+    else
+        convert(rows, 0, width, apart, out);
 }
 #endif

@@ -49,6 +49,8 @@ static void include(Span *mcus, Span blocks, int in_mcu) {
     mcus->end = greater(mcus->end, divide_up(blocks.end, in_mcu));
 }
 
+static size_t aligned_width(const Request *request) { return (request->width + 31) & ~(size_t)31; }
+
 int start_painter(Painter *painter, const Frame *frame, const Request *request) {
     *painter = (Painter){frame, request, {frame->rows, 0}, {frame->columns, 0},
                          .next_line = request->top};
@@ -63,7 +65,7 @@ int start_painter(Painter *painter, const Frame *frame, const Request *request) 
         total += 2 * plane->rows * plane->stride + line;
     }
     painter->next_row = painter->rows.start;
-    size_t band = (size_t)(frame->down * 8 + 1) * request->width * request->channels + BAND_SLACK;
+    size_t band = (frame->down * 8 + 1) * aligned_width(request) * request->channels + BAND_SLACK;
     uint8_t *memory = scratch(FOR_PIXELS, total + (request->pixels ? 0 : band));
     if (memory && !request->pixels)
         painter->band = memory + total, painter->band_end = painter->band + band;
@@ -144,21 +146,21 @@ void paint_row(Painter *painter, const Coefficient *blocks) {
     for (int c = 0; c < components; c++) transform_component(painter, c, blocks);
     if (++painter->next_row < painter->rows.end)
         end = lesser(end, painter->next_row * frame->down * 8 / request->reduce - painter->lag);
-    size_t row_size = (size_t)request->width * request->channels + request->gap;
+    size_t apart = painter->band && request->sink.wants_planes ? aligned_width(request) : 0;
+    size_t row_size = (apart ? apart : (size_t)request->width) * request->channels + request->gap;
     int first = painter->band ? painter->next_line : request->top;
     uint8_t *pixels = painter->band ? painter->band : request->pixels;
-    int planar = painter->band && request->sink.wants_planes;
     for (; painter->next_line < end; painter->next_line++) {
         const uint8_t *lines[MOST_COMPONENTS];
         for (int c = 0; c < request->channels; c++)
             lines[c] = c < components ? line_of(&painter->planes[c], request, painter->next_line)
                                       : lines[0];
         uint8_t *out = pixels + (painter->next_line - first) * row_size;
-        convert_row(lines, frame->is_ycc, request->channels, request->width, planar, out);
+        convert_row(lines, frame->is_ycc, request->channels, request->width, apart, out);
     }
     if (!painter->band || end <= first) return;
     Image band = {pixels, end - first, request->width, request->channels,
                   (ptrdiff_t)row_size, request->channels, 1, 1};
-    if (planar) band.pixel_stride = 1, band.channel_stride = request->width;
+    if (apart) band.pixel_stride = 1, band.channel_stride = (ptrdiff_t)apart;
     request->sink.take(request->sink.context, &band, painter->band_end);
 }

@@ -117,18 +117,28 @@ static void advance_lanes(Rows *rows) {
         if (rows->working_on[i] && rows->lanes[i] >= stops[i]) pass_stop(rows, i);
 }
 
-/* Turns the differences between DC coefficients into their values. */
-static void add_up_dc(const Rows *rows, RowSlot *slot) {
+/* Turns the differences between DC coefficients into their values, for the `count` blocks of each
+ * MCU from `first` on, which are those of one component. */
+INLINE void add_up_component(const Rows *rows, const RowSlot *slot, int first, int count) {
     const Scan *scan = rows->scan;
     size_t stride = scan->tables->blocks * BLOCK;
     size_t until_restart = before_restart(scan, slot->row, slot->first);
+    uint16_t dc = slot->dc[scan->tables->component[first]];
     Coefficient *end = rows->coefficients + slot->stop;
     for (Coefficient *mcu = rows->coefficients + slot->start; mcu < end; mcu += stride) {
-        for (int i = 0; i < scan->tables->blocks; i++)
-            mcu[i * BLOCK] = slot->dc[scan->tables->component[i]] += mcu[i * BLOCK];
-        if (--until_restart) continue;
-        memset(slot->dc, 0, sizeof slot->dc);
-        until_restart = scan->stream.interval;
+        ROLLED for (int i = first; i < first + count; i++) mcu[i * BLOCK] = dc += mcu[i * BLOCK];
+        if (!--until_restart) dc = 0, until_restart = scan->stream.interval;
+    }
+}
+
+static void add_up_dc(const Rows *rows, const RowSlot *slot) {
+    const Tables *tables = rows->scan->tables;
+    for (int first = 0, end = 1; first < tables->blocks; first = end++) {
+        while (end < tables->blocks && tables->component[end] == tables->component[first]) end++;
+        if (end - first == 1)
+            add_up_component(rows, slot, first, 1);
+        else
+            add_up_component(rows, slot, first, end - first);
     }
 }
 
