@@ -214,7 +214,7 @@ class FolderReader(FileReader):
         image = row.path if row.path and not self.remote else self.location(row.index)
         if request.columns is None or "image" in request.columns:
             values["image"] = self.fetch(image)
-        values["label"] = np.int64(self.labels[row.index])
+        values["label"] = np.int64(self.labels.item(row.index))
         if self.captions:
             file = self.captions.file(row.index, image, request.columns)
             values["caption"] = self.captions.read(row, file, self.fetch)

@@ -114,7 +114,7 @@ def as_sent(url: str) -> str:
 
 
 def is_url(location: str) -> bool:
-    return _URL.match(location) is not None
+    return "://" in location and _URL.match(location) is not None
 
 
 def is_http(location: str) -> bool:

@@ -37,7 +37,7 @@ class Strings:
         return len(self._ends) - 1
 
     def __getitem__(self, index: int) -> bytes:
-        return self._text[self._ends[index] : self._ends[index + 1]].tobytes()
+        return self._text[self._ends.item(index) : self._ends.item(index + 1)].tobytes()
 
     def digest(self) -> str:
         """The same for the same strings, on any machine."""
