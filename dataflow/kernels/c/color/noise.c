@@ -31,7 +31,7 @@ INLINE void add_noise_loop(const Image *src, const Image *out, ptrdiff_t top, pt
         for (ptrdiff_t start = 0; start < length; start += BLOCK) {
             ptrdiff_t count = SMALLER(length - start, BLOCK), first = left * src->channels + start;
             ptrdiff_t at = (y * length + start) * src->item_size;
-            fill_noise(key + first / 4 * STEP, noise.quantiles, block, count + first % 4);
+            fill_noise(key + first / 4 * DERIVE_STEP, noise.quantiles, block, count + first % 4);
             const float *normals = block + first % 4;
             Source from = src->data + at;
             Target to = out->data + at;
