@@ -1,3 +1,5 @@
+import functools
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -75,6 +77,29 @@ def test_reduce_gives_nearly_the_same_image_optimised_or_not(chain):
     error = np.array(images(reduced), float) - images(source.map(chain))
     # On these ramps a shift by one source pixel would show as a mean of one level.
     assert 0 < np.abs(error).max() <= 5 and np.abs(error.mean(axis=(0, 1, 2))).max() < 0.5
+
+
+@pytest.mark.parametrize("resize", [ops.RandomResizedCrop(16), ops.Resize(16)])
+@pytest.mark.parametrize(
+    "between",
+    [
+        [ops.ToLayout("CHW")],
+        [ops.ToLayout("HWC")],
+        [ops.ToLayout("C4HW4"), ops.ToLayout("WCH")],
+        [ops.SplitChannels(), ops.CombineChannels()],
+        [ops.ToLayout("CHW"), ops.FlipX()],
+        [ops.FlipX(), ops.ToLayout("CHW")],
+        [ops.NoOp()],
+        [ops.Compose([ops.ToLayout("CHW")]), ops.NoOp()],
+        [ops.PermuteDims(0, 1, 2)],
+        [ops.ConvertEltype("uint8")],
+    ],
+)
+def test_optimising_does_not_decide_whether_a_decode_is_reduced(between, resize):
+    source = df.FromSequence([encode(picture(203, 251))] * 2)
+    chain = [ops.Decode(reduce=True), *between, resize]
+    assert_exact(source.map(chain))
+    assert_exact(functools.reduce(df.Dataset.map, chain, source))
 
 
 def test_reduce_does_nothing_without_a_shrink():
