@@ -1,4 +1,6 @@
-"""Lets pickles that name the modules of release 0.1.0 load. Later pickles name no module.
+"""Lets pickles load that name a module of an earlier release.
+
+Those of release 0.1.0 all do. A later one does only for a class itself, such as a user's base.
 
 A pickle imports a module and takes a class from it. The finder below makes each old module
 importable, and answers for the names that it no longer has.
@@ -77,7 +79,7 @@ _LEFT = {
     "ops.base": "Site _Alone",
     "ops.color": "Grayscale RandomAutocontrast RandomEqualize RandomGrayscale RandomInvert "
     "RandomPosterize RandomSolarize",
-    "ops.control": "Either RandomChoice",
+    "ops.control": "Either RandomApply RandomChoice RandomOrder",
     "ops.detection": "ClampBoundingBoxes ConvertBoundingBoxFormat ConvertMask RandomIoUCrop "
     "SanitizeBoundingBoxes",
     "ops.views": "_ByName",

@@ -22,10 +22,6 @@ from .catalog import Rng as Rng
 from .catalog import Size as Size
 from .catalog import Warp as Warp
 from .catalog import modes as modes
-from .choices import Either as Either
-from .choices import RandomApply as RandomApply
-from .choices import RandomChoice as RandomChoice
-from .choices import RandomOrder as RandomOrder
 from .color.basic import Grayscale as Grayscale
 from .color.basic import RandomAutocontrast as RandomAutocontrast
 from .color.basic import RandomEqualize as RandomEqualize
@@ -52,6 +48,10 @@ from .color.policies import TimmRandAugment as TimmRandAugment
 from .color.policies import TrivialAugmentWide as TrivialAugmentWide
 from .control import Compose as Compose
 from .control import NoOp as NoOp
+from .control.choices import Either as Either
+from .control.choices import RandomApply as RandomApply
+from .control.choices import RandomChoice as RandomChoice
+from .control.choices import RandomOrder as RandomOrder
 from .decode import Decode as Decode
 from .detection.boxes import ClampBoundingBoxes as ClampBoundingBoxes
 from .detection.boxes import ConvertBoundingBoxFormat as ConvertBoundingBoxFormat

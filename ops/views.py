@@ -16,8 +16,8 @@ from dataflow.core.spec import RowSpec, Spec
 from dataflow.errors import ArgumentError, ArgumentTypeError, OpError
 from dataflow.ops.arguments import MOST_ROUNDS, HashableDict, at_least
 from dataflow.ops.base import Op, OpInput, OpLike, RowFunction, infer
-from dataflow.ops.choices import Either
 from dataflow.ops.control import Compose, check_ops
+from dataflow.ops.control.choices import Either
 from dataflow.ops.decode import after_decoding, decoding_first
 from dataflow.ops.fused import fuse
 

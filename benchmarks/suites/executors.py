@@ -8,7 +8,8 @@ from pathlib import Path
 from benchmarks.contenders import ours
 from benchmarks.harness.contender import Contender
 
-WAIT, LIMIT = "seconds to the first batch", "images a second at most"
+WAIT = "seconds to the first batch"
+DRIVER = "µs an image in Python's threads", "µs in the threads that copy"
 LARGE = 256
 
 
@@ -28,14 +29,14 @@ def first_batch(workers):
 
 
 def cpu_seconds():
-    """Those of the driver's threads that run Python, and those of its threads that copy."""
-    lasting = [thread for thread in threading.enumerate() if thread.name != "dataflow-copier"]
+    """Those of the driver's threads that run Python, and those of its threads that only copy."""
+    lasting = [thread for thread in threading.enumerate() if "copier" not in thread.name]
     python = sum(time.clock_gettime(time.pthread_getcpuclockid(t.ident)) for t in lasting)
     return python, time.process_time() - python
 
 
-def driver_limit(folder, source):
-    """The rate at which the driver's Python would need a whole core, or its copying two."""
+def driver_time(folder, source):
+    """What the driver spends on an image, which no number of workers takes from it."""
     import dataflow as df
 
     rows = df.ImageFolder(folder).repeat(4)
@@ -49,8 +50,8 @@ def driver_limit(folder, source):
         counts = (len(batch["image"]) for batch in loader)
         sum(itertools.islice(counts, 12))
         before, images = cpu_seconds(), sum(itertools.islice(counts, 24))
-        python, copying = (now - then for now, then in zip(cpu_seconds(), before, strict=True))
-        return {LIMIT: images / max(python, copying / 2)}
+        spent = (now - then for now, then in zip(cpu_seconds(), before, strict=True))
+        return {name: max(0, 1e6 * s / images) for name, s in zip(DRIVER, spent, strict=True)}
 
 
 def run(bench):
@@ -71,6 +72,6 @@ def run(bench):
 
     sources = "ImageFolder", "FromIterable", "a filter on pixels"
     contenders = [
-        Contender(name, driver_limit, {"folder": folder, "source": name}) for name in sources
+        Contender(name, driver_time, {"folder": folder, "source": name}) for name in sources
     ]
     bench.repeat(f"The driver, with batches of {LARGE}", contenders, rounds=3)

@@ -55,7 +55,7 @@ class Context:
     notices: dict[str, str] = field(default_factory=dict)  # The first warning on each topic.
     for_loader: bool = False  # The driver gives the `notices`, so they are not given here.
     # Takes over each copy of a value to its place, and has it done before the batch is read.
-    copy_into_batch: Callable[[Array, Array], None] | None = None
+    defer_copy: Callable[[Array, Array], None] | None = None
 
     def known_epoch(self) -> int:
         if self.epoch is None:

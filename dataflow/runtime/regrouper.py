@@ -43,7 +43,7 @@ class OpenBatch:
         self._context = Context(self._writer.allocate, epoch, notices=self.notices, for_loader=True)
         self.copier = Copier()
         if regrouper.slots is not None:
-            self._context.copy_into_batch = self.copier.add
+            self._context.defer_copy = self.copier.add
         self._task = Task(
             seed, epoch, position, range(position, position + regrouper.cuts.size), []
         )

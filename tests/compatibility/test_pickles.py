@@ -70,6 +70,11 @@ def test_a_sources_old_path_leads_to_it_in_a_new_interpreter(module, name):
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
+@pytest.mark.parametrize("name", ["Either", "RandomApply", "RandomChoice", "RandomOrder"])
+def test_a_pickle_of_a_class_that_has_moved_loads(name):
+    assert pickle.loads(f"cdataflow.ops.control\n{name}\n.".encode()) is getattr(ops, name)
+
+
 def test_a_module_that_remains_gains_only_the_names_that_left_it():
     with pytest.raises(ImportError):
         from dataflow.ops.base import Sight  # noqa: F401

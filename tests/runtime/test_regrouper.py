@@ -54,7 +54,7 @@ def copying_threads(monkeypatch):
     threads, stream_all = [], copier.stream_all
 
     def slowly(pairs):
-        if threading.current_thread().name == "dataflow-copier":
+        if threading.current_thread().name == copier.THREAD_NAME:
             threads.append(threading.current_thread())
             time.sleep(0.01)
         stream_all(pairs)

@@ -2,7 +2,7 @@
 
 Arrays are (H, W, C) views. A mirrored `out` flips the image and a transposed one changes its
 layout. `table` is a C-contiguous (C, 256) array of `out`'s dtype that maps uint8 values.
-The source and the output must not overlap.
+The source and the output must not overlap. The copies past the cache have none of these limits.
 """
 
 from __future__ import annotations
@@ -34,7 +34,7 @@ def copy(src: Array, out: Array, table: Array | None = None) -> None:
         copy_module(src).copy(src, out, table)
 
 
-def copy_for_later(src: Array, out: Array) -> None:
+def copy_past_cache(src: Array, out: Array) -> None:
     """`out[...] = src`, for arrays of any one shape and dtype, when `out` is not read soon."""
     if streams(src, out):
         stream_all([(src, out)])

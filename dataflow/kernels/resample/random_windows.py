@@ -10,7 +10,7 @@ from dataflow.core.arrays import Array
 from dataflow.core.rng import Keys
 from dataflow.kernels import native
 
-_MOST_ATTEMPTS = 16
+_MOST_ATTEMPTS = 16  # A window that needs more is left to the op, which knows when to give up.
 
 
 def draw_windows(

@@ -13,7 +13,7 @@ from dataflow.core.arrays import Allocate, Array
 from dataflow.core.rows import Row
 from dataflow.core.spec import Spec
 from dataflow.errors import OpError, sample_name
-from dataflow.kernels.resample.copy import copy_for_later
+from dataflow.kernels.resample.copy import copy_past_cache
 from dataflow.ops.engine.targets import holds
 from dataflow.ops.engine.tracking import suspicions
 
@@ -85,7 +85,7 @@ class Stack:
                     f"or keep a list with .batch(n, lists=[{self._name!r}])"
                 )
                 raise _mismatch(self._name, value, self._first, _describe(row), remedy)
-            (sample.context.copy_into_batch or copy_for_later)(value, row)
+            (sample.context.defer_copy or copy_past_cache)(value, row)
         self._first = self._first or sample
         self._count += 1
 

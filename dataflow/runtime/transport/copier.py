@@ -7,10 +7,11 @@ import threading
 from collections import deque
 
 from dataflow.core.arrays import Array
-from dataflow.kernels.resample.copy import copy_for_later, stream_all, streams
+from dataflow.kernels.resample.copy import copy_past_cache, stream_all, streams
+from dataflow.runtime.transport.slots import USER_SLOTS
 
-# The rows under way keep their tasks' slots, of which the driver may hold one more than this.
-_MOST_THREADS = 2
+THREAD_NAME = "dataflow-copier"
+MOST_THREADS = USER_SLOTS - 1  # Each keeps a task's slot, and the driver reads the next task's.
 _LEAST_BYTES = 2 << 20  # Less is copied in the time that a thread takes to start.
 
 _Pairs = list[tuple[Array, Array]]
@@ -27,13 +28,13 @@ class Copier:
         if streams(src, out):
             self._waiting.append((src, out))
         else:
-            copy_for_later(src, out)
+            copy_past_cache(src, out)
 
     def start(self) -> None:
         """Begin the copies that were added. Call it before another task's rows are taken."""
         if sum(src.nbytes for src, _ in self._waiting) >= _LEAST_BYTES:
-            self._wait(_MOST_THREADS - 1)
-            thread = threading.Thread(target=_copy, args=[self._waiting], name="dataflow-copier")
+            self._wait(MOST_THREADS - 1)
+            thread = threading.Thread(target=_copy, args=[self._waiting], name=THREAD_NAME)
             with contextlib.suppress(RuntimeError):  # No thread can start while Python exits.
                 thread.start()
                 self._started.append((thread, self._waiting))

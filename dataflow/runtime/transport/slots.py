@@ -16,11 +16,11 @@ import numpy as np
 from dataflow.core.arrays import Array
 from dataflow.host import forks
 from dataflow.host.shared_memory import Handle, Segment
-from dataflow.kernels.resample.copy import copy_for_later
+from dataflow.kernels.resample.copy import copy_past_cache
 from dataflow.runtime.transport.memory_check import REMEDY, arena_label, check_memory
 
 SMALL = 32 << 10  # Arrays below this are copied, so that keeping labels holds no slot.
-_USER_SLOTS = 3  # A loop holds two batches as it asks for the next, and one may be on its way.
+USER_SLOTS = 3  # A loop holds two batches as it asks for the next, and one may be on its way.
 _ALIGNMENT = 64
 _LARGE = 24 << 20  # A slot of this size is for batches that are sure to be split, if any can be.
 _RECENT = 16  # Slots grow once two of so many results in a row have not fitted.
@@ -125,12 +125,12 @@ class Slots:
         self._lock = threading.Lock()
         self._held: list[weakref.ref[Array]] = []
         self._arena: _Arena | None = None
-        self._size = _SlotSize(size, tasks_ahead + _USER_SLOTS)
+        self._size = _SlotSize(size, tasks_ahead + USER_SLOTS)
 
     @property
     def _count(self) -> int:
         is_large = self._size.bytes >= _LARGE
-        return (self._ahead_if_large if is_large else self._tasks_ahead) + _USER_SLOTS
+        return (self._ahead_if_large if is_large else self._tasks_ahead) + USER_SLOTS
 
     @property
     def _purpose(self) -> str:
@@ -162,9 +162,9 @@ class Slots:
         return Lease(SlotRef(arena.segment.handle, offset, arena.size), memory, arena, self)
 
     def hand_out(self, lease: Lease) -> bool:
-        """Whether the user may keep this slot. One who holds `_USER_SLOTS` already gets a copy."""
+        """Whether the user may keep this slot. One who holds `USER_SLOTS` already gets a copy."""
         self._held = [memory for memory in self._held if memory() is not None]
-        if len(self._held) >= _USER_SLOTS:
+        if len(self._held) >= USER_SLOTS:
             return False
         self._held.append(weakref.ref(lease.memory))
         lease.arena.lent[lease.slot.offset] = forks.count()
@@ -219,7 +219,7 @@ class SlotWriter:
         if (offset := offset_in(self._memory, data)) is None and not self._is_shared:
             copy = self.allocate(source.shape, source.dtype)
             if (offset := offset_in(self._memory, copy.data)) is not None:
-                copy_for_later(source, copy)
+                copy_past_cache(source, copy)
         return offset
 
 

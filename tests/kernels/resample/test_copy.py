@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from dataflow.errors import OpError
-from dataflow.kernels.resample.copy import copy, copy_for_later, copy_windows
+from dataflow.kernels.resample.copy import copy, copy_past_cache, copy_windows
 from tests.support import array_views
 from tests.support.array_views import assert_writes, mapped, noise, path, pick, restrided  # noqa: F401
 
@@ -106,14 +106,14 @@ def test_a_large_normalised_copy_is_right_at_any_alignment(width, skew, planar):
 
 @pytest.mark.parametrize("dtype", ["uint8", "float32", "datetime64[s]", "object", "i2,f8"])
 @pytest.mark.parametrize("step", [1, -1])
-def test_a_copy_for_later_is_an_assignment(dtype, step):
+def test_a_copy_past_the_cache_is_an_assignment(dtype, step):
     values = np.arange(200_001).astype(dtype)
     for skew in (0, 1, 7):
         memory = np.zeros(len(values) + 8, dtype)
         expected = memory.copy()
         expected[skew : skew + len(values)] = values[::step]
-        copy_for_later(values[::step], memory[skew : skew + len(values)])
+        copy_past_cache(values[::step], memory[skew : skew + len(values)])
         assert np.array_equal(memory, expected)
     expected[3:] = expected[:-3]
-    copy_for_later(memory[:-3], memory[3:])
+    copy_past_cache(memory[:-3], memory[3:])
     assert np.array_equal(memory, expected)

@@ -7,7 +7,7 @@
 enum { HALF_RED = 22970, HALF_BLUE = 29033 };
 
 /* Green's factors are split into two bytes each. That rounds alike for all pairs of values. */
-enum { FINE_BITS = 9, FINE = (1 << FINE_BITS) - 1 };
+enum { LOW_BITS = 9, LOW_MASK = (1 << LOW_BITS) - 1 };
 
 /* `chroma` has the two signed bytes of sixteen pixels. */
 MODERN INLINE __m256i weigh(__m256i chroma, int of_cb, int of_cr) {
@@ -19,11 +19,11 @@ MODERN INLINE __m256i times(__m256i values, int16_t factor) {
 }
 
 MODERN INLINE void to_rgb(__m256i luma, __m256i chroma, __m256i *rgb) {
-    __m256i coarse = weigh(chroma, -GREEN_OF_CB >> FINE_BITS, -GREEN_OF_CR >> FINE_BITS);
-    __m256i fine = weigh(chroma, -GREEN_OF_CB & FINE, -GREEN_OF_CR & FINE);
-    __m256i less_green = _mm256_add_epi16(coarse, _mm256_srai_epi16(fine, FINE_BITS));
+    __m256i high = weigh(chroma, -GREEN_OF_CB >> LOW_BITS, -GREEN_OF_CR >> LOW_BITS);
+    __m256i low = weigh(chroma, -GREEN_OF_CB & LOW_MASK, -GREEN_OF_CR & LOW_MASK);
+    __m256i less_green = _mm256_add_epi16(high, _mm256_srai_epi16(low, LOW_BITS));
     rgb[0] = _mm256_add_epi16(luma, times(weigh(chroma, 0, 2), HALF_RED));
-    rgb[1] = _mm256_sub_epi16(luma, times(less_green, 1 << (FINE_BITS - 1)));
+    rgb[1] = _mm256_sub_epi16(luma, times(less_green, 1 << (LOW_BITS - 1)));
     rgb[2] = _mm256_add_epi16(luma, times(weigh(chroma, 2, 0), HALF_BLUE));
 }
 

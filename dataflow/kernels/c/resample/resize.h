@@ -30,7 +30,7 @@ typedef struct {
     Image band;
     const uint8_t *band_end;
     ptrdiff_t band_top, next_output;
-    /* Source rows that were resized across wait in a ring, laid out like the output. */
+    /* Source rows that were resized across wait in a ring: in planes, or packed like the output. */
     Row layout;
     ptrdiff_t row_bytes, ring_size;
     uint8_t *ring;
