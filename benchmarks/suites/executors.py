@@ -51,7 +51,7 @@ def driver_time(folder, source):
         sum(itertools.islice(counts, 12))
         before, images = cpu_seconds(), sum(itertools.islice(counts, 24))
         spent = (now - then for now, then in zip(cpu_seconds(), before, strict=True))
-        return {name: max(0, 1e6 * s / images) for name, s in zip(DRIVER, spent, strict=True)}
+        return {name: max(0, round(1e6 * s / images, 1)) for name, s in zip(DRIVER, spent, strict=True)}
 
 
 def run(bench):

@@ -8,6 +8,7 @@ import shutil
 import threading
 import warnings
 import zlib
+from statistics import median
 
 from benchmarks.contenders import ours
 from benchmarks.harness.contender import Contender
@@ -27,7 +28,11 @@ def _kill_every_second(stop, kills):
 
 
 def soak(folder, killing):
-    """Growth is from the peak of the run's second quarter to that of its last."""
+    """Growth is from the run's second quarter to its last.
+
+    Memory is compared at its peak. Descriptors are at their median, since a worker that is
+    starting takes a few more for a moment.
+    """
     from benchmarks.harness.memory import total_megabytes
 
     warnings.simplefilter("ignore")
@@ -41,7 +46,9 @@ def soak(folder, killing):
             usage.append((total_megabytes(), len(os.listdir("/proc/self/fd"))))
         stop.set()
     early, late = usage[EPOCHS // 4 : EPOCHS // 2], usage[-EPOCHS // 4 :]
-    memory, descriptors = (max(u[n] for u in late) - max(u[n] for u in early) for n in (0, 1))
+    memory, descriptors = (
+        of(u[n] for u in late) - of(u[n] for u in early) for n, of in enumerate([max, median])
+    )
     return {CHECKSUM: checksum, KILLS: len(kills), MEMORY: memory, DESCRIPTORS: descriptors}
 
 
