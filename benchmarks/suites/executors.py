@@ -50,8 +50,8 @@ def driver_time(folder, source):
         counts = (len(batch["image"]) for batch in loader)
         sum(itertools.islice(counts, 12))
         before, images = cpu_seconds(), sum(itertools.islice(counts, 24))
-        spent = (now - then for now, then in zip(cpu_seconds(), before, strict=True))
-        return {name: max(0, round(1e6 * s / images, 1)) for name, s in zip(DRIVER, spent, strict=True)}
+        spent = (max(0, now - then) for now, then in zip(cpu_seconds(), before, strict=True))
+        return {name: round(1e6 * s / images, 1) for name, s in zip(DRIVER, spent, strict=True)}
 
 
 def run(bench):
