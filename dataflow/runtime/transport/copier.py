@@ -7,7 +7,7 @@ import threading
 from collections import deque
 
 from dataflow.core.arrays import Array
-from dataflow.kernels.resample.copy import copy_past_cache, stream_all, streams
+from dataflow.kernels.resample.copy import stream_all, streams
 from dataflow.runtime.transport.slots import USER_SLOTS
 
 THREAD_NAME = "dataflow-copier"
@@ -28,7 +28,7 @@ class Copier:
         if streams(src, out):
             self._waiting.append((src, out))
         else:
-            copy_past_cache(src, out)
+            out[...] = src
 
     def start(self) -> None:
         """Begin the copies that were added. Call it before another task's rows are taken."""
