@@ -4,6 +4,8 @@ import pytest
 
 import dataflow as df
 from dataflow.host import machine
+from dataflow.host.memfd import bytes_taken
+from dataflow.runtime.transport import memory_check
 from dataflow.runtime.transport.slots import Slots
 from tests.support.pipelines import epochs, script
 
@@ -13,6 +15,8 @@ MIB = 1 << 20
 
 @pytest.fixture
 def free(monkeypatch):
+    """Sets the free memory. Tests that run beside this one are not taken for other ranks."""
+    monkeypatch.setattr(memory_check, "bytes_taken", lambda label, *_: bytes_taken(label, "self"))
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "3")
     return lambda size: monkeypatch.setattr(machine, "free_memory", lambda: size)
 
@@ -26,7 +30,8 @@ def test_ranks_that_start_together_count_each_other(free):
     Slots(3, MIB, 6).prepare()
 
 
-def test_what_other_ranks_have_taken_is_not_needed_again(free, tmp_path):
+def test_what_other_ranks_have_taken_is_not_needed_again(free, tmp_path, monkeypatch):
+    monkeypatch.setattr(memory_check, "bytes_taken", bytes_taken)
     text = """
         from dataflow.runtime.transport.slots import Slots
         ranks = Slots(3, 1 << 20), Slots(3, 1 << 20)
