@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import _thread
 import json
 import os
 import re
 import shutil
 import sys
 import textwrap
+import threading
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import click
@@ -94,6 +96,24 @@ def _error_message(error: Exception) -> str:
 
 
 @contextmanager
+def _repeat_lost_interrupts() -> Iterator[None]:
+    """Python drops a Ctrl-C that comes during a finalizer, such as a progress bar's."""
+
+    def on_dropped(dropped: sys.UnraisableHookArgs) -> None:
+        if not issubclass(dropped.exc_type, KeyboardInterrupt):
+            usual(dropped)
+            return
+        again = threading.Timer(0.1, _thread.interrupt_main)  # At once, it would be dropped too.
+        undo.callback(again.cancel)
+        again.start()
+
+    with ExitStack() as undo:
+        usual, sys.unraisablehook = sys.unraisablehook, on_dropped
+        undo.callback(setattr, sys, "unraisablehook", usual)
+        yield
+
+
+@contextmanager
 def report_errors(debug: bool) -> Iterator[None]:
     """Turns warnings into lines, and errors into a message and an exit status."""
 
@@ -103,7 +123,8 @@ def report_errors(debug: bool) -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.showwarning = show  # type: ignore[assignment]
         try:
-            yield
+            with _repeat_lost_interrupts():
+                yield
         except KeyboardInterrupt:
             say("Interrupted.", err=True)
             raise click.exceptions.Exit(INTERRUPTED) from None

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import termios
+import time
 from contextlib import suppress
 from importlib import metadata
 
@@ -241,6 +242,24 @@ def test_a_terminal_gets_a_progress_bar_and_ctrl_c_gets_no_traceback(config):
         process.kill()
         os.close(reading)
     assert b"0/12" in shown and b"Interrupted." in shown and b"Traceback" not in shown
+
+
+def test_ctrl_c_during_a_finalizer_still_ends_the_command(command, folder, monkeypatch, request):
+    class Interrupted:
+        def __del__(self):
+            signal.raise_signal(signal.SIGINT)
+
+    def epochs(*arguments):
+        Interrupted()
+        for _ in range(3000):
+            time.sleep(0.01)
+        return []
+
+    before, hook = signal.signal(signal.SIGINT, signal.default_int_handler), sys.unraisablehook
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+    monkeypatch.setattr("dataflow.cli.run.epochs", epochs)
+    assert command("run", folder, "--json", *INLINE) == (130, "", "Interrupted.\n")
+    assert sys.unraisablehook is hook
 
 
 def test_a_folder_without_subfolders_is_unlabelled_images(command, folder):
