@@ -1,5 +1,6 @@
 """Small datasets, and ways to compare what loaders give."""
 
+import gc
 import subprocess
 import sys
 import textwrap
@@ -124,6 +125,25 @@ def run_script(folder, text):
     result = subprocess.run(script(folder, text), capture_output=True, text=True, timeout=120)
     assert result.returncode == 0, result.stderr
     return result
+
+
+def calls_on_dropping(batches):
+    """The Python functions that run as each batch is dropped. A Ctrl-C in one would be lost."""
+    calls, before = [], sys.getprofile()
+
+    def note(frame, event, argument):
+        if event == "call":
+            calls.append(frame.f_code.co_name)
+
+    for batch in batches:
+        held = [batch]
+        del batch
+        gc.disable()
+        sys.setprofile(note)
+        held.clear()
+        sys.setprofile(before)
+        gc.enable()
+    return calls
 
 
 def every_batch_split():

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-import weakref
 from collections import deque
 from typing import Any
 
 import numpy as np
 
 from dataflow.core.arrays import Array
+from dataflow.host.loans import Loans
 
 _LEAST_BYTES = 1 << 20  # The system's allocator keeps smaller blocks by itself.
 _MOST_KEPT = 4
@@ -18,11 +18,12 @@ _MOST_KEPT = 4
 class Recycler:
     """A block is used again once the last array that views it is gone.
 
-    Garbage collection gives blocks back on any thread and at any time, so nothing takes a lock.
+    Threads share it without a lock, which Ctrl-C or a fork could leave held.
     """
 
     def __init__(self) -> None:
         self._free: deque[Array] = deque(maxlen=_MOST_KEPT)
+        self._loans: Loans[Array] = Loans(_MOST_KEPT)
 
     def allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
         size = math.prod(shape) * dtype.itemsize
@@ -32,10 +33,11 @@ class Recycler:
         # Every view of this keeps it alive, since it lies on a buffer and not on another array.
         # It begins at a cache line, which lets the kernels write past the cache.
         memory = np.frombuffer(block.data, np.uint8, size, -block.ctypes.data % 64)
-        weakref.finalize(memory, self._free.append, block).atexit = False
+        self._loans.lend(memory, block)
         return memory.view(dtype).reshape(shape)
 
     def _take(self, size: int) -> Array:
+        self._free.extend(self._loans.collect())
         for _ in range(len(self._free)):
             try:
                 block = self._free.pop()

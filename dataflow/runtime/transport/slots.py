@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 import mmap
-import os
 import threading
 import weakref
 from collections import deque
@@ -15,6 +13,7 @@ import numpy as np
 
 from dataflow.core.arrays import Array
 from dataflow.host import forks
+from dataflow.host.loans import Loans
 from dataflow.host.shared_memory import Handle, Segment
 from dataflow.kernels.resample.copy import copy_past_cache
 from dataflow.runtime.transport.memory_check import REMEDY, arena_label, check_memory
@@ -48,10 +47,7 @@ class Lease(NamedTuple):
 
 
 class _Arena:
-    """Equal slots in one segment. Each takes its pages when it is first used.
-
-    Garbage collection frees slots, on any thread and at any time, so nothing here takes a lock.
-    """
+    """Equal slots in one segment. Each takes its pages when it is first used."""
 
     def __init__(self, count: int, size: int, purpose: str) -> None:
         self.size = size
@@ -60,12 +56,9 @@ class _Arena:
         self.reserved: set[int] = set()  # The slots that have their pages.
         self.inherited: set[int] = set()  # The slots that are left to forked children.
         self.lent: dict[int, int] = {}  # The user's slots, with `forks.count()` as each was lent.
-        self._owner = os.getpid()
         self._retired = False
 
     def release(self, offset: int) -> None:
-        if os.getpid() != self._owner:
-            return
         if self.lent.pop(offset, now := forks.count()) != now:
             # A child may be reading the batch, and we cannot tell when it is done.
             self.inherited.add(offset)
@@ -80,9 +73,8 @@ class _Arena:
         No slot is used again after that: a GPU that has pinned it would read the old pages.
         """
         self._retired = True
-        with contextlib.suppress(IndexError):
-            while True:
-                self.segment.discard(self.free.pop(), self.size)
+        while self.free:
+            self.segment.discard(self.free.pop(), self.size)
 
 
 class _SlotSize:
@@ -124,6 +116,7 @@ class Slots:
         self._world_size = world_size
         self._lock = threading.Lock()
         self._held: list[weakref.ref[Array]] = []
+        self._loans: Loans[tuple[_Arena, int]] = Loans()
         self._arena: _Arena | None = None
         self._size = _SlotSize(size, tasks_ahead + USER_SLOTS)
 
@@ -154,7 +147,7 @@ class Slots:
                 return None
             offset = arena.free.pop()
             memory = np.frombuffer(arena.segment.memory, np.uint8, arena.size, offset)
-            weakref.finalize(memory, arena.release, offset).atexit = False
+            self._loans.lend(memory, (arena, offset))
             new = offset not in arena.reserved
             arena.reserved.add(offset)
         if new:  # Taking every slot's pages at the start would delay the first batch.
@@ -170,7 +163,12 @@ class Slots:
         lease.arena.lent[lease.slot.offset] = forks.count()
         return True
 
+    def _take_back(self) -> None:
+        for arena, offset in self._loans.collect():
+            arena.release(offset)
+
     def _suitable_arena(self) -> _Arena | None:
+        self._take_back()
         old, size = self._arena, self._size.bytes
         if old is not None and old.size == size and (old.free or not old.inherited):
             return old

@@ -190,6 +190,7 @@ class _WorkersIterator(dataloader._MultiProcessingDataLoaderIter):
             self._mappings.close()
 
     def _next_data(self) -> Any:
+        self._mappings.free_dropped()
         fetched = super()._next_data()  # type: ignore[no-untyped-call]
         return self._memory.unwrap(fetched) if type(fetched) is Watched else fetched
 

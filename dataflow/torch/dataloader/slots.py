@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 import os
 import weakref
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -17,6 +17,7 @@ import torch
 from dataflow.core.arrays import Array
 from dataflow.errors import DataflowError
 from dataflow.host import forks
+from dataflow.host.loans import Loans
 from dataflow.host.memfd import has_memfd
 from dataflow.host.shared_memory import Handle, Segment
 
@@ -126,37 +127,43 @@ class Mappings:
     Reading a batch through a new mapping takes nearly three times as long.
     """
 
+    # Batches are unpickled by torch's queue, which knows nothing of the iterator. Not a global,
+    # since `close` may run at exit, when those are gone.
+    by_key: ClassVar[weakref.WeakValueDictionary[int, Mappings]] = weakref.WeakValueDictionary()
+
     def __init__(self) -> None:
         self.key = next(_keys)
         self._by_worker: dict[int, dict[Handle, Segment]] = {}
-        _mappings[self.key] = self
+        # Each batch's worker and slot, and `forks.count()` as it came.
+        self._loans: Loans[tuple[int, Handle, int]] = Loans()
+        self.by_key[self.key] = self
 
-    def attach(self, handle: Handle, worker: int, alive: list[Handle]) -> Segment:
-        """`alive` are the slots that the worker still has."""
+    def receive(self, handle: Handle, worker: int, alive: list[Handle]) -> Array:
+        """The slot's memory. `alive` are the slots that the worker still has."""
         kept = {h: s for h, s in self._by_worker.get(worker, {}).items() if h in alive}
         if handle not in kept:
             kept[handle] = Segment.attach(handle)
         self._by_worker[worker] = kept
-        return kept[handle]
+        array = np.frombuffer(kept[handle].memory, np.uint8)
+        self._loans.lend(array, (worker, handle, forks.count()))
+        return array
+
+    def free_dropped(self) -> None:
+        """Give the slots of dropped batches back to their workers."""
+        for worker, handle, forks_before in self._loans.collect():
+            if (segment := self._by_worker.get(worker, {}).get(handle)) is not None:
+                # After a fork, another process may hold the batch too.
+                segment.memory[0] = _FREE if forks_before == forks.count() else _RETIRED
 
     def close(self) -> None:
-        _mappings.pop(self.key, None)
+        self.by_key.pop(self.key, None)
         self._by_worker.clear()
 
 
-# Batches are unpickled by torch's queue, which knows nothing of the iterator.
-_mappings: weakref.WeakValueDictionary[int, Mappings] = weakref.WeakValueDictionary()
 _keys = itertools.count()
 
 
 def _receive(handle: Handle, driver: int, worker: int, alive: list[Handle]) -> Array:
-    mappings = _mappings.get(driver)
-    memory = (mappings.attach(handle, worker, alive) if mappings else Segment.attach(handle)).memory
-    array = np.frombuffer(memory, np.uint8)
-    weakref.finalize(array, _release, memory, forks.count()).atexit = False
-    return array
-
-
-def _release(memory: Any, forks_before: int) -> None:
-    # After a fork, another process may hold the batch too.
-    memory[0] = _FREE if forks_before == forks.count() else _RETIRED
+    if (mappings := Mappings.by_key.get(driver)) is None:  # No worker is left to use it again.
+        return np.frombuffer(Segment.attach(handle).memory, np.uint8)
+    return mappings.receive(handle, worker, alive)

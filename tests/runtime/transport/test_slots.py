@@ -149,6 +149,7 @@ def test_an_arena_that_is_replaced_gives_back_all_but_the_slots_in_use():
     assert taken() - before == 2 * size
     assert (kept == 7).all()
     del kept
+    slots.prepare()
     assert os.fstat(segment.descriptor).st_blocks * 512 == size
 
 

@@ -9,6 +9,7 @@ from torch.utils import data
 
 from dataflow.host.memfd import has_memfd
 from dataflow.torch import DataLoader
+from tests.support.pipelines import calls_on_dropping, run_script
 
 SIZE = 1 << 13
 
@@ -73,6 +74,24 @@ def test_a_batch_that_a_forked_process_holds_is_not_overwritten():
     os.write(go, b".")
     assert os.waitpid(child, 0)[1] == 0
     os.close(wait), os.close(go)
+
+
+def test_dropping_a_batch_runs_no_code_in_which_ctrl_c_would_be_lost():
+    assert calls_on_dropping(DataLoader(Filled(), 2, num_workers=1)) == []
+
+
+def test_persistent_workers_end_quietly_at_exit(tmp_path):
+    result = run_script(
+        tmp_path,
+        """
+        import sys, torch
+        from dataflow.torch import DataLoader
+        loader = DataLoader([torch.ones(1 << 14)] * 4, 2, num_workers=1, persistent_workers=True)
+        torch.kept = loader, dict(sys.modules)  # So that our globals are cleared before it goes.
+        assert len(list(loader)) == 2
+        """,
+    )
+    assert result.stderr == ""
 
 
 def test_a_batch_is_an_ordinary_tensor():
