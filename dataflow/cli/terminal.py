@@ -67,9 +67,14 @@ def pluralize(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+class _Bar(tqdm):  # type: ignore[type-arg]
+    def __del__(self) -> None:
+        """`with` closes it. tqdm's own finalizer fails on a bar that Ctrl-C left half built."""
+
+
 def progress(label: str, total: int | None, unit: str) -> tqdm[Any]:
     """A bar that is drawn on a terminal, and not into a log."""
-    return tqdm(desc=label, total=total, unit=unit, leave=False, disable=None, dynamic_ncols=True)
+    return _Bar(desc=label, total=total, unit=unit, leave=False, disable=None, dynamic_ncols=True)
 
 
 def config_files() -> list[str]:

@@ -1,5 +1,6 @@
 import dataclasses
 import fcntl
+import gc
 import os
 import pty
 import shutil
@@ -260,6 +261,16 @@ def test_ctrl_c_during_a_finalizer_still_ends_the_command(command, folder, monke
     monkeypatch.setattr("dataflow.cli.run.epochs", epochs)
     assert command("run", folder, "--json", *INLINE) == (130, "", "Interrupted.\n")
     assert sys.unraisablehook is hook
+
+
+def test_ctrl_c_while_a_bar_is_built_gets_no_traceback(command, folder, monkeypatch):
+    dropped = []
+    monkeypatch.setattr(sys, "unraisablehook", dropped.append)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setattr("tqdm.tqdm._get_free_pos", lambda *_: signal.default_int_handler(2, None))
+    assert command("run", folder, "--json", *INLINE) == (130, "", "Interrupted.\n")
+    gc.collect()
+    assert not dropped
 
 
 def test_a_folder_without_subfolders_is_unlabelled_images(command, folder):
