@@ -30,7 +30,7 @@ def first_batch(workers):
 
 def cpu_seconds():
     """Those of the driver's threads that run Python, and those of its threads that only copy."""
-    lasting = [thread for thread in threading.enumerate() if "copier" not in thread.name]
+    lasting = threading.enumerate()  # Which does not know of the others.
     python = sum(time.clock_gettime(time.pthread_getcpuclockid(t.ident)) for t in lasting)
     return python, time.process_time() - python
 

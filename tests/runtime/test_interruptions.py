@@ -16,10 +16,10 @@ from dataflow.host import machine
 from tests.support.pipelines import (
     EXECUTORS,
     assert_same,
-    calls_on_dropping,
     epochs,
     eventually,
     executor_id,
+    finalizers_in_loop,
     flat,
     numbers,
     run_script,
@@ -79,12 +79,10 @@ def test_ctrl_c_anywhere_in_next_loses_and_repeats_nothing(dataset, options):
 
 
 @pytest.mark.parametrize("options", EXECUTORS, ids=executor_id)
-@pytest.mark.parametrize("filtered", [False, True])
-def test_dropping_a_batch_runs_no_code_in_which_ctrl_c_would_be_lost(options, filtered):
+def test_a_loop_runs_no_finalizer_in_which_ctrl_c_would_be_lost(options):
     rows = df.RandomData(40, {"image": ("uint8", (600_000,))})
-    rows = rows.filter(lambda row: row["image"][0] > 9) if filtered else rows
     with rows.batch(2).loader(**options) as loader:
-        assert calls_on_dropping(loader) == []
+        assert finalizers_in_loop(loader) == []
 
 
 def test_ctrl_c_frees_a_worker_that_is_stuck(tmp_path):

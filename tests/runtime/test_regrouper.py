@@ -12,7 +12,7 @@ import pytest
 import dataflow as df
 from dataflow.core.notices import notice
 from dataflow.runtime.transport import copier
-from tests.support.pipelines import epochs, numbers
+from tests.support.pipelines import epochs, finalizers_in_loop, numbers
 
 
 def noticing(topic, value):
@@ -50,14 +50,16 @@ def values_of(batches):
 
 @pytest.fixture
 def copying_threads(monkeypatch):
-    """Makes the driver's threads slow to copy, and lists them."""
-    threads, stream_all = [], copier.stream_all
+    """Makes the driver's threads slow to copy, and lists for each an event that tells its end."""
+    threads, stream_all, driver = [], copier.stream_all, threading.get_ident()
 
     def slowly(pairs):
-        if threading.current_thread().name == copier.THREAD_NAME:
-            threads.append(threading.current_thread())
+        done = threading.Event()
+        if threading.get_ident() != driver:
+            threads.append(done)
             time.sleep(0.01)
         stream_all(pairs)
+        done.set()
 
     monkeypatch.setattr(copier, "stream_all", slowly)
     return threads
@@ -66,7 +68,12 @@ def copying_threads(monkeypatch):
 def test_a_batch_and_the_steps_after_it_wait_for_the_threads_that_copy(copying_threads):
     with large_rows().map(np.negative, "x").loader(num_workers=2) as loader:
         assert values_of(list(loader)) == [-x for x in KEPT]
-    assert len(copying_threads) > 10 and not any(thread.is_alive() for thread in copying_threads)
+    assert len(copying_threads) > 10 and all(done.is_set() for done in copying_threads)
+
+
+def test_a_loop_runs_no_finalizer_in_which_ctrl_c_would_be_lost(copying_threads):
+    with large_rows().loader(num_workers=1) as loader:
+        assert finalizers_in_loop(loader) == [] and copying_threads
 
 
 def test_ctrl_c_while_threads_copy_loses_no_row(copying_threads, monkeypatch):
@@ -86,13 +93,18 @@ def test_ctrl_c_while_threads_copy_loses_no_row(copying_threads, monkeypatch):
         assert values_of(batches) == KEPT[:150] and copying_threads
 
 
-@pytest.mark.parametrize("fault", ["start", "run"])
+@pytest.mark.parametrize("fault", ["start", "copy"])
 def test_the_driver_copies_what_a_thread_could_not(monkeypatch, fault):
-    def refuse(self):
+    stream_all, driver = copier.stream_all, threading.get_ident()
+
+    def refuse(*arguments):
         raise RuntimeError("can't start new thread")
 
-    method = refuse if fault == "start" else lambda self: None
-    broken = type("Broken", (threading.Thread,), {fault: method})
-    monkeypatch.setattr(copier, "threading", SimpleNamespace(Thread=broken))
+    def copy(pairs):
+        (stream_all if threading.get_ident() == driver else refuse)(pairs)
+
+    monkeypatch.setattr(copier, "stream_all", copy)
+    if fault == "start":
+        monkeypatch.setattr(copier, "_thread", SimpleNamespace(start_new_thread=refuse))
     with large_rows().loader(num_workers=1) as loader:
         assert values_of(loader) == KEPT

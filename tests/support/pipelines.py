@@ -127,23 +127,26 @@ def run_script(folder, text):
     return result
 
 
-def calls_on_dropping(batches):
-    """The Python functions that run as each batch is dropped. A Ctrl-C in one would be lost."""
-    calls, before = [], sys.getprofile()
+def finalizers_in_loop(loader, count=10):
+    """Those that this thread runs in `count` turns of a loop. A Ctrl-C in one would be lost."""
+    found, before, loop = [], sys.getprofile(), iter(loader)
 
     def note(frame, event, argument):
-        if event == "call":
-            calls.append(frame.f_code.co_name)
+        name, is_weak = frame.f_code.co_name, "weakref" in frame.f_code.co_filename
+        if name == "__del__" or (is_weak and name in ("__call__", "remove", "_remove")):
+            found.append(frame.f_code)
 
-    for batch in batches:
-        held = [batch]
-        del batch
-        gc.disable()
-        sys.setprofile(note)
-        held.clear()
+    next(loop)
+    gc.disable()
+    sys.setprofile(note)
+    try:
+        for _ in range(count):
+            next(loop)
+    finally:
         sys.setprofile(before)
         gc.enable()
-    return calls
+    list(loop)
+    return found
 
 
 def every_batch_split():

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import _thread
 import contextlib
-import threading
+import queue
 from collections import deque
 
 from dataflow.core.arrays import Array
+from dataflow.host.waiting import next_in
 from dataflow.kernels.resample.copy import stream_all, streams
 from dataflow.runtime.transport.slots import USER_SLOTS
 
-THREAD_NAME = "dataflow-copier"
 MOST_THREADS = USER_SLOTS - 1  # Each keeps a task's slot, and the driver reads the next task's.
 _LEAST_BYTES = 2 << 20  # Less is copied in the time that a thread takes to start.
 
@@ -22,7 +23,7 @@ class Copier:
 
     def __init__(self) -> None:
         self._waiting: _Pairs = []
-        self._started: deque[tuple[threading.Thread, _Pairs]] = deque()
+        self._started: deque[queue.SimpleQueue[_Pairs]] = deque()
 
     def add(self, src: Array, out: Array) -> None:
         if streams(src, out):
@@ -34,10 +35,11 @@ class Copier:
         """Begin the copies that were added. Call it before another task's rows are taken."""
         if sum(src.nbytes for src, _ in self._waiting) >= _LEAST_BYTES:
             self._wait(MOST_THREADS - 1)
-            thread = threading.Thread(target=_copy, args=[self._waiting], name=THREAD_NAME)
+            left: queue.SimpleQueue[_Pairs] = queue.SimpleQueue()
             with contextlib.suppress(RuntimeError):  # No thread can start while Python exits.
-                thread.start()
-                self._started.append((thread, self._waiting))
+                # Dropping a `threading.Thread` runs Python code, in which Ctrl-C would be lost.
+                _thread.start_new_thread(_copy_and_tell, (self._waiting, left))
+                self._started.append(left)
                 self._waiting = []
         _copy(self._waiting)
 
@@ -45,11 +47,16 @@ class Copier:
         _copy(self._waiting)
         self._wait(0)
 
-    def _wait(self, left: int) -> None:
-        while len(self._started) > left:
-            thread, pairs = self._started.popleft()
-            thread.join()
-            _copy(pairs)  # None are left, unless the thread has failed.
+    def _wait(self, running: int) -> None:
+        while len(self._started) > running:
+            _copy(next_in(self._started.popleft()))
+
+
+def _copy_and_tell(pairs: _Pairs, left: queue.SimpleQueue[_Pairs]) -> None:
+    """If the copy fails, the driver tries it again, and so gets the error."""
+    with contextlib.suppress(Exception):
+        _copy(pairs)
+    left.put(pairs)
 
 
 def _copy(pairs: _Pairs) -> None:

@@ -9,7 +9,7 @@ from torch.utils import data
 
 from dataflow.host.memfd import has_memfd
 from dataflow.torch import DataLoader
-from tests.support.pipelines import calls_on_dropping, run_script
+from tests.support.pipelines import finalizers_in_loop, run_script
 
 SIZE = 1 << 13
 
@@ -76,8 +76,8 @@ def test_a_batch_that_a_forked_process_holds_is_not_overwritten():
     os.close(wait), os.close(go)
 
 
-def test_dropping_a_batch_runs_no_code_in_which_ctrl_c_would_be_lost():
-    assert calls_on_dropping(DataLoader(Filled(), 2, num_workers=1)) == []
+def test_a_loop_runs_no_finalizer_in_which_ctrl_c_would_be_lost():
+    assert finalizers_in_loop(DataLoader(Filled(), 2, num_workers=1)) == []
 
 
 def test_persistent_workers_end_quietly_at_exit(tmp_path):
