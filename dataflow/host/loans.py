@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import operator
 import weakref
 from collections import deque
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
@@ -18,22 +20,28 @@ class _Watch(weakref.ref[Any]):
     value: Any
 
 
+class _Watches(dict[_Watch, _Watch]):
+    """Unlike a plain dict, it can be referred to weakly."""
+
+
 class Loans(Generic[T]):
     """Keeps a value for each array, and gives it back once the array is gone.
 
     No Python code runs as an array goes, as it would with `weakref.finalize`: a Ctrl-C that came
     during such code would be lost. Of the values that wait to be collected, `most` are kept.
+    All values go with this object, even those whose arrays live on.
     """
 
     def __init__(self, most: int | None = None) -> None:
-        self._out: dict[_Watch, _Watch] = {}
+        self._out = _Watches()
+        self._forget = partial(operator.delitem, weakref.proxy(self._out))  # Makes no cycle.
         self._back: deque[_Watch] = deque(maxlen=most)
 
     def lend(self, array: object, value: T) -> None:
-        # Each callback must be one built-in method, so filing and forgetting take a watch each.
+        # Each callback must be one built-in call, so filing and forgetting take a watch each.
         loan = _Watch(array, self._back.append)
         loan.value = value
-        self._out[_Watch(array, self._out.pop)] = loan
+        self._out[_Watch(array, self._forget)] = loan
 
     def collect(self) -> list[T]:
         """The values whose arrays have gone since the last call, oldest first. Takes no lock."""

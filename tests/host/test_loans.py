@@ -31,7 +31,8 @@ def test_values_past_the_limit_go_with_their_arrays_and_the_rest_with_the_loans(
     try:
         del arrays[:4]
         assert sum(value() is not None for value in values) == 3
-        del loans, arrays
-        assert all(value() is None for value in values)
+        del loans
+        assert all(value() is None for value in values)  # Although one array still lives.
+        del arrays
     finally:
         gc.enable()

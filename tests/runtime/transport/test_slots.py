@@ -1,5 +1,6 @@
 """A batch is the user's."""
 
+import gc
 import os
 from itertools import islice
 from pathlib import Path
@@ -85,6 +86,18 @@ def test_slots_follow_lasting_changes_of_size_up_and_down():
         shared = [in_shared_memory(batch["a"]) for batch in loader]
         assert all(shared[5:20] + shared[26:])
         assert taken() - before < 2 << 20
+
+
+def test_a_kept_batch_keeps_no_other_arena_of_a_closed_loader():
+    before = taken()
+    gc.disable()
+    try:
+        with sized([100_000] * 10 + [2 << 20] * 20).loader(num_workers=1) as loader:
+            (kept,) = (batch["a"] for number, batch in enumerate(loader) if number == 6)
+        assert in_shared_memory(kept) and kept.sum() == 100_000
+        assert taken() - before < 1 << 20
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -76,7 +76,8 @@ def test_a_batch_that_a_forked_process_holds_is_not_overwritten():
     os.close(wait), os.close(go)
 
 
-def test_a_loop_runs_no_finalizer_in_which_ctrl_c_would_be_lost():
+def test_a_slot_has_no_finalizer_in_which_ctrl_c_would_be_lost():
+    """Small tensors, which travel in torch's way, do run one of torch's."""
     assert finalizers_in_loop(DataLoader(Filled(), 2, num_workers=1)) == []
 
 
