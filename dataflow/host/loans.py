@@ -6,6 +6,7 @@ import contextlib
 import operator
 import weakref
 from collections import deque
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Generic, TypeVar
 
@@ -50,3 +51,16 @@ class Loans(Generic[T]):
             while self._back:
                 values.append(self._back.popleft().value)
         return values
+
+    def take(self, suits: Callable[[T], bool]) -> T | None:
+        """Collect only the value that came back last of those that suit. Takes no lock."""
+        for _ in range(len(self._back)):
+            try:
+                loan = self._back.pop()
+            except IndexError:
+                break
+            value: T = loan.value
+            if suits(value):
+                return value
+            self._back.appendleft(loan)
+        return None

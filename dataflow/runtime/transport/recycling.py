@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import deque
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,6 @@ class Recycler:
     """
 
     def __init__(self) -> None:
-        self._free: deque[Array] = deque(maxlen=_MOST_KEPT)
         self._loans: Loans[Array] = Loans(_MOST_KEPT)
 
     def allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
@@ -37,13 +35,5 @@ class Recycler:
         return memory.view(dtype).reshape(shape)
 
     def _take(self, size: int) -> Array:
-        self._free.extend(self._loans.collect())
-        for _ in range(len(self._free)):
-            try:
-                block = self._free.pop()
-            except IndexError:
-                break
-            if size + 64 <= len(block) <= 2 * size:
-                return block
-            self._free.appendleft(block)
-        return np.empty(size + 64, np.uint8)
+        block = self._loans.take(lambda block: size + 64 <= len(block) <= 2 * size)
+        return np.empty(size + 64, np.uint8) if block is None else block
