@@ -52,7 +52,8 @@ def test_the_driver_maps_slots_for_as_long_as_the_worker_has_them():
     before, sizes = mapped_slots(), [2] * 6 + [3] * 6 + [5] * 6 + [7] * 12
     batches = iter(DataLoader(Filled(), batch_sampler=[[0] * n for n in sizes], num_workers=1))
     for _ in sizes:
-        next(batches)
+        batch = next(batches)  # Held as in any loop, or a slow worker would need just one slot.
+    del batch
     assert 2 <= len(mapped_slots() - before) <= 5
     assert not list(batches) and not mapped_slots() - before
 
