@@ -55,6 +55,11 @@ def cluster(loopback_only):
         cluster.shutdown()
 
 
+def nodes_of_actors():
+    alive = (a for a in connect()._private.state.actors().values() if a["State"] == "ALIVE")
+    return sorted(actor["Address"]["NodeID"] for actor in alive)
+
+
 def job(folder):
     return df.ImageFolder(folder).shuffle().map(training_ops()).batch(2)
 
@@ -115,6 +120,7 @@ def test_faults_name_the_sample_and_the_node(cluster, monkeypatch):
         assert flat(loader) == [0, 2, 5]
     assert [(e.index, e.op) for e in loader.errors] == [(n, "misbehave") for n in (1, 3, 4)]
     assert all(socket.gethostname() in str(error) for error in loader.errors)
+    assert eventually(lambda: not nodes_of_actors())
 
 
 def test_another_version_names_the_node(cluster, monkeypatch):
@@ -163,15 +169,8 @@ def test_workers_without_a_claim_keep_off_a_node_that_has_no_cpus(cluster, monke
     try:
         with numbers(6).map_samples(where).loader(executor="ray", num_workers=4) as loader:
             assert next(iter(loader))["x"] != [spared.node_id]
-
-            def nodes():
-                alive = (
-                    a for a in connect()._private.state.actors().values() if a["State"] == "ALIVE"
-                )
-                return sorted(actor["Address"]["NodeID"] for actor in alive)
-
             expected = sorted([cluster.head_node.node_id, cluster.second.node_id] * 2)
-            assert eventually(lambda: nodes() == expected, 60)
+            assert eventually(lambda: nodes_of_actors() == expected, 60)
     finally:
         cluster.remove_node(spared)
 

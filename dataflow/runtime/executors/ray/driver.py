@@ -245,6 +245,9 @@ class _RayWorker:
     def close(self) -> None:
         self.stop()
         self._sent.clear()
+        # Ray may never collect an actor whose handle was lent to a worker that died.
+        if self._heartbeat_actor is not None and self._shared.module.is_initialized():
+            self._shared.module.kill(self._heartbeat_actor)
 
     def _get(self, reference: Any, timeout: float | None) -> Any:
         errors = self._shared.module.exceptions
