@@ -184,6 +184,8 @@ def test_a_node_that_is_killed_mid_epoch_changes_nothing(cluster, folder):
         loop = iter(loader)
         batches = [next(loop)]
         assert eventually(lambda: not ray.available_resources().get("CPU"))
+        # A CPU is claimed before its worker starts, and only one that has started can be lost.
+        assert eventually(lambda: cluster.second.node_id in nodes_of_actors())
         cluster.remove_node(cluster.second, allow_graceful=False)
         batches += loop
         assert eventually(lambda: list(loader) and loader.stats()["worker_restarts"], 60)
